@@ -33,7 +33,6 @@
 //!
 //! With the feature `tokio`, the same builder has `spawn_async`, `run_async` and `output_async`.
 
-mod arena;
 #[cfg(feature = "assets")]
 #[doc(hidden)]
 pub mod assets;
@@ -72,8 +71,6 @@ pub use boundary_supervisor::signal::Signal;
 pub use library::tokio;
 pub use library::{Child, Command, Output};
 
-#[doc(hidden)]
-pub use arena::StartUpArena;
 /// The whole program. It forks, so it is for this package's own binary only.
 #[doc(hidden)]
 pub use cli::main;

@@ -7,9 +7,6 @@
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
-#[global_allocator]
-static ALLOCATOR: boundary::StartUpArena = boundary::StartUpArena;
-
 // SAFETY: `no_main` leaves this name free.
 #[unsafe(no_mangle)]
 extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {

@@ -12,7 +12,7 @@ use rustix::io::{self, fcntl_dupfd_cloexec};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use crate::error::{Step, StepError};
-use crate::sys::descriptor::{abandon, claim_inherited, has_own_record_lock, install_for_exec};
+use crate::sys::descriptor::{SMALL_TABLE, abandon, claim_inherited, has_own_record_lock, install_for_exec, is_table_small};
 
 const STDERR: RawFd = 2;
 
@@ -103,8 +103,12 @@ pub fn exit_after(kept: &[BorrowedFd<'_>], work: impl FnOnce()) -> ! {
     crate::sys::process::exit(0)
 }
 
-/// The open descriptors or, without `/proc`, the numbers that are worth trying.
+/// The open descriptors, or at least the numbers that are worth trying.
 fn open_numbers() -> Vec<RawFd> {
+    // Trying these few takes less time than a first look into `/proc`.
+    if is_table_small() {
+        return (0..SMALL_TABLE).collect();
+    }
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let Ok(folder) = fs::open(c"/proc/self/fd", flags, Mode::empty()) else { return (0..1024).collect() };
     let mut buffer = [MaybeUninit::uninit(); 1024];

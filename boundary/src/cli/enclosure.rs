@@ -16,7 +16,7 @@ use crate::sandbox::policy::{Net, SandboxPolicy};
 use crate::spec::Spec;
 use crate::surroundings::Surroundings;
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 pub struct Enclosure {
     #[command(flatten)]
     setting: Setting,
@@ -29,11 +29,12 @@ pub struct Enclosure {
 
     /// What keeps the tree from escaping; `boundary doctor` shows what `auto` picks
     #[arg(long, value_name = "KIND", default_value = "auto", help_heading = "Containment")]
-    containment: ContainmentName,
+    pub containment: ContainmentName,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum ContainmentName {
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum ContainmentName {
+    #[default]
     Auto,
     Init,
     Namespace,
@@ -75,7 +76,7 @@ impl Enclosure {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Sandbox")]
 struct Sandboxing {
     /// Only the working directory is writable; no network, no privileges, a throwaway home
@@ -119,7 +120,7 @@ struct Sandboxing {
     policy: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum ModeName {
     Default,
     Strict,
@@ -161,7 +162,7 @@ impl Sandboxing {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Limits on the whole tree")]
 struct Limiting {
     /// Stop when it uses more memory, and exit 137

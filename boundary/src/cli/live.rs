@@ -35,7 +35,7 @@ Examples:
 
 const NOT_LIVE: u8 = 3;
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Live boundary")]
 pub struct Place {
     /// The folder that holds its lock, stop file, socket and evidence
@@ -64,7 +64,7 @@ impl Place {
 }
 
 // The options by which `run` and `hold` take commands.
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 pub struct Serving {
     #[command(flatten)]
     place: Place,

@@ -5,6 +5,7 @@ mod enclosure;
 mod live;
 mod options;
 mod run;
+mod shortcut;
 pub mod values;
 
 use std::ffi::OsString;
@@ -100,6 +101,15 @@ fn dispatch(mut arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
     if arguments.get(1).is_some_and(implies_run) {
         arguments.insert(1, "run".into());
     }
+    match arguments.get(2..).filter(|_| arguments[1] == "run").and_then(shortcut::read) {
+        Some(run) => run.execute(caller),
+        None => parse_and_execute(arguments, caller),
+    }
+}
+
+// Apart, so that a run that takes the shortcut touches neither this code nor its share of the stack.
+#[inline(never)]
+fn parse_and_execute(arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
     match Cli::try_parse_from(arguments) {
         Ok(Cli::Run(run)) => run.execute(caller),
         Ok(Cli::Hold(hold)) => hold.execute(caller),

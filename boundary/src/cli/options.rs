@@ -19,7 +19,9 @@ use crate::error::{Result, refuse};
 use crate::spec::{EvidencePaths, Routing, Spec};
 use crate::surroundings::Surroundings;
 
-#[derive(Args)]
+pub const GRACE_VARIABLE: &str = "BOUNDARY_GRACE";
+
+#[derive(Args, Debug, PartialEq)]
 #[command(next_help_heading = "Stopping")]
 pub struct Stopping {
     /// Stop after this long, and exit 124; `none` for no deadline
@@ -28,8 +30,8 @@ pub struct Stopping {
 
     /// From the stop signal to KILL, for the whole tree; 0 kills at once
     #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true)]
-    #[arg(env = "BOUNDARY_GRACE", default_value = "5s")]
-    grace: Duration,
+    #[arg(env = GRACE_VARIABLE, default_value = "5s")]
+    pub grace: Duration,
 
     /// The stop signal
     #[arg(long, value_name = "SIG", default_value = "TERM")]
@@ -41,11 +43,11 @@ pub struct Stopping {
 
     /// Stop when this file exists
     #[arg(long, value_name = "PATH")]
-    stop_file: Option<PathBuf>,
+    pub stop_file: Option<PathBuf>,
 
     /// Stop when the calling process dies; its PID also covers a death before we could look
     #[arg(long, value_name = "PID", require_equals = true, value_parser = clap::value_parser!(i32).range(1..))]
-    stop_with_parent: Option<Option<i32>>,
+    pub stop_with_parent: Option<Option<i32>>,
 
     /// Keep running for this long after a request to stop, while a load balancer drains
     #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true)]
@@ -55,6 +57,15 @@ pub struct Stopping {
     #[arg(long, value_name = "D", value_parser = values::positive_duration, allow_hyphen_values = true)]
     #[arg(default_value = "10s")]
     kill_wait: Duration,
+}
+
+impl Default for Stopping {
+    fn default() -> Self {
+        let Policy { grace, signal, kill_wait, .. } = Policy::default();
+        let (timeout, stop_on, stop_file, stop_with_parent, stop_delay) = Default::default();
+        let grace = grace.unwrap_or_default();
+        Self { timeout, grace, signal, stop_on, stop_file, stop_with_parent, stop_delay, kill_wait }
+    }
 }
 
 impl Stopping {
@@ -84,7 +95,7 @@ fn catchable(text: &str) -> Result<Signal, String> {
 }
 
 // The part of stopping that is about one command.
-#[derive(Args)]
+#[derive(Args, Debug, PartialEq)]
 #[command(next_help_heading = "The command's tree")]
 pub struct Supervising {
     /// Signal the whole tree at once, or the main process first and the rest when it has exited
@@ -108,17 +119,26 @@ pub struct Supervising {
     heartbeat: Option<Limit>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 enum OrderName {
+    #[default]
     All,
     MainFirst,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 enum LeftoversName {
+    #[default]
     Stop,
     Wait,
     Keep,
+}
+
+impl Default for Supervising {
+    fn default() -> Self {
+        let (stop_order, leftovers, preserve_status, heartbeat) = Default::default();
+        Self { stop_order, leftovers, leftover_grace: Policy::default().leftover_grace, preserve_status, heartbeat }
+    }
 }
 
 impl Supervising {
@@ -137,16 +157,16 @@ impl Supervising {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Evidence")]
 pub struct Recording {
     /// Write one JSON object about the run, once its tree is gone
     #[arg(long, value_name = "PATH")]
-    report: Option<PathBuf>,
+    pub report: Option<PathBuf>,
 
     /// Append a JSON line for each step as it happens
     #[arg(long, value_name = "PATH")]
-    events: Option<PathBuf>,
+    pub events: Option<PathBuf>,
 
     /// Show those steps on stderr
     #[arg(short, long)]
@@ -154,26 +174,26 @@ pub struct Recording {
 
     /// Leave warnings, and word of an early stop, to the report
     #[arg(short, long, overrides_with = "verbose")]
-    quiet: bool,
+    pub quiet: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Output (which otherwise passes straight through)")]
 pub struct Output {
     /// Stop after this long without output, and exit 124
     #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
-    idle_timeout: Option<Limit>,
+    pub idle_timeout: Option<Limit>,
 
     /// Of each stream, keep only the first and the last half of this size
     #[arg(long, value_name = "SIZE", value_parser = output_cap, allow_hyphen_values = true)]
-    max_output: Option<usize>,
+    pub max_output: Option<usize>,
 
     /// Give the command a new pseudo-terminal, whose output goes to stdout
     #[arg(long)]
     tty: bool,
 }
 
-fn output_cap(text: &str) -> Result<usize, String> {
+pub fn output_cap(text: &str) -> Result<usize, String> {
     let size = values::size(text).map_err(|error| error.to_string())?;
     usize::try_from(size).ok().filter(|&size| size <= LARGEST_CAP).ok_or_else(|| "too large; the limit is 1G".into())
 }
@@ -185,7 +205,7 @@ impl Output {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "The command's surroundings")]
 pub struct Setting {
     /// Run in this directory

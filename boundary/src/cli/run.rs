@@ -30,21 +30,21 @@ Examples:
   boundary run --stop-order main-first --grace 25s -- gunicorn app:app
   boundary run -v --timeout 1s -- sh -c 'setsid sleep 60 & sleep 60'  watch a stop, step by step";
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 pub struct Run {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
     #[command(flatten)]
-    stopping: Stopping,
+    pub stopping: Stopping,
     #[command(flatten)]
-    supervising: Supervising,
+    pub supervising: Supervising,
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
     #[command(flatten)]
-    recording: Recording,
+    pub recording: Recording,
     #[command(flatten)]
-    enclosure: Enclosure,
+    pub enclosure: Enclosure,
 }
 
 impl Run {

@@ -52,7 +52,6 @@ pub fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report>
         shares_terminal.then(|| Terminal::share_with(&mut spec.workload, &descriptors)).flatten().unzip();
     // PID 1 outlives all others, and has the last word on the container's other processes.
     let (is_init, bystanders) = (getpid().is_init(), Bystanders::note());
-    crate::arena::close();
     let report = match choice.establish(&mut walls) {
         Ok(Side::Boundary { launcher, report }) => {
             drop((terminal, spec.ready, lock));

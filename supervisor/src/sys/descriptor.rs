@@ -1,6 +1,7 @@
 //! Descriptors that are known only by their number.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr::null_mut;
 
 use rustix::io;
 use rustix::process::Pid;
@@ -17,6 +18,24 @@ pub(crate) fn claim_inherited(number: RawFd) -> Option<OwnedFd> {
         unsafe { libc::fcntl(number, libc::F_GETFD) == 0 && libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) == 0 };
     // SAFETY: it is open, and the flag that was just set keeps it from being claimed twice.
     unclaimed.then(|| unsafe { OwnedFd::from_raw_fd(number) })
+}
+
+/// The size of the kernel's table of descriptors, until a process opens more.
+pub(crate) const SMALL_TABLE: RawFd = 64;
+
+/// Whether no descriptor can have a number of [`SMALL_TABLE`] or more.
+///
+/// Linux's `select` does not look beyond the end of the table, and so leaves the bit there as it was. Within the table
+/// it would clear the bit, count it as ready, or fail.
+pub(crate) fn is_table_small() -> bool {
+    let mut no_wait = libc::timeval { tv_sec: 0, tv_usec: 0 };
+    // SAFETY: all zeroes is an empty set, the number is within it, and the pointers are null or to live structures.
+    unsafe {
+        let mut set: libc::fd_set = std::mem::zeroed();
+        libc::FD_SET(SMALL_TABLE, &mut set);
+        libc::select(SMALL_TABLE + 1, &mut set, null_mut(), null_mut(), &mut no_wait) == 0
+            && libc::FD_ISSET(SMALL_TABLE, &set)
+    }
 }
 
 /// Makes `source` the descriptor `number` of the program that is about to be executed.

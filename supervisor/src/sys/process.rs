@@ -72,7 +72,8 @@ impl Founder {
             0
         }
         let mut stack = Stack::new(512);
-        let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS | libc::SIGCHLD;
+        // With no CHLD, which would wake us for nothing.
+        let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS | libc::CLONE_SIGHAND;
         // SAFETY: the child touches no memory but its stack, which is kept until it is reaped.
         let pid = match check(unsafe { libc::clone(enter, stack.top(), flags, ptr::null_mut()) }) {
             // Emulators know only the usual sets of flags.
@@ -88,7 +89,8 @@ impl Drop for Founder {
     fn drop(&mut self) {
         // In case the command has suspended its group.
         let _ = super::signals::send(self.pid, Signal::KILL);
-        let _ = rustix::process::waitpid(Some(self.pid), rustix::process::WaitOptions::empty());
+        // SAFETY: the only pointer may be null.
+        unsafe { libc::waitpid(self.pid.as_raw_nonzero().get(), ptr::null_mut(), libc::__WALL) };
     }
 }
 
