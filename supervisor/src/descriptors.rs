@@ -12,7 +12,9 @@ use rustix::io::{self, fcntl_dupfd_cloexec};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use crate::error::{Step, StepError};
-use crate::sys::descriptor::{SMALL_TABLE, abandon, claim_inherited, has_own_record_lock, install_for_exec, is_table_small};
+use crate::sys::descriptor::{
+    SMALL_TABLE, abandon, claim_inherited, has_own_record_lock, install_for_exec, is_table_small,
+};
 
 const STDERR: RawFd = 2;
 

@@ -127,9 +127,7 @@ impl Journal {
             say(record.since(began));
         }
         self.events.retain(|log| {
-            let line = serde_json::to_string(&record).unwrap_or_default()
-                + "
-";
+            let line = serde_json::to_string(&record).unwrap_or_default() + "\n";
             let Err(errno) = log.write_all(line.as_bytes(), Duration::ZERO) else { return true };
             let reason = match errno {
                 rustix::io::Errno::TIMEDOUT => "its reader has stalled".into(),

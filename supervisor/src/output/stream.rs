@@ -15,6 +15,10 @@ use crate::poll::{self, Poll};
 pub const CHUNK: usize = 64 * 1024;
 /// The most that an ordinary user's pipe holds, and more than a terminal does.
 const PIPE_LIMIT: usize = 1024 * 1024;
+/// A stream that has carried this much gets a pipe of [`WIDE_PIPE`], so that the command sleeps a quarter as often.
+/// The others do not, since all of a user's pipes share one quota.
+const BULK: u64 = 1024 * 1024;
+const WIDE_PIPE: usize = 256 * 1024;
 /// How many chunks are moved before the clock and the orders get their turn.
 const TURN: usize = 16;
 
@@ -100,6 +104,7 @@ impl Stream {
             self.lose_reader(Errno::PIPE);
         }
         self.flush();
+        let was_bulk = self.tally.bytes >= BULK;
         for _ in 0..TURN {
             let moved = match self.appetite() {
                 _ if self.should_splice() => self.splice(),
@@ -111,6 +116,15 @@ impl Stream {
                 break;
             }
         }
+        if !was_bulk && self.tally.bytes >= BULK {
+            self.widen();
+        }
+    }
+
+    /// The command may have made it wider still.
+    fn widen(&self) {
+        let is_narrow = |source: &&OwnedFd| pipe::fcntl_getpipe_size(source).is_ok_and(|size| size < WIDE_PIPE);
+        self.source.as_ref().filter(is_narrow).map(|source| pipe::fcntl_setpipe_size(source, WIDE_PIPE));
     }
 
     /// A splice takes a whole page of the caller's pipe however little it moves, so 16 short lines would fill that.
