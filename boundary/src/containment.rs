@@ -14,7 +14,7 @@ use boundary_supervisor::signal::Signal;
 use boundary_supervisor::sys::process::{self, Forked};
 use boundary_supervisor::sys::signals;
 use boundary_supervisor::tree::proc;
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::CWD;
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use rustix::process::{Gid, Pid, Uid, WaitOptions, getegid, geteuid, getpid, set_child_subreaper, setpgid, waitpid};
@@ -22,6 +22,7 @@ use rustix::process::{WaitId, WaitIdOptions, set_parent_process_death_signal, wa
 use rustix::thread::{CapabilitySet, UnshareFlags, capabilities};
 
 use crate::error::{Error, Result, refuse};
+use crate::kernel_file::write;
 use crate::walls::Walls;
 
 /// How long the boundary may take to set itself up.
@@ -178,13 +179,10 @@ const NAMESPACES: UnshareFlags = UnshareFlags::NEWPID.union(UnshareFlags::NEWNS)
 
 /// Maps our own ids to themselves, and no others.
 fn keep_identity(uid: Uid, gid: Gid) -> Result<(), StepError> {
-    let write = |path, text: &str| {
-        let file = fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
-        rustix::io::write(file, text.as_bytes()).map(drop)
-    };
-    write(c"/proc/self/setgroups", "deny").step("write setgroups in the user namespace")?;
-    write(c"/proc/self/uid_map", &format!("{0} {0} 1", uid.as_raw())).step("write uid_map in the user namespace")?;
-    write(c"/proc/self/gid_map", &format!("{0} {0} 1", gid.as_raw())).step("write gid_map in the user namespace")
+    write(CWD, "/proc/self/setgroups", "deny").step("write setgroups in the user namespace")?;
+    write(CWD, "/proc/self/uid_map", &format!("{0} {0} 1", uid.as_raw()))
+        .step("write uid_map in the user namespace")?;
+    write(CWD, "/proc/self/gid_map", &format!("{0} {0} 1", gid.as_raw())).step("write gid_map in the user namespace")
 }
 
 /// A seccomp filter, such as systemd's, may refuse a call by killing whoever makes it.

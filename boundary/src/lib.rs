@@ -47,6 +47,7 @@ mod evidence;
 #[doc(hidden)]
 pub mod fuzzing;
 mod init;
+mod kernel_file;
 mod launcher;
 #[warn(missing_docs)]
 mod library;
@@ -58,7 +59,6 @@ mod spec;
 mod surroundings;
 mod sys;
 mod terminal;
-mod tty_guard;
 mod user;
 mod walls;
 

@@ -36,7 +36,9 @@ impl Surroundings {
 
     /// A relative directory starts from the one that the command would have had.
     pub fn apply(&self, workload: &mut Workload) -> Result<()> {
-        self.scrub.iter().for_each(|scrub| scrub.apply(workload));
+        if let Some(scrub) = &self.scrub {
+            scrub.apply(workload);
+        }
         if let Some(user) = &self.user {
             crate::user::apply(user, workload)?;
         }

@@ -4,17 +4,10 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
+use boundary_supervisor::sys::check;
 use rustix::io::{self, Errno};
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-
-fn check(returned: libc::c_long) -> io::Result<libc::c_long> {
-    if returned >= 0 {
-        Ok(returned)
-    } else {
-        Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::INVAL))
-    }
-}
 
 /// Sets flags on the mount whose root this is and, if `recursive`, on all below it.
 pub fn restrict_mount(root: impl AsFd, flags: MountAttrFlags, recursive: bool) -> io::Result<()> {
@@ -35,7 +28,7 @@ pub fn bring_up_loopback() -> io::Result<()> {
     (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
     request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _;
     // SAFETY: the pointer is to the live structure that this request reads.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }.into()).map(drop)
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
 }
 
 /// The version of the kernel's Landlock.

@@ -39,7 +39,9 @@ impl Walls {
     }
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
-        self.limits.iter().for_each(|limits| limits.watch(poll));
+        if let Some(limits) = &self.limits {
+            limits.watch(poll);
+        }
     }
 
     pub fn check_limits(&mut self, stop_signal: Signal) -> Option<Order> {
@@ -47,13 +49,19 @@ impl Walls {
     }
 
     pub fn account_for_all(&self, report: &mut Report) {
-        self.limits.iter().for_each(|limits| limits.account(report));
+        if let Some(limits) = &self.limits {
+            limits.account(report);
+        }
     }
 
     /// By the last layer, once the tree is gone.
     pub fn clear_away(&self) {
-        self.limits.iter().for_each(Enforcer::clear_away);
-        self.sandbox.iter().for_each(Sandbox::disarm);
+        if let Some(limits) = &self.limits {
+            limits.clear_away();
+        }
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.disarm();
+        }
     }
 }
 
@@ -63,9 +71,13 @@ impl Confinement for Walls {
     }
 
     fn before_user_change(&self) -> Result<(), StepError> {
-        self.gate.iter().for_each(Gate::pass);
+        if let Some(gate) = &self.gate {
+            gate.pass();
+        }
         self.limits.iter().try_for_each(Enforcer::enter)?;
-        self.sandbox.iter().for_each(Sandbox::empty_bounding_set);
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.empty_bounding_set();
+        }
         // `exec` would drop them, but only after it had used them to search folders that the caller cannot.
         if self.has_borrowed_capabilities { drop_capabilities() } else { Ok(()) }
     }

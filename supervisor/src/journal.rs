@@ -91,6 +91,10 @@ impl Journal {
         Self { narrator: None, layer: Layer::Launcher, events: events.into_iter().map(Rc::new).collect(), timeline }
     }
 
+    pub fn silent() -> Self {
+        Self::new(Vec::new(), false)
+    }
+
     /// The same log, written by another layer.
     #[must_use]
     pub fn of(self, layer: Layer) -> Self {
@@ -113,12 +117,16 @@ impl Journal {
 
     /// There can be any number of these, so they stay out of the log.
     pub fn orphan_reaped(&self, pid: rustix::process::Pid) {
-        self.narrator.iter().for_each(|narrator| narrator.orphan_reaped(pid.as_raw_nonzero().get()));
+        if let Some(narrator) = &self.narrator {
+            narrator.orphan_reaped(pid.as_raw_nonzero().get());
+        }
     }
 
     /// Never waits and never fails: evidence that cannot be written must not hold up a stop.
     pub fn record(&mut self, entry: Entry) {
-        self.narrator.iter().for_each(|narrator| narrator.step(self.layer, &entry));
+        if let Some(narrator) = &self.narrator {
+            narrator.step(self.layer, &entry);
+        }
         if self.events.is_empty() && self.timeline.is_none() {
             return;
         }

@@ -11,6 +11,7 @@ pub mod channel;
 pub mod descriptors;
 pub mod driver;
 pub mod error;
+pub mod evidence;
 pub mod journal;
 pub mod lifecycle;
 pub mod message;

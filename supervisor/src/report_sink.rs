@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::StepError;
 use crate::outlet::Outlet;
-use crate::poll::Poll;
 use crate::report::{FAILED, Report};
 
 /// How long the reader of a pipe has to turn up and take the report.
@@ -29,6 +28,8 @@ pub enum ReportSink {
     ///
     /// It is written in place only if it was a FIFO or a device to begin with, and not because the command left one.
     Named { folder: OwnedFd, path: PathBuf, is_special: bool },
+    /// Ours to write only for as long as the file `lease` has not been removed.
+    Leased { sink: Box<Self>, lease: OwnedFd },
 }
 
 /// What it takes, with its descriptor, to make the same sink in another process: the path, unless it is a stream.
@@ -65,7 +66,11 @@ impl ReportSink {
     }
 
     pub fn path(&self) -> Option<&Path> {
-        if let Self::Named { path, .. } = self { Some(path) } else { None }
+        match self {
+            Self::Stream(_) => None,
+            Self::Named { path, .. } => Some(path),
+            Self::Leased { sink, .. } => sink.path(),
+        }
     }
 
     pub fn shape(&self) -> SinkShape {
@@ -89,6 +94,8 @@ impl ReportSink {
         let mut json = serde_json::to_vec(report).unwrap_or_default();
         json.push(b'\n');
         let written = match self {
+            Self::Leased { lease, .. } if is_removed(lease) => Ok(()),
+            Self::Leased { sink, .. } => return sink.record(report),
             Self::Stream(outlet) => outlet.write_all(&json, READER_PATIENCE),
             Self::Named { folder, path, is_special: true } => {
                 write_in_place(folder, path.file_name().unwrap_or_default(), &json)
@@ -116,6 +123,10 @@ impl ReportSink {
     }
 }
 
+pub fn is_removed(file: &OwnedFd) -> bool {
+    fs::fstat(file).is_ok_and(|stat| stat.st_nlink == 0)
+}
+
 fn open_folder_of(path: &Path) -> io::Result<OwnedFd> {
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::open(folder, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
@@ -132,6 +143,7 @@ impl AsFd for ReportSink {
         match self {
             Self::Stream(outlet) => outlet.as_fd(),
             Self::Named { folder, .. } => folder.as_fd(),
+            Self::Leased { sink, .. } => sink.as_fd(),
         }
     }
 }
@@ -181,7 +193,7 @@ fn write_in_place(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()>
         match fs::openat(folder, name, WRITE | OFlags::TRUNC | OFlags::NOFOLLOW, Mode::empty()) {
             // A FIFO without a reader yet. Its arrival is nothing that can be waited for.
             Err(Errno::NXIO) if Instant::now() < deadline => {
-                Poll::default().until(Instant::now() + Duration::from_millis(2)).wait();
+                std::thread::sleep(Duration::from_millis(2));
             }
             opened => return Outlet::new(opened?).write_all(json, READER_PATIENCE),
         }

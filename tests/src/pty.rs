@@ -19,7 +19,7 @@ pub const CTRL_BACKSLASH: &str = "\x1c";
 pub struct Pty {
     master: File,
     /// Held open, so that the terminal keeps its modes and its output between programs.
-    _slave: File,
+    slave: File,
     path: String,
     screen: String,
     /// How much of the screen [`Pty::expect`] has gone past.
@@ -35,7 +35,7 @@ impl Pty {
         let path = pty::ptsname(&master, []).expect("name the pty").into_string().expect("a plain name");
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let slave = rustix::fs::open(&path, flags, Mode::empty()).expect("open the pty's other end");
-        let pty = Self { master: master.into(), _slave: slave.into(), path, screen: String::new(), seen: 0 };
+        let pty = Self { master: master.into(), slave: slave.into(), path, screen: String::new(), seen: 0 };
         pty.resize(24, 80);
         pty
     }
@@ -43,6 +43,11 @@ impl Pty {
     /// Has the command lead a new session, with this as its controlling terminal, stdin, stdout and stderr.
     pub fn attach<'lab>(&self, launch: Launch<'lab>) -> Launch<'lab> {
         launch.called_by("setsid -c").redirect(&format!("<>{} >&0 2>&0", self.path)).env("TERM", "dumb")
+    }
+
+    /// The end for a program that is started in some other way.
+    pub fn far_end(&self) -> File {
+        self.slave.try_clone().expect("copy the pty's other end")
     }
 
     pub fn press(&self, keys: &str) {

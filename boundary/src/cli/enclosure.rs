@@ -6,8 +6,8 @@ use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::report::{Containment, SandboxMode};
 use clap::{Args, ValueEnum};
 
-use super::live::Serving;
 use super::options::Setting;
+use super::place::Serving;
 use super::values::{self, Limit};
 use crate::error::{Result, refuse};
 use crate::limits::Limits;

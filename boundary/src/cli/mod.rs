@@ -2,8 +2,11 @@
 
 mod detach;
 mod enclosure;
-mod live;
+mod exec;
+mod hold;
+mod inquiries;
 mod options;
+mod place;
 mod run;
 mod shortcut;
 pub mod values;
@@ -39,20 +42,20 @@ enum Cli {
     #[command(after_help = run::AFTER_HELP)]
     Run(Box<run::Run>),
     /// Keep a boundary alive with no command of its own, until it is stopped
-    #[command(after_help = live::EXAMPLES)]
-    Hold(Box<live::Hold>),
+    #[command(after_help = hold::EXAMPLES)]
+    Hold(Box<hold::Hold>),
     /// Run a command in a live boundary
-    #[command(after_help = live::EXAMPLES)]
-    Exec(Box<live::Exec>),
+    #[command(after_help = hold::EXAMPLES)]
+    Exec(Box<exec::Exec>),
     /// Stop a live boundary or one job, and return when it is gone
-    Stop(live::Target),
+    Stop(inquiries::Target),
     /// Show a boundary's commands and jobs; exit 3 if it is not live
     Status {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        place: live::Place,
+        place: place::Place,
     },
     /// Wait for a boundary or one job to end, and exit with its status
     Wait {
@@ -60,10 +63,10 @@ enum Cli {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        target: live::Target,
+        target: inquiries::Target,
     },
     /// Print a job's output, or a boundary's events as a timeline
-    Logs(live::Target),
+    Logs(inquiries::Target),
     /// List your named boundaries
     List {
         /// Print one JSON array
@@ -115,10 +118,10 @@ fn parse_and_execute(arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
         Ok(Cli::Hold(hold)) => hold.execute(caller),
         Ok(Cli::Exec(exec)) => exec.execute(caller),
         Ok(Cli::Stop(target)) => target.stop(&caller),
-        Ok(Cli::Status { json, place }) => live::status(place, json, &caller),
+        Ok(Cli::Status { json, place }) => inquiries::status(place, json, &caller),
         Ok(Cli::Wait { json, target }) => target.wait(json, &caller),
         Ok(Cli::Logs(target)) => target.logs(&caller),
-        Ok(Cli::List { json }) => live::list(json, &caller),
+        Ok(Cli::List { json }) => inquiries::list(json, &caller),
         Ok(Cli::Doctor { json }) => print(doctor::examine().render(json), &caller),
         Err(usage) if usage.use_stderr() => {
             caller.signals.restore();

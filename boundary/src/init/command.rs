@@ -4,8 +4,9 @@ use std::os::fd::OwnedFd;
 
 use boundary_supervisor::channel::Upward;
 use boundary_supervisor::descriptors::{self, Descriptors};
-use boundary_supervisor::driver::{Assignment, Evidence, JobPlan};
+use boundary_supervisor::driver::{Assignment, JobPlan};
 use boundary_supervisor::error::Step;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::journal::{Journal, Layer};
 use boundary_supervisor::message::{Notice, Verdict};
 use boundary_supervisor::outlet::Outlet;
@@ -18,7 +19,7 @@ use boundary_supervisor::workload::{StartFailure, Workload};
 
 use super::ward::{Ward, next_orders};
 use crate::error::{Error, Result, refuse};
-use crate::live::folder::JobFiles;
+use crate::live::jobs::JobFiles;
 use crate::live::protocol::{Exec, Payload};
 use crate::surroundings::Surroundings;
 
@@ -118,22 +119,19 @@ impl Command {
         let verdict = self.ward.advance(ready.has(&self.ward), |notice| notices.push(notice), orphans);
         self.is_job |= notices.iter().any(|notice| matches!(notice, Notice::Released(_)));
         if self.is_job && !self.is_detached {
-            self.close_evidence();
+            self.ward.evidence.close();
         }
-        notices.into_iter().for_each(|notice| self.client.send(notice));
+        for notice in notices {
+            self.client.send(notice);
+        }
         let mut verdict: Verdict = verdict?;
         // A client that is still there can take its time over a report that the supervisor could not write.
         if self.client.is_closed() || self.is_job {
             self.ward.evidence.record(&mut verdict);
         }
-        self.close_evidence();
+        self.ward.evidence.close();
         let report = verdict.report.clone();
         self.client.send(Notice::Finished(verdict));
         Some(report)
-    }
-
-    /// It may be a pipe of the caller's, which has to close before the client returns.
-    fn close_evidence(&mut self) {
-        (self.ward.evidence.sinks, self.ward.evidence.journal) = (Vec::new(), Journal::new(Vec::new(), false));
     }
 }

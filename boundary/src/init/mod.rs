@@ -11,14 +11,16 @@ mod ward;
 use std::os::fd::AsFd;
 
 use boundary_supervisor::channel::{self, Downward, Upward};
-use boundary_supervisor::driver::{Assignment, Evidence, Links, supervise};
+use boundary_supervisor::driver::{Assignment, Links, supervise};
 use boundary_supervisor::error::{Step, StepError};
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::journal::{Entry, Layer};
 use boundary_supervisor::message::{Notice, Order, Verdict};
 use boundary_supervisor::poll::Poll;
 use boundary_supervisor::report::Cause;
+use boundary_supervisor::sys::namespace::{LentNamespace, OwnNamespace};
 use boundary_supervisor::sys::process::{self, Forked};
-use boundary_supervisor::sys::signals::{LentNamespace, OwnNamespace, Signals};
+use boundary_supervisor::sys::signals::Signals;
 use boundary_supervisor::tree::Tree;
 use rustix::process::Pid;
 
@@ -73,7 +75,9 @@ fn run_alone(assignment: Assignment, mut post: Post) -> ! {
         if post.signals.drain_for_term() {
             ward.order(Order::Stop(Cause::Signal, ward.policy.signal));
         }
-        post.walls.check_limits(ward.policy.signal).into_iter().for_each(|order| ward.order(order));
+        if let Some(order) = post.walls.check_limits(ward.policy.signal) {
+            ward.order(order);
+        }
         ward.take_orders(&mut post.launcher);
         process::reap_children(|change| ward.notice_change(change));
         if let Some(verdict) = ward.advance(true, |notice| post.launcher.send(notice), Tree::everything_ours) {

@@ -22,7 +22,7 @@ pub struct Reception {
     paused_until: Option<Instant>,
 }
 
-pub struct Caller {
+pub struct Visitor {
     pub socket: OwnedFd,
     pub request: Result<(Request, Vec<OwnedFd>)>,
 }
@@ -37,11 +37,13 @@ impl Reception {
             Some(until) => poll.until(until),
             None => poll.read(&self.listener),
         };
-        self.silent.iter().for_each(|socket| _ = poll.read(socket));
+        for socket in &self.silent {
+            poll.read(socket);
+        }
     }
 
     /// One at a time, so that a crowd of clients cannot keep a stop waiting.
-    pub fn next(&mut self, ready: &Ready) -> Option<Caller> {
+    pub fn next(&mut self, ready: &Ready) -> Option<Visitor> {
         let socket = match self.silent.iter().position(|socket| ready.has(socket)) {
             Some(index) => self.silent.remove(index)?,
             None if ready.has(&self.listener) => self.accept()?,
@@ -57,7 +59,7 @@ impl Reception {
         let is_owner = peer_of(&socket).is_ok_and(|(uid, _)| uid == geteuid().as_raw());
         let request =
             if is_owner { request } else { Err(Error::Refused("the boundary belongs to another user".into())) };
-        Some(Caller { socket, request })
+        Some(Visitor { socket, request })
     }
 
     /// Turns away all who have yet to be served. The kernel would do that at our exit, but it hangs up on a client

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use boundary_supervisor::driver::Evidence;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::journal::{Entry, seconds};
 use boundary_supervisor::lifecycle::{Action, Event, Lifecycle};
 use boundary_supervisor::message::{Notice, Order};
@@ -18,15 +18,11 @@ pub fn keep(policy: Policy, mut evidence: Evidence, mut post: Post) -> ! {
     loop {
         Poll::default().read(&post.launcher).read(&post.signals).until(lifecycle.wake_at()).wait();
         let term = post.signals.drain_for_term().then_some(Order::Stop(Cause::Signal, policy.signal));
-        let orders: Vec<_> = term.into_iter().chain(std::iter::from_fn(|| post.launcher.receive())).collect();
-        let events = orders.into_iter().filter_map(|order| match order {
-            Order::Stop(cause, signal) => Some(Event::Stop(cause, signal)),
-            Order::Kill(cause) => Some(Event::Kill(cause)),
-            _ => None,
-        });
-        let last = if post.launcher.is_closed() { Event::Kill(Cause::LauncherLost) } else { Event::Tick };
-        for action in events.chain([last]).flat_map(|event| lifecycle.handle(event, Instant::now())).collect::<Vec<_>>()
-        {
+        let orders = term.into_iter().chain(std::iter::from_fn(|| post.launcher.receive()));
+        let mut events: Vec<_> = orders.filter_map(Event::of).collect();
+        events.push(if post.launcher.is_closed() { Event::Kill(Cause::LauncherLost) } else { Event::Tick });
+        let actions: Vec<_> = events.into_iter().flat_map(|event| lifecycle.handle(event, Instant::now())).collect();
+        for action in actions {
             match action {
                 Action::Begin(cause) => evidence.journal.record(Entry::StopRequested { cause }),
                 Action::Announce(grace) => post.launcher.send(Notice::Stopping(lifecycle.cause(), grace)),

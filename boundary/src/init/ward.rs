@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use boundary_supervisor::backstop::{Allowance, Backstop, Intervention};
 use boundary_supervisor::channel::{Downward, Upward};
-use boundary_supervisor::driver::Evidence;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::journal::{Entry, seconds};
 use boundary_supervisor::message::{Notice, Order, Shutdown, Verdict};
 use boundary_supervisor::policy::Policy;

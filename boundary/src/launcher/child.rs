@@ -7,8 +7,9 @@ use boundary_supervisor::policy::Policy;
 use boundary_supervisor::poll::Poll;
 use boundary_supervisor::report::Report;
 use boundary_supervisor::signal::Signal;
+use boundary_supervisor::sys::namespace::OwnNamespace;
 use boundary_supervisor::sys::process::{self, Change};
-use boundary_supervisor::sys::signals::{self, OwnNamespace, Signals};
+use boundary_supervisor::sys::signals::{self, Signals};
 use boundary_supervisor::tree::proc::{self, Handle};
 use boundary_supervisor::tree::{Tree, sweeper::Sweeper};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
@@ -112,7 +113,9 @@ impl Child {
 
     /// After a boundary that has not reported: KILLs it and all that is left below us.
     pub fn clear_up(&mut self, report: &mut Report, signals: &Signals, journal: &mut Journal) {
-        self.boundary.map(|boundary| signals::send(boundary, Signal::KILL));
+        if let Some(boundary) = self.boundary {
+            let _ = signals::send(boundary, Signal::KILL);
+        }
         let tree = Tree::everything_ours().sparing_also(&self.bystanders.0);
         self.complete(Purge::at_once(tree, self.policy.kill_wait), report, signals, journal);
     }

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use boundary_supervisor::backstop::{Allowance, Backstop, Intervention};
 use boundary_supervisor::channel::Downward;
-use boundary_supervisor::driver::Evidence;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::journal::{Entry, seconds};
 use boundary_supervisor::message::{Notice, Order, Verdict};
 use boundary_supervisor::outlet::complain;
@@ -66,18 +66,22 @@ impl Launcher {
 
     fn run(mut self) -> Report {
         let reported = self.attend();
-        self.job_control.terminal.iter_mut().for_each(|terminal| terminal.dismiss_sentinel());
+        if let Some(terminal) = &mut self.job_control.terminal {
+            terminal.dismiss_sentinel();
+        }
         let verdict = match reported {
             Some(verdict) => self.see_off(verdict),
             None => self.clear_up(),
         };
         let was_cut_short = verdict.report.cause != Cause::Exited || verdict.report.signal.is_some();
-        self.job_control.terminal.inspect(|terminal| terminal.give_back(was_cut_short));
-        self.outset.tty_guard.inspect(|tty| tty.restore(verdict.report.cause, was_cut_short));
+        if let Some(terminal) = &self.job_control.terminal {
+            terminal.give_back(was_cut_short);
+        }
+        if let Some(tty) = &self.outset.tty_guard {
+            tty.restore(verdict.report.cause, was_cut_short);
+        }
         if self.outset.sentry.is_evicted() {
             complain("the state folder's lock was removed, so the boundary has stopped and left no report there");
-            // The folder's is the last.
-            self.outset.evidence.sinks.pop();
         }
         conclude(verdict, self.outset.evidence)
     }
@@ -85,7 +89,9 @@ impl Launcher {
     /// Returns the boundary's verdict, or `None` if it was lost.
     fn attend(&mut self) -> Option<Verdict> {
         loop {
-            self.job_control.terminal.iter_mut().for_each(|terminal| terminal.admit());
+            if let Some(terminal) = &mut self.job_control.terminal {
+                terminal.admit();
+            }
             while let Some(delivery) = self.outset.signals.receive() {
                 self.route(delivery);
             }
@@ -119,7 +125,9 @@ impl Launcher {
         let mut poll = Poll::default();
         self.channel.watch(&mut poll);
         self.outset.sentry.watch(&mut poll);
-        self.job_control.terminal.iter().for_each(|terminal| terminal.watch(&mut poll));
+        if let Some(terminal) = &self.job_control.terminal {
+            terminal.watch(&mut poll);
+        }
         if let Below::Child(child) = &self.below {
             poll.until(child.wake_at());
         }
@@ -132,7 +140,9 @@ impl Launcher {
         self.backstop.heard(&notice, Instant::now());
         match (notice, &mut self.below) {
             (Notice::Released(verdict), Below::Remote { on_detach: on_detach @ Some(_), .. }) => {
-                on_detach.take().zip(verdict.report.job).into_iter().for_each(|(on_detach, job)| on_detach(job));
+                if let Some((on_detach, job)) = on_detach.take().zip(verdict.report.job) {
+                    on_detach(job);
+                }
                 self.outset.evidence.sinks.clear();
                 self.outset.sentry.renew();
             }
@@ -144,7 +154,9 @@ impl Launcher {
                 child.stop_entrants(grace, &mut self.outset.evidence.journal);
             }
             (Notice::Suspended(signal), _) => {
-                self.job_control.command_suspended(signal).into_iter().for_each(|order| self.channel.send(order));
+                if let Some(order) = self.job_control.command_suspended(signal) {
+                    self.channel.send(order);
+                }
             }
             _ => {}
         }
@@ -190,7 +202,9 @@ impl Launcher {
     /// never read holds the caller's pipes until then.
     fn outlast_holder(&self, folder: &StateFolder) {
         let holder = folder.steady().and_then(|turn| folder.holder(&turn)).ok().flatten();
-        holder.map(|holder| holder.is_gone_within(self.policy.kill_wait));
+        if let Some(holder) = holder {
+            holder.is_gone_within(self.policy.kill_wait);
+        }
         // A PID 1 that is killed loses the lock first, but exits only after all of its namespace.
         let peer = peer_of(&self.channel).ok().and_then(|(_, pid)| pid).filter(|pid| !pid.is_init());
         if let Some(launcher) = peer.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()) {
@@ -207,7 +221,9 @@ impl Launcher {
         if let Below::Remote { is_accepted: false, .. } = self.below {
             // Withdraws the request. A boundary that has not accepted it by now will not run it.
             let _ = shutdown(&self.channel, Shutdown::Both);
-            self.channel.receive().map(|notice| self.hear(notice));
+            if let Some(notice) = self.channel.receive() {
+                self.hear(notice);
+            }
         }
         let Outset { signals, evidence, started, .. } = &mut self.outset;
         if let Below::Remote { is_accepted: false, folder, .. } = &self.below {
@@ -241,7 +257,9 @@ fn conclude(mut verdict: Verdict, mut evidence: Evidence) -> Report {
     if report.escalated && report.error.is_none() && getpid().is_init() {
         complain(format_args!("escalated to KILL: not every process ended within the grace (cause: {})", report.cause));
     }
-    report.error.iter().for_each(complain);
+    if let Some(error) = &report.error {
+        complain(error);
+    }
     evidence.journal.record(Entry::LayerExited);
     report
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use boundary_supervisor::descriptors::Descriptors;
-use boundary_supervisor::driver::Evidence;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::journal::{Entry, Journal};
 use boundary_supervisor::outlet::complain;
 use boundary_supervisor::report::{Cause, Report};
@@ -13,7 +13,7 @@ use super::conclude;
 use super::sentry::Sentry;
 use crate::error::{Error, Result};
 use crate::spec::Spec;
-use crate::tty_guard::TtyGuard;
+use crate::terminal::guard::TtyGuard;
 
 pub struct Outset {
     pub evidence: Evidence,
@@ -28,7 +28,7 @@ impl Outset {
     /// The inner error is a failure that has been reported like any other end.
     pub fn new(spec: &Spec, descriptors: &Descriptors, report: Report) -> Result<Result<Self, Report>> {
         let sinks = Vec::from_iter(spec.evidence.open_report(descriptors)?);
-        let mut evidence = Evidence { sinks, journal: Journal::new(Vec::new(), false), report };
+        let mut evidence = Evidence { sinks, journal: Journal::silent(), report };
         let prepared = spec.evidence.open_journal(descriptors).and_then(|journal| {
             evidence.journal = journal;
             Ok((Signals::open()?, Sentry::post(&spec.triggers)?))

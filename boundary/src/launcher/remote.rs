@@ -6,12 +6,14 @@ use std::path::Path;
 
 use boundary_supervisor::channel::Downward;
 use boundary_supervisor::descriptors::{Descriptors, dead_end};
-use boundary_supervisor::driver::Evidence;
 use boundary_supervisor::error::Step;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::policy::Leftovers;
 use boundary_supervisor::report::Report;
 use boundary_supervisor::report_sink::ReportSink;
+use rustix::fs::Mode;
 use rustix::io::Errno;
+use rustix::process::umask;
 
 use super::outset::Outset;
 use super::{Below, Launcher};
@@ -22,7 +24,7 @@ use crate::live::protocol::{DESCRIPTOR_LIMIT, Exec, Payload, Request};
 use crate::live::status::title;
 use crate::spec::Spec;
 use crate::surroundings::Surroundings;
-use crate::tty_guard::TtyGuard;
+use crate::terminal::guard::TtyGuard;
 
 /// What `exec` adds to a specification.
 pub struct Errand<'a> {
@@ -87,9 +89,7 @@ fn request(
     };
     let mut workload = std::mem::take(&mut spec.workload);
     workload.cwd = std::env::current_dir().ok().map(c_string);
-    workload.umask = Some(rustix::process::umask(rustix::fs::Mode::empty()))
-        .inspect(|&umask| _ = rustix::process::umask(umask))
-        .map(|umask| umask.bits());
+    workload.umask = Some(own_umask().bits());
     let payload = Payload { workload, surroundings: std::mem::take(&mut errand.surroundings) }.store()?;
     let ours = [Some(payload.as_fd()), sink.map(AsFd::as_fd), events.map(AsFd::as_fd)];
     let attached: Vec<_> = ours.into_iter().flatten().chain(handed).collect();
@@ -105,6 +105,13 @@ fn request(
         }
     }
     refuse!("no boundary is live at {:?}; start one with `boundary hold`", errand.state)
+}
+
+/// It can be read only by setting it.
+fn own_umask() -> Mode {
+    let own = umask(Mode::empty());
+    umask(own);
+    own
 }
 
 /// One for all three of a detached command: no input, and one stream of output, which the supervisor turns to the log.

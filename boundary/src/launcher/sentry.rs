@@ -56,7 +56,9 @@ impl Sentry {
 
     /// After a fork, which the kernel's notifications do not follow.
     pub fn renew(&mut self) {
-        self.stop_files.iter_mut().for_each(StopFile::renew);
+        for stop_file in &mut self.stop_files {
+            stop_file.renew();
+        }
     }
 
     pub fn present_stop_file(&self) -> Option<&Path> {
@@ -64,7 +66,9 @@ impl Sentry {
     }
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
-        self.stop_files.iter().for_each(|file| _ = poll.until(file.look_again_at()));
+        for file in &self.stop_files {
+            poll.until(file.look_again_at());
+        }
         if let Some(Parent::Watched(pidfd)) = &self.parent {
             poll.read(pidfd);
         }

@@ -3,8 +3,9 @@
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-use boundary_supervisor::driver::{Assignment, Evidence};
+use boundary_supervisor::driver::Assignment;
 use boundary_supervisor::error::Step;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::report::Report;
 use rustix::process::getpid;
 
@@ -66,7 +67,11 @@ pub fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report>
             descriptors.let_go();
             drop((walls.gate.take(), service));
             outset.evidence.report = *report;
-            spec.ready.take().filter(|_| !channel.is_closed()).map(|ready| rustix::io::write(ready, b"."));
+            if let Some(ready) = spec.ready.take()
+                && !channel.is_closed()
+            {
+                let _ = rustix::io::write(ready, b".");
+            }
             let below = Below::Child(Box::new(Child::new(boundary, spec.policy, bystanders)));
             Launcher::new(spec, outset, channel, below, terminal).run()
         }
@@ -90,7 +95,9 @@ fn plan_walls(spec: &mut Spec, state: Option<PathBuf>, evidence: &Evidence) -> R
         Sandbox::plan(policy, site, &own)
     });
     let mut sandbox = sandbox.transpose()?;
-    sandbox.iter_mut().for_each(|sandbox| sandbox.is_quiet = spec.evidence.quiet);
+    if let Some(sandbox) = &mut sandbox {
+        sandbox.is_quiet = spec.evidence.quiet;
+    }
     let limits = Enforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
     Ok(Walls { sandbox, limits, is_shared, ..Walls::default() })
 }

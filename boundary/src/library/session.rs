@@ -55,7 +55,9 @@ impl Session {
         let mut buffer = [0; 8192];
         while !self.abandoned.is_empty() {
             let mut poll = Poll::default();
-            self.abandoned.iter().for_each(|pipe| _ = poll.read(pipe));
+            for pipe in &self.abandoned {
+                poll.read(pipe);
+            }
             let ready = poll.wait();
             self.abandoned.retain(|pipe| !ready.has(pipe) || rustix::io::read(pipe, &mut buffer) != Ok(0));
         }

@@ -11,8 +11,9 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{self, Errno};
 use rustix::time::{ClockId, clock_gettime};
 
+use super::Limits;
 use super::delegation::Delegated;
-use super::{Limits, write};
+use crate::kernel_file::write;
 
 const CPU_PERIOD_MICROS: f64 = 100_000.0;
 

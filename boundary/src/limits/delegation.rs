@@ -1,8 +1,8 @@
 //! The cgroup in which we may make our own: which it is, how it comes to hand controllers down, and undoing that.
 
 use std::ffi::CStr;
-use std::fs::{File, read_link};
-use std::os::fd::{AsFd, OwnedFd};
+use std::fs::read_link;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use rustix::fs::{self, Access, AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::{self, Errno};
 use rustix::path::Arg;
 
-use super::write;
+use crate::kernel_file::{read, words, write};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const CGROUP2_MAGIC: fs::FsWord = 0x6367_7270;
@@ -133,13 +133,4 @@ fn may_move_to(group: &Path) -> io::Result<()> {
     let (Ok(own), Ok(group)) = (own(), group.canonicalize()) else { return Ok(()) };
     let above_both = own.ancestors().find(|above| above.starts_with(MOUNT) && group.starts_with(above));
     above_both.map_or(Ok(()), |above| fs::access(above.join("cgroup.procs"), Access::WRITE_OK))
-}
-
-fn read(folder: impl AsFd, name: &str) -> io::Result<String> {
-    let file = File::from(fs::openat(folder, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?);
-    std::io::read_to_string(file).map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
-}
-
-fn words(folder: impl AsFd, name: &str) -> io::Result<Vec<String>> {
-    Ok(read(folder, name)?.split_whitespace().map(String::from).collect())
 }

@@ -5,7 +5,6 @@ mod delegation;
 mod pids;
 mod watchdog;
 
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -15,11 +14,10 @@ use boundary_supervisor::message::Order;
 use boundary_supervisor::poll::Poll;
 use boundary_supervisor::report::{Cause, Enforcement, LimitsReport, Report};
 use boundary_supervisor::signal::Signal;
-use boundary_supervisor::sys::signals::OwnNamespace;
+use boundary_supervisor::sys::namespace::OwnNamespace;
 use boundary_supervisor::workload::{Group, Workload};
 use rustix::event::PollFlags;
-use rustix::fs::{Mode, OFlags, openat};
-use rustix::io::{self, Errno};
+use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use self::cgroup::Cgroup;
@@ -75,7 +73,9 @@ impl Enforcer {
         };
         let has = |controller| cgroup.as_ref().is_some_and(|cgroup| cgroup.has(controller));
         if limits.cpus.is_some() && !has("cpu") {
-            cgroup.inspect(Cgroup::remove);
+            if let Some(cgroup) = cgroup {
+                cgroup.remove();
+            }
             refuse!("only a cgroup can enforce --cpus, and the cpu controller is not delegated; {HOW_TO_DELEGATE}");
         }
         let or_watchdog = |has_cgroup| if has_cgroup { Enforcement::Cgroup } else { Enforcement::Watchdog };
@@ -179,13 +179,10 @@ impl Enforcer {
     }
 
     pub fn clear_away(&self) {
-        self.cgroup.iter().for_each(Cgroup::remove);
+        if let Some(cgroup) = &self.cgroup {
+            cgroup.remove();
+        }
     }
-}
-
-/// Sets one of the kernel's files, which take a value in one write or not at all.
-fn write(folder: impl AsFd, name: &str, text: &str) -> io::Result<()> {
-    io::write(openat(folder, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, text.as_bytes()).map(drop)
 }
 
 /// The controllers that a limit could use here, for `doctor`.

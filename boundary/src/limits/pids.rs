@@ -2,11 +2,11 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use boundary_supervisor::sys::signals::OwnNamespace;
+use boundary_supervisor::sys::namespace::OwnNamespace;
 use boundary_supervisor::tree::proc;
 use rustix::fs::CWD;
 
-use super::write;
+use crate::kernel_file::write;
 
 /// Once a namespace has passed this PID it never goes back below it.
 const RESERVED_PIDS: u64 = 300;

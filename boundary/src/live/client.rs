@@ -61,8 +61,9 @@ pub fn await_end(folder: &StateFolder, request: &Request, caller: Inherited) -> 
                 Some(Notice::Finished(verdict)) => await_launcher(&holder, Some(&verdict.report)),
                 _ => await_launcher(&holder, folder.report().as_ref()),
             }
-            launcher
-                .inspect(|launcher| drop(Poll::default().read(launcher).until(Instant::now() + EXIT_PATIENCE).wait()));
+            if let Some(launcher) = &launcher {
+                Poll::default().read(launcher).until(Instant::now() + EXIT_PATIENCE).wait();
+            }
         }
         match answer {
             Some(Notice::Finished(verdict)) => return Ok(Some(*verdict.report)),

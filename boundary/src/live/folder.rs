@@ -14,15 +14,14 @@ use std::time::{Duration, Instant};
 
 use boundary_supervisor::error::{Step, StepError};
 use boundary_supervisor::outlet::Outlet;
-use boundary_supervisor::output::log;
-use boundary_supervisor::poll::Poll;
 use boundary_supervisor::report::Report;
-use boundary_supervisor::report_sink::ReportSink;
+use boundary_supervisor::report_sink::{ReportSink, is_removed};
 use rustix::fs::{self, AtFlags, Dir, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 use rustix::process::geteuid;
 
+use super::jobs::JobFiles;
 use super::{place, vetting};
 use crate::error::{Result, refuse};
 
@@ -116,7 +115,7 @@ impl StateFolder {
             .step_with(|| format!("open the lock in {:?}", self.path))
     }
 
-    /// Becomes the holder, makes the folder private, and opens the evidence. That of the last holder is kept, under other names.
+    /// Becomes the holder, makes the folder private, and opens the evidence. The last holder's is kept, under other names.
     pub fn acquire(&self) -> Result<(Tenancy, ReportSink, Outlet)> {
         let turn = self.take_turn(FlockOperation::NonBlockingLockExclusive)?;
         let mode = Mode::from_raw_mode(fs::fstat(&self.fd).step("examine the state folder")?.st_mode);
@@ -156,6 +155,7 @@ impl StateFolder {
         net::bind(&listener, &real.map_or_else(|| SocketAddrUnix::new(self.entry(CONTROL)), Ok)?)?;
         net::listen(&listener, 4096)?;
         let report = ReportSink::in_folder(self.open_entry(".", OFlags::PATH)?, self.path.join(REPORT));
+        let report = ReportSink::Leased { sink: Box::new(report), lease: self.open_entry(LOCK, OFlags::PATH)? };
         Ok((Tenancy { lock, listener, jobs }, report, events))
     }
 
@@ -201,45 +201,7 @@ impl Holder {
 /// Whether a holder's lock file has been removed. No client can find that holder any more, so it stops. Nor does it
 /// write its reports: the folder may be a successor's, or halfway through an `rm -r`.
 pub fn is_evicted(lock: &OwnedFd) -> bool {
-    fs::fstat(lock).is_ok_and(|stat| stat.st_nlink == 0)
-}
-
-/// The logs and reports of jobs. Ids go on from one holder to the next, so an old id never means a new job.
-pub struct JobFiles(pub OwnedFd);
-
-impl JobFiles {
-    /// In rising order.
-    pub fn ids(&self) -> Vec<u64> {
-        let id = |name: &String| name.strip_suffix(".log").or(name.strip_suffix(".json"))?.parse().ok();
-        let ids: std::collections::BTreeSet<u64> = names_in(&self.0).iter().filter_map(id).collect();
-        ids.into_iter().collect()
-    }
-
-    pub fn log(&self, job: u64) -> Option<Vec<u8>> {
-        // In this order, a rotation in between gives us the same file twice, and never a gap.
-        let [older, newer] = log::file_names(job);
-        let mut files: Vec<_> = [newer, older].iter().filter_map(|name| open_in(&self.0, name).ok()).collect();
-        files.dedup_by_key(|file| fs::fstat(file).ok().map(|stat| stat.st_ino));
-        let mut log = Vec::new();
-        files.iter_mut().rev().try_for_each(|file| file.read_to_end(&mut log).map(drop)).ok()?;
-        (!files.is_empty()).then_some(log)
-    }
-
-    pub fn report(&self, job: u64) -> Option<Report> {
-        serde_json::from_slice(&read_in(&self.0, &format!("{job}.json")).ok()?).ok()
-    }
-
-    pub fn record(&self, job: u64, report: &mut Report) {
-        if let Ok(folder) = self.0.try_clone() {
-            ReportSink::in_folder(folder, format!("{job}.json").into()).record(report);
-        }
-    }
-
-    pub fn forget(&self, job: u64) {
-        for name in log::file_names(job).into_iter().chain([format!("{job}.json")]) {
-            let _ = fs::unlinkat(&self.0, name, AtFlags::empty());
-        }
-    }
+    is_removed(lock)
 }
 
 fn control_socket(flags: SocketFlags) -> rustix::io::Result<OwnedFd> {
@@ -252,7 +214,7 @@ fn lock_within(file: &OwnedFd, kind: FlockOperation, patience: Duration) -> rust
     loop {
         match fs::flock(file, kind) {
             Err(Errno::AGAIN) if Instant::now() < deadline => {
-                Poll::default().until(Instant::now() + Duration::from_millis(1)).wait();
+                std::thread::sleep(Duration::from_millis(1));
             }
             settled => return settled,
         }
@@ -265,12 +227,12 @@ pub(super) fn names_in(folder: &OwnedFd) -> Vec<String> {
     names.filter(|name| name != "." && name != "..").collect()
 }
 
-fn open_in(folder: &OwnedFd, name: &str) -> io::Result<File> {
+pub(super) fn open_in(folder: &OwnedFd, name: &str) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
     Ok(fs::openat(folder, name, flags, Mode::empty())?.into())
 }
 
-fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
+pub(super) fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     open_in(folder, name)?.read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod folder;
+pub mod jobs;
 pub mod place;
 pub mod protocol;
 pub mod status;

@@ -40,7 +40,9 @@ const RELOCATED: &[(&str, &[&str])] = &[("CARGO_HOME", CARGO_SECRETS), ("RUSTUP_
 
 /// The host's toolchains are of no use in another root. What `is_spoken_for` is left as the user asked.
 pub fn furnish(layout: &mut Layout, site: &Site, has_own_root: bool, is_spoken_for: impl Fn(&Path) -> bool) {
-    site.homes.iter().for_each(|home| layout.add(home, View::Scratch { is_own: true }));
+    for home in &site.homes {
+        layout.add(home, View::Scratch { is_own: true });
+    }
     let Some(home) = site.homes.first() else { return };
     if !is_spoken_for(home) {
         layout.add(home.join(".gitconfig"), View::File(git_identity(home)));

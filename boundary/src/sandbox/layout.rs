@@ -87,7 +87,9 @@ impl Layout {
             layout.guard(path, View::Hidden);
         }
         layout.protect(own, policy.source.as_ref());
-        root.into_iter().for_each(|root| layout.hide_again_in(root));
+        if let Some(root) = root {
+            layout.hide_again_in(root);
+        }
         layout.entries.sort_by_key(|(path, view)| (matches!(view, View::Link(_)), path.components().count()));
         Ok(layout)
     }
@@ -148,7 +150,9 @@ impl Layout {
             .into_iter()
             .filter(|device| Path::new(device).exists())
             .for_each(|device| self.add(device, View::Device));
-        DEVICE_LINKS.into_iter().for_each(|(link, target)| self.add(link, View::Link(target.into())));
+        for (link, target) in DEVICE_LINKS {
+            self.add(link, View::Link(target.into()));
+        }
         self.add("/dev/pts", View::Terminals);
         self.add("/dev/shm", View::Scratch { is_own: false });
         for folder in ["/tmp", "/var/tmp"].into_iter().filter(is_there) {
@@ -178,7 +182,9 @@ impl Layout {
 
     /// Hides or seals a path, for good: the folders that lead to it cannot be renamed to make room for another.
     pub fn guard(&mut self, path: &Path, view: View) {
-        path.parent().into_iter().for_each(|parent| self.pin(parent));
+        if let Some(parent) = path.parent() {
+            self.pin(parent);
+        }
         self.add(path, view);
     }
 

@@ -224,7 +224,9 @@ impl Workshop {
         }
         mount::fsconfig_create(&context)?;
         let overlay = mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, PLAIN)?;
-        withheld.iter().for_each(|name| _ = fs::unlinkat(&overlay, *name, AtFlags::empty()));
+        for name in withheld {
+            let _ = fs::unlinkat(&overlay, *name, AtFlags::empty());
+        }
         Ok(overlay)
     }
 

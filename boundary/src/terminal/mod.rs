@@ -5,6 +5,7 @@
 //! keyboard. All of this happens in the launcher, because inside a PID namespace the caller's group has no number.
 
 pub mod gate;
+pub mod guard;
 pub mod job_control;
 mod sentinel;
 
@@ -72,7 +73,9 @@ impl Terminal {
     }
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
-        self.gatekeeper.iter().for_each(|gatekeeper| gatekeeper.watch(poll));
+        if let Some(gatekeeper) = &self.gatekeeper {
+            gatekeeper.watch(poll);
+        }
         poll.until(self.awaits_turn.then(|| Instant::now() + TURN_POLL));
     }
 
@@ -80,7 +83,9 @@ impl Terminal {
     pub fn admit(&mut self) {
         if self.awaits_turn && (self.loan.is_in_foreground() || self.loan.is_hung_up()) {
             self.lend();
-            self.loan.command_group.map(|group| signals::send_to_group(group, Signal::CONT));
+            if let Some(group) = self.loan.command_group {
+                let _ = signals::send_to_group(group, Signal::CONT);
+            }
         }
         let Some(command) = self.gatekeeper.as_ref().and_then(Gatekeeper::arrival) else { return };
         self.loan.command_group = command.and_then(|command| group_of(Some(command)));
@@ -140,7 +145,9 @@ impl Terminal {
         if is_lent {
             self.is_lent = false;
             self.borrower = self.loan.foreground();
-            self.loan.own_group.map(|group| tcsetpgrp(&self.loan.tty, group));
+            if let Some(group) = self.loan.own_group {
+                let _ = tcsetpgrp(&self.loan.tty, group);
+            }
         }
         is_lent
     }
@@ -187,9 +194,13 @@ impl Loan {
     fn repay(&self, restore_modes: bool) -> bool {
         let is_due = self.is_due();
         if is_due {
-            self.own_group.map(|group| tcsetpgrp(&self.tty, group));
+            if let Some(group) = self.own_group {
+                let _ = tcsetpgrp(&self.tty, group);
+            }
             let modes = self.modes.as_ref().filter(|_| restore_modes);
-            modes.map(|modes| tcsetattr(&self.tty, OptionalActions::Now, modes));
+            if let Some(modes) = modes {
+                let _ = tcsetattr(&self.tty, OptionalActions::Now, modes);
+            }
         }
         is_due
     }

@@ -95,6 +95,6 @@ fn stand_guard(loan: &Loan, signals: &Signals, lifeline: &OwnedFd) {
     };
     let deadline = Instant::now() + TREE_PATIENCE;
     while !is_dismissed && !loan.repay(true) && Instant::now() < deadline {
-        Poll::default().until(Instant::now() + Duration::from_millis(2)).wait();
+        std::thread::sleep(Duration::from_millis(2));
     }
 }

@@ -7,8 +7,9 @@ use crate::lifecycle::{Ending, Event, Targets};
 use crate::message::Recipient;
 use crate::report::Report;
 use crate::signal::Signal;
+use crate::sys::namespace::LentNamespace;
 use crate::sys::process::{self, Change};
-use crate::sys::signals::{self, LentNamespace};
+use crate::sys::signals;
 use crate::tree::proc::{self, Handle, Process};
 use crate::tree::{Tree, sweeper::Sweeper};
 
@@ -64,7 +65,9 @@ impl Hands {
             && self.sweeper().claim_main(signal)
         {
             let _ = signals::send(main, signal);
-            signal.follow_up().map(|wake| signals::send(main, wake));
+            if let Some(wake) = signal.follow_up() {
+                let _ = signals::send(main, wake);
+            }
             processes += 1;
         }
         if processes > 0 {
@@ -84,9 +87,13 @@ impl Hands {
     pub fn kill(&mut self, targets: Targets, namespace: Option<LentNamespace>, journal: &mut Journal) {
         let namespace = namespace.filter(|_| targets != Targets::Main);
         // Held still, the tree can neither outrun the sweep that names its members nor starve it.
-        namespace.inspect(|namespace| namespace.signal_all_others(Signal::STOP));
+        if let Some(namespace) = namespace {
+            namespace.signal_all_others(Signal::STOP);
+        }
         let swept = if targets == Targets::Main { 0 } else { self.sweeper().kill_all() };
-        namespace.inspect(|namespace| namespace.signal_all_others(Signal::KILL));
+        if let Some(namespace) = namespace {
+            namespace.signal_all_others(Signal::KILL);
+        }
         let main = self.main.filter(|&main| signals::send(main, Signal::KILL).is_ok());
         let processes = swept.max(main.iter().len());
         if processes > 0 && !std::mem::replace(&mut self.has_escalated, true) {
@@ -110,7 +117,9 @@ impl Hands {
     }
 
     pub fn testify(&mut self, ending: Ending, report: &mut Report) {
-        self.sweeper.iter().for_each(|sweeper| sweeper.testify(report));
+        if let Some(sweeper) = &self.sweeper {
+            sweeper.testify(report);
+        }
         report.escalated |= self.has_escalated;
         if ending == Ending::Survivors {
             self.sweeper().name_survivors(report);

@@ -14,18 +14,19 @@ use self::parting::Parting;
 use crate::channel::Upward;
 use crate::descriptors::{self, Descriptors};
 use crate::error::Step;
-use crate::journal::{Entry, Journal, Layer, seconds};
+use crate::evidence::Evidence;
+use crate::journal::{Entry, Layer, seconds};
 use crate::lifecycle::{Action, Ending, Event, Lifecycle};
 use crate::message::{Notice, Order, Verdict};
 use crate::outlet::say;
 use crate::output::{OutputPolicy, Relay, log::JobLog};
 use crate::policy::Policy;
 use crate::poll::{self, Poll};
-use crate::report::{Cause, Exit, FAILED, Report};
-use crate::report_sink::ReportSink;
+use crate::report::{Cause, Exit, FAILED};
 use crate::signal::Signal;
+use crate::sys::namespace::LentNamespace;
 use crate::sys::process;
-use crate::sys::signals::{LentNamespace, Signals};
+use crate::sys::signals::Signals;
 use crate::workload::{Confinement, Group, StartFailure, Workload};
 
 /// One command, and everything that its supervisor needs for it.
@@ -45,31 +46,6 @@ pub struct JobPlan {
     pub log_folder: OwnedFd,
     /// Whether it does so from the start, and not only with its leftovers.
     pub is_detached: bool,
-}
-
-pub struct Evidence {
-    pub journal: Journal,
-    /// What the layers above already know.
-    pub report: Report,
-    pub sinks: Vec<ReportSink>,
-}
-
-impl Evidence {
-    /// Writes the report, unless a lower layer has or it is not ours to write.
-    pub fn record(&self, verdict: &mut Verdict) {
-        if !verdict.is_recorded {
-            self.sinks.iter().for_each(|sink| sink.record(&mut verdict.report));
-            verdict.is_recorded = !self.sinks.is_empty();
-        }
-    }
-
-    /// The verdict on a run that this layer could not start or has lost.
-    pub fn failure(&self, cause: Cause, message: impl std::fmt::Display) -> Verdict {
-        let mut report = self.report.clone();
-        report.fail(FAILED, message);
-        report.conclude(cause, None, false);
-        report.into()
-    }
 }
 
 /// The supervisor's ties to the layers above.
@@ -165,7 +141,9 @@ impl Supervisor<'_> {
         loop {
             let mut poll = Poll::default();
             self.links.boundary.watch(&mut poll);
-            self.relay.iter().for_each(|relay| relay.watch(&mut poll));
+            if let Some(relay) = &self.relay {
+                relay.watch(&mut poll);
+            }
             poll.until(self.parting.as_ref().and_then(Parting::wake_at));
             poll.read(&self.links.signals).until(self.lifecycle.wake_at()).wait();
 
@@ -208,12 +186,7 @@ impl Supervisor<'_> {
         // A layer above may have done this since we last looked, because we were starved past the end of the grace.
         if let Event::Reaped { main: Some(Exit::Signal(Signal::KILL)), .. } = reaped {
             self.take_orders();
-            if self
-                .policy
-                .timeout
-                .zip(self.policy.grace)
-                .is_some_and(|(timeout, grace)| self.started.elapsed() > timeout + grace)
-            {
+            if self.is_past_timeout_and_grace() {
                 self.evidence.report.escalated |= self.lifecycle.cause() == Cause::Exited;
                 self.handle(Event::Tick);
             }
@@ -225,6 +198,11 @@ impl Supervisor<'_> {
             self.lifecycle.blame(cause);
         }
         self.handle(reaped);
+    }
+
+    fn is_past_timeout_and_grace(&self) -> bool {
+        let Policy { timeout, grace, .. } = self.policy;
+        timeout.zip(grace).is_some_and(|(timeout, grace)| self.started.elapsed() > timeout + grace)
     }
 
     fn relay_output(&mut self) {
@@ -268,7 +246,9 @@ impl Supervisor<'_> {
         if ending == Ending::Empty {
             self.evidence.journal.record(Entry::TreeEmpty);
         }
-        self.relay.iter_mut().for_each(Relay::seal);
+        if let Some(relay) = &mut self.relay {
+            relay.seal();
+        }
         let is_reported = ending != Ending::Released || self.job.is_some();
         if is_reported && self.relay.as_ref().is_some_and(|relay| !relay.is_delivered()) {
             self.links.boundary.send(Notice::Draining);
@@ -300,7 +280,7 @@ impl Supervisor<'_> {
                 self.evidence.report.job = Some(id);
                 let mut verdict = self.verdict(Ending::Released, self.lifecycle.cause());
                 self.evidence.record(&mut verdict);
-                (self.evidence.sinks, self.evidence.journal) = (Vec::new(), Journal::new(Vec::new(), false));
+                self.evidence.close();
                 self.policy.timeout = None;
                 self.lifecycle.forget_cause();
                 self.become_job(log, verdict);
@@ -324,7 +304,9 @@ impl Supervisor<'_> {
     fn verdict(&mut self, ending: Ending, cause: Cause) -> Verdict {
         let mut report = self.evidence.report.clone();
         self.hands.testify(ending, &mut report);
-        self.relay.iter_mut().for_each(|relay| relay.let_go(&mut report));
+        if let Some(relay) = &mut self.relay {
+            relay.let_go(&mut report);
+        }
         report.account_for_children();
         self.confinement.account(&mut report);
         report.conclude(cause, self.lifecycle.main_exit(), self.policy.preserve_status);

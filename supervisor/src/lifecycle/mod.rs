@@ -17,7 +17,7 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use crate::message::Shutdown;
+use crate::message::{Order, Shutdown};
 use crate::policy::{Leftovers, Policy, StopOrder};
 use crate::poll::earliest;
 use crate::report::{Cause, Exit};
@@ -42,6 +42,18 @@ pub enum Event {
     Settled,
     /// Time has passed.
     Tick,
+}
+
+impl Event {
+    /// Forwarding a signal is no part of the lifecycle.
+    pub fn of(order: Order) -> Option<Self> {
+        match order {
+            Order::Stop(cause, signal) => Some(Self::Stop(cause, signal)),
+            Order::ShutDown(shutdown) => Some(Self::ShutDown(shutdown)),
+            Order::Kill(cause) => Some(Self::Kill(cause)),
+            Order::Forward(..) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -64,8 +64,12 @@ impl Relay {
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         self.streams().for_each(|stream| stream.watch(poll));
-        self.pty.iter().for_each(|pty| pty.watch(poll));
-        self.input.iter().for_each(|input| input.watch(poll));
+        if let Some(pty) = &self.pty {
+            pty.watch(poll);
+        }
+        if let Some(input) = &self.input {
+            input.watch(poll);
+        }
     }
 
     /// Moves what can be moved without waiting.
@@ -79,7 +83,9 @@ impl Relay {
         // Closing the terminal is how its command learns that the reader has gone.
         self.pty
             .take_if(|_| self.streams.iter().flatten().any(|stream| stream.has_lost_reader && !stream.outlives_reader));
-        self.pty.iter_mut().for_each(Pty::pump);
+        if let Some(pty) = &mut self.pty {
+            pty.pump();
+        }
         self.input.take_if(|input| !input.pump(&mut self.buffer));
     }
 
@@ -117,7 +123,9 @@ impl Relay {
 
     /// Closes the caller's descriptors, and adds the counts to the report.
     pub fn let_go(&mut self, report: &mut Report) {
-        self.pty.iter_mut().for_each(Pty::let_go);
+        if let Some(pty) = &mut self.pty {
+            pty.let_go();
+        }
         self.streams.iter_mut().flatten().for_each(Stream::let_go);
         let [stdout, stderr] =
             self.streams.each_ref().map(|stream| stream.as_ref().map_or(0, |stream| stream.tally.bytes));
@@ -125,7 +133,9 @@ impl Relay {
         for stream in self.streams.iter_mut().flatten() {
             report.dropped_bytes += stream.tally.dropped;
             report.truncated |= stream.tally.cut + stream.tally.dropped > 0;
-            stream.tally.failure.take().into_iter().for_each(|failure| report.fail(FAILED, failure));
+            if let Some(failure) = stream.tally.failure.take() {
+                report.fail(FAILED, failure);
+            }
         }
     }
 

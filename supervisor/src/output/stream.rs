@@ -123,8 +123,11 @@ impl Stream {
 
     /// The command may have made it wider still.
     fn widen(&self) {
-        let is_narrow = |source: &&OwnedFd| pipe::fcntl_getpipe_size(source).is_ok_and(|size| size < WIDE_PIPE);
-        self.source.as_ref().filter(is_narrow).map(|source| pipe::fcntl_setpipe_size(source, WIDE_PIPE));
+        if let Some(source) = &self.source
+            && pipe::fcntl_getpipe_size(source).is_ok_and(|size| size < WIDE_PIPE)
+        {
+            let _ = pipe::fcntl_setpipe_size(source, WIDE_PIPE);
+        }
     }
 
     /// A splice takes a whole page of the caller's pipe however little it moves, so 16 short lines would fill that.

@@ -228,6 +228,11 @@ impl Report {
         }
     }
 
+    /// One that only gathers what it took to end some processes, for another to [absorb](Self::absorb).
+    pub fn tally() -> Self {
+        Self::blank(None, String::new())
+    }
+
     /// Records how the run ended. A failure that is already recorded keeps its status.
     pub fn conclude(&mut self, cause: Cause, main: Option<Exit>, preserve_status: bool) {
         self.cause = cause;

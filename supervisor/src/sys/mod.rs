@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod descriptor;
+pub mod namespace;
 pub mod process;
 pub mod signals;
 
@@ -13,6 +14,6 @@ fn last_errno() -> Errno {
 }
 
 /// Turns the C convention of -1 and `errno` into a result.
-fn check<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
+pub fn check<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
     if returned == T::from(-1) { Err(last_errno()) } else { Ok(returned) }
 }

@@ -147,49 +147,9 @@ pub fn send_through(folder: BorrowedFd<'_>, signal: Signal) -> io::Result<()> {
         .map(drop)
 }
 
-fn kill(target: i32, signal: Signal) -> io::Result<()> {
+pub(super) fn kill(target: i32, signal: Signal) -> io::Result<()> {
     // SAFETY: no memory is involved.
     check(unsafe { libc::kill(target, signal.number()) }).map(drop)
-}
-
-/// Proof that this process is PID 1. Anywhere else, a signal to "every process" would end the user's whole login.
-#[derive(Clone, Copy, Debug)]
-pub struct OwnNamespace(());
-
-impl OwnNamespace {
-    pub fn claim() -> Option<Self> {
-        getpid().is_init().then_some(Self(()))
-    }
-
-    pub fn kill_all_others(self) {
-        // Asked again, in case the proof has crossed a fork.
-        if Self::claim().is_some() {
-            let _ = kill(-1, Signal::KILL);
-        }
-    }
-
-    /// For our only child, when everything else in the namespace is that child's to end.
-    pub fn lend(self) -> LentNamespace {
-        LentNamespace(())
-    }
-
-    pub fn has_others(self) -> bool {
-        // SAFETY: no memory is involved, and signal 0 is never delivered.
-        check(unsafe { libc::kill(-1, 0) }) != Err(io::Errno::SRCH)
-    }
-}
-
-/// Proof that this process's parent is PID 1, and has left it all the namespace's other processes.
-#[derive(Clone, Copy, Debug)]
-pub struct LentNamespace(());
-
-impl LentNamespace {
-    /// In one step, which no fork can outrun.
-    pub fn signal_all_others(self, signal: Signal) {
-        if rustix::process::getppid().is_some_and(Pid::is_init) {
-            let _ = kill(-1, signal);
-        }
-    }
 }
 
 /// Stops this process with a job-control signal. Returns once it is continued, or `false` if the kernel refuses.

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, test_kill_process, waitid};
 
 use self::proc::{Handle, Process};
-use crate::sys::signals::OwnNamespace;
+use crate::sys::namespace::OwnNamespace;
 
 /// How many zombies a walk reads at each end of the list of orphans. The next walk comes after they are reaped.
 const ZOMBIES_READ: usize = 64;

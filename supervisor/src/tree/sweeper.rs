@@ -44,7 +44,9 @@ impl Ledger {
         if is_due {
             self.note(&handle.process, signal);
             handle.signal(signal);
-            signal.follow_up().into_iter().for_each(|wake| handle.signal(wake));
+            if let Some(wake) = signal.follow_up() {
+                handle.signal(wake);
+            }
         }
         is_due
     }
@@ -106,8 +108,9 @@ impl Sweeper {
         let root = self.tree.root.filter(|_| !groups.is_empty() && !proc::is_foreign()).and_then(Handle::open);
         let Some(root) = root.filter(|_| self.tree.spared.is_empty()) else { return };
         for (session, group) in groups {
-            if Some(group) == self.own_group || (session != root.process.session && session != 0) {
-                Pid::from_raw(group).map(|group| signals::send_to_group(group, Signal::KILL));
+            let is_ours = Some(group) == self.own_group || (session != root.process.session && session != 0);
+            if is_ours && let Some(group) = Pid::from_raw(group) {
+                let _ = signals::send_to_group(group, Signal::KILL);
             }
         }
     }

@@ -146,7 +146,9 @@ impl Workload {
         if let Some(cwd) = &self.cwd {
             process::chdir(cwd).step(CHDIR)?;
         }
-        self.umask.map(|umask| process::umask(Mode::from_raw_mode(umask)));
+        if let Some(umask) = self.umask {
+            process::umask(Mode::from_raw_mode(umask));
+        }
         confinement.before_exec()?;
         descriptors.install().step("hand over the command's descriptors")?;
         if let Some(current) = self.open_files {

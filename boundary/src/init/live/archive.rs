@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use boundary_supervisor::report::Report;
 
-use crate::live::folder::JobFiles;
+use crate::live::jobs::JobFiles;
 
 /// How many jobs keep their log and report after they have ended.
 const ENDED_JOBS_KEPT: usize = 32;

@@ -11,7 +11,8 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use boundary_supervisor::channel::Upward;
-use boundary_supervisor::driver::{Assignment, Evidence};
+use boundary_supervisor::driver::Assignment;
+use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::journal::{Entry, seconds};
 use boundary_supervisor::lifecycle::{Action, Event, Lifecycle};
 use boundary_supervisor::message::{Notice, Order, Shutdown, Verdict};
@@ -155,7 +156,7 @@ impl Live {
         }
         self.waiters
             .retain_mut(|(_, waiter)| !ready.has(waiter) || (waiter.receive().is_none() && !waiter.is_closed()));
-        self.reception.next(&ready).map_or(ControlFlow::Continue(()), |caller| self.receive(caller))
+        self.reception.next(&ready).map_or(ControlFlow::Continue(()), |visitor| self.receive(visitor))
     }
 
     fn wait(&self) -> Ready {
@@ -163,9 +164,15 @@ impl Live {
         self.post.launcher.watch(&mut poll);
         self.post.walls.watch(&mut poll);
         self.reception.watch(&mut poll);
-        self.main.iter().for_each(|(main, _)| main.watch(&mut poll));
-        self.commands.iter().for_each(|command| command.watch(&mut poll));
-        self.waiters.iter().for_each(|(_, waiter)| waiter.watch(&mut poll));
+        if let Some((main, _)) = &self.main {
+            main.watch(&mut poll);
+        }
+        for command in &self.commands {
+            command.watch(&mut poll);
+        }
+        for (_, waiter) in &self.waiters {
+            waiter.watch(&mut poll);
+        }
         poll.read(&self.post.signals).until(self.lifecycle.wake_at()).wait()
     }
 
@@ -173,7 +180,9 @@ impl Live {
         if self.post.signals.drain_for_term() {
             self.obey(Order::Stop(Cause::Signal, self.policy.signal));
         }
-        self.post.walls.check_limits(self.policy.signal).into_iter().for_each(|order| self.obey(order));
+        if let Some(order) = self.post.walls.check_limits(self.policy.signal) {
+            self.obey(order);
+        }
         if ready.has(&self.post.launcher) {
             for order in Vec::from_iter(next_orders(&mut self.post.launcher)) {
                 self.obey(order);
@@ -182,18 +191,22 @@ impl Live {
                 self.obey(Order::Kill(Cause::LauncherLost));
             }
         }
-        self.commands.iter_mut().for_each(|command| command.take_orders(ready));
+        for command in &mut self.commands {
+            command.take_orders(ready);
+        }
     }
 
     fn obey(&mut self, order: Order) {
-        self.main.iter_mut().for_each(|(main, _)| main.order(order));
-        match order {
-            Order::Stop(cause, signal) => self.handle(Event::Stop(cause, signal)),
-            Order::Kill(cause) => {
-                self.commands.iter_mut().for_each(|command| command.ward.order(order));
-                self.handle(Event::Kill(cause));
+        if let Some((main, _)) = &mut self.main {
+            main.order(order);
+        }
+        if let Order::Kill(_) = order {
+            for command in &mut self.commands {
+                command.ward.order(order);
             }
-            Order::ShutDown(_) | Order::Forward(..) => {}
+        }
+        if let Some(event) = Event::of(order) {
+            self.handle(event);
         }
     }
 
@@ -205,16 +218,18 @@ impl Live {
                     self.evidence.journal.record(Entry::StopRequested { cause })
                 }
                 Action::Announce(grace) => {
-                    self.shutdown = Some(Report::blank(None, String::new()));
+                    self.shutdown = Some(Report::tally());
                     self.post.launcher.send(Notice::Stopping(cause, grace));
                     // To a command, the end of the boundary's own is a signal from elsewhere.
                     let is_mains_own = matches!(cause, Cause::Exited | Cause::StartFailed | Cause::SupervisorLost);
                     let order = Order::ShutDown(self.shutdown_for(if is_mains_own { Cause::Signal } else { cause }));
-                    self.commands.iter_mut().for_each(|command| command.ward.order(order));
+                    for command in &mut self.commands {
+                        command.ward.order(order);
+                    }
                 }
                 // Each supervisor kills its own tree, and each ward sees to it.
                 Action::Kill(_) if !std::mem::replace(&mut self.has_killed, true) => {
-                    self.shutdown.get_or_insert_with(|| Report::blank(None, String::new()));
+                    self.shutdown.get_or_insert_with(Report::tally);
                     self.post.launcher.send(Notice::Killing);
                 }
                 _ => {}
@@ -263,7 +278,9 @@ impl Live {
         self.commands.retain_mut(|command| {
             let orphans = || Tree::own().sparing(staff.iter().copied());
             let Some(mut report) = command.advance(ready, orphans) else { return true };
-            self.shutdown.iter_mut().for_each(|shutdown| shutdown.absorb(&report));
+            if let Some(shutdown) = &mut self.shutdown {
+                shutdown.absorb(&report);
+            }
             if command.is_job && !is_evicted(&self.lock) {
                 self.archive.add(command.id, &mut report);
             } else if command.is_detached && !command.is_job {
@@ -287,7 +304,9 @@ impl Live {
             report.conclude_without_command(self.lifecycle.cause());
             report.into()
         });
-        self.shutdown.iter().for_each(|shutdown| verdict.report.absorb(shutdown));
+        if let Some(shutdown) = &self.shutdown {
+            verdict.report.absorb(shutdown);
+        }
         self.purge_remains(&mut verdict.report);
         verdict.report.account_for_children();
         self.post.walls.account_for_all(&mut verdict.report);
@@ -296,12 +315,10 @@ impl Live {
         if verdict.report.survivor_count == 0 {
             self.evidence.journal.record(Entry::TreeEmpty);
         }
-        if is_evicted(&self.lock) {
-            // The folder's is the last.
-            self.evidence.sinks.pop();
-        }
         self.evidence.record(&mut verdict);
-        self.waiters.iter_mut().for_each(|(_, waiter)| waiter.send(Notice::Finished(verdict.clone())));
+        for (_, waiter) in &mut self.waiters {
+            waiter.send(Notice::Finished(verdict.clone()));
+        }
         self.evidence.journal.record(Entry::LayerExited);
         self.post.launcher.send(Notice::Finished(verdict));
         process::exit(0)

@@ -27,8 +27,8 @@ impl Live {
             self.post.signals.drain_for_term();
             reap_children(drop);
         }
-        let mut remains = Report::blank(None, String::new());
-        purge.testify(&mut remains, &mut Journal::new(Vec::new(), false));
+        let mut remains = Report::tally();
+        purge.testify(&mut remains, &mut Journal::silent());
         if !has_failed {
             return report.absorb(&remains);
         }

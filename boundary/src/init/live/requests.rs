@@ -17,7 +17,7 @@ use super::Live;
 use crate::error::{Result, refuse};
 use crate::init::clerk::{self, Subject};
 use crate::init::command::{Admitted, Command};
-use crate::init::reception::Caller;
+use crate::init::reception::Visitor;
 use crate::init::ward::Ward;
 use crate::init::{Fork, fork_supervisor};
 use crate::live::protocol::{Exec, Request};
@@ -32,7 +32,7 @@ pub struct Newborn {
 
 impl Live {
     /// Breaks only in a new supervisor.
-    pub(super) fn receive(&mut self, Caller { socket, request }: Caller) -> ControlFlow<Newborn> {
+    pub(super) fn receive(&mut self, Visitor { socket, request }: Visitor) -> ControlFlow<Newborn> {
         match request {
             Ok((Request::Exec(exec), descriptors)) => return self.exec(*exec, descriptors, Upward::new(socket)),
             Ok((Request::Stop { job }, _)) => {

@@ -1,0 +1,59 @@
+//! `boundary hold`
+
+use boundary_supervisor::report::Exit;
+use clap::Args;
+
+use super::detach;
+use super::enclosure::Enclosure;
+use super::options::{Recording, Stopping};
+use crate::caller::Caller;
+use crate::error::{Result, refuse};
+use crate::launcher;
+use crate::spec::Spec;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  boundary hold --name dev --detach
+  boundary exec --name dev --detach -- python3 -m http.server      prints the job's id
+  boundary exec --name dev --timeout 30s -- curl localhost:8000
+  boundary status --name dev
+  boundary stop --name dev";
+
+#[derive(Args)]
+pub struct Hold {
+    /// Go into the background, and return once it takes commands
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    stopping: Stopping,
+    #[command(flatten)]
+    recording: Recording,
+    #[command(flatten)]
+    enclosure: Enclosure,
+}
+
+impl Hold {
+    pub fn execute(self, mut caller: Caller) -> Result<Exit> {
+        let mut spec = self.stopping.spec(caller.workload(Vec::new()), self.recording)?;
+        self.enclosure.refine(&mut spec, &caller.descriptors)?;
+        spec.triggers.routing.stop_on_what_would_end_a_program(spec.policy.signal, caller.signals.ignored);
+        if self.detach {
+            if spec.live.is_none() {
+                refuse!("nothing could reach a detached boundary without --state DIR or --name NAME; add one");
+            }
+            if rustix::process::getpid().is_init() {
+                refuse!("a container ends with its PID 1, so that cannot detach; leave out --detach");
+            }
+            spec.ready = Some(detach::daemonize(&caller)?);
+            caller.descriptors.retain(|number| is_evidence(&spec, number));
+        }
+        Ok(launcher::run(spec, caller)?.launcher_exit())
+    }
+}
+
+fn is_evidence(spec: &Spec, number: i32) -> bool {
+    [&spec.evidence.report, &spec.evidence.events]
+        .into_iter()
+        .flatten()
+        .any(|path| crate::evidence::descriptor_named_by(path) == Some(number))
+}
