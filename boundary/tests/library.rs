@@ -133,3 +133,13 @@ async fn both_streams_are_read_at_once() {
     assert_eq!((output.report.exit_code, output.stdout.len()), (Some(3), 588_895));
     assert_eq!(output.stdout, output.stderr);
 }
+
+#[test]
+fn the_manuals_example_is_the_one_that_runs_as_a_documentation_test() {
+    let example = include_str!("../../docs/rust.md").split("```").nth(1).unwrap().strip_prefix("rust\n").unwrap();
+    let documentation: String = include_str!("../src/lib.rs")
+        .lines()
+        .filter_map(|line| Some(format!("{}\n", line.strip_prefix("//!")?.strip_prefix(' ').unwrap_or_default())))
+        .collect();
+    assert!(documentation.contains(example));
+}

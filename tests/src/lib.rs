@@ -24,6 +24,7 @@ mod isolation;
 mod lab;
 mod launch;
 pub mod live;
+pub mod manual;
 mod matrix;
 pub mod processes;
 pub mod pty;

@@ -164,8 +164,11 @@ impl Launcher {
     }
 
     fn route(&mut self, delivery @ Delivery { signal, origin }: Delivery) {
-        // The kernel blames us for the PIPE that follows a write of our own.
-        if origin == Origin::Event || origin == Origin::Process(Some(getpid())) {
+        // Besides those that we do send ourselves, the kernel blames us for what follows a write. Any other with our
+        // PID on it was sent by the caller, before it became us.
+        let may_be_ours =
+            signal.is_job_control() || [Signal::CONT, Signal::CHLD, Signal::PIPE, Signal::XFSZ].contains(&signal);
+        if origin == Origin::Event || (may_be_ours && origin == Origin::Process(Some(getpid()))) {
             return;
         }
         match self.job_control.reroute(delivery, self.routing.route(signal)) {

@@ -1,11 +1,12 @@
 //! A new terminal for the command, and the caller's input on its way there.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 use rustix::fs::{self, OFlags};
 use rustix::io::{self, Errno, fcntl_dupfd_cloexec};
+use rustix::process::Pid;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios, Winsize};
 
@@ -13,7 +14,10 @@ use crate::descriptors::Descriptors;
 use crate::lifecycle::Patrol;
 use crate::outlet::reopen_nonblocking;
 use crate::poll::{self, Poll};
+use crate::tree::Tree;
 
+/// For one that polls the keyboard and never sleeps.
+const RAW_READER_PATIENCE: Duration = Duration::from_secs(5);
 const DEFAULT_SIZE: Winsize = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
 const OPEN: OpenptFlags = OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
 
@@ -31,16 +35,22 @@ enum Input {
     Open(OwnedFd),
     /// A pipe stays at its end, but Ctrl-D is used up by one read and lost in a change of modes. So it is typed
     /// again whenever the command has read everything, which the kernel does not announce.
-    Ended {
-        patrol: Patrol,
-        has_told_raw_reader: bool,
-    },
+    Ended(Patrol, RawReader),
     Closed,
+}
+
+/// In raw mode Ctrl-D is a key like any other, which a full-screen program should get only once. So that one must not
+/// come while the reader is busy: a line editor that has just read a line is about to change modes.
+#[derive(Clone, Copy)]
+enum RawReader {
+    None,
+    Untold { since: Instant },
+    Told,
 }
 
 impl Input {
     fn ended() -> Self {
-        Self::Ended { patrol: Patrol::begin(Instant::now()), has_told_raw_reader: false }
+        Self::Ended(Patrol::begin(Instant::now()), RawReader::None)
     }
 }
 
@@ -81,7 +91,7 @@ impl Pty {
         match &self.input {
             _ if !self.typed.is_empty() => poll.watch(&self.master, PollFlags::OUT),
             Input::Open(input) => poll.read(input),
-            Input::Ended { patrol, .. } => poll.until(patrol.next),
+            Input::Ended(patrol, _) => poll.until(patrol.next),
             Input::Closed => poll,
         };
     }
@@ -107,12 +117,20 @@ impl Pty {
                 Ok(0) | Err(_) => self.input = Input::ended(),
                 Ok(count) => self.typed.extend(&bytes[..count]),
             },
-            Input::Ended { patrol, has_told_raw_reader } if patrol.next <= now => {
+            Input::Ended(patrol, raw_reader) if patrol.next <= now => {
                 *patrol = patrol.after(now);
+                // Before the modes are read, so that they are those in which it sleeps.
+                let is_ready = matches!(*raw_reader, RawReader::Untold { since }
+                    if now >= since + RAW_READER_PATIENCE || is_foreground_asleep(&self.master));
                 let Some(modes) = modes_once_all_is_read(&self.master) else { return };
-                // In raw mode it is a key like any other, which a full-screen program should not get without end.
                 let is_raw = !modes.local_modes.contains(LocalModes::ICANON);
-                if !(std::mem::replace(has_told_raw_reader, is_raw) && is_raw) {
+                *raw_reader = match *raw_reader {
+                    _ if !is_raw => RawReader::None,
+                    _ if is_ready => RawReader::Told,
+                    RawReader::None => RawReader::Untold { since: now },
+                    unchanged => unchanged,
+                };
+                if !is_raw || is_ready {
                     self.typed.push(modes.special_codes[SpecialCodeIndex::VEOF]);
                 }
             }
@@ -127,6 +145,12 @@ impl Pty {
             let _ = termios::tcsetattr(outer, OptionalActions::Now, &modes);
         }
     }
+}
+
+fn is_foreground_asleep(master: &OwnedFd) -> bool {
+    let (foreground, mut is_asleep) = (Pid::as_raw(termios::tcgetpgrp(master).ok()), true);
+    Tree::own().walk(|member| is_asleep &= member.process.group != foreground || member.naps().is_some());
+    is_asleep
 }
 
 /// The command's end is opened only for a moment: held, it would hide that the command has closed it.

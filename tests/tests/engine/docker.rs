@@ -8,7 +8,7 @@ use boundary_tests::image::Image;
 
 pub const LABEL: &str = "--label=boundary-test";
 
-const PASSWD: &str = "root:x:0:0::/root:/bin/sh\nweb:x:1234:2345::/srv/web:/bin/sh\n";
+pub const PASSWD: &str = "root:x:0:0::/root:/bin/sh\nweb:x:1234:2345::/srv/web:/bin/sh\n";
 const GROUP: &str = "root:x:0:\nweb:x:2345:\nlogs:x:3001:other,web\ncache:x:3002:web\nwebmasters:x:3003:webmaster\n";
 
 pub fn docker(words: &str) -> Command {
@@ -64,7 +64,7 @@ fn share(shared: &Shared, image: impl FnOnce() -> Image) -> Arc<Loaded> {
 }
 
 impl Loaded {
-    fn import(image: &Image) -> Self {
+    pub fn import(image: &Image) -> Self {
         let archive = tempfile::NamedTempFile::new().expect("make an archive");
         image.write_archive(archive.path());
         let name = unique_name();

@@ -8,6 +8,7 @@ mod docker;
 mod entrypoint;
 mod example;
 mod hold;
+mod manual;
 mod nested;
 mod stop_time;
 mod terminal;

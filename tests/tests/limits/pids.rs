@@ -100,3 +100,17 @@ fn a_hold_binds_each_command_and_answers_while_it_is_full() {
         assert_eq!(boundary.stop().ending, Exited(0));
     });
 }
+
+#[test]
+fn an_rlimit_refuses_a_command_of_a_user_that_it_was_not_made_for() {
+    only_where(
+        |setting| setting.user == User::Root && !one_containment(setting),
+        |lab| {
+            let site = Site::without_cgroups(lab);
+            let boundary = site.hold("--pids 10 --user 61010:61010");
+            lab.exec("--user 0:0 -- true").reply().assert_refused("--pids");
+            assert_eq!(lab.exec("-- true").reply().ending, Exited(0));
+            assert_eq!(boundary.stop().ending, Exited(0));
+        },
+    );
+}

@@ -83,3 +83,20 @@ fn a_leftover_that_holds_the_output_does_not_keep_it_open() {
         }
     });
 }
+
+#[test]
+fn only_a_stream_that_carries_bulk_gets_a_wider_pipe() {
+    through_both(|door| {
+        let script = "head -c 4000000 /dev/zero; echo >&2; exec fixture app";
+        let run = door.sh("--max-output 1K", script).start();
+        door.lab.await_ready("app");
+        let app = processes::await_named("fixture");
+        let size = |number| {
+            let pipe = std::fs::File::options().write(true).open(format!("/proc/{app}/fd/{number}")).unwrap();
+            rustix::pipe::fcntl_getpipe_size(pipe).unwrap()
+        };
+        assert!(size(1) > size(2));
+        run.signal(libc::SIGTERM);
+        assert_eq!(door.finish(run).ending, Exited(0));
+    });
+}

@@ -55,6 +55,25 @@ fn the_end_of_input_reaches_a_line_editor() {
     });
 }
 
+#[test]
+fn a_raw_reader_gets_the_end_of_input_once_it_waits_for_it() {
+    through_both(|door| {
+        if !door.lab.has_program("python3") {
+            return skip("it needs python3");
+        }
+        // While it is busy it throws input away, as a change of modes does.
+        let reader = "import os, termios, time, tty
+tty.setraw(0)
+until = time.monotonic() + 0.3
+while time.monotonic() < until:
+    pass
+termios.tcflush(0, termios.TCIFLUSH)
+exit(os.read(0, 1)[0])";
+        door.lab.write("reader.py", reader);
+        assert_eq!(with_input(door, "", "exec python3 reader.py").ending, Exited(CTRL_D.as_bytes()[0].into()));
+    });
+}
+
 /// Starts the script at a terminal of 30 rows and 100 columns, and waits until it runs.
 fn at_a_terminal<'lab>(door: &Door<'lab>, options: &str, script: &str) -> (Pty, Run<'lab>) {
     let mut pty = Pty::open();

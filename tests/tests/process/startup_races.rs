@@ -106,3 +106,19 @@ fn a_workload_that_keeps_changing_its_pid_is_caught() {
         });
     });
 }
+
+#[test]
+fn a_term_that_the_caller_sent_itself_before_exec_is_a_request() {
+    everywhere(|lab| {
+        if !lab.has_program("python3") {
+            return skip("it needs python3");
+        }
+        let caller = "import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.kill(os.getpid(), signal.SIGTERM)
+os.execvp(sys.argv[1], sys.argv[1:])";
+        lab.write("caller.py", caller);
+        lab.run("--grace 0 -- sleep 3600").called_by("python3 caller.py").finish();
+        assert_eq!(lab.report().cause, "signal");
+    });
+}

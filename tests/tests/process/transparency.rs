@@ -117,6 +117,27 @@ fn the_reader_sees_eof_when_the_command_closes_a_descriptor() {
 }
 
 #[test]
+fn that_holds_at_either_side_of_the_end_of_a_small_descriptor_table() {
+    only_where(has_a_caller, |lab| {
+        if !lab.has_program("bash") {
+            return skip("it needs bash");
+        }
+        for number in [63, 64, 65, 200] {
+            lab.clear();
+            let mut extra = lab.fifo("extra");
+            // A fork gets a table just large enough for what is open.
+            let close_inherited = "for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done";
+            lab.write("caller", &format!(r#"{close_inherited}; "$@" {number}>extra; exit"#));
+            let launch = lab.run("--stop-file stop -- bash -c").args([format!("exec fixture app {number}>&-")]);
+            let run = launch.called_by("bash caller").start_until_ready(&["app"]);
+            await_that("EOF on that descriptor", || matches!(extra.read(&mut [0]), Ok(0)));
+            lab.touch("stop");
+            assert_eq!(run.finish().ending, Exited(0));
+        }
+    });
+}
+
+#[test]
 fn the_writer_sees_a_broken_pipe_when_the_command_closes_stdin() {
     everywhere(|lab| {
         let reader = lab.fifo("input");

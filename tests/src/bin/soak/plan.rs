@@ -90,11 +90,15 @@ impl Plan {
                 options = format!("{options} {option}");
             }
         }
-        if dice.u8(..8) == 0 && door != Door::Exec {
-            options += " --memory 4G";
-        }
+        let wants_limit = dice.u8(..8) == 0 || std::env::var_os("BOUNDARY_TEST_CGROUPS").is_some();
         let layer = pick(&mut dice, &[Layer::Launcher, Layer::Boundary, Layer::Supervisor]);
         let harm = pick(&mut dice, &[Harm::Kill, Harm::Stop(jitter.delay())]);
+        // KILL to a PID 1 takes every layer at once. It is the engine that removes a container's cgroups then.
+        let takes_all_layers =
+            setting.containment == Containment::Init && (layer, harm) == (Layer::Launcher, Harm::Kill);
+        if wants_limit && door != Door::Exec && !takes_all_layers {
+            options += " --memory 4G";
+        }
         Self {
             seed,
             setting,

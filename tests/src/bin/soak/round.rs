@@ -25,6 +25,7 @@ pub fn play(lab: &Lab, plan: &Plan) -> String {
     let seen = if plan.door == Door::Exec { play_exec(lab, plan) } else { play_run(lab, plan) };
     assert_eq!(mounts(), mounts_before, "the mounts have changed");
     let cause = judge::examine(lab, plan, &seen);
+    let cgroup = if lab.read("report.json").contains(r#""memory":"cgroup""#) { ", in a cgroup" } else { "" };
     for name in lab.files() {
         let path = lab.path(&name);
         fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).expect("clear the working folder");
@@ -34,7 +35,7 @@ pub fn play(lab: &Lab, plan: &Plan) -> String {
         Some(Blow { layer, .. }) => format!("STOP {layer:?}"),
         None => "unharmed".into(),
     };
-    format!("{blow:<16} {cause}")
+    format!("{blow:<16} {cause}{cgroup}")
 }
 
 fn play_run(lab: &Lab, plan: &Plan) -> Seen {
