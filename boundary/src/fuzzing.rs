@@ -9,7 +9,7 @@ use boundary_supervisor::policy::LONGEST;
 use boundary_supervisor::signal::Signal;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::cli::values;
+use crate::cli::{assert_read_alike, values};
 use crate::drop_in::DropIn;
 use crate::live::protocol::{Payload, Request};
 use crate::sandbox::policy::SandboxPolicy;
@@ -54,6 +54,11 @@ pub fn drop_in(bytes: &[u8]) {
         }
         Err(refusal) => assert_ne!(refusal.to_string(), ""),
     }
+}
+
+/// Words end at NUL or a line feed.
+pub fn shortcut(bytes: &[u8]) {
+    assert_read_alike(bytes.split(|byte| b"\0\n".contains(byte)).map(OsStr::from_bytes));
 }
 
 pub fn policy(text: &str) {

@@ -18,24 +18,24 @@ use crate::error::Result;
 use crate::launcher::remote;
 use crate::spec::Spec;
 
-#[derive(Args)]
+#[derive(Args, Debug, Default, PartialEq)]
 pub struct Exec {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
     /// Start it as a job, print the job's id and return; its output goes to the job's log
     #[arg(long, conflicts_with = "max_output")]
     detach: bool,
     #[command(flatten)]
-    place: Place,
+    pub place: Place,
     #[command(flatten)]
-    stopping: Stopping,
+    pub stopping: Stopping,
     #[command(flatten)]
     supervising: Supervising,
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
     #[command(flatten)]
-    recording: Recording,
+    pub recording: Recording,
     #[command(flatten)]
     setting: Setting,
 }

@@ -19,7 +19,7 @@ Examples:
   boundary status --name dev
   boundary stop --name dev";
 
-#[derive(Args)]
+#[derive(Args, Debug, PartialEq)]
 pub struct Hold {
     /// Go into the background, and return once it takes commands
     #[arg(long)]

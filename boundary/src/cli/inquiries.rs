@@ -17,7 +17,7 @@ use crate::live::{client, place};
 const NOT_LIVE: u8 = 3;
 
 // A boundary, or one of its jobs.
-#[derive(Args)]
+#[derive(Args, Debug, PartialEq)]
 pub struct Target {
     /// Only this job
     #[arg(long, value_name = "ID")]

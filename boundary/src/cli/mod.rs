@@ -34,7 +34,7 @@ Examples:
   boundary run --help                        every option";
 
 /// Run a command so that it stops completely, in bounded time, with evidence
-#[derive(Parser)]
+#[derive(Debug, Parser, PartialEq)]
 #[command(defer = true)]
 #[command(name = "boundary", bin_name = "boundary", version, after_help = AFTER_HELP, args_override_self = true)]
 enum Cli {
@@ -89,6 +89,15 @@ pub fn definition() -> clap::Command {
     definition
 }
 
+/// Checks that a line that takes the shortcut comes to the same as in clap, and says whether it took it.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn assert_read_alike(words: impl IntoIterator<Item: Into<OsString>>) -> bool {
+    let arguments: Vec<_> = ["boundary".into()].into_iter().chain(words.into_iter().map(Into::into)).collect();
+    let Some(ours) = shortcut::read(&arguments) else { return false };
+    assert_eq!(Some(ours), Cli::try_parse_from(&arguments).ok(), "{arguments:?}");
+    true
+}
+
 /// Does what the arguments say, and ends this process.
 pub fn main(arguments: Vec<OsString>) -> ! {
     mirror(Caller::take_over().and_then(|caller| dispatch(arguments, caller)).unwrap_or_else(|error| {
@@ -104,31 +113,36 @@ fn dispatch(mut arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
     if arguments.get(1).is_some_and(implies_run) {
         arguments.insert(1, "run".into());
     }
-    match arguments.get(2..).filter(|_| arguments[1] == "run").and_then(shortcut::read) {
-        Some(run) => run.execute(caller),
-        None => parse_and_execute(arguments, caller),
-    }
-}
-
-// Apart, so that a run that takes the shortcut touches neither this code nor its share of the stack.
-#[inline(never)]
-fn parse_and_execute(arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
-    match Cli::try_parse_from(arguments) {
-        Ok(Cli::Run(run)) => run.execute(caller),
-        Ok(Cli::Hold(hold)) => hold.execute(caller),
-        Ok(Cli::Exec(exec)) => exec.execute(caller),
-        Ok(Cli::Stop(target)) => target.stop(&caller),
-        Ok(Cli::Status { json, place }) => inquiries::status(place, json, &caller),
-        Ok(Cli::Wait { json, target }) => target.wait(json, &caller),
-        Ok(Cli::Logs(target)) => target.logs(&caller),
-        Ok(Cli::List { json }) => inquiries::list(json, &caller),
-        Ok(Cli::Doctor { json }) => print(doctor::examine().render(json), &caller),
+    match shortcut::read(&arguments).map_or_else(|| parse(arguments), Ok) {
+        Ok(cli) => cli.execute(caller),
         Err(usage) if usage.use_stderr() => {
             caller.signals.restore();
             let _ = write!(std::io::stderr(), "{}", usage.to_string().replacen("error: ", "boundary: ", 1));
             Ok(Exit::Code(FAILED))
         }
         Err(help) => print(help.to_string(), &caller),
+    }
+}
+
+// Apart, so that a line that takes the shortcut touches neither this code nor its share of the stack.
+#[inline(never)]
+fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(arguments)
+}
+
+impl Cli {
+    fn execute(self, caller: Caller) -> Result<Exit> {
+        match self {
+            Self::Run(run) => run.execute(caller),
+            Self::Hold(hold) => hold.execute(caller),
+            Self::Exec(exec) => exec.execute(caller),
+            Self::Stop(target) => target.stop(&caller),
+            Self::Status { json, place } => inquiries::status(place, json, &caller),
+            Self::Wait { json, target } => target.wait(json, &caller),
+            Self::Logs(target) => target.logs(&caller),
+            Self::List { json } => inquiries::list(json, &caller),
+            Self::Doctor { json } => print(doctor::examine().render(json), &caller),
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::surroundings::Surroundings;
 pub struct Place {
     /// The folder that holds its lock, stop file, socket and evidence
     #[arg(long, value_name = "DIR", conflicts_with = "name")]
-    state: Option<PathBuf>,
+    pub state: Option<PathBuf>,
 
     /// Such a folder under your runtime directory
     #[arg(long, value_parser = place::name)]

@@ -38,7 +38,7 @@ pub struct Run {
     #[command(flatten)]
     pub stopping: Stopping,
     #[command(flatten)]
-    pub supervising: Supervising,
+    supervising: Supervising,
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
