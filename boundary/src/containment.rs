@@ -140,7 +140,8 @@ impl Choice {
             launcher.send(refusal);
             process::exit(0);
         }
-        launcher.send(Notice::Accepted(report.clone()));
+        let has_news = report.sandbox.is_some() || report.limits.is_some();
+        launcher.send(if has_news { Notice::Accepted(report.clone()) } else { Notice::Ready });
         Ok(Side::Boundary { launcher, report })
     }
 
@@ -198,6 +199,7 @@ fn await_ready(boundary: Pid, channel: &mut Downward) -> Result<Option<Box<Repor
         Poll::default().read(&*channel).until(Instant::now() + Duration::from_millis(50)).wait();
         match channel.receive() {
             Some(Notice::Accepted(report)) => return Ok(Some(report)),
+            Some(Notice::Ready) => return Ok(None),
             Some(Notice::Refused(refusal)) => break Refusal::Containment(refusal),
             Some(Notice::Unenforceable(refusal)) => break Refusal::Walls(refusal),
             _ if channel.is_closed() && has_died_of_a_filter(boundary) => {

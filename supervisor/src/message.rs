@@ -45,6 +45,8 @@ pub enum Recipient {
 pub enum Notice {
     /// The boundary is set up and takes on the command, so there is no falling back any more. This is what it knows.
     Accepted(Box<Report>),
+    /// The same, when it knows no more than the launcher.
+    Ready,
     /// A step of the containment was refused, and nothing has run.
     Refused(StepError),
     /// The same for a step of the sandbox or the limits.

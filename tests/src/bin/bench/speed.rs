@@ -19,6 +19,7 @@ pub fn start(bench: &Bench) {
         ("unwrapped", ""),
         ("run", RUN),
         ("run --stop-file --report", &format!("{RUN} --stop-file stop --report report.json")),
+        ("the same on tmpfs", &format!("{RUN} --stop-file @/memory/stop --report @/memory/report.json")),
         ("run --containment subreaper", &format!("{RUN} --containment subreaper")),
         ("unshare", "unshare -pf --mount-proc --kill-child"),
         ("bubblewrap", "bwrap --dev-bind / / --unshare-pid --proc /proc --die-with-parent"),
@@ -28,7 +29,7 @@ pub fn start(bench: &Bench) {
     ];
     let results = interleave(ROUNDS, running_true(bench, &wrappers));
     ["unshare", "bubblewrap", "stack"].into_iter().for_each(|peer| results.ratio("run", peer));
-    results.ratio("run --stop-file --report", "run");
+    ["run --stop-file --report", "the same on tmpfs"].into_iter().for_each(|ours| results.ratio(ours, "run"));
 }
 
 /// Bubblewrap 0.8 has no overlays, so it gets the cheaper read-only binds. It has no filter and no Landlock either.

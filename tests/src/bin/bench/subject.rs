@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -24,9 +25,15 @@ pub struct Running(Child);
 impl Bench {
     pub fn new(program: &Path) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        ["work", "home/.cargo", "home/.rustup"]
+        ["work", "memory", "home/.cargo", "home/.rustup"]
             .iter()
             .for_each(|name| std::fs::create_dir_all(folder.path().join(name)).unwrap());
+        // A sandbox also shows the toolchains in the account's home, which the peer is not asked to. The mount is in
+        // the benchmark's own namespace.
+        let passwd = folder.path().join("passwd");
+        std::fs::write(&passwd, format!("root:x:0:0::{}/home:/bin/sh\n", folder.path().display())).unwrap();
+        rustix::mount::mount_bind(passwd, "/etc/passwd").unwrap();
+        rustix::mount::mount("tmpfs", folder.path().join("memory"), "tmpfs", MountFlags::empty(), None).unwrap();
         // A copy, like an installed program, and safe from a build that runs meanwhile.
         let copy = folder.path().join("boundary");
         std::fs::copy(program, &copy).unwrap();
@@ -67,6 +74,12 @@ impl Bench {
         let mut child = command.args(["sh", "-c", script]).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         Running(child)
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        let _ = rustix::mount::unmount(self.folder.path().join("memory"), UnmountFlags::DETACH);
     }
 }
 
