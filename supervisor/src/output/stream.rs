@@ -1,11 +1,13 @@
 //! One of the command's output streams on its way to the caller.
+//!
+//! It is copied. A splice is no faster, and takes a whole page of the caller's pipe however little it moves.
 
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 
 use rustix::event::PollFlags;
 use rustix::io::{self, Errno};
-use rustix::pipe::{self, PIPE_BUF, SpliceFlags};
+use rustix::pipe;
 
 use super::cap::Cap;
 use crate::error::StepError;
@@ -28,22 +30,12 @@ pub struct Stream {
     sink: Option<Outlet>,
     cap: Option<Cap>,
     pending: VecDeque<u8>,
-    flow: Flow,
-    /// Whether bytes can go from pipe to pipe inside the kernel.
-    can_splice: bool,
+    /// Whether nothing more is read for the caller.
+    is_sealed: bool,
     pub tally: Tally,
     pub has_lost_reader: bool,
     /// Whether the source stays open even then, for a job's log to come. What arrives until then is dropped.
     pub outlives_reader: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Flow {
-    Open,
-    /// A splice is waiting for room.
-    Blocked,
-    /// Nothing more is read for the caller.
-    Sealed,
 }
 
 #[derive(Default)]
@@ -58,15 +50,12 @@ pub struct Tally {
 
 impl Stream {
     pub fn new(source: OwnedFd, sink: Option<OwnedFd>, limit: Option<usize>) -> Self {
-        let is_pipe = |fd| pipe::fcntl_getpipe_size(fd).is_ok();
-        let can_splice = limit.is_none() && is_pipe(&source) && sink.as_ref().is_some_and(is_pipe);
         Self {
             source: Some(source),
             sink: sink.map(Outlet::new),
             cap: limit.map(Cap::new),
             pending: VecDeque::new(),
-            flow: Flow::Open,
-            can_splice,
+            is_sealed: false,
             tally: Tally::default(),
             has_lost_reader: false,
             outlives_reader: false,
@@ -79,18 +68,17 @@ impl Stream {
         }
         // Watched even with nothing to write, to learn that the reader has gone.
         if let Some(sink) = &self.sink {
-            let is_waiting = !self.pending.is_empty() || self.flow == Flow::Blocked;
-            poll.watch(sink, if is_waiting { PollFlags::OUT } else { PollFlags::empty() });
+            poll.watch(sink, if self.pending.is_empty() { PollFlags::empty() } else { PollFlags::OUT });
         }
     }
 
     /// How much to read next. A slow reader holds the command back as it would unwrapped, until the cap makes that
     /// needless. Whatever the reader takes is replaced at once, or the command would seem idle meanwhile.
     fn appetite(&self) -> usize {
-        match self.flow {
-            Flow::Open if self.cap.as_ref().is_some_and(|cap| cap.head_room() == 0) => CHUNK,
-            Flow::Open => CHUNK.saturating_sub(self.pending.len()),
-            Flow::Blocked | Flow::Sealed => 0,
+        match &self.cap {
+            _ if self.is_sealed => 0,
+            Some(cap) if cap.head_room() == 0 => CHUNK,
+            _ => CHUNK.saturating_sub(self.pending.len()),
         }
     }
 
@@ -106,11 +94,8 @@ impl Stream {
         self.flush();
         let was_bulk = self.tally.bytes >= BULK;
         for _ in 0..TURN {
-            let moved = match self.appetite() {
-                _ if self.should_splice() => self.splice(),
-                0 => false,
-                appetite => self.take_in(&mut buffer[..appetite]),
-            };
+            let appetite = self.appetite();
+            let moved = appetite > 0 && self.take_in(&mut buffer[..appetite]);
             self.flush();
             if !moved {
                 break;
@@ -128,32 +113,6 @@ impl Stream {
         {
             let _ = pipe::fcntl_setpipe_size(source, WIDE_PIPE);
         }
-    }
-
-    /// A splice takes a whole page of the caller's pipe however little it moves, so 16 short lines would fill that.
-    fn should_splice(&self) -> bool {
-        self.can_splice
-            && match self.flow {
-                Flow::Open => self.pending.is_empty() && self.unread() >= PIPE_BUF as u64,
-                Flow::Blocked => true,
-                Flow::Sealed => false,
-            }
-    }
-
-    fn splice(&mut self) -> bool {
-        let (Some(source), Some(sink)) = (&self.source, &self.sink) else { return false };
-        let spliced = pipe::splice(source, None, sink, None, PIPE_LIMIT, SpliceFlags::NONBLOCK);
-        let is_sink_full = spliced == Err(Errno::AGAIN) && !poll::is_ready(sink, PollFlags::OUT);
-        self.flow = if is_sink_full { Flow::Blocked } else { Flow::Open };
-        match spliced {
-            Ok(bytes) => {
-                self.tally.bytes += bytes as u64;
-                self.tally.delivered += bytes as u64;
-            }
-            Err(Errno::AGAIN) => {}
-            Err(_) => self.can_splice = false,
-        }
-        spliced.is_ok_and(|bytes| bytes > 0)
     }
 
     fn take_in(&mut self, buffer: &mut [u8]) -> bool {
@@ -230,10 +189,7 @@ impl Stream {
         self.has_lost_reader = true;
         if self.outlives_reader {
             self.release_tail();
-            (self.cap, self.can_splice) = (None, false);
-            if self.flow == Flow::Blocked {
-                self.flow = Flow::Open;
-            }
+            self.cap = None;
         } else {
             let unread = self.unread();
             self.tally.bytes += unread;
@@ -247,7 +203,7 @@ impl Stream {
     pub fn seal(&mut self, buffer: &mut [u8]) {
         // Bounded, because a job or a survivor may still be writing.
         let enough = self.tally.bytes + self.unread().max(PIPE_LIMIT as u64);
-        self.flow = Flow::Sealed;
+        self.is_sealed = true;
         while self.tally.bytes < enough && self.take_in(buffer) {}
         self.release_tail();
         self.flush();
@@ -274,6 +230,6 @@ impl Stream {
     /// From now on [`Self::read`] is the only way out.
     pub fn divert(&mut self) {
         self.let_go();
-        (self.cap, self.flow, self.tally) = (None, Flow::Open, Tally::default());
+        (self.cap, self.is_sealed, self.tally) = (None, false, Tally::default());
     }
 }

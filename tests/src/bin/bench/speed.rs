@@ -32,7 +32,7 @@ pub fn start(bench: &Bench) {
     ["run --stop-file --report", "the same on tmpfs"].into_iter().for_each(|ours| results.ratio(ours, "run"));
 }
 
-/// Bubblewrap 0.8 has no overlays, so it gets the cheaper read-only binds. It has no filter and no Landlock either.
+/// Bubblewrap gets read-only binds, which are cheaper than overlays and in every version. It has no filter or Landlock.
 pub fn sandbox(bench: &Bench) {
     let alike = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /dev/shm --tmpfs /tmp --tmpfs /var/tmp --tmpfs /run \
         --tmpfs @/home --ro-bind @/home/.cargo @/home/.cargo --ro-bind @/home/.rustup @/home/.rustup --bind @/work @/work \
@@ -100,7 +100,7 @@ pub fn relay(bench: &Bench) {
         ("512 MiB, --max-output 1M", reading("boundary run --max-output 1M", SOURCE.into())),
         ("512 MiB, cat", reading("", format!("{SOURCE} | cat"))),
     ];
-    let results = interleave(11, contenders);
+    let results = interleave(21, contenders);
     for option in ["--idle-timeout", "--max-output 1G", "--max-output 1M"] {
         let ratio = results.median("512 MiB, cat") / results.median(&format!("512 MiB, {option}"));
         println!("=> throughput with {option} / cat: {ratio:.2}x");
