@@ -95,18 +95,20 @@ fn try_out(mut choice: Choice, mut walls: Walls) -> Result<Report> {
 fn sandbox_checks(namespace_advice: &str) -> Vec<Check> {
     use SandboxLayer as Layer;
     let newer = |kernel| format!("it takes Linux {kernel}; --sandbox=best-effort runs without it");
-    let namespace = || if namespace_advice.is_empty() { newer("5.12") } else { namespace_advice.into() };
+    let unless_namespace = |advice: String| if namespace_advice.is_empty() { advice } else { namespace_advice.into() };
+    let allow =
+        |kind| unless_namespace(format!("raise the sysctl user.max_{kind}_namespaces, or use --sandbox=best-effort"));
     let layers = [
-        (Layer::Files, "sandbox-files", "read-only, private and hidden folders", namespace()),
+        (Layer::Files, "sandbox-files", "read-only, private and hidden folders", unless_namespace(newer("5.12"))),
         (
             Layer::Overlay,
             "sandbox-overlay",
             "writes can be thrown away",
             "caches are read-only; load the overlay module".into(),
         ),
-        (Layer::Network, "sandbox-network", "a private loopback", namespace()),
-        (Layer::Ipc, "sandbox-ipc", "private IPC", namespace()),
-        (Layer::Hostname, "sandbox-hostname", "a private host name", namespace()),
+        (Layer::Network, "sandbox-network", "a private loopback", allow("net")),
+        (Layer::Ipc, "sandbox-ipc", "private IPC", allow("ipc")),
+        (Layer::Hostname, "sandbox-hostname", "a private host name", allow("uts")),
         (Layer::Seccomp, "sandbox-seccomp", "system calls are filtered", newer("with CONFIG_SECCOMP_FILTER")),
         (Layer::Landlock, "sandbox-landlock", "Landlock is enabled", newer("5.13, with landlock among its lsm=")),
         (

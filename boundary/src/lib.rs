@@ -37,6 +37,7 @@
 #[doc(hidden)]
 pub mod assets;
 mod caller;
+mod capabilities;
 mod cli;
 mod containment;
 mod doctor;

@@ -1,14 +1,14 @@
 //! What a boundary puts around each of its commands.
 
 use boundary_supervisor::descriptors::Descriptors;
-use boundary_supervisor::error::{Step, StepError};
+use boundary_supervisor::error::StepError;
 use boundary_supervisor::message::Order;
 use boundary_supervisor::poll::Poll;
 use boundary_supervisor::report::{Cause, Report};
 use boundary_supervisor::signal::Signal;
 use boundary_supervisor::workload::Confinement;
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
+use crate::capabilities;
 use crate::containment::Choice;
 use crate::limits::Enforcer;
 use crate::sandbox::Sandbox;
@@ -75,11 +75,11 @@ impl Confinement for Walls {
             gate.pass();
         }
         self.limits.iter().try_for_each(Enforcer::enter)?;
-        if let Some(sandbox) = &self.sandbox {
-            sandbox.empty_bounding_set();
+        if self.sandbox.is_some() {
+            capabilities::empty_bounding_set();
         }
         // `exec` would drop them, but only after it had used them to search folders that the caller cannot.
-        if self.has_borrowed_capabilities { drop_capabilities() } else { Ok(()) }
+        if self.has_borrowed_capabilities { capabilities::drop_all() } else { Ok(()) }
     }
 
     fn before_exec(&self) -> Result<(), StepError> {
@@ -100,10 +100,4 @@ impl Confinement for Walls {
             self.account_for_all(report);
         }
     }
-}
-
-pub fn drop_capabilities() -> Result<(), StepError> {
-    let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
-        .step("drop capabilities")
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::path::PathBuf;
 
 use rustix::fs::{self, Mode, OFlags, RawDir};
 use rustix::io::{self, fcntl_dupfd_cloexec};
@@ -96,6 +97,11 @@ pub fn replace_stderr(stderr: Option<BorrowedFd<'_>>) {
 /// Reads as empty, and fails a write as a closed descriptor would. Unlike `/dev/null` it needs no `/dev`.
 pub fn dead_end() -> io::Result<OwnedFd> {
     pipe_with(PipeFlags::CLOEXEC).map(|(reader, _)| reader)
+}
+
+/// A path that leads to this open file, whatever has become of its own.
+pub fn path_through(fd: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 
 /// For a forked helper: closes every descriptor but these, does its work with them, and exits.

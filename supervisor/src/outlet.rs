@@ -3,7 +3,7 @@
 //! `O_NONBLOCK` cannot simply be set: it belongs to the open file, so the caller and the command would get it too.
 
 use std::fmt::Display;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
@@ -11,6 +11,7 @@ use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::{self, Errno};
 use rustix::net::{self, SendFlags};
 
+use crate::descriptors::path_through;
 use crate::poll::{self, Poll};
 
 pub struct Outlet {
@@ -93,7 +94,7 @@ pub(crate) fn reopen_nonblocking(fd: BorrowedFd<'_>, access: OFlags) -> Option<O
         return None;
     }
     let flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), flags, Mode::empty()).ok()
+    fs::open(path_through(fd), flags, Mode::empty()).ok()
 }
 
 /// Puts one whole line on stderr, or none if there is no room for it now.

@@ -18,6 +18,8 @@ use crate::report::{FAILED, Report};
 
 /// How long the reader of a pipe has to turn up and take the report.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
+/// How the name of a report begins while it is being written.
+pub const DRAFT_PREFIX: &str = ".boundary-";
 const LINK_LIMIT: usize = 40;
 const WRITE: OFlags = OFlags::WRONLY.union(OFlags::CLOEXEC).union(OFlags::NOCTTY).union(OFlags::NONBLOCK);
 
@@ -211,7 +213,7 @@ impl<'a> Draft<'a> {
         loop {
             // PIDs repeat across namespaces, so the clock names the file.
             let now = clock_gettime(ClockId::Monotonic);
-            let name = format!(".boundary-{}-{}", now.tv_sec, now.tv_nsec);
+            let name = format!("{DRAFT_PREFIX}{}-{}", now.tv_sec, now.tv_nsec);
             match fs::openat(folder, &name, WRITE | OFlags::CREATE | OFlags::EXCL, Mode::from_raw_mode(0o666)) {
                 Err(Errno::EXIST) => {}
                 opened => return opened.map(|file| (Self { folder, name }, file)),

@@ -1,6 +1,8 @@
 //! The report and the event log, as a program written against them would read them.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer};
 
 #[derive(Debug, Deserialize)]
 pub struct Report {
@@ -10,6 +12,8 @@ pub struct Report {
     pub signal: Option<String>,
     pub exit_status: i32,
     pub escalated: bool,
+    /// Empty if a boundary was never reached.
+    #[serde(deserialize_with = "or_empty")]
     pub containment: String,
     pub containment_reason: String,
     pub leftovers: Vec<Leftover>,
@@ -19,7 +23,14 @@ pub struct Report {
     pub wall_seconds: f64,
     pub cpu_seconds: f64,
     pub max_rss_bytes: u64,
+    /// How each limit was enforced.
+    #[serde(deserialize_with = "or_empty")]
+    pub limits: BTreeMap<String, Option<String>>,
     pub error: Option<String>,
+}
+
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(field: D) -> Result<T, D::Error> {
+    Option::deserialize(field).map(Option::unwrap_or_default)
 }
 
 /// A process that outlived the main one.
@@ -33,6 +44,10 @@ impl Report {
     #[track_caller]
     pub fn parse(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or_else(|error| panic!("{error} in the report {text:?}"))
+    }
+
+    pub fn enforcement_of(&self, limit: &str) -> Option<&str> {
+        self.limits.get(limit)?.as_deref()
     }
 
     /// How the main process ended: its exit code and its signal.

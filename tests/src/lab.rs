@@ -86,10 +86,11 @@ impl Lab {
         }
     }
 
-    /// Removes the files of the working folder.
+    /// Empties the working folder.
     pub fn clear(&self) {
         for name in self.files() {
-            fs::remove_file(self.path(&name)).expect("remove a file");
+            let path = self.path(&name);
+            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).expect("remove a file or a folder");
         }
     }
 

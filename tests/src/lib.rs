@@ -37,7 +37,7 @@ pub mod worker;
 pub use evidence::{Event, Leftover, Report};
 pub use lab::Lab;
 pub use launch::Launch;
-pub use matrix::{Containment, Setting, User, everywhere, only_where, skip};
+pub use matrix::{Containment, Setting, User, everywhere, one_containment, only_where, skip};
 pub use run::Ending::{self, Exited, Killed};
 pub use run::{Capture, Outcome, Run};
 pub use waiting::{Jitter, PATIENCE, await_that, await_value, is_emulated, monotonic_seconds};

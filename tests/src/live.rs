@@ -79,13 +79,6 @@ impl Lab {
         Report::parse(&self.read(name))
     }
 
-    /// The cause in `report.json`, which has no containment if the boundary was never reached.
-    #[track_caller]
-    pub fn cause(&self) -> String {
-        let report: Value = serde_json::from_str(&self.read("report.json")).expect("a report");
-        report["cause"].as_str().expect("a cause").into()
-    }
-
     /// The report that the boundary has left in its folder.
     #[track_caller]
     pub fn state_report(&self) -> Report {

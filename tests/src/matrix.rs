@@ -95,6 +95,11 @@ pub fn only_where(applies: impl Fn(Setting) -> bool, test: impl FnOnce(&Lab)) {
     assert!(failures.is_empty(), "{failures}");
 }
 
+/// For [`only_where`]: what does not depend on the containment, or needs this one.
+pub fn one_containment(setting: Setting) -> bool {
+    setting.containment == Containment::Namespace
+}
+
 /// Of many settings, each containment once, with the users taking turns. Who begins differs from test to test.
 fn sample(mut settings: Vec<Setting>, name: &str) -> Vec<Setting> {
     if settings.len() > 3 {

@@ -11,7 +11,7 @@ const PATIENT: &str = "--driver process --deadline 29";
 
 /// The program chooses its own containment, so one setting for each user is enough.
 fn for_each_user(test: impl FnOnce(&Lab)) {
-    only_where(|setting| setting.containment == Containment::Namespace, test);
+    only_where(one_containment, test);
 }
 
 fn conformance<'lab>(lab: &'lab Lab, words: &str) -> Launch<'lab> {

@@ -173,7 +173,7 @@ struct Limiting {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=4_000_000))]
     pids: Option<u64>,
 
-    /// Slow it to this many cores; takes a cgroup
+    /// Slow it to this many cores; needs a cgroup
     #[arg(long, value_name = "N", value_parser = cores, allow_hyphen_values = true)]
     cpus: Option<f64>,
 

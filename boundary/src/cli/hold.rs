@@ -11,14 +11,6 @@ use crate::error::{Result, refuse};
 use crate::launcher;
 use crate::spec::Spec;
 
-pub const EXAMPLES: &str = "\
-Examples:
-  boundary hold --name dev --detach
-  boundary exec --name dev --detach -- python3 -m http.server      prints the job's id
-  boundary exec --name dev --timeout 30s -- curl localhost:8000
-  boundary status --name dev
-  boundary stop --name dev";
-
 #[derive(Args, Debug, PartialEq)]
 pub struct Hold {
     /// Go into the background, and return once it takes commands

@@ -10,8 +10,8 @@ use super::place::Place;
 use super::print;
 use crate::caller::Caller;
 use crate::error::{Error, Result, refuse};
-use crate::live::folder::{EVENTS, StateFolder};
-use crate::live::protocol::Request;
+use crate::live::entries::EVENTS;
+use crate::live::folder::StateFolder;
 use crate::live::{client, place};
 
 const NOT_LIVE: u8 = 3;
@@ -33,7 +33,7 @@ impl Target {
             complain(format_args!("nothing to stop: there has been no boundary at {path:?}"));
             return Ok(Exit::Code(0));
         };
-        match (client::await_end(&folder, &Request::Stop { job: self.job }, caller.signals)?, self.job) {
+        match (client::stop(&folder, self.job, caller.signals)?, self.job) {
             (Some(report), _) if report.survivor_count > 0 => refuse!("{}", report.error.unwrap_or_default()),
             (None, Some(job)) if folder.jobs().is_ok_and(|jobs| jobs.log(job).is_none()) => Err(no_such_job(job)),
             _ => Ok(Exit::Code(0)),
@@ -42,7 +42,7 @@ impl Target {
 
     pub fn wait(self, json: bool, caller: &Caller) -> Result<Exit> {
         let folder = self.place.existing()?;
-        let Some(report) = client::await_end(&folder, &Request::Wait { job: self.job }, caller.signals)? else {
+        let Some(report) = client::wait(&folder, self.job, caller.signals)? else {
             let left_no_report =
                 || Error::Refused(format!("the boundary at {:?} is gone, and left no report", folder.path));
             return Err(self.job.map_or_else(left_no_report, no_such_job));

@@ -3,6 +3,7 @@
 mod detach;
 mod enclosure;
 mod exec;
+mod help;
 mod hold;
 mod inquiries;
 mod options;
@@ -25,31 +26,25 @@ use crate::doctor;
 use crate::drop_in::DropIn;
 use crate::error::Result;
 
-const AFTER_HELP: &str = "\
-Examples:
-  boundary -- make test                      the same as `boundary run`: nothing outlives the command
-  boundary run --timeout 10m -- cargo test   TERM at the deadline, KILL 5 s later, exit 124
-  boundary hold --name dev --detach          a live boundary, for `boundary exec --name dev -- ...`
-  boundary as timeout -k 5 60 make           or tini, docker-init, dumb-init: that tool's flags and statuses
-  boundary run --help                        every option";
-
 /// Run a command so that it stops completely, in bounded time, with evidence
 #[derive(Debug, Parser, PartialEq)]
 #[command(defer = true)]
-#[command(name = "boundary", bin_name = "boundary", version, after_help = AFTER_HELP, args_override_self = true)]
+#[command(name = "boundary", bin_name = "boundary", version, after_help = help::TOP, args_override_self = true)]
 enum Cli {
     /// Run one command; when this returns, every process that it started is gone
-    #[command(after_help = run::AFTER_HELP)]
+    #[command(after_help = help::RUN, override_usage = "boundary run [OPTIONS] [--] <COMMAND>...")]
     Run(Box<run::Run>),
     /// Keep a boundary alive with no command of its own, until it is stopped
-    #[command(after_help = hold::EXAMPLES)]
+    #[command(after_help = help::HOLD)]
     Hold(Box<hold::Hold>),
     /// Run a command in a live boundary
-    #[command(after_help = hold::EXAMPLES)]
+    #[command(after_help = help::EXEC, override_usage = "boundary exec <--state DIR|--name NAME> [OPTIONS] [--] <COMMAND>...")]
     Exec(Box<exec::Exec>),
     /// Stop a live boundary or one job, and return when it is gone
+    #[command(override_usage = "boundary stop <--state DIR|--name NAME> [OPTIONS]")]
     Stop(inquiries::Target),
     /// Show a boundary's commands and jobs; exit 3 if it is not live
+    #[command(override_usage = "boundary status <--state DIR|--name NAME> [OPTIONS]")]
     Status {
         /// Print one JSON object
         #[arg(long)]
@@ -58,6 +53,7 @@ enum Cli {
         place: place::Place,
     },
     /// Wait for a boundary or one job to end, and exit with its status
+    #[command(override_usage = "boundary wait <--state DIR|--name NAME> [OPTIONS]")]
     Wait {
         /// Print its report
         #[arg(long)]
@@ -66,6 +62,7 @@ enum Cli {
         target: inquiries::Target,
     },
     /// Print a job's output, or a boundary's events as a timeline
+    #[command(override_usage = "boundary logs <--state DIR|--name NAME> [OPTIONS]")]
     Logs(inquiries::Target),
     /// List your named boundaries
     List {

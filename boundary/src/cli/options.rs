@@ -45,7 +45,7 @@ pub struct Stopping {
     #[arg(long, value_name = "PATH")]
     pub stop_file: Option<PathBuf>,
 
-    /// Stop when the calling process dies; its PID also covers a death before we could look
+    /// Stop when the calling process dies; give its PID to catch a death during start-up
     #[arg(long, value_name = "PID", require_equals = true, value_parser = clap::value_parser!(i32).range(1..))]
     pub stop_with_parent: Option<Option<i32>>,
 
@@ -172,7 +172,7 @@ pub struct Recording {
     #[arg(short, long)]
     verbose: bool,
 
-    /// Leave warnings, and word of an early stop, to the report
+    /// Print no warnings, and no message when the stop file already exists
     #[arg(short, long, overrides_with = "verbose")]
     pub quiet: bool,
 }

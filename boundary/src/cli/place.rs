@@ -18,7 +18,7 @@ pub struct Place {
     #[arg(long, value_name = "DIR", conflicts_with = "name")]
     pub state: Option<PathBuf>,
 
-    /// Such a folder under your runtime directory
+    /// Short for --state $XDG_RUNTIME_DIR/boundary/NAME
     #[arg(long, value_parser = place::name)]
     pub name: Option<String>,
 }

@@ -12,24 +12,6 @@ use crate::caller::Caller;
 use crate::error::{Result, refuse};
 use crate::launcher;
 
-pub const AFTER_HELP: &str = "\
-A duration D is like 30, 1.5, 500ms, 2m or 1h30m. A signal SIG is like TERM, SIGTERM, 15 or RTMIN+3.
-A SIZE is like 4096, 512M or 1.5GiB, in powers of 1024.
-
-Exit status:
-  the command's own, or death by the signal that ended it
-  124       a deadline began the stop
-  125       boundary itself failed, or a process outlived KILL
-  137       --memory was exceeded
-  126, 127  the command could not be run, or was not found
-
-Examples:
-  boundary run --timeout 10m -- cargo test
-  boundary run --sandbox --memory 4G -- make
-  boundary run --stop-file job.stop --report job.json -- ./job.sh     stop it with: touch job.stop
-  boundary run --stop-order main-first --grace 25s -- gunicorn app:app
-  boundary run -v --timeout 1s -- sh -c 'setsid sleep 60 & sleep 60'  watch a stop, step by step";
-
 #[derive(Args, Debug, Default, PartialEq)]
 pub struct Run {
     /// The command and its arguments

@@ -52,8 +52,10 @@ impl DropIn {
         const NAMES: &str = "tini, docker-init, dumb-init or timeout";
         match arguments.first().map(|name| (name, Self::named(name))) {
             Some((_, Some(drop_in))) => Ok(Some(drop_in)),
-            Some((name, None)) => refuse!("cannot stand in for {name:?}; write `boundary as NAME` with {NAMES}"),
-            None => refuse!("`boundary as` needs a name: {NAMES}"),
+            Some((name, None)) if name != "--help" && name != "-h" => {
+                refuse!("cannot stand in for {name:?}; write `boundary as NAME` with {NAMES}")
+            }
+            _ => refuse!("`boundary as` needs a name: {NAMES}; `boundary as NAME --help` lists that tool's flags"),
         }
     }
 

@@ -9,7 +9,7 @@ use boundary_supervisor::journal::{Entry, Layer, Narrator};
 use boundary_supervisor::message::Recipient;
 use boundary_supervisor::outlet::say_as;
 use boundary_supervisor::policy::{Leftovers, Policy, StopOrder};
-use boundary_supervisor::report::{Cause, Containment, Exit, FAILED, Report};
+use boundary_supervisor::report::{Cause, Containment, Exit, FAILED, Report, TIMED_OUT};
 use boundary_supervisor::signal::{Signal, SignalSet, UnknownSignal};
 use boundary_supervisor::sys::process::group_of;
 use boundary_supervisor::workload::{Group, Workload};
@@ -32,8 +32,6 @@ Exit status:
   125       timeout itself failed
   126, 127  the command could not be run, or was not found
   137       the command was ended by KILL";
-
-const TIMED_OUT: u8 = 124;
 
 /// Without `-k`, how long the command's children have once a stop has ended the command. GNU timeout never kills
 /// them, so they get a full grace: the command is often a shell that dies at once, above the real work.

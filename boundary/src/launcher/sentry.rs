@@ -12,7 +12,8 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::stop_file::StopFile;
 use crate::error::Result;
-use crate::live::folder::{STOP, StateFolder, is_evicted};
+use crate::live::entries::STOP;
+use crate::live::folder::{StateFolder, is_evicted};
 use crate::spec::Triggers;
 
 #[derive(Default)]

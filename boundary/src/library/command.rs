@@ -33,9 +33,16 @@ pub struct Command {
 impl Command {
     /// A command that runs this program, which is looked for in `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        let (options, variables, clears_variables, directory, streams, state, runtime) = Default::default();
-        let argv = vec![program.as_ref().into()];
-        Self { argv, options, variables, clears_variables, directory, streams, state, runtime }
+        Self {
+            argv: vec![program.as_ref().into()],
+            options: Vec::new(),
+            variables: Vec::new(),
+            clears_variables: false,
+            directory: None,
+            streams: [None, None, None],
+            state: None,
+            runtime: None,
+        }
     }
 
     /// Adds an argument.

@@ -26,6 +26,8 @@ use crate::containment::Choice;
 use crate::error::{Result, refuse};
 
 const LEAST_MEMORY: u64 = 1 << 20;
+/// The boundary and the supervisor.
+const INNER_LAYERS: u64 = 2;
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 pub const HOW_TO_DELEGATE: &str = "start it under `systemd-run --user --scope -p Delegate=yes` (as root, without `--user`), \
      or name a delegated group with --cgroup-parent";
@@ -43,13 +45,21 @@ pub struct Enforcer {
     pub limits: Limits,
     cgroup: Option<Cgroup>,
     means: LimitsReport,
-    /// The user whose processes `RLIMIT_NPROC` would count, and how many of them are not the command's.
-    user: (u32, u64),
+    /// The user whose processes `RLIMIT_NPROC` would count.
+    uid: u32,
+    /// How many of those are not the command's.
+    others: u64,
     /// The PIDs in the namespace that one command needs besides its processes'.
     spare_pids: u64,
     process_limit: Option<u64>,
     next_sample: Option<Instant>,
     has_fired: bool,
+}
+
+#[derive(Default)]
+struct Usage {
+    memory: Option<u64>,
+    cpu_time: Option<Duration>,
 }
 
 impl Enforcer {
@@ -88,8 +98,17 @@ impl Enforcer {
         let uid = workload.user.as_ref().map_or(geteuid().as_raw(), |user| user.uid);
         let others = if limits.pids.is_some() && means.pids.is_none() && uid != 0 { pids::threads_of(uid) } else { 0 };
         let spare_pids = 1 + u64::from(!workload.argv.is_empty() && workload.group == Group::Member);
-        let (process_limit, next_sample, has_fired) = Default::default();
-        Ok(Some(Self { limits, cgroup, means, user: (uid, others), spare_pids, process_limit, next_sample, has_fired }))
+        Ok(Some(Self {
+            limits,
+            cgroup,
+            means,
+            uid,
+            others,
+            spare_pids,
+            process_limit: None,
+            next_sample: None,
+            has_fired: false,
+        }))
     }
 
     /// In the boundary, before the sandbox makes `/proc` read-only.
@@ -108,14 +127,13 @@ impl Enforcer {
         if namespace.is_some_and(|namespace| pids::narrow_namespace(namespace, pids + self.spare_pids)) {
             return Ok(Enforcement::PidMax);
         }
-        let (uid, others) = self.user;
-        if uid == 0 {
+        if self.uid == 0 {
             let step = "enforce --pids on root without a delegated cgroup, --user, or a PID namespace on Linux 6.14";
             return Err(StepError::new(step, Errno::OPNOTSUPP));
         }
-        let layers = if uid == geteuid().as_raw() { 2 } else { 0 };
+        let layers = if self.uid == geteuid().as_raw() { INNER_LAYERS } else { 0 };
         let counts_apart = choice.has_user_namespace() && pids::user_namespaces_count_apart();
-        self.process_limit = Some(pids + layers + if counts_apart { 0 } else { others });
+        self.process_limit = Some(pids + layers + if counts_apart { 0 } else { self.others });
         Ok(Enforcement::Rlimit)
     }
 
@@ -130,7 +148,7 @@ impl Enforcer {
 
     /// In the command's process, once it has its user. An rlimit was worked out for one user, and binds no other.
     pub fn check_user(&self) -> Result<(), StepError> {
-        let escapes = self.process_limit.is_some() && geteuid().as_raw() != self.user.0;
+        let escapes = self.process_limit.is_some() && geteuid().as_raw() != self.uid;
         if escapes { Err(Errno::PERM) } else { Ok(()) }.step("hold another user to --pids without a cgroup")
     }
 
@@ -147,31 +165,35 @@ impl Enforcer {
 
     /// In the boundary: what is to be done about the tree's use so far.
     pub fn check(&mut self, stop_signal: Signal) -> Option<Order> {
-        let mut cause = self.exceeded_in_kernel();
-        let began = Instant::now();
-        if self.next_sample.is_some_and(|due| due <= began) {
-            let is_watchdogs = |means| means == Some(Enforcement::Watchdog);
-            let sample = (is_watchdogs(self.means.memory) || is_watchdogs(self.means.cpu_time)).then(Sample::take);
-            let memory = sample.as_ref().zip(self.limits.memory).filter(|_| is_watchdogs(self.means.memory));
-            let memory = memory.map(|(sample, limit)| (sample.memory_against(limit), limit));
-            let cpu_time = self.cgroup.as_ref().and_then(Cgroup::cpu_time).or(sample.map(|sample| sample.cpu_time));
-            // However large the tree, at most a tenth of one core goes into watching it.
-            self.next_sample =
-                Some(Instant::now() + SAMPLE_INTERVAL.max(began.elapsed() * 9).min(Duration::from_secs(1)));
-            match memory {
-                // Nothing holds it back during the grace, so one that goes on growing gets no more of that.
-                Some((used, limit)) if self.has_fired && used / 2 > limit => {
-                    self.next_sample = None;
-                    return Some(Order::Kill(Cause::MemoryLimit));
-                }
-                Some((used, limit)) if used > limit => cause = Some(Cause::MemoryLimit),
-                _ if cpu_time.zip(self.limits.cpu_time).is_some_and(|(used, limit)| used >= limit) => {
-                    cause = cause.or(Some(Cause::CpuLimit))
-                }
-                _ => {}
+        let exceeded_in_kernel = self.exceeded_in_kernel();
+        let is_due = self.next_sample.is_some_and(|due| due <= Instant::now());
+        let Usage { memory, cpu_time } = if is_due { self.sample() } else { Usage::default() };
+        let cause = match (memory.zip(self.limits.memory), cpu_time.zip(self.limits.cpu_time)) {
+            // Nothing holds it back during the grace, so one that goes on growing gets no more of that.
+            (Some((used, limit)), _) if self.has_fired && used / 2 > limit => {
+                self.next_sample = None;
+                return Some(Order::Kill(Cause::MemoryLimit));
             }
-        }
-        cause.filter(|_| !std::mem::replace(&mut self.has_fired, true)).map(|cause| Order::Stop(cause, stop_signal))
+            _ if self.has_fired => return None,
+            (Some((used, limit)), _) if used > limit => Cause::MemoryLimit,
+            (_, Some((used, limit))) if used >= limit => exceeded_in_kernel.unwrap_or(Cause::CpuLimit),
+            _ => exceeded_in_kernel?,
+        };
+        self.has_fired = true;
+        Some(Order::Stop(cause, stop_signal))
+    }
+
+    /// Measures what the kernel does not enforce, and sets the time to do so again.
+    fn sample(&mut self) -> Usage {
+        let began = Instant::now();
+        let is_watchdogs = |means| means == Some(Enforcement::Watchdog);
+        let sample = (is_watchdogs(self.means.memory) || is_watchdogs(self.means.cpu_time)).then(Sample::take);
+        let memory_limit = self.limits.memory.filter(|_| is_watchdogs(self.means.memory));
+        let memory = sample.as_ref().zip(memory_limit).map(|(sample, limit)| sample.memory_against(limit));
+        let cpu_time = self.cgroup.as_ref().and_then(Cgroup::cpu_time).or(sample.map(|sample| sample.cpu_time));
+        // However large the tree, at most a tenth of one core goes into watching it.
+        self.next_sample = Some(Instant::now() + (began.elapsed() * 9).clamp(SAMPLE_INTERVAL, Duration::from_secs(1)));
+        Usage { memory, cpu_time }
     }
 
     pub fn account(&self, report: &mut Report) {

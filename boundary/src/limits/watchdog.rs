@@ -36,11 +36,16 @@ impl Sample {
     /// The memory in use, which is exact only as far as comparing it with `limit` needs.
     ///
     /// Resident sizes are cheap, but count a shared page once for each process. Shares are not read at one instant,
-    /// and grow as other sharers exit. So each of these, in turn, must confirm an excess.
+    /// and grow as other sharers exit. So two readings of the shares must confirm an excess.
     pub fn memory_against(&self, limit: u64) -> u64 {
         let total = |size: fn(&Process) -> u64| self.commands.iter().map(size).sum();
-        let confirm = |used, size| if used > limit { total(size) } else { used };
-        [share as fn(&Process) -> u64; 2].into_iter().fold(total(resident), confirm)
+        let mut used = total(resident);
+        for _ in 0..2 {
+            if used > limit {
+                used = total(share);
+            }
+        }
+        used
     }
 }
 

@@ -43,9 +43,22 @@ fn ask(folder: &StateFolder, request: &Request) -> Result<Option<(Holder, Option
     Ok(Some((holder, socket.filter(|socket| request.send(socket, &[]).is_ok()))))
 }
 
-/// Sends `Stop` or `Wait`, and returns when the boundary or the job is gone, with its report if it left one.
-pub fn await_end(folder: &StateFolder, request: &Request, caller: Inherited) -> Result<Option<Report>> {
-    let (Request::Stop { job } | Request::Wait { job }) = *request else { return Ok(None) };
+pub fn stop(folder: &StateFolder, job: Option<u64>, caller: Inherited) -> Result<Option<Report>> {
+    await_end(folder, &Request::Stop { job }, job, caller)
+}
+
+pub fn wait(folder: &StateFolder, job: Option<u64>, caller: Inherited) -> Result<Option<Report>> {
+    let report = await_end(folder, &Request::Wait { job }, job, caller)?;
+    if let (None, Some(job)) = (&report, job)
+        && folder.jobs().is_ok_and(|jobs| jobs.ids().contains(&job))
+    {
+        refuse!("job {job} is gone and left no report: its boundary was killed, or the disk was full");
+    }
+    Ok(report)
+}
+
+/// Returns when the boundary or the job is gone, with its report if it left one.
+fn await_end(folder: &StateFolder, request: &Request, job: Option<u64>, caller: Inherited) -> Result<Option<Report>> {
     while let Some((holder, socket)) = ask(folder, request)? {
         let launcher = socket.as_ref().and_then(|socket| peer_of(socket).ok()?.1);
         // In a container that is ending, PID 1 sends TERM to those who have entered it, and then waits for them.
@@ -72,12 +85,7 @@ pub fn await_end(folder: &StateFolder, request: &Request, caller: Inherited) -> 
         }
     }
     let Some(job) = job else { return Ok(folder.report()) };
-    let Ok(jobs) = folder.jobs() else { return Ok(None) };
-    let report = jobs.report(job);
-    if report.is_none() && matches!(request, Request::Wait { .. }) && jobs.ids().contains(&job) {
-        refuse!("job {job} is gone and left no report: its boundary was killed, or the disk was full");
-    }
-    Ok(report)
+    Ok(folder.jobs().ok().and_then(|jobs| jobs.report(job)))
 }
 
 /// The launcher is the last to hold the lock, and may be suspended. Once there is a report, no command depends on it.
@@ -109,8 +117,15 @@ fn await_answer(mut channel: Downward) -> Option<Notice> {
 
 pub fn status(path: &Path, name: Option<String>) -> Result<Status> {
     let state = std::path::absolute(path).unwrap_or_else(|_| path.into()).to_string_lossy().into_owned();
-    let (activity, ended_jobs) = Default::default();
-    let mut status = Status { version: 1, state, name, live: false, activity, report: None, ended_jobs };
+    let mut status = Status {
+        version: 1,
+        state,
+        name,
+        live: false,
+        activity: Activity::default(),
+        report: None,
+        ended_jobs: Vec::new(),
+    };
     let Some(folder) = StateFolder::open(path)? else { return Ok(status) };
     if let Some((holder, socket)) = ask(&folder, &Request::Status)? {
         let activity = socket.and_then(|socket| read_activity(&socket));

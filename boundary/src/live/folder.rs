@@ -6,33 +6,25 @@
 //! The folder itself is a second lock, a turnstile. A new holder has it alone while it clears away the old stop file,
 //! and `stop` shares it while it writes one. So a stop is neither cleared away unseen nor left for a successor.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use boundary_supervisor::descriptors::path_through;
 use boundary_supervisor::error::{Step, StepError};
 use boundary_supervisor::outlet::Outlet;
 use boundary_supervisor::report::Report;
 use boundary_supervisor::report_sink::{ReportSink, is_removed};
-use rustix::fs::{self, AtFlags, Dir, FlockOperation, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 use rustix::process::geteuid;
 
+use super::entries::{CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, read_in};
 use super::jobs::JobFiles;
 use super::{place, vetting};
 use crate::error::{Result, refuse};
-
-pub const STOP: &str = "stop";
-pub const EVENTS: &str = "events.jsonl";
-pub const REPORT: &str = "report.json";
-pub(super) const PREVIOUS_EVENTS: &str = "events.previous.jsonl";
-pub(super) const PREVIOUS_REPORT: &str = "report.previous.json";
-pub(super) const LOCK: &str = "lock";
-pub(super) const CONTROL: &str = "control";
-pub(super) const JOBS: &str = "jobs";
 
 /// How long we wait for another process that is in the turnstile, or for room in the queue of connections.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -79,7 +71,7 @@ impl StateFolder {
 
     /// A path to one of its entries that is short, whatever the folder's own is.
     pub fn entry(&self, name: &str) -> PathBuf {
-        format!("/proc/self/fd/{}/{name}", self.fd.as_raw_fd()).into()
+        path_through(&self.fd).join(name)
     }
 
     fn open_entry(&self, name: &str, flags: OFlags) -> rustix::io::Result<OwnedFd> {
@@ -219,20 +211,4 @@ fn lock_within(file: &OwnedFd, kind: FlockOperation, patience: Duration) -> rust
             settled => return settled,
         }
     }
-}
-
-pub(super) fn names_in(folder: &OwnedFd) -> Vec<String> {
-    let entries = Dir::read_from(folder).into_iter().flatten().map_while(std::result::Result::ok);
-    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    names.filter(|name| name != "." && name != "..").collect()
-}
-
-pub(super) fn open_in(folder: &OwnedFd, name: &str) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-    Ok(fs::openat(folder, name, flags, Mode::empty())?.into())
-}
-
-pub(super) fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open_in(folder, name)?.read_to_end(&mut bytes).map(|_| bytes)
 }

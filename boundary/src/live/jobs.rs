@@ -8,7 +8,7 @@ use boundary_supervisor::report::Report;
 use boundary_supervisor::report_sink::ReportSink;
 use rustix::fs::{self, AtFlags};
 
-use super::folder::{names_in, open_in, read_in};
+use super::entries::{names_in, open_in, read_in};
 
 pub struct JobFiles(pub OwnedFd);
 
@@ -31,18 +31,22 @@ impl JobFiles {
     }
 
     pub fn report(&self, job: u64) -> Option<Report> {
-        serde_json::from_slice(&read_in(&self.0, &format!("{job}.json")).ok()?).ok()
+        serde_json::from_slice(&read_in(&self.0, &report_name(job)).ok()?).ok()
     }
 
     pub fn record(&self, job: u64, report: &mut Report) {
         if let Ok(folder) = self.0.try_clone() {
-            ReportSink::in_folder(folder, format!("{job}.json").into()).record(report);
+            ReportSink::in_folder(folder, report_name(job).into()).record(report);
         }
     }
 
     pub fn forget(&self, job: u64) {
-        for name in log::file_names(job).into_iter().chain([format!("{job}.json")]) {
+        for name in log::file_names(job).into_iter().chain([report_name(job)]) {
             let _ = fs::unlinkat(&self.0, name, AtFlags::empty());
         }
     }
+}
+
+fn report_name(job: u64) -> String {
+    format!("{job}.json")
 }

@@ -2,9 +2,10 @@
 
 use std::os::fd::OwnedFd;
 
+use boundary_supervisor::report_sink::DRAFT_PREFIX;
 use rustix::fs::{self, AtFlags, FileType, Mode};
 
-use super::folder::{CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, names_in};
+use super::entries::{CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, names_in};
 
 /// The names that a holder removes, replaces or writes below.
 const OURS: [(&str, FileType); 8] = [
@@ -17,8 +18,6 @@ const OURS: [(&str, FileType); 8] = [
     (PREVIOUS_REPORT, FileType::RegularFile),
     (JOBS, FileType::Directory),
 ];
-/// A crash can leave the draft of a report behind.
-const DRAFT_PREFIX: &str = ".boundary-";
 
 /// Why this folder is not for a boundary to take, if it is not.
 pub fn objection(folder: &OwnedFd, mode: Mode) -> Option<String> {
@@ -41,6 +40,7 @@ pub fn objection(folder: &OwnedFd, mode: Mode) -> Option<String> {
     if !mode.intersects(Mode::RWXG | Mode::RWXO) {
         return None;
     }
+    // A crash can leave the draft of a report behind.
     let is_foreign = |name: &String| !name.starts_with(DRAFT_PREFIX) && OURS.iter().all(|(ours, _)| ours != name);
     let foreign = names_in(folder).into_iter().find(is_foreign)?;
     Some(format!("is open to other users and holds other files, such as {foreign:?}"))

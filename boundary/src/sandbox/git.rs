@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use boundary_supervisor::error::Step;
+use boundary_supervisor::outlet::complain;
 
 use super::layout::{Layout, View};
 use crate::error::Result;
@@ -124,4 +125,21 @@ pub fn settings(config: &str) -> impl Iterator<Item = (String, String, &str)> {
         let (key, value) = line.split_once('=').filter(|_| !line.ends_with('\\'))?;
         Some((section.clone(), key.trim().to_ascii_lowercase(), value.trim()))
     })
+}
+
+/// Puts out of git's sight a file that the command has planted here, if it has.
+pub fn quarantine(planted: &Path) {
+    if planted.symlink_metadata().is_err() {
+        return;
+    }
+    let aside = planted.with_file_name(format!("untrusted-{}", planted.file_name().unwrap_or_default().display()));
+    let fate = match std::fs::rename(planted, &aside) {
+        Ok(()) => format!("it is now {aside:?}"),
+        // The command may have taken that name too.
+        Err(_) => match std::fs::remove_file(planted) {
+            Ok(()) => "it has been removed".into(),
+            Err(error) => format!("remove it ({error})"),
+        },
+    };
+    complain(format_args!("{planted:?} appeared, and could make git run code; {fate}"));
 }

@@ -17,23 +17,22 @@ use std::path::PathBuf;
 
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::error::{Step, StepError};
-use boundary_supervisor::outlet::{complain, say};
+use boundary_supervisor::outlet::say;
 use boundary_supervisor::report::{Gap, SandboxLayer, SandboxMode, SandboxReport};
-use rustix::fs::{self, FileType, Mode};
+use rustix::fs::Mode;
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior, umask};
-use rustix::thread::{self, CapabilitySet, UnshareFlags};
+use rustix::thread::{self, UnshareFlags};
 
 pub use self::layout::OwnFiles;
 use self::layout::{Layout, real_path};
-use self::mounts::{Build, RefusedOverlay};
+use self::mounts::{Build, RefusedOverlay, is_folder};
 use self::policy::{Net, SandboxPolicy};
 use self::seccomp::Filter;
 pub use self::site::{Scrub, Site};
 use crate::containment::Choice;
 use crate::error::{Result, refuse};
-use crate::sys;
-use crate::walls::drop_capabilities;
+use crate::{capabilities, sys};
 
 pub struct Sandbox {
     policy: SandboxPolicy,
@@ -89,14 +88,19 @@ impl Sandbox {
 
     /// In the boundary. `size` bounds the throwaway folders.
     pub fn build(&mut self, choice: &Choice, size: Option<u64>) -> Result<(), StepError> {
-        let without = (!choice.has_namespaces())
-            .then(|| StepError::new(format!("make namespaces ({})", choice.reason), Errno::PERM));
-        let unshare = |flags, step| without.clone().map_or_else(|| sys::unshare(flags).step(step), Err);
-        let files = without.clone().map_or_else(|| self.mount(choice, size).map(Ok), |refusal| Ok(Err(refusal)))?;
-        // In another root it would be another command.
-        let files = if self.root.is_some() { Ok(files?) } else { files };
-        self.note(SandboxLayer::Files, files)?;
-        self.note(SandboxLayer::Processes, without.clone().map_or(Ok(()), Err))?;
+        let namespaces = match choice.has_namespaces() {
+            true => Ok(()),
+            false => Err(StepError::new(format!("make namespaces ({})", choice.reason), Errno::PERM)),
+        };
+        match &namespaces {
+            Ok(()) => self.mount(choice, size)?,
+            // In another root it would be another command.
+            Err(refusal) if self.root.is_some() => return Err(refusal.clone()),
+            Err(_) => {}
+        }
+        self.note(SandboxLayer::Files, namespaces.clone())?;
+        self.note(SandboxLayer::Processes, namespaces.clone())?;
+        let unshare = |flags, step| namespaces.clone().and_then(|()| sys::unshare(flags).step(step));
         if self.policy.net != Some(Net::Host) {
             let private = unshare(UnshareFlags::NEWNET, "create a network namespace");
             self.note(
@@ -185,8 +189,6 @@ impl Sandbox {
     pub fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError> {
         let is_kept = |number| self.policy.keep_fd.iter().any(|&kept| i32::from(kept) == number);
         descriptors.retain(|number| number <= 2 || is_kept(number));
-        let is_folder =
-            |fd| fs::fstat(fd).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Directory);
         if let Some((number, _)) = descriptors.iter().find(|&(number, fd)| !is_kept(number) && is_folder(fd)) {
             return Err(StepError::new(
                 format!("pass descriptor {number}, which leads out of the sandbox"),
@@ -199,36 +201,16 @@ impl Sandbox {
         Ok(())
     }
 
-    /// In the command's process, while it may still do this. Where it never could, no-new-privileges does as well.
-    pub fn empty_bounding_set(&self) {
-        let each = (0..u64::BITS).map(|number| CapabilitySet::from_bits_retain(1 << number));
-        let _ = { each }.try_for_each(thread::remove_capability_from_bounding_set);
-    }
-
     /// In the command's process, last of all.
     pub fn confine(&self) -> Result<(), StepError> {
-        drop_capabilities()?;
+        capabilities::drop_all()?;
         thread::set_no_new_privs(true).step("give up new privileges")?;
         self.ruleset.iter().try_for_each(|ruleset| landlock::restrict(ruleset.as_fd()))?;
         self.filter.iter().try_for_each(Filter::apply)
     }
 
-    /// Once the tree is gone: puts out of git's sight what could not be kept from being written.
+    /// Once the tree is gone: deals with what could not be kept from being written.
     pub fn disarm(&self) {
-        for planted in self.layout.tripwires.iter().filter(|path| path.symlink_metadata().is_ok()) {
-            let aside = PathBuf::from_iter([
-                planted.parent().unwrap_or(planted),
-                format!("untrusted-{}", planted.file_name().unwrap_or_default().display()).as_ref(),
-            ]);
-            let fate = match std::fs::rename(planted, &aside) {
-                Ok(()) => format!("it is now {aside:?}"),
-                // The command may have taken that name too.
-                Err(_) => match std::fs::remove_file(planted) {
-                    Ok(()) => "it has been removed".into(),
-                    Err(error) => format!("remove it ({error})"),
-                },
-            };
-            complain(format_args!("{planted:?} appeared, and could make git run code; {fate}"));
-        }
+        self.layout.tripwires.iter().for_each(|path| git::quarantine(path));
     }
 }

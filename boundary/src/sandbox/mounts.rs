@@ -3,9 +3,10 @@
 //! First each piece of the host that is to be shown is copied, as a mount that is attached nowhere. Then the whole
 //! tree is made read-only, and the pieces are put in place from the outside in. All that is new comes from one tmpfs.
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
+use boundary_supervisor::descriptors::path_through;
 use boundary_supervisor::error::{Step, StepError};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::{self, Errno};
@@ -44,6 +45,12 @@ struct Workshop {
     made: usize,
     /// They become read-only once everything is in them.
     frames: Vec<OwnedFd>,
+}
+
+/// An entry of a folder that is being mirrored.
+enum Content {
+    Link(PathBuf),
+    Mount(OwnedFd),
 }
 
 impl Build<'_> {
@@ -102,7 +109,6 @@ impl Build<'_> {
     }
 
     fn place(&self, workshop: &mut Workshop, path: &Path, view: &View, piece: Option<OwnedFd>) -> io::Result<()> {
-        let present = || fs::lstat(path).ok().map(|stat| FileType::from_raw_mode(stat.st_mode));
         let piece = match (view, piece) {
             (_, Some(piece)) => piece,
             (View::Scratch { is_own: false }, _) => workshop.folder(0o1777)?,
@@ -124,7 +130,7 @@ impl Build<'_> {
                     c"newinstance,ptmxmode=0666,mode=0620",
                 );
             }
-            (View::File(_) | View::Link(_), _) if present().is_some() => return Ok(()),
+            (View::File(_) | View::Link(_), _) if kind_at(path).is_some() => return Ok(()),
             // Only into a home of our own making, which `--write` may have replaced with the real one.
             (View::File(text), _) if workshop.holds(path.parent().unwrap_or(path)) => {
                 let file = create_file(CWD, path)?;
@@ -135,18 +141,7 @@ impl Build<'_> {
                 path.parent().map(|parent| workshop.make_room(parent, true)).transpose()?;
                 return fs::symlink(target, path);
             }
-            (View::Hidden | View::Sealed | View::Pinned, _) => {
-                let cover = match (view, present()) {
-                    (_, None) => return Ok(()),
-                    (View::Hidden, Some(FileType::Directory)) => workshop.frame(),
-                    (View::Hidden, _) => workshop.empty_file().and_then(|file| restricted(file, READ_ONLY)),
-                    (View::Sealed, _) => copy(CWD, path).and_then(|piece| restricted(piece, READ_ONLY)),
-                    _ => copy(CWD, path),
-                };
-                // The host's sockets come and go, and what has gone needs no cover.
-                let covered = cover.and_then(|cover| attach(&cover, path));
-                return covered.or_else(|errno| if present().is_none() { Ok(()) } else { Err(errno) });
-            }
+            (View::Hidden | View::Sealed | View::Pinned, _) => return workshop.cover(path, view),
             _ => return Ok(()),
         };
         workshop.make_room(path, is_folder(&piece))?;
@@ -204,6 +199,22 @@ impl Workshop {
         create_file(&self.tmpfs, &name).and_then(|_| copy(&self.tmpfs, &name))
     }
 
+    /// Hides, seals or pins whatever is at the path.
+    fn cover(&mut self, path: &Path, view: &View) -> io::Result<()> {
+        let cover = match (view, kind_at(path)) {
+            (_, None) => return Ok(()),
+            (View::Hidden, Some(FileType::Directory)) => self.frame(),
+            (View::Hidden, _) => self.empty_file().and_then(|file| restricted(file, READ_ONLY)),
+            (View::Sealed, _) => copy(CWD, path).and_then(|piece| restricted(piece, READ_ONLY)),
+            _ => copy(CWD, path),
+        };
+        match cover.and_then(|cover| attach(&cover, path)) {
+            // The host's sockets come and go, and what has gone needs no cover.
+            Err(_) if kind_at(path).is_none() => Ok(()),
+            covered => covered,
+        }
+    }
+
     fn overlay(&mut self, lower: &OwnedFd, withheld: &[&str], has_user_namespace: bool) -> io::Result<OwnedFd> {
         let stat = fs::fstat(lower)?;
         let (upper, work) = (self.new_folder(stat.st_mode & 0o7777)?, self.new_folder(0o700)?);
@@ -216,7 +227,7 @@ impl Workshop {
         );
         let context = mount::fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC)?;
         // Through the descriptor, because the option has no way to quote every path.
-        mount::fsconfig_set_string(&context, "lowerdir", through(lower))?;
+        mount::fsconfig_set_string(&context, "lowerdir", path_through(lower))?;
         mount::fsconfig_set_string(&context, "upperdir", format!("{WORKSHOP}/{upper}"))?;
         mount::fsconfig_set_string(&context, "workdir", format!("{WORKSHOP}/{work}"))?;
         if has_user_namespace {
@@ -233,7 +244,7 @@ impl Workshop {
     /// The old root stays mounted, for our tmpfs's sake, in the place that the new `/dev` will cover.
     fn enter(&mut self, root: &OwnedFd) -> io::Result<()> {
         let stage = Path::new(WORKSHOP).join(self.new_folder(0o755)?);
-        self.mirror(&through(root), &stage)?;
+        self.mirror(&path_through(root), &stage)?;
         let old_root = stage.join("dev");
         if !old_root.is_dir() || old_root.is_symlink() {
             let _ = fs::unlink(&old_root);
@@ -249,15 +260,15 @@ impl Workshop {
         for entry in std::fs::read_dir(folder).map_err(errno)? {
             let path = entry.map_err(errno)?.path();
             let content = match path.read_link() {
-                Ok(target) => Err(target),
-                Err(_) => Ok(copy(CWD, &path)?),
+                Ok(target) => Content::Link(target),
+                Err(_) => Content::Mount(copy(CWD, &path)?),
             };
             contents.push((place.join(path.file_name().unwrap_or_default()), content));
         }
         attach(&self.frame()?, place)?;
         contents.into_iter().try_for_each(|(path, content)| match content {
-            Ok(piece) => self.make_room(&path, is_folder(&piece)).and_then(|()| attach(&piece, &path)),
-            Err(target) => fs::symlink(target, path),
+            Content::Mount(piece) => self.make_room(&path, is_folder(&piece)).and_then(|()| attach(&piece, &path)),
+            Content::Link(target) => fs::symlink(target, path),
         })
     }
 
@@ -274,12 +285,12 @@ impl Workshop {
     }
 }
 
-fn open_path(path: impl Arg) -> io::Result<OwnedFd> {
-    fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+fn kind_at(path: &Path) -> Option<FileType> {
+    fs::lstat(path).ok().map(|stat| FileType::from_raw_mode(stat.st_mode))
 }
 
-fn through(fd: &OwnedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", fd.as_raw_fd()).into()
+fn open_path(path: impl Arg) -> io::Result<OwnedFd> {
+    fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
 }
 
 fn create_file(folder: impl AsFd, path: impl Arg) -> io::Result<OwnedFd> {
@@ -291,8 +302,8 @@ fn create_file(folder: impl AsFd, path: impl Arg) -> io::Result<OwnedFd> {
     )
 }
 
-fn is_folder(piece: &OwnedFd) -> bool {
-    fs::fstat(piece).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Directory)
+pub fn is_folder(fd: impl AsFd) -> bool {
+    fs::fstat(fd).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Directory)
 }
 
 /// A new mount of the path and of all below it, attached nowhere. A link is copied as the link.

@@ -18,6 +18,12 @@ pub struct Gate(OwnedFd);
 /// The launcher's end. If the launcher dies, the gate opens.
 pub struct Gatekeeper(OwnedFd);
 
+pub enum Arrival {
+    NotYet,
+    Never,
+    Command(Pid),
+}
+
 pub fn pair() -> io::Result<(Gatekeeper, Gate)> {
     let (keeper, gate) = socket_pair()?;
     sockopt::set_socket_passcred(&keeper, true)?;
@@ -35,17 +41,19 @@ impl Gatekeeper {
         poll.read(&self.0);
     }
 
-    /// Who has come to the gate, or `Some(None)` if nobody ever will.
-    pub fn arrival(&self) -> Option<Option<Pid>> {
+    pub fn arrival(&self) -> Arrival {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         match net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::DONTWAIT) {
-            Err(Errno::AGAIN) => None,
-            Ok(received) if received.bytes > 0 => Some(control.drain().find_map(|message| match message {
-                RecvAncillaryMessage::ScmCredentials(sender) => Some(sender.pid),
-                _ => None,
-            })),
-            _ => Some(None),
+            Err(Errno::AGAIN) => Arrival::NotYet,
+            Ok(received) if received.bytes > 0 => control
+                .drain()
+                .find_map(|message| match message {
+                    RecvAncillaryMessage::ScmCredentials(sender) => Some(Arrival::Command(sender.pid)),
+                    _ => None,
+                })
+                .unwrap_or(Arrival::Never),
+            _ => Arrival::Never,
         }
     }
 

@@ -96,7 +96,7 @@ impl JobControl {
         // No shell could resume us, so the kernel has refused. Unwrapped, the command would have run on too; but one
         // that wants a terminal that we cannot give would only stop again, so it waits for its turn.
         if let Some(terminal) = &mut self.terminal {
-            terminal.awaits_turn = wants_terminal;
+            terminal.awaits_foreground = wants_terminal;
             if !wants_terminal {
                 terminal.resume();
             }

@@ -24,11 +24,11 @@ use rustix::io::{self, Errno};
 use rustix::process::{Pid, getpid, test_kill_process_group};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr, tcsetpgrp};
 
-use self::gate::{Gate, Gatekeeper};
+use self::gate::{Arrival, Gate, Gatekeeper};
 use self::sentinel::Sentinel;
 
 /// Nothing tells a process that its group has come to the foreground.
-const TURN_POLL: Duration = Duration::from_millis(50);
+const FOREGROUND_POLL: Duration = Duration::from_millis(50);
 
 pub struct Terminal {
     loan: Loan,
@@ -38,7 +38,7 @@ pub struct Terminal {
     /// Lent, and not taken back by us.
     is_lent: bool,
     /// The command has stopped for want of the terminal, and there is no shell to bring us forward.
-    awaits_turn: bool,
+    awaits_foreground: bool,
     /// The group to lend it to next. A shell in the command may have passed it on to one of its jobs.
     borrower: Option<Pid>,
     sentinel: Option<Sentinel>,
@@ -56,7 +56,9 @@ struct Loan {
 impl Terminal {
     /// The controlling terminal, if there is one and the command needs our help to use it.
     pub fn share_with(workload: &mut Workload, descriptors: &Descriptors) -> Option<(Self, Gate)> {
-        matches!(workload.group, Group::Leader | Group::Member).then_some(())?;
+        if !matches!(workload.group, Group::Leader | Group::Member) {
+            return None;
+        }
         let tty = fs::open(c"/dev/tty", OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty()).ok()?;
         let is_ours = |fd| matches!(tcgetpgrp(fd), Ok(_) | Err(Errno::OPNOTSUPP)) && rustix::termios::isatty(fd);
         let is_wanted = [0, 1].into_iter().all(|number| descriptors.get(number).is_some_and(is_ours));
@@ -67,8 +69,15 @@ impl Terminal {
         }
         let (gatekeeper, gate) = gate::pair().ok()?;
         let gatekeeper = Some(gatekeeper);
-        let terminal =
-            Self { loan, gatekeeper, is_wanted, is_lent: false, awaits_turn: false, borrower: None, sentinel: None };
+        let terminal = Self {
+            loan,
+            gatekeeper,
+            is_wanted,
+            is_lent: false,
+            awaits_foreground: false,
+            borrower: None,
+            sentinel: None,
+        };
         Some((terminal, gate))
     }
 
@@ -76,19 +85,22 @@ impl Terminal {
         if let Some(gatekeeper) = &self.gatekeeper {
             gatekeeper.watch(poll);
         }
-        poll.until(self.awaits_turn.then(|| Instant::now() + TURN_POLL));
+        poll.until(self.awaits_foreground.then(|| Instant::now() + FOREGROUND_POLL));
     }
 
     /// Lets a command that is waiting go on, once it has the foreground if it is to have it.
     pub fn admit(&mut self) {
-        if self.awaits_turn && (self.loan.is_in_foreground() || self.loan.is_hung_up()) {
+        if self.awaits_foreground && (self.loan.is_in_foreground() || self.loan.is_hung_up()) {
             self.lend();
             if let Some(group) = self.loan.command_group {
                 let _ = signals::send_to_group(group, Signal::CONT);
             }
         }
-        let Some(command) = self.gatekeeper.as_ref().and_then(Gatekeeper::arrival) else { return };
-        self.loan.command_group = command.and_then(|command| group_of(Some(command)));
+        self.loan.command_group = match self.gatekeeper.as_ref().map(Gatekeeper::arrival) {
+            None | Some(Arrival::NotYet) => return,
+            Some(Arrival::Never) => None,
+            Some(Arrival::Command(command)) => group_of(Some(command)),
+        };
         self.resume();
         if let Some(gatekeeper) = self.gatekeeper.take() {
             gatekeeper.open();
@@ -121,11 +133,11 @@ impl Terminal {
         let Some(foreground) = self.loan.foreground().filter(|_| self.loan.modes.is_some()) else { return false };
         let is_in_it = |pid| group_of(Pid::from_raw(pid)) == Some(foreground);
         Some(foreground) != self.loan.own_group
-            && (self.loan.is_due() || Tree::own().members().iter().any(|member| is_in_it(member.pid)))
+            && (self.loan.is_commands() || Tree::own().members().iter().any(|member| is_in_it(member.pid)))
     }
 
     fn lend(&mut self) {
-        self.awaits_turn = false;
+        self.awaits_foreground = false;
         let Some(command_group) = self.loan.command_group else { return };
         if self.loan.modes.is_none() {
             self.loan.modes = tcgetattr(&self.loan.tty).ok();
@@ -162,7 +174,7 @@ impl Terminal {
     /// Once the tree is gone. A command that was cut short had no chance to restore the modes.
     pub fn give_back(&self, was_cut_short: bool) {
         if self.is_lent {
-            self.loan.repay(was_cut_short);
+            self.loan.restore_foreground(was_cut_short);
         }
     }
 }
@@ -185,15 +197,15 @@ impl Loan {
     }
 
     /// Whether the foreground is the command's group, or one that has died with the command.
-    fn is_due(&self) -> bool {
+    fn is_commands(&self) -> bool {
         let is_dead = |group: Pid| !group.is_init() && test_kill_process_group(group) == Err(Errno::SRCH);
         self.foreground().is_some_and(|group| Some(group) == self.command_group || is_dead(group))
     }
 
     /// Does nothing, and says so, if a living group that is not the command's has the terminal: a shell or a pager.
-    fn repay(&self, restore_modes: bool) -> bool {
-        let is_due = self.is_due();
-        if is_due {
+    fn restore_foreground(&self, restore_modes: bool) -> bool {
+        let is_commands = self.is_commands();
+        if is_commands {
             if let Some(group) = self.own_group {
                 let _ = tcsetpgrp(&self.tty, group);
             }
@@ -202,6 +214,6 @@ impl Loan {
                 let _ = tcsetattr(&self.tty, OptionalActions::Now, modes);
             }
         }
-        is_due
+        is_commands
     }
 }

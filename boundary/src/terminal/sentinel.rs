@@ -94,7 +94,7 @@ fn stand_guard(loan: &Loan, signals: &Signals, lifeline: &OwnedFd) {
         }
     };
     let deadline = Instant::now() + TREE_PATIENCE;
-    while !is_dismissed && !loan.repay(true) && Instant::now() < deadline {
+    while !is_dismissed && !loan.restore_foreground(true) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));
     }
 }

@@ -12,6 +12,9 @@ use crate::signal::Signal;
 /// The most entries that a list in a report holds. The count beside it is not capped.
 pub const LIST_CAP: usize = 32;
 
+/// The exit status after a deadline.
+pub const TIMED_OUT: u8 = 124;
+
 /// The exit status of `boundary`'s own failures.
 pub const FAILED: u8 = 125;
 
@@ -240,7 +243,7 @@ impl Report {
         if self.error.is_none() {
             self.exit_status = match cause {
                 Cause::MemoryLimit => Exit::Signal(Signal::KILL).status(),
-                _ if cause.is_deadline() && !preserve_status => 124,
+                _ if cause.is_deadline() && !preserve_status => TIMED_OUT,
                 _ => main.unwrap_or(Exit::Signal(Signal::TERM)).status(),
             };
         }

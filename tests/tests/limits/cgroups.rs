@@ -8,7 +8,7 @@ use rustix::fs::{XattrFlags, setxattr};
 use rustix::mount::{MountFlags, mount};
 
 use crate::site::{CGROUPS, Site, groups_in, start_in};
-use crate::{means, one_containment, one_setting};
+use crate::{means, one_setting};
 
 const ALL: &str = "--memory 64M --pids 50 --cpus 1.5 --cpu-time 1h";
 

@@ -10,16 +10,10 @@ mod pids;
 mod refusals;
 mod site;
 
-use boundary_tests::{Containment, Lab, Setting, User};
-use serde_json::Value;
+use boundary_tests::{Lab, Setting, User, one_containment};
 
 /// The programs under test are in a temporary folder, which a sandbox would hide.
 const SANDBOX: &str = "--sandbox --read ../bin";
-
-/// For what does not depend on the containment, or needs this one.
-fn one_containment(setting: Setting) -> bool {
-    setting.containment == Containment::Namespace
-}
 
 /// For what takes a long time on the processor and does not depend on the setting.
 fn one_setting(setting: Setting) -> bool {
@@ -29,6 +23,5 @@ fn one_setting(setting: Setting) -> bool {
 /// What the report says has enforced this limit.
 #[track_caller]
 fn means(lab: &Lab, limit: &str) -> String {
-    let report: Value = serde_json::from_str(&lab.read("report.json")).unwrap();
-    report["limits"][limit].as_str().expect("the report names the means").into()
+    lab.report().enforcement_of(limit).expect("the report names the means").into()
 }

@@ -3,7 +3,7 @@
 use boundary_tests::*;
 
 use crate::site::Site;
-use crate::{SANDBOX, means, one_containment, one_setting};
+use crate::{SANDBOX, means, one_setting};
 
 #[track_caller]
 fn assert_stopped_for_memory(lab: &Lab, site: &Site, outcome: &Outcome) {

@@ -6,7 +6,7 @@ use boundary_tests::*;
 use libc::SIGKILL;
 
 use crate::site::Site;
-use crate::{SANDBOX, means, one_containment, one_setting};
+use crate::{SANDBOX, means, one_setting};
 
 /// What should count processes for a command that runs as this user, if anything can.
 fn counter(lab: &Lab, site: &Site, user: User) -> Option<&'static str> {

@@ -2,7 +2,6 @@
 
 use boundary_tests::*;
 
-use crate::one_containment;
 use crate::site::Site;
 
 #[test]
@@ -10,7 +9,7 @@ fn cpus_without_a_cgroup_is_an_error_that_names_the_cure() {
     everywhere(|lab| {
         let site = Site::without_cgroups(lab);
         site.run("--cpus 1 -- touch ran").reply().assert_refused("Delegate=yes");
-        assert_eq!((lab.cause().as_str(), lab.exists("ran")), ("start_failed", false));
+        assert_eq!((lab.report().cause.as_str(), lab.exists("ran")), ("start_failed", false));
         lab.holder("--cpus 1").reply().assert_refused("--cpus");
     });
 }

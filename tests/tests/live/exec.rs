@@ -19,7 +19,7 @@ fn the_exit_status_is_that_of_run() {
             ("--cwd missing", "touch ran", Exited(125), "start_failed"),
         ] {
             let reply = lab.exec_sh(&format!("--report report.json {options}"), script).reply();
-            assert_eq!((reply.ending, lab.cause().as_str()), (ending, cause), "{options} {script}");
+            assert_eq!((reply.ending, lab.report().cause.as_str()), (ending, cause), "{options} {script}");
         }
         for (program, status) in [("./plain", 126), ("no-such-program", 127)] {
             for options in ["", "--detach"] {

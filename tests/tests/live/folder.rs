@@ -92,7 +92,7 @@ fn a_boundary_whose_lock_or_folder_is_removed_stops() {
             let outcome = boundary.finish();
             assert!(outcome.ending == Exited(0) && outcome.stderr.contains("lock was removed"), "{outcome:?}");
             assert!(lab.finished("app") && !lab.exists("state/report.json"));
-            assert_eq!(lab.cause(), "stop_file");
+            assert_eq!(lab.report().cause, "stop_file");
             lab.unwrapped("rm app.ready app.log").output();
         }
     });

@@ -102,7 +102,7 @@ fn what_is_detached_can_give_its_evidence_to_a_descriptor() {
         lab.await_job(job.trim().parse().unwrap());
         lab.await_event("workload_exited");
         lab.client("stop", "").output();
-        assert_eq!(lab.cause(), "stop_file");
+        assert_eq!(lab.report().cause, "stop_file");
         processes::await_none();
     });
 }

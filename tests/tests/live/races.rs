@@ -25,7 +25,7 @@ fn exec_against_stop_either_runs_and_is_stopped_or_is_refused() {
             stop.success();
             assert_eq!(boundary.finish().ending, Exited(0));
 
-            match (exec.ending, lab.cause().as_str()) {
+            match (exec.ending, lab.report().cause.as_str()) {
                 (Exited(125), "start_failed") => assert!(!lab.exists("app.ready") && !exec.stderr.is_empty()),
                 (Exited(7), "stop_file") => assert_eq!(lab.signals("app"), [SIGTERM]),
                 (Killed(SIGTERM), "stop_file") => assert!(!lab.exists("app.ready")),

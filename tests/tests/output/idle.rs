@@ -7,11 +7,6 @@ use boundary_tests::*;
 use crate::door::{through_both, through_both_where};
 use crate::numbers;
 
-/// For a test that must outlast a generous deadline, and does not depend on the containment.
-fn one_containment(setting: Setting) -> bool {
-    setting.containment == Containment::Namespace
-}
-
 #[test]
 fn silence_is_a_deadline() {
     through_both(|door| {

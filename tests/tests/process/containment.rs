@@ -5,7 +5,7 @@ use std::fs;
 use boundary_tests::*;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 
-use crate::{assert_refused, has_a_caller, one_containment, until_exists};
+use crate::{assert_refused, has_a_caller, until_exists};
 
 /// Root can mount a `/proc` whatever covers the old one.
 pub fn needs_a_user_namespace(setting: Setting) -> bool {

@@ -11,7 +11,7 @@ use rustix::mount::{MountFlags, mount};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::containment::needs_a_user_namespace;
-use crate::{has_a_caller, kill_lateness, one_containment, until_exists};
+use crate::{has_a_caller, kill_lateness, until_exists};
 
 fn chmod(lab: &Lab, name: &str, mode: u32) {
     fs::set_permissions(lab.path(name), Permissions::from_mode(mode)).unwrap();

@@ -114,7 +114,7 @@ fn a_run_that_relays_output_fails_cleanly_at_every_step() {
 
 #[test]
 fn a_sandbox_fails_cleanly_at_every_step() {
-    only_where(crate::one_containment, |lab| step_up_run(lab, "--sandbox --quiet --read ../bin"));
+    only_where(one_containment, |lab| step_up_run(lab, "--sandbox --quiet --read ../bin"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use boundary_tests::*;
 
-use crate::{REPEATS, one_containment};
+use crate::REPEATS;
 
 /// The work takes `$1` seconds. For `$2` seconds the loop has a `sleep` whose PID it has not stored.
 const SCRIPT: &str = r#"

@@ -43,11 +43,6 @@ fn has_a_caller(setting: Setting) -> bool {
     setting.containment != Containment::Init
 }
 
-/// For what does not depend on the containment.
-fn one_containment(setting: Setting) -> bool {
-    setting.containment == Containment::Namespace
-}
-
 /// Shell code that waits for a file.
 fn until_exists(file: &str) -> String {
     format!("until [ -e {file} ]; do sleep 0.01; done")

@@ -5,8 +5,6 @@
 use boundary_tests::manual::{PAGES, README, blocks, page};
 use boundary_tests::*;
 
-use crate::one_containment;
-
 const STAND_INS: [&str; 9] =
     ["bin/cargo", "bin/curl", "bin/gunicorn", "bin/make", "bin/my-server", "bin/python3", "build.sh", "job", "worker"];
 

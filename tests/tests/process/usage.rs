@@ -2,7 +2,7 @@
 
 use boundary_tests::*;
 
-use crate::{assert_refused, one_containment};
+use crate::assert_refused;
 
 #[track_caller]
 fn assert_values_refused(lab: &Lab, flag: &str, values: &[&str]) {

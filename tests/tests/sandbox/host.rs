@@ -21,7 +21,7 @@ pub struct Host<'lab> {
 
 /// Runs the test as root and as an ordinary user.
 pub fn on_a_host(test: impl FnOnce(&Host)) {
-    only_where(|setting| setting.containment == Containment::Namespace, |lab| test(&Host::new(lab)));
+    only_where(one_containment, |lab| test(&Host::new(lab)));
 }
 
 pub fn on_a_host_as(user: User, test: impl FnOnce(&Host)) {

@@ -17,7 +17,7 @@ fn a_stop_is_graceful_and_then_forced() {
         let run = host.sh(options, STUBBORN_TREE).start_until_ready(&["app", "stray"]);
         host.make("@/stop");
         assert_eq!(run.finish().ending, Killed(SIGKILL));
-        assert!(host.lab.report().escalated && host.lab.cause() == "stop_file");
+        assert!(host.lab.report().escalated && host.lab.report().cause == "stop_file");
         assert_eq!(host.run("--sandbox --timeout 0.1 -- sleep 3600").finish().ending, Exited(124));
     });
 }
@@ -31,7 +31,7 @@ fn the_tree_ends_whichever_layer_is_killed() {
             processes::signal(processes::await_named(layer), SIGKILL);
             run.wind_down();
             assert_eq!(
-                host.lab.cause(),
+                host.lab.report().cause,
                 if layer == processes::LAUNCHER { "launcher_lost" } else { "supervisor_lost" }
             );
         }

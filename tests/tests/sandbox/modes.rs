@@ -48,7 +48,7 @@ fn without_namespaces_only_best_effort_runs() {
         refuse_namespaces();
         for options in ["--sandbox", "--sandbox=strict", "--sandbox=best-effort --root @"] {
             host.rejects(&format!("{options} --report report.json"), "/proc");
-            assert_eq!(host.lab.cause(), "start_failed");
+            assert_eq!(host.lab.report().cause, "start_failed");
         }
         assert!(!host.has("sandbox-files") && !host.has("sandbox-network") && host.has("sandbox-landlock"));
     });

@@ -41,9 +41,5 @@ fn sum_over_wrappers(file: &str, key: &str) -> u64 {
         let text = std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
         text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse::<u64>().ok())
     };
-    processes::all()
-        .iter()
-        .filter(|process| process.pid != 1 && process.name != "sleep")
-        .filter_map(|process| figure(process.pid))
-        .sum()
+    processes::all().iter().filter(|process| process.name != "sleep").filter_map(|process| figure(process.pid)).sum()
 }

@@ -63,8 +63,7 @@ pub fn many(bench: &Bench) {
         let began = Instant::now();
         all.iter().for_each(Running::terminate);
         all.into_iter().for_each(Running::await_gone);
-        let (stopped, left) =
-            (began.elapsed() / count, processes::all().iter().filter(|process| process.pid != 1).count());
+        let (stopped, left) = (began.elapsed() / count, processes::all().len());
         println!(
             "=> {count} boundaries at once: each starts in {started:.2?}, holds {memory} KiB and stops in {stopped:.2?}; {left} processes left"
         );

@@ -25,7 +25,8 @@ pub fn start(bench: &Bench) {
         ("bubblewrap", "bwrap --dev-bind / / --unshare-pid --proc /proc --die-with-parent"),
         ("stack", STACK),
         ("timeout", "timeout 60"),
-        ("tini", "tini -s --"),
+        ("tini", "tini-static -s --"),
+        ("dumb-init", "dumb-init"),
     ];
     let results = interleave(ROUNDS, running_true(bench, &wrappers));
     ["unshare", "bubblewrap", "stack"].into_iter().for_each(|peer| results.ratio("run", peer));

@@ -2,7 +2,6 @@
 
 use boundary_tests::{Ending, Exited, Killed, Lab};
 use libc::{SIGKILL, SIGTERM};
-use serde::Deserialize;
 
 use crate::plan::{Blow, Door, EXIT_CODE, Layer, Plan, Request};
 use crate::round::killed;
@@ -13,18 +12,6 @@ pub struct Seen {
     pub blow: Option<Blow>,
     pub ending: Ending,
     pub stderr: String,
-}
-
-/// Unlike the harness's report, this fits a client that never reached its boundary.
-#[derive(Deserialize)]
-struct Claims {
-    cause: String,
-    exit_code: Option<i32>,
-    signal: Option<String>,
-    exit_status: i32,
-    escalated: bool,
-    survivor_count: usize,
-    error: Option<String>,
 }
 
 /// Returns the cause.
@@ -50,7 +37,7 @@ pub fn examine(lab: &Lab, plan: &Plan, seen: &Seen) -> String {
         check(took_all_layers || was_alone, "there is no report");
         return "no report".into();
     }
-    let claims: Claims = serde_json::from_str(&lab.read("report.json")).expect("a whole report");
+    let claims = lab.report();
     let cause = claims.cause.as_str();
     let is_true = match cause {
         "exited" => logged("done"),

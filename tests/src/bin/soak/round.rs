@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use boundary_tests::live::STATE;
+use boundary_tests::processes::{first_child, is_alive};
 use boundary_tests::{Ending, Exited, Lab, Run, await_that, await_value, processes};
 use libc::{SIGCONT, SIGTERM};
 use rustix::mount::{MountPropagationFlags, mount_change};
@@ -25,11 +26,9 @@ pub fn play(lab: &Lab, plan: &Plan) -> String {
     let seen = if plan.door == Door::Exec { play_exec(lab, plan) } else { play_run(lab, plan) };
     assert_eq!(mounts(), mounts_before, "the mounts have changed");
     let cause = judge::examine(lab, plan, &seen);
-    let cgroup = if lab.read("report.json").contains(r#""memory":"cgroup""#) { ", in a cgroup" } else { "" };
-    for name in lab.files() {
-        let path = lab.path(&name);
-        fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).expect("clear the working folder");
-    }
+    let had_cgroup = lab.has_report() && lab.report().enforcement_of("memory") == Some("cgroup");
+    let cgroup = if had_cgroup { ", in a cgroup" } else { "" };
+    lab.clear();
     let blow = match seen.blow {
         Some(Blow { layer, harm: Harm::Kill, .. }) => format!("KILL {layer:?}"),
         Some(Blow { layer, .. }) => format!("STOP {layer:?}"),
@@ -120,15 +119,6 @@ fn disturb(lab: &Lab, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
         }
     }
     landed
-}
-
-/// By descent, because a layer can be struck before it has taken its name.
-fn first_child(pid: i32) -> Option<i32> {
-    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?.split(' ').next()?.parse().ok()
-}
-
-fn is_alive(pid: i32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 pub fn killed(blow: Option<Blow>) -> Option<Layer> {
