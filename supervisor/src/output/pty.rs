@@ -14,10 +14,7 @@ use crate::descriptors::Descriptors;
 use crate::lifecycle::Patrol;
 use crate::outlet::reopen_nonblocking;
 use crate::poll::{self, Poll};
-use crate::tree::Tree;
 
-/// For one that polls the keyboard and never sleeps.
-const RAW_READER_PATIENCE: Duration = Duration::from_secs(5);
 const DEFAULT_SIZE: Winsize = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
 const OPEN: OpenptFlags = OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
 
@@ -35,22 +32,38 @@ enum Input {
     Open(OwnedFd),
     /// A pipe stays at its end, but Ctrl-D is used up by one read and lost in a change of modes. So it is typed
     /// again whenever the command has read everything, which the kernel does not announce.
-    Ended(Patrol, RawReader),
+    Ended(Patrol, Option<RawReader>),
     Closed,
 }
 
-/// In raw mode Ctrl-D is a key like any other, which a full-screen program should get only once. So that one must not
-/// come while the reader is busy: a line editor that has just read a line is about to change modes.
+/// In raw mode Ctrl-D is a key like any other, which a full-screen program should not get without end. But one is too
+/// few: it may meet a change of modes, only end a block, or go to a line editor that then hands over to another.
 #[derive(Clone, Copy)]
-enum RawReader {
-    None,
-    Untold { since: Instant },
-    Told,
+struct RawReader {
+    group: Option<Pid>,
+    ends_typed: u32,
+    next_at: Instant,
+}
+
+impl RawReader {
+    const MOST_ENDS: u32 = 8;
+    /// It doubles each time.
+    const FIRST_PAUSE: Duration = Duration::from_millis(25);
+
+    /// Returns whether it is to get another now.
+    fn take_turn(&mut self, now: Instant) -> bool {
+        let is_due = self.ends_typed < Self::MOST_ENDS && self.next_at <= now;
+        if is_due {
+            self.next_at = now + Self::FIRST_PAUSE * (1 << self.ends_typed);
+            self.ends_typed += 1;
+        }
+        is_due
+    }
 }
 
 impl Input {
     fn ended() -> Self {
-        Self::Ended(Patrol::begin(Instant::now()), RawReader::None)
+        Self::Ended(Patrol::begin(Instant::now()), None)
     }
 }
 
@@ -119,18 +132,12 @@ impl Pty {
             },
             Input::Ended(patrol, raw_reader) if patrol.next <= now => {
                 *patrol = patrol.after(now);
-                // Before the modes are read, so that they are those in which it sleeps.
-                let is_ready = matches!(*raw_reader, RawReader::Untold { since }
-                    if now >= since + RAW_READER_PATIENCE || is_foreground_asleep(&self.master));
                 let Some(modes) = modes_once_all_is_read(&self.master) else { return };
-                let is_raw = !modes.local_modes.contains(LocalModes::ICANON);
-                *raw_reader = match *raw_reader {
-                    _ if !is_raw => RawReader::None,
-                    _ if is_ready => RawReader::Told,
-                    RawReader::None => RawReader::Untold { since: now },
-                    unchanged => unchanged,
-                };
-                if !is_raw || is_ready {
+                let (is_raw, group) =
+                    (!modes.local_modes.contains(LocalModes::ICANON), termios::tcgetpgrp(&self.master).ok());
+                raw_reader.take_if(|reader| !is_raw || reader.group != group);
+                if !is_raw || raw_reader.get_or_insert(RawReader { group, ends_typed: 0, next_at: now }).take_turn(now)
+                {
                     self.typed.push(modes.special_codes[SpecialCodeIndex::VEOF]);
                 }
             }
@@ -145,12 +152,6 @@ impl Pty {
             let _ = termios::tcsetattr(outer, OptionalActions::Now, &modes);
         }
     }
-}
-
-fn is_foreground_asleep(master: &OwnedFd) -> bool {
-    let (foreground, mut is_asleep) = (Pid::as_raw(termios::tcgetpgrp(master).ok()), true);
-    Tree::own().walk(|member| is_asleep &= member.process.group != foreground || member.naps().is_some());
-    is_asleep
 }
 
 /// The command's end is opened only for a moment: held, it would hide that the command has closed it.

@@ -52,21 +52,26 @@ fn the_end_of_input_reaches_a_line_editor() {
         }
         let outcome = with_input(door, "echo $((6 * 7))\n", "HISTFILE= exec bash --norc");
         assert_eq!((outcome.ending, outcome.stdout.contains("42\r\n")), (Exited(0), true));
+        let handed_over = with_input(door, "bash --norc\n", "HISTFILE= exec bash --norc");
+        assert_eq!(handed_over.ending, Exited(0));
     });
 }
 
 #[test]
-fn a_raw_reader_gets_the_end_of_input_once_it_waits_for_it() {
+fn the_end_of_input_passes_through_two_terminals() {
+    through_both(|door| assert_eq!(with_input(door, "", "exec boundary run --tty -- cat").ending, Exited(0)));
+}
+
+#[test]
+fn a_raw_reader_that_loses_the_end_of_input_gets_it_again() {
     through_both(|door| {
         if !door.lab.has_program("python3") {
             return skip("it needs python3");
         }
-        // While it is busy it throws input away, as a change of modes does.
-        let reader = "import os, termios, time, tty
+        // It throws the first away, as a change of modes does.
+        let reader = "import os, select, termios, tty
 tty.setraw(0)
-until = time.monotonic() + 0.3
-while time.monotonic() < until:
-    pass
+select.select([0], [], [])
 termios.tcflush(0, termios.TCIFLUSH)
 exit(os.read(0, 1)[0])";
         door.lab.write("reader.py", reader);

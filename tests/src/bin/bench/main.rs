@@ -15,6 +15,9 @@ use std::process::{Command, ExitCode};
 
 use self::subject::Bench;
 
+/// Set once the benchmark has its own PID and mount namespaces.
+const INSIDE: &str = "BOUNDARY_BENCH_INSIDE";
+
 type Section = (&'static str, fn(&Bench));
 
 const SECTIONS: [Section; 9] = [
@@ -39,11 +42,12 @@ fn main() -> ExitCode {
         eprintln!("run the benchmark as root: some of the peers can make namespaces only then");
         return ExitCode::FAILURE;
     }
-    if std::process::id() != 1 {
+    if std::env::var_os(INSIDE).is_none() {
         let mut inside = Command::new("unshare");
         inside.args(["-pf", "--mount-proc", "--kill-child"]).arg(std::env::current_exe().unwrap()).args(wanted);
-        panic!("cannot run unshare: {}", inside.env("BOUNDARY_BIN", program()).exec());
+        panic!("cannot run unshare: {}", inside.env("BOUNDARY_BIN", program()).env(INSIDE, "1").exec());
     }
+    assert_eq!(std::process::id(), 1, "unset {INSIDE}");
     let bench = Bench::new(&program());
     for (name, section) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
         println!("\n## {name}");
