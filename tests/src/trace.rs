@@ -22,6 +22,27 @@ pub fn freeze(pid: i32) {
     is_frozen.recv().expect("the process froze");
 }
 
+/// Keeps a process from running until dropped, as a starved processor would.
+pub struct Starved(i32);
+
+impl Starved {
+    pub fn new(pid: i32) -> Self {
+        sys::ptrace(pid, Ptrace::Seize { options: 0 }).expect("trace the process");
+        sys::ptrace(pid, Ptrace::Interrupt).expect("interrupt the process");
+        waitpid(Pid::from_raw(pid), WaitOptions::empty()).expect("wait for the tracee");
+        Self(pid)
+    }
+}
+
+impl Drop for Starved {
+    fn drop(&mut self) {
+        // If it has been killed meanwhile, it reaches its parent only once we have waited for it.
+        if sys::ptrace(self.0, Ptrace::Detach).is_err() {
+            let _ = waitpid(Pid::from_raw(self.0), WaitOptions::empty());
+        }
+    }
+}
+
 /// Holds a killed process short of its death until dropped, as uninterruptible sleep would.
 pub struct Undying(i32);
 

@@ -5,7 +5,7 @@ use rustix::process::Pid;
 use crate::journal::{Entry, Journal};
 use crate::lifecycle::{Ending, Event, Targets};
 use crate::message::Recipient;
-use crate::report::Report;
+use crate::report::{Exit, Report};
 use crate::signal::Signal;
 use crate::sys::namespace::LentNamespace;
 use crate::sys::process::{self, Change};
@@ -33,7 +33,10 @@ impl Hands {
                 journal.record(Entry::workload_exited(exit));
                 (self.main, main, any) = (None, Some(exit), true);
             }
-            Change::Ended(pid, _) => {
+            Change::Ended(pid, exit) => {
+                if let (Some(sweeper), Exit::Signal(Signal::KILL)) = (&mut self.sweeper, exit) {
+                    sweeper.note_death_by_kill(pid);
+                }
                 journal.orphan_reaped(pid);
                 any = true;
             }

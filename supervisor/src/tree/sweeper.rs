@@ -22,6 +22,8 @@ struct Ledger {
     signalled: BTreeMap<i32, (u64, Leftover)>,
     /// The main process, which is no leftover.
     main: Option<i32>,
+    /// Those of the signalled that died of KILL, which a layer above may have sent in our place.
+    died_of_kill: BTreeSet<i32>,
     escalated: bool,
 }
 
@@ -132,10 +134,22 @@ impl Sweeper {
         sleepers().is_none_or(|first| sleepers() != Some(first))
     }
 
+    pub fn note_death_by_kill(&mut self, child: Pid) {
+        let pid = child.as_raw_nonzero().get();
+        if self.ledger.signalled.contains_key(&pid) {
+            self.ledger.died_of_kill.insert(pid);
+        }
+    }
+
     /// Adds what was signalled to the report.
     pub fn testify(&self, report: &mut Report) {
+        // Under another namespace's `/proc`, the PIDs that we reap are not those that we signalled.
+        let was_killed_from_above = report.escalated && !proc::is_foreign();
         let others = self.ledger.signalled.iter().filter(|(pid, _)| Some(**pid) != self.ledger.main);
-        report.add_leftovers(others.map(|(_, (_, leftover))| leftover.clone()));
+        report.add_leftovers(others.map(|(pid, (_, leftover))| {
+            let was_killed = was_killed_from_above && self.ledger.died_of_kill.contains(pid);
+            Leftover { ended_by: if was_killed { Signal::KILL } else { leftover.ended_by }, ..leftover.clone() }
+        }));
         report.escalated |= self.ledger.escalated;
     }
 

@@ -119,6 +119,22 @@ fn a_frozen_supervisor_does_not_outlive_a_killed_launcher() {
 }
 
 #[test]
+fn what_a_layer_above_has_killed_is_not_listed_as_ended_by_term() {
+    only_where(has_a_caller, |lab| {
+        let run = start_stubborn_tree(lab, "--grace 1h");
+        run.signal(SIGTERM);
+        lab.await_event("signal_sent");
+        let starved = trace::Starved::new(processes::await_named(SUPERVISOR));
+        run.signal(SIGKILL);
+        await_that("the tree to die", || processes::named("fixture").is_empty());
+        drop(starved);
+        run.wind_down();
+        let report = lab.report();
+        assert!(report.escalated && report.leftover_endings().iter().all(|(_, signal)| *signal == Some("KILL")));
+    });
+}
+
+#[test]
 fn boundaries_nest() {
     everywhere(|lab| {
         for inner in ["auto", "subreaper"] {
