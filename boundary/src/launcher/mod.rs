@@ -67,7 +67,7 @@ impl Launcher {
     fn run(mut self) -> Report {
         let reported = self.attend();
         if let Some(terminal) = &mut self.job_control.terminal {
-            terminal.dismiss_sentinel();
+            terminal.dismiss_sentinels();
         }
         let verdict = match reported {
             Some(verdict) => self.see_off(verdict),

@@ -33,7 +33,7 @@ impl JobControl {
     /// Amends the route of a signal that has to do with the terminal.
     pub fn reroute(&mut self, Delivery { signal, origin }: Delivery, route: Route) -> Route {
         // The command has had it from the terminal itself, so all that is left is to begin a stop.
-        if self.terminal.as_ref().is_some_and(|terminal| terminal.is_sentinel(origin)) {
+        if self.terminal.as_ref().is_some_and(|terminal| terminal.is_messenger(origin)) {
             return match route {
                 Route::Stop(stop) | Route::StopOrForward(stop, _) if signal != HERALD => Route::Stop(stop),
                 _ => Route::Ignore,

@@ -41,7 +41,8 @@ pub struct Terminal {
     awaits_foreground: bool,
     /// The group to lend it to next. A shell in the command may have passed it on to one of its jobs.
     borrower: Option<Pid>,
-    sentinel: Option<Sentinel>,
+    messenger: Option<Sentinel>,
+    warden: Option<Sentinel>,
 }
 
 /// What it takes to give the terminal back.
@@ -76,7 +77,8 @@ impl Terminal {
             is_lent: false,
             awaits_foreground: false,
             borrower: None,
-            sentinel: None,
+            messenger: None,
+            warden: None,
         };
         Some((terminal, gate))
     }
@@ -107,8 +109,8 @@ impl Terminal {
         }
     }
 
-    fn is_sentinel(&self, origin: Origin) -> bool {
-        self.sentinel.as_ref().is_some_and(|sentinel| origin == Origin::Process(Some(sentinel.pid)))
+    fn is_messenger(&self, origin: Origin) -> bool {
+        self.messenger.as_ref().is_some_and(|messenger| origin == Origin::Process(Some(messenger.pid)))
     }
 
     /// Whether a shell or an outer boundary that sends this means it for the whole job.
@@ -141,8 +143,11 @@ impl Terminal {
         let Some(command_group) = self.loan.command_group else { return };
         if self.loan.modes.is_none() {
             self.loan.modes = tcgetattr(&self.loan.tty).ok();
-            // PID 1 has no caller that could miss a Ctrl-C.
-            self.sentinel = (!getpid().is_init()).then(|| Sentinel::post(&self.loan)).flatten();
+            // PID 1 has no caller that could miss a Ctrl-C or the terminal.
+            if !getpid().is_init() {
+                self.messenger = Sentinel::messenger(&self.loan);
+                self.warden = Sentinel::warden(&self.loan);
+            }
         }
         let lend_to = |group| tcsetpgrp(&self.loan.tty, group).is_ok();
         // Asked again, because a shell may have taken it while we forked.
@@ -165,10 +170,8 @@ impl Terminal {
     }
 
     /// Must come before the wait for the boundary: a namespace cannot end while we use one of its group numbers.
-    pub fn dismiss_sentinel(&mut self) {
-        if let Some(sentinel) = self.sentinel.take() {
-            sentinel.dismiss();
-        }
+    pub fn dismiss_sentinels(&mut self) {
+        [self.messenger.take(), self.warden.take()].into_iter().flatten().for_each(Sentinel::dismiss);
     }
 
     /// Once the tree is gone. A command that was cut short had no chance to restore the modes.

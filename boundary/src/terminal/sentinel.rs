@@ -1,9 +1,10 @@
-//! A process of ours in the command's group, for as long as that may be in the foreground.
+//! Two processes of ours that stand by for as long as the command may have the terminal.
 //!
 //! The terminal signals the foreground group alone. Unwrapped, a calling script would be in it, and would leave its
-//! loop on Ctrl-C; the sentinel passes such signals on to it. It also gives the terminal back if the launcher is killed.
+//! loop on Ctrl-C; the messenger is in the command's group, and passes such signals on to the script. The warden gives
+//! the terminal back if the launcher is killed. It keeps out of that group, which may get KILL at the same moment.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use boundary_supervisor::channel::socket_pair;
@@ -13,14 +14,14 @@ use boundary_supervisor::signal::Signal;
 use boundary_supervisor::sys::process::{self, Forked};
 use boundary_supervisor::sys::signals::{self, Delivery, Origin, Signals};
 use rustix::event::PollFlags;
-use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendFlags};
+use rustix::io;
+use rustix::net::{self, SendFlags};
 use rustix::process::{Pid, WaitOptions, setpgid, waitpid};
 
 use super::Loan;
 
 pub(super) const FROM_THE_TERMINAL: [Signal; 4] = [Signal::INT, Signal::QUIT, Signal::HUP, Signal::WINCH];
-/// Sent ahead of each signal that is passed on, so that an outer boundary's sentinel can tell that from a `kill 0`
+/// Sent ahead of each signal that is passed on, so that an outer boundary's messenger can tell that from a `kill 0`
 /// and pass it on in turn. Others ignore it by default, and Go's runtime has taught programs to expect stray ones.
 pub(super) const HERALD: Signal = Signal::URG;
 /// How long the killed command's groups are given to die, after the launcher has.
@@ -32,27 +33,37 @@ pub struct Sentinel {
 }
 
 impl Sentinel {
-    pub(super) fn post(loan: &Loan) -> Option<Self> {
-        let (lifeline, other_end) = socket_pair().ok()?;
+    pub(super) fn messenger(loan: &Loan) -> Option<Self> {
         let signals = Signals::open().ok()?;
+        Self::post(loan.command_group, signals.as_fd(), |lifeline| pass_signals_on(loan, &signals, lifeline))
+    }
+
+    pub(super) fn warden(loan: &Loan) -> Option<Self> {
+        Self::post(None, loan.tty.as_fd(), |lifeline| outlast_launcher(loan, lifeline))
+    }
+
+    /// Forks one into `group`, or into a group of its own.
+    fn post(group: Option<Pid>, kept: BorrowedFd<'_>, duty: impl FnOnce(&OwnedFd)) -> Option<Self> {
+        let (lifeline, other_end) = socket_pair().ok()?;
         match process::fork().ok()? {
             Forked::Parent(pid) => {
                 drop(other_end);
                 let sentinel = Self { pid, lifeline };
-                if setpgid(Some(pid), loan.command_group).is_ok() {
+                if setpgid(Some(pid), group).is_ok() {
                     return Some(sentinel);
                 }
-                // Left in the caller's group, it would double each Ctrl-C.
+                // Left in the caller's group, a messenger would double each Ctrl-C.
                 sentinel.dismiss();
                 None
             }
-            Forked::Child => descriptors::exit_after(&[other_end.as_fd(), signals.as_fd(), loan.tty.as_fd()], || {
-                stand_guard(loan, &signals, &other_end);
+            Forked::Child => descriptors::exit_after(&[other_end.as_fd(), kept], || {
+                let _ = rustix::thread::set_name(c"boundary-tty");
+                duty(&other_end);
             }),
         }
     }
 
-    /// Returns once it has passed on all that it got, so that a script has its INT before it sees us die of one.
+    /// Returns once a messenger has passed on all that it got, so that a script has its INT before it sees us die of one.
     pub fn dismiss(self) {
         // While its end is open it is alive, and the PID is its own.
         if !poll::is_ready(&self.lifeline, PollFlags::IN) {
@@ -72,27 +83,30 @@ impl Sentinel {
     }
 }
 
-fn stand_guard(loan: &Loan, signals: &Signals, lifeline: &OwnedFd) {
-    let _ = rustix::thread::set_name(c"boundary-tty");
-    let mut inner_sentinel = None;
-    let is_dismissed = loop {
-        Poll::default().read(signals).read(lifeline).wait();
-        let word = net::recv(lifeline, &mut [0; 1], RecvFlags::DONTWAIT);
+fn pass_signals_on(loan: &Loan, signals: &Signals, lifeline: &OwnedFd) {
+    let mut inner_messenger = None;
+    loop {
+        let is_last_round = Poll::default().read(signals).read(lifeline).wait().has(lifeline);
         // Pending signals are read by number, and so the herald may come second.
         let deliveries: Vec<_> = std::iter::from_fn(|| signals.receive()).collect();
         if let Some(herald) = deliveries.iter().rfind(|delivery| delivery.signal == HERALD) {
-            inner_sentinel = Some(herald.origin);
+            inner_messenger = Some(herald.origin);
         }
         for Delivery { signal, origin } in deliveries {
-            let is_genuine = origin == Origin::Kernel || Some(origin) == inner_sentinel;
+            let is_genuine = origin == Origin::Kernel || Some(origin) == inner_messenger;
             if let Some(group) = loan.own_group.filter(|_| is_genuine && FROM_THE_TERMINAL.contains(&signal)) {
                 let _ = signals::send_to_group(group, HERALD).and_then(|()| signals::send_to_group(group, signal));
             }
         }
-        if word != Err(Errno::AGAIN) {
-            break word.is_ok_and(|(bytes, _)| bytes > 0);
+        if is_last_round {
+            return;
         }
-    };
+    }
+}
+
+fn outlast_launcher(loan: &Loan, lifeline: &OwnedFd) {
+    while !Poll::default().read(lifeline).wait().has(lifeline) {}
+    let is_dismissed = io::read(lifeline, &mut [0; 1]) == Ok(1);
     let deadline = Instant::now() + TREE_PATIENCE;
     while !is_dismissed && !loan.restore_foreground(true) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));

@@ -68,7 +68,7 @@ fn after_a_stop_while_a_job_of_an_inner_shell_has_it() {
     });
 }
 
-/// The script learns of the death no later than the sentinel does, so it is held until that has acted.
+/// The script learns of the death no later than the sentinels do, so it is held until they have acted.
 #[test]
 fn after_the_launcher_is_killed() {
     in_each_shell_with(&WRAPPINGS[..2], |shell, wrapped| {
@@ -76,7 +76,27 @@ fn after_the_launcher_is_killed() {
         shell.lab.await_ready("app");
         processes::await_named("boundary-tty");
         processes::signal(processes::await_named(LAUNCHER), SIGKILL);
-        await_that("the sentinel to exit", || processes::named("boundary-tty").is_empty());
+        await_that("the sentinels to exit", || processes::named("boundary-tty").is_empty());
+        shell.lab.touch("go");
+        assert_given_back(shell, 0);
+    });
+}
+
+/// Our own sweep kills that group when it meets a zombie in it, and may be quicker than a sentinel.
+#[test]
+fn after_the_launcher_and_the_commands_whole_group_are_killed() {
+    in_each_shell(|shell| {
+        start_script(shell, &format!("$RUN {RAW_APP}; {}", until_exists("go")));
+        shell.lab.await_ready("app");
+        let launcher = processes::await_named(LAUNCHER);
+        processes::signal(launcher, libc::SIGSTOP);
+        await_state(LAUNCHER, 'T');
+        let group = shell.foreground().expect("the command's group");
+        for member in processes::all().iter().filter(|process| process.group == group) {
+            processes::signal(member.pid, SIGKILL);
+        }
+        processes::signal(launcher, SIGKILL);
+        await_that("the sentinels to exit", || processes::named("boundary-tty").is_empty());
         shell.lab.touch("go");
         assert_given_back(shell, 0);
     });
