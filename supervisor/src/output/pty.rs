@@ -8,12 +8,13 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{self, Errno, fcntl_dupfd_cloexec};
 use rustix::process::Pid;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios, Winsize};
+use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios, Winsize};
 
 use crate::descriptors::Descriptors;
 use crate::lifecycle::Patrol;
 use crate::outlet::reopen_nonblocking;
 use crate::poll::{self, Poll};
+use crate::tree::Tree;
 
 const DEFAULT_SIZE: Winsize = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
 const OPEN: OpenptFlags = OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
@@ -49,15 +50,25 @@ impl RawReader {
     const MOST_ENDS: u32 = 8;
     /// It doubles each time.
     const FIRST_PAUSE: Duration = Duration::from_millis(25);
+    /// A busy reader may be about to leave raw mode, which would turn the key into data. But it may also never sleep.
+    const PATIENCE: Duration = Duration::from_millis(500);
 
     /// Returns whether it is to get another now.
     fn take_turn(&mut self, now: Instant) -> bool {
-        let is_due = self.ends_typed < Self::MOST_ENDS && self.next_at <= now;
+        let is_due = self.ends_typed < Self::MOST_ENDS
+            && self.next_at <= now
+            && (self.next_at + Self::PATIENCE <= now || self.is_asleep());
         if is_due {
             self.next_at = now + Self::FIRST_PAUSE * (1 << self.ends_typed);
             self.ends_typed += 1;
         }
         is_due
+    }
+
+    fn is_asleep(&self) -> bool {
+        let (group, mut is_asleep) = (Pid::as_raw(self.group), true);
+        Tree::own().walk(|member| is_asleep &= member.process.group != group || member.naps().is_some());
+        is_asleep
     }
 }
 
@@ -132,14 +143,7 @@ impl Pty {
             },
             Input::Ended(patrol, raw_reader) if patrol.next <= now => {
                 *patrol = patrol.after(now);
-                let Some(modes) = modes_once_all_is_read(&self.master) else { return };
-                let (is_raw, group) =
-                    (!modes.local_modes.contains(LocalModes::ICANON), termios::tcgetpgrp(&self.master).ok());
-                raw_reader.take_if(|reader| !is_raw || reader.group != group);
-                if !is_raw || raw_reader.get_or_insert(RawReader { group, ends_typed: 0, next_at: now }).take_turn(now)
-                {
-                    self.typed.push(modes.special_codes[SpecialCodeIndex::VEOF]);
-                }
+                self.typed.extend(end_to_type(&self.master, raw_reader, now));
             }
             _ => {}
         }
@@ -154,10 +158,24 @@ impl Pty {
     }
 }
 
-/// The command's end is opened only for a moment: held, it would hide that the command has closed it.
-fn modes_once_all_is_read(master: &OwnedFd) -> Option<Termios> {
-    let slave = ioctl_tiocgptpeer(master, OPEN).ok().filter(|slave| !poll::is_ready(slave, PollFlags::IN))?;
-    termios::tcgetattr(slave).ok()
+/// Ctrl-D, if the command is due one.
+fn end_to_type(master: &OwnedFd, raw_reader: &mut Option<RawReader>, now: Instant) -> Option<u8> {
+    // Only for a moment: held, it would hide that the command has closed its end.
+    let slave = ioctl_tiocgptpeer(master, OPEN).ok()?;
+    let modes = termios::tcgetattr(&slave).ok()?;
+    let is_raw = !modes.local_modes.contains(LocalModes::ICANON);
+    if poll::is_ready(&slave, PollFlags::IN) {
+        // One that a raw reader has left behind would be data for the next reader.
+        let is_stale = raw_reader.take_if(|_| !is_raw).is_some_and(|reader| reader.ends_typed > 0);
+        if is_stale && io::ioctl_fionread(&slave) == Ok(1) {
+            let _ = termios::tcflush(&slave, QueueSelector::IFlush);
+        }
+        return None;
+    }
+    let group = termios::tcgetpgrp(master).ok();
+    raw_reader.take_if(|reader| !is_raw || reader.group != group);
+    let is_due = !is_raw || raw_reader.get_or_insert(RawReader { group, ends_typed: 0, next_at: now }).take_turn(now);
+    is_due.then(|| modes.special_codes[SpecialCodeIndex::VEOF])
 }
 
 impl Drop for Pty {

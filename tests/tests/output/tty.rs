@@ -62,21 +62,41 @@ fn the_end_of_input_passes_through_two_terminals() {
     through_both(|door| assert_eq!(with_input(door, "", "exec boundary run --tty -- cat").ending, Exited(0)));
 }
 
-#[test]
-fn a_raw_reader_that_loses_the_end_of_input_gets_it_again() {
+/// Runs Python code that has made its terminal raw, and whose input is empty.
+fn assert_raw_reader_exits(code: &str, status: i32) {
     through_both(|door| {
         if !door.lab.has_program("python3") {
             return skip("it needs python3");
         }
-        // It throws the first away, as a change of modes does.
-        let reader = "import os, select, termios, tty
-tty.setraw(0)
-select.select([0], [], [])
+        let opening = "import fcntl, os, select, termios, tty; cooked = termios.tcgetattr(0); tty.setraw(0)";
+        door.lab.write("reader.py", &format!("{opening}\n{code}"));
+        assert_eq!(with_input(door, "", "exec python3 reader.py").ending, Exited(status));
+    });
+}
+
+#[test]
+fn a_raw_reader_that_loses_the_end_of_input_gets_it_again() {
+    // It throws the first away, as a change of modes does.
+    let reader = "select.select([0], [], [])
 termios.tcflush(0, termios.TCIFLUSH)
 exit(os.read(0, 1)[0])";
-        door.lab.write("reader.py", reader);
-        assert_eq!(with_input(door, "", "exec python3 reader.py").ending, Exited(CTRL_D.as_bytes()[0].into()));
-    });
+    assert_raw_reader_exits(reader, CTRL_D.as_bytes()[0].into());
+}
+
+#[test]
+fn a_raw_reader_that_never_sleeps_gets_the_end_of_input() {
+    let reader = "while not select.select([0], [], [], 0)[0]: pass
+exit(os.read(0, 1)[0])";
+    assert_raw_reader_exits(reader, CTRL_D.as_bytes()[0].into());
+}
+
+#[test]
+fn an_end_of_input_that_a_raw_reader_left_does_not_become_data() {
+    let reader = "select.select([0], [], [])
+termios.tcsetattr(0, termios.TCSANOW, cooked)
+while any(fcntl.ioctl(0, termios.FIONREAD, bytes(4))): pass
+exit(40 + len(os.read(0, 9)))";
+    assert_raw_reader_exits(reader, 40);
 }
 
 /// Starts the script at a terminal of 30 rows and 100 columns, and waits until it runs.
