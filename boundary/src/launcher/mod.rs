@@ -66,14 +66,17 @@ impl Launcher {
 
     fn run(mut self) -> Report {
         let reported = self.attend();
+        let was_cut_short =
+            reported.as_ref().is_none_or(|it| it.report.cause != Cause::Exited || it.report.signal.is_some());
         if let Some(terminal) = &mut self.job_control.terminal {
+            terminal.give_back(was_cut_short);
             terminal.dismiss_sentinels();
         }
         let verdict = match reported {
             Some(verdict) => self.see_off(verdict),
             None => self.clear_up(),
         };
-        let was_cut_short = verdict.report.cause != Cause::Exited || verdict.report.signal.is_some();
+        // A tree that has outlived its boundary may have taken it again.
         if let Some(terminal) = &self.job_control.terminal {
             terminal.give_back(was_cut_short);
         }

@@ -42,6 +42,7 @@ pub struct Terminal {
     /// The group to lend it to next. A shell in the command may have passed it on to one of its jobs.
     borrower: Option<Pid>,
     messenger: Option<Sentinel>,
+    /// Only while the terminal is lent.
     warden: Option<Sentinel>,
 }
 
@@ -141,19 +142,18 @@ impl Terminal {
     fn lend(&mut self) {
         self.awaits_foreground = false;
         let Some(command_group) = self.loan.command_group else { return };
-        if self.loan.modes.is_none() {
-            self.loan.modes = tcgetattr(&self.loan.tty).ok();
-            // PID 1 has no caller that could miss a Ctrl-C or the terminal.
-            if !getpid().is_init() {
-                self.messenger = Sentinel::messenger(&self.loan);
-                self.warden = Sentinel::warden(&self.loan);
-            }
+        self.loan.modes = self.loan.modes.take().or_else(|| tcgetattr(&self.loan.tty).ok());
+        // PID 1 has no caller that could miss a Ctrl-C or the terminal.
+        if !getpid().is_init() {
+            self.messenger = self.messenger.take().or_else(|| Sentinel::messenger(&self.loan));
+            self.warden = self.warden.take().or_else(|| Sentinel::warden(&self.loan));
         }
         let lend_to = |group| tcsetpgrp(&self.loan.tty, group).is_ok();
         // Asked again, because a shell may have taken it while we forked.
         self.is_lent =
             self.loan.is_in_foreground() && (self.borrower.take().is_some_and(lend_to) || lend_to(command_group));
         self.is_wanted = true;
+        self.dismiss_idle_warden();
     }
 
     /// Returns whether it was lent.
@@ -166,7 +166,14 @@ impl Terminal {
                 let _ = tcsetpgrp(&self.loan.tty, group);
             }
         }
+        self.dismiss_idle_warden();
         is_lent
+    }
+
+    fn dismiss_idle_warden(&mut self) {
+        if let Some(warden) = self.warden.take_if(|_| !self.is_lent) {
+            warden.dismiss();
+        }
     }
 
     /// Must come before the wait for the boundary: a namespace cannot end while we use one of its group numbers.
@@ -174,10 +181,10 @@ impl Terminal {
         [self.messenger.take(), self.warden.take()].into_iter().flatten().for_each(Sentinel::dismiss);
     }
 
-    /// Once the tree is gone. A command that was cut short had no chance to restore the modes.
+    /// Does nothing if a shell or a pager has it. A command that was cut short had no chance to restore the modes.
     pub fn give_back(&self, was_cut_short: bool) {
-        if self.is_lent {
-            self.loan.restore_foreground(was_cut_short);
+        if self.is_lent && self.is_with_command() {
+            self.loan.end(was_cut_short);
         }
     }
 }
@@ -205,18 +212,12 @@ impl Loan {
         self.foreground().is_some_and(|group| Some(group) == self.command_group || is_dead(group))
     }
 
-    /// Does nothing, and says so, if a living group that is not the command's has the terminal: a shell or a pager.
-    fn restore_foreground(&self, restore_modes: bool) -> bool {
-        let is_commands = self.is_commands();
-        if is_commands {
-            if let Some(group) = self.own_group {
-                let _ = tcsetpgrp(&self.tty, group);
-            }
-            let modes = self.modes.as_ref().filter(|_| restore_modes);
-            if let Some(modes) = modes {
-                let _ = tcsetattr(&self.tty, OptionalActions::Now, modes);
-            }
+    fn end(&self, restore_modes: bool) {
+        if let Some(group) = self.own_group {
+            let _ = tcsetpgrp(&self.tty, group);
         }
-        is_commands
+        if let Some(modes) = self.modes.as_ref().filter(|_| restore_modes) {
+            let _ = tcsetattr(&self.tty, OptionalActions::Now, modes);
+        }
     }
 }

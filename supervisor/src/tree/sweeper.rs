@@ -15,6 +15,8 @@ pub struct Sweeper {
     /// The process group that was made for the command.
     pub own_group: Option<i32>,
     ledger: Ledger,
+    /// The zombies that earlier KILL sweeps have met, by PID and start time. `None` before the first.
+    known_zombies: Option<BTreeSet<(i32, u64)>>,
 }
 
 #[derive(Default)]
@@ -56,7 +58,7 @@ impl Ledger {
 
 impl Sweeper {
     pub fn new(tree: Tree, main: Option<i32>) -> Self {
-        Self { tree, own_group: None, ledger: Ledger { main, ..Ledger::default() } }
+        Self { tree, own_group: None, ledger: Ledger { main, ..Ledger::default() }, known_zombies: None }
     }
 
     /// Stops every member, and returns how many that were. The list is complete before the first signal goes out,
@@ -87,12 +89,20 @@ impl Sweeper {
     /// Returns how many members had not had KILL before.
     pub fn kill_all(&mut self) -> usize {
         let (mut killed, mut groups) = (0, BTreeSet::new());
+        let is_first_sweep = self.known_zombies.is_none();
+        let known_zombies = self.known_zombies.get_or_insert_default();
         self.tree.walk_with(Family::read, |handle| {
-            if handle.process.is_alive() {
+            let process = &handle.process;
+            if process.is_alive() {
                 handle.signal(Signal::KILL);
-                killed += usize::from(self.ledger.note(&handle.process, Signal::KILL));
-            } else {
-                groups.insert((handle.process.session, handle.process.group));
+                killed += usize::from(self.ledger.note(process, Signal::KILL));
+                return;
+            }
+            let is_new = known_zombies.insert((process.pid, process.started));
+            let has_eluded_us = is_new && !is_first_sweep && self.ledger.last_signal(process).is_none();
+            // At a terminal, the command's own group also holds the process that passes Ctrl-C on to the caller.
+            if has_eluded_us || Some(process.group) != self.own_group {
+                groups.insert((process.session, process.group));
             }
         });
         self.kill_successors(groups);

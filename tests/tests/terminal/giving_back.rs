@@ -1,6 +1,7 @@
 //! A calling script has the terminal again on every way out. Unlike an interactive shell, it cannot take it.
 
 use boundary_tests::processes::{BOUNDARY, LAUNCHER, SUPERVISOR};
+use boundary_tests::trace::Undying;
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
 
@@ -82,7 +83,7 @@ fn after_the_launcher_is_killed() {
     });
 }
 
-/// Our own sweep kills that group when it meets a zombie in it, and may be quicker than a sentinel.
+/// Our own sweep kills that group if a process in it keeps changing its PID, and may be quicker than a sentinel.
 #[test]
 fn after_the_launcher_and_the_commands_whole_group_are_killed() {
     in_each_shell(|shell| {
@@ -99,6 +100,39 @@ fn after_the_launcher_and_the_commands_whole_group_are_killed() {
         await_that("the sentinels to exit", || processes::named("boundary-tty").is_empty());
         shell.lab.touch("go");
         assert_given_back(shell, 0);
+    });
+}
+
+#[test]
+fn after_the_launcher_is_killed_while_it_clears_up() {
+    in_each_shell(|shell| {
+        start_script(shell, &format!("$RUN {RAW_APP}; {}", until_exists("go")));
+        shell.lab.await_ready("app");
+        let (launcher, command) = (processes::await_named(LAUNCHER), processes::await_named("fixture"));
+        let undying = Undying::new(command);
+        processes::signal(processes::await_named(BOUNDARY), SIGKILL);
+        await_that("the sentinels to exit", || processes::named("boundary-tty").is_empty());
+        processes::signal(launcher, SIGKILL);
+        shell.lab.touch("go");
+        assert_given_back(shell, 0);
+        drop(undying);
+    });
+}
+
+/// A warden that stayed could take a finished job of the shell for the command's, and undo that job's modes.
+#[test]
+fn nothing_stands_by_to_restore_it_while_the_shell_has_it() {
+    in_each_shell(|shell| {
+        shell.enter("$RUN sh -c ': >app.ready; exec cat'");
+        shell.lab.await_ready("app");
+        let group = shell.foreground();
+        let wardens = || processes::named("boundary-tty").iter().filter(|it| Some(it.group) != group).count();
+        shell.suspend();
+        assert_eq!(wardens(), 0);
+        shell.enter("fg");
+        await_that("a new warden", || shell.foreground() == group && wardens() == 1);
+        processes::signal(processes::await_named(LAUNCHER), SIGTERM);
+        assert_eq!(shell.await_status(), 143);
     });
 }
 

@@ -4,6 +4,7 @@ use boundary_tests::pty::{CTRL_BACKSLASH, CTRL_C};
 use boundary_tests::*;
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 
+use crate::await_state;
 use crate::shell::{Shell, WRAPPINGS, in_each_shell, in_each_shell_with, with_a_caller};
 
 fn stop_outermost() {
@@ -76,6 +77,25 @@ fn ctrl_c_ends_a_calling_loop_as_it_would_unwrapped() {
             let seen = interrupt_loop(shell, interpreter, &format!("{wrapped} {command}"));
             assert_eq!(seen, unwrapped, "{interpreter}: {wrapped} {command}");
         }
+    });
+}
+
+/// The process that passes the INT on is in the command's group, and may be slower than the sweep.
+#[test]
+fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
+    in_each_shell(|shell| {
+        shell.lab.write("leftover", "trap '' INT TERM; sleep 1000 & exec tail -f /dev/null");
+        shell.lab.write("script", "$RUN --grace 0 sh -c 'sh leftover & exec cat'; touch went-on");
+        shell.enter("dash script");
+        processes::await_named("cat");
+        processes::await_named("tail");
+        processes::signal(processes::await_named("sleep"), libc::SIGKILL);
+        await_that("the zombie", || processes::all().iter().any(|it| it.state == 'Z'));
+        let messenger = processes::named("boundary-tty").into_iter().find(|it| Some(it.group) == shell.foreground());
+        processes::signal(messenger.expect("the messenger").pid, libc::SIGSTOP);
+        await_state("boundary-tty", 'T');
+        shell.press(CTRL_C);
+        assert_eq!((shell.await_status(), shell.lab.exists("went-on")), (130, false));
     });
 }
 
