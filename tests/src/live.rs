@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{Ending, Exited, Lab, Launch, Report, Run, await_that};
+use crate::{Ending, Exited, Lab, Launch, Report, Run, await_that, processes};
 
 pub const STATE: &str = "state";
 
@@ -38,6 +38,11 @@ impl Lab {
     #[track_caller]
     pub fn await_live(&self) {
         await_that("the boundary to be live", || self.client("status", "").reply().ending == Exited(0));
+        // A fork of the boundary has answered, and a test may count processes next.
+        await_that("the clerk to be reaped", || {
+            let boundaries: Vec<_> = processes::all().into_iter().filter(|it| it.name == processes::BOUNDARY).collect();
+            boundaries.iter().all(|child| boundaries.iter().all(|it| it.pid != child.parent))
+        });
     }
 
     pub fn client(&self, subcommand: &str, words: &str) -> Launch<'_> {

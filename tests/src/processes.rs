@@ -16,6 +16,7 @@ pub const SUPERVISOR: &str = "boundary-super";
 #[derive(Debug)]
 pub struct Process {
     pub pid: i32,
+    pub parent: i32,
     pub group: i32,
     pub name: String,
     /// The letter that `ps` shows.
@@ -29,7 +30,7 @@ pub fn all() -> Vec<Process> {
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok())
         .filter(|&pid| pid != 1)
         .filter_map(|pid| Stat::from_file(format!("/proc/{pid}/stat")).ok())
-        .map(|stat| Process { pid: stat.pid, group: stat.pgrp, name: stat.comm, state: stat.state })
+        .map(|stat| Process { pid: stat.pid, parent: stat.ppid, group: stat.pgrp, name: stat.comm, state: stat.state })
         .collect()
 }
 

@@ -141,7 +141,8 @@ fn a_client_fails_cleanly_at_every_step_and_its_boundary_lives_on() {
         let holder = lab.hold("");
         step_up(lab, |ration| {
             let reply = ration.impose(lab.exec(&format!("{EVIDENCE} {}", ration.command()))).reply();
-            assert_eq!(processes::all().len(), 2, "{ration:?} left more than the boundary");
+            let left = processes::all();
+            assert_eq!(left.len(), 2, "{ration:?} left more than the boundary: {left:?}, {}", reply.stderr);
             // A client starts no process, so it has enough from the first.
             ration.judge(reply.ending, SUCCESS, &reply.stderr) && !matches!(ration, Ration(Resource::Processes, 0))
         });
