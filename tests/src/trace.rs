@@ -5,6 +5,7 @@ use std::thread;
 
 use rustix::process::{Pid, WaitOptions, waitpid};
 
+use crate::await_that;
 use crate::sys::{self, Ptrace};
 
 /// Stops a process so that CONT does not wake it. KILL still works.
@@ -55,7 +56,7 @@ impl Undying {
 
 impl Drop for Undying {
     fn drop(&mut self) {
-        // This fails only if the process was never killed, which the test finds out by itself.
-        let _ = sys::ptrace(self.0, Ptrace::Detach);
+        // Only a tracee that has stopped can be let go.
+        await_that("the process to be killed", || sys::ptrace(self.0, Ptrace::Detach).is_ok() || thread::panicking());
     }
 }

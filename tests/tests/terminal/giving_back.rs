@@ -6,7 +6,7 @@ use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
 
 use crate::shell::{Shell, WRAPPINGS, in_each_shell, in_each_shell_with};
-use crate::{await_state, until_exists};
+use crate::{SENTINEL, await_sentinels, await_state, until_exists};
 
 const RAW_APP: &str = "sh -c 'stty -echo -icanon </dev/tty; exec fixture app --stubborn'";
 
@@ -75,9 +75,9 @@ fn after_the_launcher_is_killed() {
     in_each_shell_with(&WRAPPINGS[..2], |shell, wrapped| {
         start_script(shell, &format!("{wrapped} {RAW_APP}; {}", until_exists("go")));
         shell.lab.await_ready("app");
-        processes::await_named("boundary-tty");
+        await_sentinels(2);
         processes::signal(processes::await_named(LAUNCHER), SIGKILL);
-        await_that("the sentinels to exit", || processes::named("boundary-tty").is_empty());
+        await_sentinels(0);
         shell.lab.touch("go");
         assert_given_back(shell, 0);
     });
@@ -89,6 +89,7 @@ fn after_the_launcher_and_the_commands_whole_group_are_killed() {
     in_each_shell(|shell| {
         start_script(shell, &format!("$RUN {RAW_APP}; {}", until_exists("go")));
         shell.lab.await_ready("app");
+        await_sentinels(2);
         let launcher = processes::await_named(LAUNCHER);
         processes::signal(launcher, libc::SIGSTOP);
         await_state(LAUNCHER, 'T');
@@ -97,7 +98,7 @@ fn after_the_launcher_and_the_commands_whole_group_are_killed() {
             processes::signal(member.pid, SIGKILL);
         }
         processes::signal(launcher, SIGKILL);
-        await_that("the sentinels to exit", || processes::named("boundary-tty").is_empty());
+        await_sentinels(0);
         shell.lab.touch("go");
         assert_given_back(shell, 0);
     });
@@ -108,10 +109,11 @@ fn after_the_launcher_is_killed_while_it_clears_up() {
     in_each_shell(|shell| {
         start_script(shell, &format!("$RUN {RAW_APP}; {}", until_exists("go")));
         shell.lab.await_ready("app");
+        await_sentinels(2);
         let (launcher, command) = (processes::await_named(LAUNCHER), processes::await_named("fixture"));
         let undying = Undying::new(command);
         processes::signal(processes::await_named(BOUNDARY), SIGKILL);
-        await_that("the sentinels to exit", || processes::named("boundary-tty").is_empty());
+        await_sentinels(0);
         processes::signal(launcher, SIGKILL);
         shell.lab.touch("go");
         assert_given_back(shell, 0);
@@ -125,8 +127,9 @@ fn nothing_stands_by_to_restore_it_while_the_shell_has_it() {
     in_each_shell(|shell| {
         shell.enter("$RUN sh -c ': >app.ready; exec cat'");
         shell.lab.await_ready("app");
+        await_sentinels(2);
         let group = shell.foreground();
-        let wardens = || processes::named("boundary-tty").iter().filter(|it| Some(it.group) != group).count();
+        let wardens = || processes::named(SENTINEL).iter().filter(|it| Some(it.group) != group).count();
         shell.suspend();
         assert_eq!(wardens(), 0);
         shell.enter("fg");

@@ -4,8 +4,8 @@ use boundary_tests::pty::{CTRL_BACKSLASH, CTRL_C};
 use boundary_tests::*;
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 
-use crate::await_state;
 use crate::shell::{Shell, WRAPPINGS, in_each_shell, in_each_shell_with, with_a_caller};
+use crate::{SENTINEL, await_sentinels, await_state};
 
 fn stop_outermost() {
     processes::signal(processes::await_named(processes::LAUNCHER), SIGTERM);
@@ -91,9 +91,10 @@ fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
         processes::await_named("tail");
         processes::signal(processes::await_named("sleep"), libc::SIGKILL);
         await_that("the zombie", || processes::all().iter().any(|it| it.state == 'Z'));
-        let messenger = processes::named("boundary-tty").into_iter().find(|it| Some(it.group) == shell.foreground());
+        await_sentinels(2);
+        let messenger = processes::named(SENTINEL).into_iter().find(|it| Some(it.group) == shell.foreground());
         processes::signal(messenger.expect("the messenger").pid, libc::SIGSTOP);
-        await_state("boundary-tty", 'T');
+        await_state(SENTINEL, 'T');
         shell.press(CTRL_C);
         assert_eq!((shell.await_status(), shell.lab.exists("went-on")), (130, false));
     });
