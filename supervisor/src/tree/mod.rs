@@ -16,6 +16,8 @@ use crate::sys::namespace::OwnNamespace;
 
 /// How many zombies a walk reads at each end of the list of orphans. The next walk comes after they are reaped.
 const ZOMBIES_READ: usize = 64;
+/// How many of the latest PIDs are tried when the list cannot be trusted.
+const NEWEST_TRIED: usize = 128;
 
 pub struct Tree {
     /// The layer whose descendants these are. It is no member itself.
@@ -118,6 +120,14 @@ impl Tree {
                 }
             }
         })
+    }
+
+    /// The living tops among the processes that started last. Thousands of zombies make the list so slow to read that
+    /// all on it have moved on by then.
+    fn newest_tops(&self) -> impl Iterator<Item = Handle> {
+        let pids = (1..=proc::newest_pid().unwrap_or(0)).rev().take(NEWEST_TRIED);
+        let handles = pids.filter(|pid| !self.spared.contains(pid)).filter_map(Handle::open);
+        handles.filter(|handle| handle.process.is_alive() && Some(handle.process.parent) == self.root)
     }
 
     fn open_top(&self, pid: i32) -> Option<Handle> {

@@ -160,6 +160,12 @@ pub fn all() -> impl Iterator<Item = Process> {
     numbered_entries(fs::CWD, "/proc").into_iter().filter_map(Handle::open).map(|handle| handle.process)
 }
 
+/// The PID that our namespace gave out last.
+pub fn newest_pid() -> Option<i32> {
+    let load = read(fs::CWD, c"/proc/loadavg").filter(|_| !is_foreign())?;
+    String::from_utf8_lossy(&load).split_ascii_whitespace().last()?.parse().ok()
+}
+
 pub fn lists_children() -> bool {
     static ANSWER: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
     *ANSWER

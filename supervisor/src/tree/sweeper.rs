@@ -43,6 +43,12 @@ impl Ledger {
         is_news
     }
 
+    /// Returns whether it had not had KILL before.
+    fn kill(&mut self, handle: &Handle) -> bool {
+        handle.signal(Signal::KILL);
+        self.note(&handle.process, Signal::KILL)
+    }
+
     fn stop(&mut self, handle: &Handle, signal: Signal) -> bool {
         let is_due = handle.process.is_alive() && self.last_signal(&handle.process).is_none();
         if is_due {
@@ -88,24 +94,27 @@ impl Sweeper {
 
     /// Returns how many members had not had KILL before.
     pub fn kill_all(&mut self) -> usize {
-        let (mut killed, mut groups) = (0, BTreeSet::new());
+        let (mut killed, mut groups, mut is_outrun) = (0, BTreeSet::new(), false);
         let is_first_sweep = self.known_zombies.is_none();
         let known_zombies = self.known_zombies.get_or_insert_default();
         self.tree.walk_with(Family::read, |handle| {
             let process = &handle.process;
             if process.is_alive() {
-                handle.signal(Signal::KILL);
-                killed += usize::from(self.ledger.note(process, Signal::KILL));
+                killed += usize::from(self.ledger.kill(handle));
                 return;
             }
-            let is_new = known_zombies.insert((process.pid, process.started));
-            let has_eluded_us = is_new && !is_first_sweep && self.ledger.last_signal(process).is_none();
+            let has_eluded_us =
+                known_zombies.insert((process.pid, process.started)) && self.ledger.last_signal(process).is_none();
+            is_outrun |= has_eluded_us;
             // At a terminal, the command's own group also holds the process that passes Ctrl-C on to the caller.
-            if has_eluded_us || Some(process.group) != self.own_group {
+            if (has_eluded_us && !is_first_sweep) || Some(process.group) != self.own_group {
                 groups.insert((process.session, process.group));
             }
         });
         self.kill_successors(groups);
+        if is_outrun {
+            killed += self.tree.newest_tops().filter(|handle| self.ledger.kill(handle)).count();
+        }
         if let Some(namespace) = self.tree.namespace.filter(|_| self.tree.spared.is_empty()) {
             namespace.kill_all_others();
         }

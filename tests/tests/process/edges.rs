@@ -20,10 +20,10 @@ fn chmod(lab: &Lab, name: &str, mode: u32) {
 #[test]
 fn many_chains_of_pid_hoppers_are_killed_in_time() {
     everywhere(|lab| {
-        let script = "trap '' TERM; for n in $(seq 16); do fixture hop & done; sleep 3600";
-        assert_eq!(lab.run_sh("--timeout 0.5 --grace 0.2", script).finish().ending, Exited(124));
+        let script = "trap '' TERM; for n in $(seq 16); do fixture hop & done; : >all.ready; sleep 3600";
+        lab.run_sh("--grace 0.2", script).start_until_ready(&["all"]).stop();
         let report = lab.report();
-        assert_eq!((report.cause.as_str(), report.escalated, report.error), ("timeout", true, None));
+        assert_eq!((report.exit_status, report.escalated, report.error), (137, true, None));
         assert_eq!(lab.log("app"), [""; 0], "a chain ran to its end");
         let waited = lab.await_event("escalated").time - lab.await_event("stop_requested").time;
         // The event follows a whole sweep, which competes with the hoppers of every setting for the processor.
