@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use boundary_tests::processes::BOUNDARY;
 use boundary_tests::*;
-use libc::{SIGINT, SIGSTOP, SIGTERM};
+use libc::{SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::mount::{MountFlags, mount};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
@@ -21,9 +21,9 @@ fn chmod(lab: &Lab, name: &str, mode: u32) {
 fn many_chains_of_pid_hoppers_are_killed_in_time() {
     everywhere(|lab| {
         let script = "trap '' TERM; for n in $(seq 16); do fixture hop & done; : >all.ready; sleep 3600";
-        lab.run_sh("--grace 0.2", script).start_until_ready(&["all"]).stop();
+        assert_eq!(lab.run_sh("--grace 0.2", script).start_until_ready(&["all"]).stop().ending, lab.death_by(SIGKILL));
         let report = lab.report();
-        assert_eq!((report.exit_status, report.escalated, report.error), (137, true, None));
+        assert_eq!((report.cause.as_str(), report.escalated, report.error), ("signal", true, None));
         assert_eq!(lab.log("app"), [""; 0], "a chain ran to its end");
         let waited = lab.await_event("escalated").time - lab.await_event("stop_requested").time;
         // The event follows a whole sweep, which competes with the hoppers of every setting for the processor.
