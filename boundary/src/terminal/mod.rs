@@ -162,9 +162,7 @@ impl Terminal {
         if is_lent {
             self.is_lent = false;
             self.borrower = self.loan.foreground();
-            if let Some(group) = self.loan.own_group {
-                let _ = tcsetpgrp(&self.loan.tty, group);
-            }
+            self.loan.end(false);
         }
         self.dismiss_idle_warden();
         is_lent

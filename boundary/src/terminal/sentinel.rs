@@ -107,12 +107,15 @@ fn pass_signals_on(loan: &Loan, signals: &Signals, lifeline: &OwnedFd) {
 fn outlast_launcher(loan: &Loan, lifeline: &OwnedFd) {
     while !Poll::default().read(lifeline).wait().has(lifeline) {}
     let is_dismissed = io::read(lifeline, &mut [0; 1]) == Ok(1);
+    if is_dismissed {
+        return;
+    }
     // It may be a job of a shell in the command, which is about to die. If the terminal moves on to some other group,
     // a shell of the caller's is handing it out.
     let holder = loan.foreground();
     let is_unclaimed = || [holder, loan.command_group].contains(&loan.foreground());
     let deadline = Instant::now() + TREE_PATIENCE;
-    while !is_dismissed && is_unclaimed() && Instant::now() < deadline {
+    while is_unclaimed() && Instant::now() < deadline {
         if loan.is_commands() {
             return loan.end(true);
         }

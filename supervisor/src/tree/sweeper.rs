@@ -107,6 +107,7 @@ impl Sweeper {
                 known_zombies.insert((process.pid, process.started)) && self.ledger.last_signal(process).is_none();
             is_outrun |= has_eluded_us;
             // At a terminal, the command's own group also holds the process that passes Ctrl-C on to the caller.
+            // So it is spared for a zombie that was there from the start, which says nothing of a successor.
             if (has_eluded_us && !is_first_sweep) || Some(process.group) != self.own_group {
                 groups.insert((process.session, process.group));
             }

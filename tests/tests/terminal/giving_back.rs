@@ -15,6 +15,13 @@ fn start_script(shell: &mut Shell, command: &str) {
     shell.enter("sh script");
 }
 
+/// A script learns of the launcher's death no later than the sentinels do, so this one then waits for the file `go`.
+fn start_held_script(shell: &mut Shell, wrapped: &str) {
+    start_script(shell, &format!("{wrapped} {RAW_APP}; {}", until_exists("go")));
+    shell.lab.await_ready("app");
+    await_sentinels(2);
+}
+
 #[track_caller]
 fn assert_given_back(shell: &mut Shell, status: i32) {
     shell.expect(&format!("ended={status}."));
@@ -69,13 +76,10 @@ fn after_a_stop_while_a_job_of_an_inner_shell_has_it() {
     });
 }
 
-/// The script learns of the death no later than the sentinels do, so it is held until they have acted.
 #[test]
 fn after_the_launcher_is_killed() {
     in_each_shell_with(&WRAPPINGS[..2], |shell, wrapped| {
-        start_script(shell, &format!("{wrapped} {RAW_APP}; {}", until_exists("go")));
-        shell.lab.await_ready("app");
-        await_sentinels(2);
+        start_held_script(shell, wrapped);
         processes::signal(processes::await_named(LAUNCHER), SIGKILL);
         await_sentinels(0);
         shell.lab.touch("go");
@@ -87,9 +91,7 @@ fn after_the_launcher_is_killed() {
 #[test]
 fn after_the_launcher_and_the_commands_whole_group_are_killed() {
     in_each_shell(|shell| {
-        start_script(shell, &format!("$RUN {RAW_APP}; {}", until_exists("go")));
-        shell.lab.await_ready("app");
-        await_sentinels(2);
+        start_held_script(shell, "$RUN");
         let launcher = processes::await_named(LAUNCHER);
         processes::signal(launcher, libc::SIGSTOP);
         await_state(LAUNCHER, 'T');
@@ -107,9 +109,7 @@ fn after_the_launcher_and_the_commands_whole_group_are_killed() {
 #[test]
 fn after_the_launcher_is_killed_while_it_clears_up() {
     in_each_shell(|shell| {
-        start_script(shell, &format!("$RUN {RAW_APP}; {}", until_exists("go")));
-        shell.lab.await_ready("app");
-        await_sentinels(2);
+        start_held_script(shell, "$RUN");
         let (launcher, command) = (processes::await_named(LAUNCHER), processes::await_named("fixture"));
         let undying = Undying::new(command);
         processes::signal(processes::await_named(BOUNDARY), SIGKILL);
