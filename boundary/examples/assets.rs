@@ -9,16 +9,20 @@ use clap_complete::Shell;
 fn main() -> io::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let usage = || io::Error::other("usage: assets man|completions|schemas FOLDER");
-    let [kind, folder] = arguments.as_slice() else { return Err(usage()) };
+    let [kind, folder] = arguments.as_slice() else {
+        return Err(usage());
+    };
     std::fs::create_dir_all(folder)?;
     match kind.as_str() {
         "man" => clap_mangen::generate_to(definition(), folder),
         "completions" => [Shell::Bash, Shell::Zsh, Shell::Fish]
             .into_iter()
-            .try_for_each(|shell| clap_complete::generate_to(shell, &mut definition(), "boundary", folder).map(drop)),
-        "schemas" => {
-            schemas().into_iter().try_for_each(|(name, text)| std::fs::write(Path::new(folder).join(name), text))
-        }
+            .try_for_each(|shell| {
+                clap_complete::generate_to(shell, &mut definition(), "boundary", folder).map(drop)
+            }),
+        "schemas" => schemas()
+            .into_iter()
+            .try_for_each(|(name, text)| std::fs::write(Path::new(folder).join(name), text)),
         _ => Err(usage()),
     }
 }

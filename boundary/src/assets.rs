@@ -13,5 +13,10 @@ pub fn schemas() -> [(&'static str, String); 3] {
         ("event.schema.json", schema_for!(Record)),
         ("policy.schema.json", schema_for!(SandboxPolicy)),
     ]
-    .map(|(name, schema)| (name, serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n"))
+    .map(|(name, schema)| {
+        (
+            name,
+            serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n",
+        )
+    })
 }

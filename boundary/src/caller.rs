@@ -22,7 +22,10 @@ pub struct Caller {
 impl Caller {
     /// From here on every signal is blocked, and waits to be read.
     pub fn take_over() -> Result<Self> {
-        Ok(Self { signals: Inherited::take_over(), descriptors: Descriptors::inherit()? })
+        Ok(Self {
+            signals: Inherited::take_over(),
+            descriptors: Descriptors::inherit()?,
+        })
     }
 
     /// The command as it would be if the caller had run it in our place.
@@ -31,12 +34,20 @@ impl Caller {
             argv: argv.into_iter().map(c_string).collect(),
             env: environment(),
             signals: self.signals,
-            group: if group_of(None) == Some(getpid()) { Group::Leader } else { Group::Member },
+            group: if group_of(None) == Some(getpid()) {
+                Group::Leader
+            } else {
+                Group::Member
+            },
             ..Workload::default()
         };
         let own_pid = getpid().as_raw_nonzero().to_string();
         let names_us = |name: &&str| workload.variable(name) == Some(own_pid.as_bytes());
-        workload.own_pid_variables = PID_VARIABLES.into_iter().filter(names_us).map(String::from).collect();
+        workload.own_pid_variables = PID_VARIABLES
+            .into_iter()
+            .filter(names_us)
+            .map(String::from)
+            .collect();
         workload
     }
 }

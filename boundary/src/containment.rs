@@ -17,7 +17,9 @@ use boundary_supervisor::tree::proc;
 use rustix::fs::CWD;
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags};
-use rustix::process::{Gid, Pid, Uid, WaitOptions, getegid, geteuid, getpid, set_child_subreaper, setpgid, waitpid};
+use rustix::process::{
+    Gid, Pid, Uid, WaitOptions, getegid, geteuid, getpid, set_child_subreaper, setpgid, waitpid,
+};
 use rustix::process::{WaitId, WaitIdOptions, set_parent_process_death_signal, waitid};
 use rustix::thread::{CapabilitySet, UnshareFlags, capabilities};
 
@@ -41,8 +43,15 @@ pub struct Choice {
 
 /// Both have the report as far as it is known once the boundary is set up.
 pub enum Side {
-    Launcher { boundary: Pid, channel: Downward, report: Box<Report> },
-    Boundary { launcher: Upward, report: Box<Report> },
+    Launcher {
+        boundary: Pid,
+        channel: Downward,
+        report: Box<Report>,
+    },
+    Boundary {
+        launcher: Upward,
+        report: Box<Report>,
+    },
 }
 
 /// Why a boundary was not set up.
@@ -66,8 +75,14 @@ impl Choice {
             Some(containment) => (containment, "it was asked for"),
             None if sandbox.is_some() => (Containment::Namespace, "the sandbox needs it"),
             None if getpid().is_init() => (Containment::Init, "already PID 1"),
-            None if is_admin => (Containment::Namespace, "a PID namespace with its own /proc can be set up"),
-            None if held.is_empty() => (Containment::Namespace, "a PID namespace can be set up in a user namespace"),
+            None if is_admin => (
+                Containment::Namespace,
+                "a PID namespace with its own /proc can be set up",
+            ),
+            None if held.is_empty() => (
+                Containment::Namespace,
+                "a PID namespace can be set up in a user namespace",
+            ),
             None => (
                 Containment::Subreaper,
                 "cannot create a PID namespace without CAP_SYS_ADMIN, \
@@ -75,8 +90,15 @@ impl Choice {
             ),
         };
         let user_namespace = (!is_admin).then(|| (geteuid(), getegid()));
-        let is_negotiable = wanted.is_none() && sandbox.is_none_or(|mode| mode == SandboxMode::BestEffort);
-        Self { containment, reason: reason.into(), is_negotiable, sandbox, user_namespace }
+        let is_negotiable =
+            wanted.is_none() && sandbox.is_none_or(|mode| mode == SandboxMode::BestEffort);
+        Self {
+            containment,
+            reason: reason.into(),
+            is_negotiable,
+            sandbox,
+            user_namespace,
+        }
     }
 
     pub fn blank_report(&self) -> Report {
@@ -100,21 +122,36 @@ impl Choice {
             let may_fall_back = self.has_namespaces() && self.is_negotiable;
             let refusal = match (self.attempt(walls), self.sandbox) {
                 (Ok(side), _) => return Ok(side),
-                (Err(Refusal::Containment(refusal)), _) | (Err(Refusal::Walls(refusal)), Some(_)) if may_fall_back => {
+                (Err(Refusal::Containment(refusal)), _)
+                | (Err(Refusal::Walls(refusal)), Some(_))
+                    if may_fall_back =>
+                {
                     refusal
                 }
                 (
                     Err(Refusal::Containment(refusal) | Refusal::Walls(refusal)),
                     Some(SandboxMode::Default | SandboxMode::Strict),
                 ) => {
-                    return Err(Error::Unavailable { what: "sandbox", refusal });
+                    return Err(Error::Unavailable {
+                        what: "sandbox",
+                        refusal,
+                    });
                 }
                 (Err(Refusal::Containment(refusal)), _) if self.has_namespaces() => {
-                    return Err(Error::Unavailable { what: "namespace containment", refusal });
+                    return Err(Error::Unavailable {
+                        what: "namespace containment",
+                        refusal,
+                    });
                 }
-                (Err(Refusal::Containment(refusal) | Refusal::Walls(refusal)), _) => return Err(refusal.into()),
+                (Err(Refusal::Containment(refusal) | Refusal::Walls(refusal)), _) => {
+                    return Err(refusal.into());
+                }
             };
-            self.containment = if getpid().is_init() { Containment::Init } else { Containment::Subreaper };
+            self.containment = if getpid().is_init() {
+                Containment::Init
+            } else {
+                Containment::Subreaper
+            };
             self.reason = refusal.to_string();
         }
     }
@@ -122,9 +159,10 @@ impl Choice {
     fn attempt(&self, walls: &mut Walls) -> Result<Side, Refusal> {
         let (namespaces, step) = match (self.containment, self.user_namespace) {
             (Containment::Namespace, None) => (NAMESPACES, "create PID and mount namespaces"),
-            (Containment::Namespace, Some(_)) => {
-                (NAMESPACES | UnshareFlags::NEWUSER, "create user, PID and mount namespaces")
-            }
+            (Containment::Namespace, Some(_)) => (
+                NAMESPACES | UnshareFlags::NEWUSER,
+                "create user, PID and mount namespaces",
+            ),
             _ => (UnshareFlags::empty(), "fork the boundary"),
         };
         let (mut channel, mut launcher) = channel::pair()?;
@@ -132,16 +170,28 @@ impl Choice {
         if let Forked::Parent(boundary) = process::fork_into(namespaces).step(step)? {
             drop(launcher);
             let report = await_ready(boundary, &mut channel)?.unwrap_or(report);
-            return Ok(Side::Launcher { boundary, channel, report });
+            return Ok(Side::Launcher {
+                boundary,
+                channel,
+                report,
+            });
         }
         drop(channel);
         let built = self.move_in().map_err(Notice::Refused);
-        if let Err(refusal) = built.and_then(|()| walls.build(self, &mut report).map_err(Notice::Unenforceable)) {
+        if let Err(refusal) = built.and_then(|()| {
+            walls
+                .build(self, &mut report)
+                .map_err(Notice::Unenforceable)
+        }) {
             launcher.send(refusal);
             process::exit(0);
         }
         let has_news = report.sandbox.is_some() || report.limits.is_some();
-        launcher.send(if has_news { Notice::Accepted(report.clone()) } else { Notice::Ready });
+        launcher.send(if has_news {
+            Notice::Accepted(report.clone())
+        } else {
+            Notice::Ready
+        });
         Ok(Side::Boundary { launcher, report })
     }
 
@@ -152,7 +202,10 @@ impl Choice {
             );
         }
         if proc::own_pid().is_none() {
-            refuse!("no {} containment: it finds processes through /proc; mount /proc", self.containment);
+            refuse!(
+                "no {} containment: it finds processes through /proc; mount /proc",
+                self.containment
+            );
         }
         Ok(set_child_subreaper(Some(getpid())).step("become a subreaper")?)
     }
@@ -181,39 +234,66 @@ const NAMESPACES: UnshareFlags = UnshareFlags::NEWPID.union(UnshareFlags::NEWNS)
 /// Maps our own ids to themselves, and no others.
 fn keep_identity(uid: Uid, gid: Gid) -> Result<(), StepError> {
     write(CWD, "/proc/self/setgroups", "deny").step("write setgroups in the user namespace")?;
-    write(CWD, "/proc/self/uid_map", &format!("{0} {0} 1", uid.as_raw()))
-        .step("write uid_map in the user namespace")?;
-    write(CWD, "/proc/self/gid_map", &format!("{0} {0} 1", gid.as_raw())).step("write gid_map in the user namespace")
+    write(
+        CWD,
+        "/proc/self/uid_map",
+        &format!("{0} {0} 1", uid.as_raw()),
+    )
+    .step("write uid_map in the user namespace")?;
+    write(
+        CWD,
+        "/proc/self/gid_map",
+        &format!("{0} {0} 1", gid.as_raw()),
+    )
+    .step("write gid_map in the user namespace")
 }
 
 /// A seccomp filter, such as systemd's, may refuse a call by killing whoever makes it.
 fn has_died_of_a_filter(boundary: Pid) -> bool {
-    let ended = waitid(WaitId::Pid(boundary), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
-    ended.ok().flatten().and_then(|status| status.terminating_signal()) == Some(Signal::SYS.number())
+    let ended = waitid(
+        WaitId::Pid(boundary),
+        WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+    );
+    ended
+        .ok()
+        .flatten()
+        .and_then(|status| status.terminating_signal())
+        == Some(Signal::SYS.number())
 }
 
 /// Signals stay pending meanwhile, so a request is kept for whichever boundary comes to be.
 fn await_ready(boundary: Pid, channel: &mut Downward) -> Result<Option<Box<Report>>, Refusal> {
     let deadline = Instant::now() + SET_UP_LIMIT;
     let refusal = loop {
-        Poll::default().read(&*channel).until(Instant::now() + Duration::from_millis(50)).wait();
+        Poll::default()
+            .read(&*channel)
+            .until(Instant::now() + Duration::from_millis(50))
+            .wait();
         match channel.receive() {
             Some(Notice::Accepted(report)) => return Ok(Some(report)),
             Some(Notice::Ready) => return Ok(None),
             Some(Notice::Refused(refusal)) => break Refusal::Containment(refusal),
             Some(Notice::Unenforceable(refusal)) => break Refusal::Walls(refusal),
             _ if channel.is_closed() && has_died_of_a_filter(boundary) => {
-                break StepError::new("set up the boundary under this system-call filter", Errno::PERM).into();
+                break StepError::new(
+                    "set up the boundary under this system-call filter",
+                    Errno::PERM,
+                )
+                .into();
             }
             // A boundary that has died otherwise is for the launcher to report, as at any later instant.
             _ if channel.is_closed() => return Ok(None),
             _ if Instant::now() < deadline => _ = signals::send(boundary, Signal::CONT),
             _ => {
                 let _ = signals::send(boundary, Signal::KILL);
-                return Err(Refusal::Walls(StepError::new("set up the boundary", Errno::TIMEDOUT)));
+                return Err(Refusal::Walls(StepError::new(
+                    "set up the boundary",
+                    Errno::TIMEDOUT,
+                )));
             }
         }
     };
-    let _ = signals::send(boundary, Signal::KILL).and_then(|()| waitpid(Some(boundary), WaitOptions::empty()));
+    let _ = signals::send(boundary, Signal::KILL)
+        .and_then(|()| waitpid(Some(boundary), WaitOptions::empty()));
     Err(refusal)
 }

@@ -9,7 +9,10 @@ pub enum Error {
     #[error(transparent)]
     Step(#[from] StepError),
     #[error("no {what}: {refusal}; `boundary doctor` says what can be done")]
-    Unavailable { what: &'static str, refusal: StepError },
+    Unavailable {
+        what: &'static str,
+        refusal: StepError,
+    },
     /// The text names the cause and the cure.
     #[error("{0}")]
     Refused(String),
@@ -18,7 +21,11 @@ pub enum Error {
 impl Error {
     /// Without the pointer to `doctor`.
     pub fn cause(&self) -> String {
-        if let Self::Unavailable { refusal, .. } = self { refusal.to_string() } else { self.to_string() }
+        if let Self::Unavailable { refusal, .. } = self {
+            refusal.to_string()
+        } else {
+            self.to_string()
+        }
     }
 }
 

@@ -16,20 +16,31 @@ use crate::spec::EvidencePaths;
 
 impl EvidencePaths {
     pub fn open_report(&self, descriptors: &Descriptors) -> Result<Option<ReportSink>> {
-        let Some(path) = &self.report else { return Ok(None) };
+        let Some(path) = &self.report else {
+            return Ok(None);
+        };
         let sink = match descriptor_named_by(path) {
-            Some(number) => writable_copy(descriptors, number).map(|fd| ReportSink::Stream(Outlet::new(fd))),
+            Some(number) => {
+                writable_copy(descriptors, number).map(|fd| ReportSink::Stream(Outlet::new(fd)))
+            }
             None => ReportSink::open(path),
         };
-        Ok(Some(sink.step_with(|| format!("write the report to {path:?} (--report)"))?))
+        Ok(Some(sink.step_with(|| {
+            format!("write the report to {path:?} (--report)")
+        })?))
     }
 
     pub fn open_journal(&self, descriptors: &Descriptors) -> Result<Journal> {
         let open = |path: &Path| {
-            let fd = descriptor_named_by(path).map_or_else(|| append_to(path), |fd| writable_copy(descriptors, fd));
-            fd.map(Outlet::new).step_with(|| format!("write events to {path:?} (--events)"))
+            let fd = descriptor_named_by(path)
+                .map_or_else(|| append_to(path), |fd| writable_copy(descriptors, fd));
+            fd.map(Outlet::new)
+                .step_with(|| format!("write events to {path:?} (--events)"))
         };
-        let mut journal = Journal::new(Vec::from_iter(self.events.as_deref().map(open).transpose()?), self.verbose);
+        let mut journal = Journal::new(
+            Vec::from_iter(self.events.as_deref().map(open).transpose()?),
+            self.verbose,
+        );
         journal.narrator.clone_from(&self.narrator);
         Ok(journal)
     }
@@ -40,7 +51,11 @@ pub fn descriptor_named_by(path: &Path) -> Option<RawFd> {
     match path.to_str()? {
         "/dev/stdout" => Some(1),
         "/dev/stderr" => Some(2),
-        path => path.strip_prefix("/dev/fd/").or_else(|| path.strip_prefix("/proc/self/fd/"))?.parse().ok(),
+        path => path
+            .strip_prefix("/dev/fd/")
+            .or_else(|| path.strip_prefix("/proc/self/fd/"))?
+            .parse()
+            .ok(),
     }
 }
 
@@ -53,8 +68,15 @@ fn writable_copy(descriptors: &Descriptors, number: RawFd) -> io::Result<OwnedFd
 }
 
 fn append_to(path: &Path) -> io::Result<OwnedFd> {
-    let flags = OFlags::APPEND | OFlags::CREATE | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
+    let flags =
+        OFlags::APPEND | OFlags::CREATE | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
     let open = |access| fs::open(path, flags | access, Mode::from_raw_mode(0o666));
     // A FIFO whose reader is yet to come can only be opened by being a reader too.
-    open(OFlags::WRONLY).or_else(|errno| if errno == Errno::NXIO { open(OFlags::RDWR) } else { Err(errno) })
+    open(OFlags::WRONLY).or_else(|errno| {
+        if errno == Errno::NXIO {
+            open(OFlags::RDWR)
+        } else {
+            Err(errno)
+        }
+    })
 }

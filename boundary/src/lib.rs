@@ -64,8 +64,8 @@ mod user;
 mod walls;
 
 pub use boundary_supervisor::report::{
-    Cause, Containment, Enforcement, Gap, Leftover, LimitsReport, Report, SandboxLayer, SandboxMode, SandboxReport,
-    Survivor,
+    Cause, Containment, Enforcement, Gap, Leftover, LimitsReport, Report, SandboxLayer,
+    SandboxMode, SandboxReport, Survivor,
 };
 pub use boundary_supervisor::signal::Signal;
 #[cfg(feature = "tokio")]

@@ -12,5 +12,9 @@ use std::os::unix::ffi::OsStrExt;
 extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
     // SAFETY: the C runtime passes `argc` strings, which last as long as the process.
     let argument = |index| unsafe { CStr::from_ptr(*argv.add(index)) };
-    boundary::main((0..argc as usize).map(|index| OsStr::from_bytes(argument(index).to_bytes()).into()).collect())
+    boundary::main(
+        (0..argc as usize)
+            .map(|index| OsStr::from_bytes(argument(index).to_bytes()).into())
+            .collect(),
+    )
 }

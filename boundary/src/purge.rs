@@ -33,10 +33,24 @@ enum Outcome {
 impl Purge {
     pub fn at_once(tree: Tree, kill_wait: Duration) -> Self {
         let (sweeper, patrol) = (Sweeper::new(tree, None), Patrol::begin(Instant::now()));
-        Self { sweeper, grace: None, kill_wait, give_up_at: None, patrol, zombies: None, outcome: None }
+        Self {
+            sweeper,
+            grace: None,
+            kill_wait,
+            give_up_at: None,
+            patrol,
+            zombies: None,
+            outcome: None,
+        }
     }
 
-    pub fn with_grace(tree: Tree, signal: Signal, grace: Duration, kill_wait: Duration, journal: &mut Journal) -> Self {
+    pub fn with_grace(
+        tree: Tree,
+        signal: Signal,
+        grace: Duration,
+        kill_wait: Duration,
+        journal: &mut Journal,
+    ) -> Self {
         let mut purge = Self::at_once(tree, kill_wait);
         if !grace.is_zero() {
             purge.grace = Some((signal, Instant::now() + grace));
@@ -54,7 +68,9 @@ impl Purge {
     }
 
     pub fn wake_at(&self) -> Option<Instant> {
-        let next = self.grace.map_or(self.patrol.next, |(_, until)| until.min(self.patrol.next));
+        let next = self
+            .grace
+            .map_or(self.patrol.next, |(_, until)| until.min(self.patrol.next));
         self.outcome.is_none().then_some(next)
     }
 
@@ -85,9 +101,16 @@ impl Purge {
     }
 
     fn are_unreapable(&mut self, tops: Vec<i32>, now: Instant) -> bool {
-        let since = self.zombies.take().filter(|(before, _)| *before == tops).map_or(now, |(_, since)| since);
-        let is_overdue = self.give_up_at.is_some_and(|give_up_at| give_up_at + REAPER_PATIENCE <= now);
-        self.zombies = (!is_overdue && self.sweeper.tree.members().is_empty()).then_some((tops, since));
+        let since = self
+            .zombies
+            .take()
+            .filter(|(before, _)| *before == tops)
+            .map_or(now, |(_, since)| since);
+        let is_overdue = self
+            .give_up_at
+            .is_some_and(|give_up_at| give_up_at + REAPER_PATIENCE <= now);
+        self.zombies =
+            (!is_overdue && self.sweeper.tree.members().is_empty()).then_some((tops, since));
         self.zombies.is_some() && now >= since + REAPER_PATIENCE
     }
 

@@ -36,8 +36,17 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub fn new(workload: Workload, policy: Policy, routing: Routing, evidence: EvidencePaths) -> Self {
-        let triggers = Triggers { routing, stop_file: None, parent: None };
+    pub fn new(
+        workload: Workload,
+        policy: Policy,
+        routing: Routing,
+        evidence: EvidencePaths,
+    ) -> Self {
+        let triggers = Triggers {
+            routing,
+            stop_file: None,
+            parent: None,
+        };
         let output = OutputPolicy::default();
         Self {
             workload,
@@ -96,18 +105,28 @@ pub enum Route {
 
 impl Routing {
     pub fn new(stop_signal: Signal, stop_on: &[Signal]) -> Self {
-        let keyboard = [Signal::INT, Signal::QUIT].map(|signal| (signal, Route::Forward(signal, Recipient::Group)));
-        let stops = stop_on.iter().chain(&[Signal::TERM]).map(|&signal| (signal, Route::Stop(stop_signal)));
+        let keyboard = [Signal::INT, Signal::QUIT]
+            .map(|signal| (signal, Route::Forward(signal, Recipient::Group)));
+        let stops = stop_on
+            .iter()
+            .chain(&[Signal::TERM])
+            .map(|&signal| (signal, Route::Stop(stop_signal)));
         Self(keyboard.into_iter().chain(stops).collect())
     }
 
     /// With no command to forward them to, Ctrl-C and a hang-up must do what they do to any program.
     pub fn stop_on_what_would_end_a_program(&mut self, stop_signal: Signal, ignored: SignalSet) {
-        let heeded = [Signal::HUP, Signal::INT, Signal::QUIT].into_iter().filter(|&signal| !ignored.contains(signal));
-        self.0.extend(heeded.map(|signal| (signal, Route::Stop(stop_signal))));
+        let heeded = [Signal::HUP, Signal::INT, Signal::QUIT]
+            .into_iter()
+            .filter(|&signal| !ignored.contains(signal));
+        self.0
+            .extend(heeded.map(|signal| (signal, Route::Stop(stop_signal))));
     }
 
     pub fn route(&self, signal: Signal) -> Route {
-        self.0.get(&signal).copied().unwrap_or(Route::Forward(signal, Recipient::Main))
+        self.0
+            .get(&signal)
+            .copied()
+            .unwrap_or(Route::Forward(signal, Recipient::Main))
     }
 }

@@ -28,8 +28,11 @@ impl Surroundings {
     pub fn anchor(&mut self) -> Result<()> {
         if let (Some(cwd), None) = (&mut self.cwd, &self.scrub) {
             let path = std::path::Path::new(std::ffi::OsStr::from_bytes(cwd.to_bytes()));
-            *cwd =
-                c_string(path.join(".").canonicalize().step_with(|| format!("enter the working directory {path:?}"))?);
+            *cwd = c_string(
+                path.join(".")
+                    .canonicalize()
+                    .step_with(|| format!("enter the working directory {path:?}"))?,
+            );
         }
         Ok(())
     }
@@ -43,11 +46,19 @@ impl Surroundings {
             crate::user::apply(user, workload)?;
         }
         if let Some(cwd) = &self.cwd {
-            let base = PathBuf::from(OsString::from_vec(workload.cwd.take().unwrap_or_default().into_bytes()));
-            workload.cwd = Some(c_string(base.join(std::ffi::OsStr::from_bytes(cwd.to_bytes()))));
+            let base = PathBuf::from(OsString::from_vec(
+                workload.cwd.take().unwrap_or_default().into_bytes(),
+            ));
+            workload.cwd = Some(c_string(
+                base.join(std::ffi::OsStr::from_bytes(cwd.to_bytes())),
+            ));
         }
         for entry in &self.env {
-            let name = entry.to_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
+            let name = entry
+                .to_bytes()
+                .split(|&byte| byte == b'=')
+                .next()
+                .unwrap_or_default();
             workload.set_variable(name, entry.clone());
         }
         Ok(())

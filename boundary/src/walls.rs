@@ -30,9 +30,18 @@ impl Walls {
     /// In the boundary, before it reports that it is ready. Notes in the report what is in force.
     pub fn build(&mut self, choice: &Choice, report: &mut Report) -> Result<(), StepError> {
         self.has_borrowed_capabilities = choice.has_user_namespace();
-        report.limits = self.limits.as_mut().map(|limits| limits.build(choice)).transpose()?;
+        report.limits = self
+            .limits
+            .as_mut()
+            .map(|limits| limits.build(choice))
+            .transpose()?;
         if let Some(sandbox) = &mut self.sandbox {
-            sandbox.build(choice, self.limits.as_ref().and_then(|enforcer| enforcer.limits.memory))?;
+            sandbox.build(
+                choice,
+                self.limits
+                    .as_ref()
+                    .and_then(|enforcer| enforcer.limits.memory),
+            )?;
             report.sandbox = Some(sandbox.report().clone());
         }
         Ok(())
@@ -67,7 +76,9 @@ impl Walls {
 
 impl Confinement for Walls {
     fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError> {
-        self.sandbox.iter_mut().try_for_each(|sandbox| sandbox.prepare(descriptors))
+        self.sandbox
+            .iter_mut()
+            .try_for_each(|sandbox| sandbox.prepare(descriptors))
     }
 
     fn before_user_change(&self) -> Result<(), StepError> {
@@ -79,7 +90,11 @@ impl Confinement for Walls {
             capabilities::empty_bounding_set();
         }
         // `exec` would drop them, but only after it had used them to search folders that the caller cannot.
-        if self.has_borrowed_capabilities { capabilities::drop_all() } else { Ok(()) }
+        if self.has_borrowed_capabilities {
+            capabilities::drop_all()
+        } else {
+            Ok(())
+        }
     }
 
     fn before_exec(&self) -> Result<(), StepError> {

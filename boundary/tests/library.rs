@@ -8,7 +8,9 @@ use boundary::{Cause, Child, Command, Signal};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
-    command.args(["-c", script]).runtime(env!("CARGO_BIN_EXE_boundary"));
+    command
+        .args(["-c", script])
+        .runtime(env!("CARGO_BIN_EXE_boundary"));
     command
 }
 
@@ -18,48 +20,88 @@ const TREE: &str = "setsid sleep 600 & echo ready; wait";
 fn start_until_ready(script: &str) -> (Child, impl Read + use<>) {
     let mut child = shell(script).stdout(Stdio::piped()).spawn().unwrap();
     let mut stdout = BufReader::new(child.stdout.take().unwrap());
-    assert_eq!(stdout.read_line(&mut String::new()).unwrap(), "ready\n".len());
+    assert_eq!(
+        stdout.read_line(&mut String::new()).unwrap(),
+        "ready\n".len()
+    );
     (child, stdout)
 }
 
 #[test]
 fn a_timeout_keeps_the_output_so_far() {
-    let output = shell("echo out; echo err >&2; sleep 600").timeout(Duration::from_secs(2)).output().unwrap();
-    assert_eq!((output.report.cause, output.report.exit_status), (Cause::Timeout, 124));
+    let output = shell("echo out; echo err >&2; sleep 600")
+        .timeout(Duration::from_secs(2))
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.report.cause, output.report.exit_status),
+        (Cause::Timeout, 124)
+    );
     assert!(output.report.timed_out() && !output.report.success());
-    assert_eq!((&output.stdout[..], &output.stderr[..]), (&b"out\n"[..], &b"err\n"[..]));
+    assert_eq!(
+        (&output.stdout[..], &output.stderr[..]),
+        (&b"out\n"[..], &b"err\n"[..])
+    );
 }
 
 #[test]
 fn exit_124_is_no_timeout() {
-    let report = shell("exit 124").timeout(Duration::from_secs(600)).run().unwrap();
+    let report = shell("exit 124")
+        .timeout(Duration::from_secs(600))
+        .run()
+        .unwrap();
     assert_eq!((report.exit_code, report.timed_out()), (Some(124), false));
 }
 
 #[test]
 fn input_directory_and_variables_arrive() {
     let mut command = shell("read line; echo $line $PWD $KEPT ${HOME-none}");
-    command.env_clear().env("KEPT", "a=b").current_dir("/usr").stdin(Stdio::piped()).stdout(Stdio::piped());
+    command
+        .env_clear()
+        .env("KEPT", "a=b")
+        .current_dir("/usr")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut child = command.spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(b"typed\n").unwrap();
-    assert_eq!(child.wait_with_output().unwrap().stdout, b"typed /usr a=b none\n");
+    assert_eq!(
+        child.wait_with_output().unwrap().stdout,
+        b"typed /usr a=b none\n"
+    );
 }
 
 #[test]
 fn a_sandbox_passes_only_the_variables_that_were_set() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = shell("echo $GIVEN ${CARGO_PKG_NAME-none} >file; cat file");
-    let output = command.sandbox().current_dir(&folder).env("GIVEN", "yes").output().unwrap();
-    assert_eq!((&output.stdout[..], &output.stderr[..]), (&b"yes none\n"[..], &b""[..]));
+    let output = command
+        .sandbox()
+        .current_dir(&folder)
+        .env("GIVEN", "yes")
+        .output()
+        .unwrap();
+    assert_eq!(
+        (&output.stdout[..], &output.stderr[..]),
+        (&b"yes none\n"[..], &b""[..])
+    );
     assert!(output.report.sandbox.is_some());
 }
 
 #[test]
 fn a_missing_command_is_a_report_and_a_refused_option_is_an_error() {
-    let output = Command::new("no-such-command").runtime(env!("CARGO_BIN_EXE_boundary")).output().unwrap();
-    assert_eq!((output.report.cause, output.report.exit_status), (Cause::StartFailed, 127));
+    let output = Command::new("no-such-command")
+        .runtime(env!("CARGO_BIN_EXE_boundary"))
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.report.cause, output.report.exit_status),
+        (Cause::StartFailed, 127)
+    );
     let error = shell("true").timeout(Duration::ZERO).output().unwrap_err();
-    assert!(error.to_string().contains("must be more than zero"), "{error}");
+    assert!(
+        error.to_string().contains("must be more than zero"),
+        "{error}"
+    );
 }
 
 #[test]
@@ -73,7 +115,8 @@ fn a_stop_is_reported_however_early_it_comes() {
 
 #[test]
 fn dropping_the_handle_ends_the_tree() {
-    let (child, mut stdout) = start_until_ready("trap 'echo stopped; exit' TERM; setsid sleep 600 & echo ready; wait");
+    let (child, mut stdout) =
+        start_until_ready("trap 'echo stopped; exit' TERM; setsid sleep 600 & echo ready; wait");
     drop(child);
     assert_eq!(std::io::read_to_string(&mut stdout).unwrap(), "stopped\n");
 }
@@ -81,8 +124,13 @@ fn dropping_the_handle_ends_the_tree() {
 #[test]
 fn a_handler_may_print_after_the_handle_is_dropped() {
     let folder = tempfile::tempdir().unwrap();
-    let mut command = shell("trap 'seq 100000 && touch cleaned; exit' TERM; sleep 600 & echo; wait");
-    let mut child = command.current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
+    let mut command =
+        shell("trap 'seq 100000 && touch cleaned; exit' TERM; sleep 600 & echo; wait");
+    let mut child = command
+        .current_dir(&folder)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     drop(child);
     assert!(folder.path().join("cleaned").exists());
@@ -92,27 +140,50 @@ fn a_handler_may_print_after_the_handle_is_dropped() {
 fn a_variable_for_the_command_does_not_shape_its_sandbox() {
     let (folder, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     std::fs::write(other.path().join("note"), "").unwrap();
-    let report = shell("test -e $CARGO_HOME/note").sandbox().current_dir(&folder).env("CARGO_HOME", other.path()).run();
+    let report = shell("test -e $CARGO_HOME/note")
+        .sandbox()
+        .current_dir(&folder)
+        .env("CARGO_HOME", other.path())
+        .run();
     assert_eq!(report.unwrap().exit_code, Some(1));
 }
 
 #[test]
 fn the_thread_that_spawned_it_may_end() {
-    let (mut child, _stdout) = std::thread::spawn(|| start_until_ready(TREE)).join().unwrap();
+    let (mut child, _stdout) = std::thread::spawn(|| start_until_ready(TREE))
+        .join()
+        .unwrap();
     assert_eq!(child.try_wait().unwrap(), None);
     child.stop().unwrap();
     let report = child.wait().unwrap();
-    assert_eq!((report.cause, report.signal), (Cause::StopFile, Some(Signal::TERM)));
+    assert_eq!(
+        (report.cause, report.signal),
+        (Cause::StopFile, Some(Signal::TERM))
+    );
 }
 
 #[test]
 fn a_command_runs_in_a_live_boundary() {
     let folder = tempfile::tempdir().unwrap();
     let mut holder = shell("echo ready; exec sleep 600");
-    let mut holder =
-        holder.option("--state", folder.path()).option("--env", "A=1").stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(holder.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    assert_eq!(shell("echo $A $B").env("B", "2").in_boundary(&folder).output().unwrap().stdout, b"1 2\n");
+    let mut holder = holder
+        .option("--state", folder.path())
+        .option("--env", "A=1")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    BufReader::new(holder.stdout.take().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
+    assert_eq!(
+        shell("echo $A $B")
+            .env("B", "2")
+            .in_boundary(&folder)
+            .output()
+            .unwrap()
+            .stdout,
+        b"1 2\n"
+    );
 }
 
 #[tokio::test]
@@ -129,17 +200,35 @@ async fn cancelling_a_task_ends_the_tree() {
 
 #[tokio::test]
 async fn both_streams_are_read_at_once() {
-    let output = shell("seq 100000 >&2; seq 100000; exit 3").output_async().await.unwrap();
-    assert_eq!((output.report.exit_code, output.stdout.len()), (Some(3), 588_895));
+    let output = shell("seq 100000 >&2; seq 100000; exit 3")
+        .output_async()
+        .await
+        .unwrap();
+    assert_eq!(
+        (output.report.exit_code, output.stdout.len()),
+        (Some(3), 588_895)
+    );
     assert_eq!(output.stdout, output.stderr);
 }
 
 #[test]
 fn the_manuals_example_is_the_one_that_runs_as_a_documentation_test() {
-    let example = include_str!("../../docs/rust.md").split("```").nth(1).unwrap().strip_prefix("rust\n").unwrap();
+    let example = include_str!("../../docs/rust.md")
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .strip_prefix("rust\n")
+        .unwrap();
     let documentation: String = include_str!("../src/lib.rs")
         .lines()
-        .filter_map(|line| Some(format!("{}\n", line.strip_prefix("//!")?.strip_prefix(' ').unwrap_or_default())))
+        .filter_map(|line| {
+            Some(format!(
+                "{}\n",
+                line.strip_prefix("//!")?
+                    .strip_prefix(' ')
+                    .unwrap_or_default()
+            ))
+        })
         .collect();
     assert!(documentation.contains(example));
 }

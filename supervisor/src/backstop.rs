@@ -21,8 +21,14 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub const FOR_SUPERVISOR: Self = Self { slack: Duration::from_millis(250), patience: Duration::from_secs(2) };
-    pub const FOR_BOUNDARY: Self = Self { slack: Duration::from_millis(400), patience: Duration::from_secs(4) };
+    pub const FOR_SUPERVISOR: Self = Self {
+        slack: Duration::from_millis(250),
+        patience: Duration::from_secs(2),
+    };
+    pub const FOR_BOUNDARY: Self = Self {
+        slack: Duration::from_millis(400),
+        patience: Duration::from_secs(4),
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +73,13 @@ pub struct Backstop {
 impl Backstop {
     pub fn new(policy: Policy, allowance: Allowance, now: Instant) -> Self {
         let expecting = Expecting::Timeout(policy.timeout.map(|timeout| now + timeout));
-        Self { policy, allowance, expecting, cause: None, has_ordered: false }
+        Self {
+            policy,
+            allowance,
+            expecting,
+            cause: None,
+            has_ordered: false,
+        }
     }
 
     /// The first cause that this layer knows of.
@@ -91,7 +103,12 @@ impl Backstop {
 
     fn expect(&mut self, order: Order, now: Instant) {
         let (cause, wait) = match order {
-            Order::Stop(cause, _) => (cause, self.policy.grace.map(|grace| self.policy.delay_for(cause) + grace)),
+            Order::Stop(cause, _) => (
+                cause,
+                self.policy
+                    .grace
+                    .map(|grace| self.policy.delay_for(cause) + grace),
+            ),
             Order::ShutDown(shutdown) => (shutdown.cause, Some(shutdown.grace.min(LONGEST))),
             Order::Kill(cause) => (cause, Some(Duration::ZERO)),
             _ => return,
@@ -100,10 +117,14 @@ impl Backstop {
         let by = wait.map(|wait| now + wait + self.allowance.slack);
         let is_final = !matches!(order, Order::Stop(..));
         self.expecting = match self.expecting {
-            Expecting::Timeout(_) => Expecting::Kill { by, promised: matches!(order, Order::Kill(_)) },
-            Expecting::Kill { by: earlier, .. } if is_final => {
-                Expecting::Kill { by: crate::poll::earliest([earlier, by]), promised: true }
-            }
+            Expecting::Timeout(_) => Expecting::Kill {
+                by,
+                promised: matches!(order, Order::Kill(_)),
+            },
+            Expecting::Kill { by: earlier, .. } if is_final => Expecting::Kill {
+                by: crate::poll::earliest([earlier, by]),
+                promised: true,
+            },
             Expecting::Reader => self.finish_expected(now),
             unchanged => unchanged,
         };
@@ -112,11 +133,19 @@ impl Backstop {
     /// Notes a notice that is on its way up.
     pub fn heard(&mut self, notice: &Notice, now: Instant) {
         if let Notice::Stopping(cause, _) = *notice {
-            self.cause = self.cause.or(Some(cause).filter(|&cause| cause != Cause::Exited));
+            self.cause = self
+                .cause
+                .or(Some(cause).filter(|&cause| cause != Cause::Exited));
         }
         self.expecting = match (notice, self.expecting) {
             (Notice::Finished(_), _) => Expecting::Nothing,
-            (_, Expecting::Timeout(_) | Expecting::Kill { promised: false, .. }) if self.lifts_timeout(notice) => {
+            (
+                _,
+                Expecting::Timeout(_)
+                | Expecting::Kill {
+                    promised: false, ..
+                },
+            ) if self.lifts_timeout(notice) => {
                 if self.has_ordered {
                     return;
                 }
@@ -127,7 +156,11 @@ impl Backstop {
             (Notice::Killing | Notice::Draining, _) => self.finish_expected(now),
             (
                 Notice::Stopping(_, grace),
-                Expecting::Timeout(_) | Expecting::Kill { promised: false, .. } | Expecting::Kill { by: None, .. },
+                Expecting::Timeout(_)
+                | Expecting::Kill {
+                    promised: false, ..
+                }
+                | Expecting::Kill { by: None, .. },
             ) => {
                 let by = grace.map(|grace| now + grace.min(LONGEST) + self.allowance.slack);
                 Expecting::Kill { by, promised: true }
@@ -166,11 +199,15 @@ impl Backstop {
 
     /// Killing a tree takes time, which is not the lower layer's to answer for.
     pub fn intervened(&mut self, now: Instant) {
-        self.expecting = Expecting::Life { by: now + self.allowance.patience };
+        self.expecting = Expecting::Life {
+            by: now + self.allowance.patience,
+        };
     }
 
     fn finish_expected(&self, now: Instant) -> Expecting {
-        Expecting::Finish { by: now + self.policy.kill_wait + self.allowance.patience }
+        Expecting::Finish {
+            by: now + self.policy.kill_wait + self.allowance.patience,
+        }
     }
 }
 
@@ -183,18 +220,26 @@ mod tests {
 
     fn interventions(backstop: &mut Backstop, start: Instant) -> Vec<(u128, Intervention)> {
         let ticks = std::iter::from_fn(|| backstop.wake_at().map(|due| (due, backstop.tick(due))));
-        ticks.filter_map(|(due, intervention)| Some(((due - start).as_millis(), intervention?))).collect()
+        ticks
+            .filter_map(|(due, intervention)| Some(((due - start).as_millis(), intervention?)))
+            .collect()
     }
 
     fn watching(timeout: Option<u64>, start: Instant) -> Backstop {
-        let policy = Policy { timeout: timeout.map(Duration::from_secs), ..Policy::default() };
+        let policy = Policy {
+            timeout: timeout.map(Duration::from_secs),
+            ..Policy::default()
+        };
         Backstop::new(policy, Allowance::FOR_SUPERVISOR, start)
     }
 
     #[test]
     fn a_silent_layer_has_its_tree_killed_and_is_then_abandoned() {
         let start = Instant::now();
-        let wanted = [(6250, Intervention::KillTree(Cause::Timeout)), (8250, Intervention::Abandon)];
+        let wanted = [
+            (6250, Intervention::KillTree(Cause::Timeout)),
+            (8250, Intervention::Abandon),
+        ];
         assert_eq!(interventions(&mut watching(Some(1), start), start), wanted);
     }
 
@@ -204,7 +249,10 @@ mod tests {
         let mut backstop = watching(None, start);
         backstop.ordered(TERM, start);
         backstop.ordered(TERM, start + Duration::from_secs(3));
-        assert_eq!(interventions(&mut backstop, start)[0], (5250, Intervention::KillTree(Cause::Signal)));
+        assert_eq!(
+            interventions(&mut backstop, start)[0],
+            (5250, Intervention::KillTree(Cause::Signal))
+        );
     }
 
     #[test]
@@ -213,7 +261,10 @@ mod tests {
         let mut backstop = watching(None, start);
         backstop.ordered(TERM, start);
         backstop.heard(&Notice::Killing, start + Duration::from_secs(5));
-        assert_eq!(interventions(&mut backstop, start), [(17_000, Intervention::Abandon)]);
+        assert_eq!(
+            interventions(&mut backstop, start),
+            [(17_000, Intervention::Abandon)]
+        );
     }
 
     #[test]

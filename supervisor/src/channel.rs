@@ -38,12 +38,22 @@ pub fn pair() -> Result<(Downward, Upward), StepError> {
 }
 
 pub fn socket_pair() -> rustix::io::Result<(OwnedFd, OwnedFd)> {
-    net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)
+    net::socketpair(
+        AddressFamily::UNIX,
+        SocketType::SEQPACKET,
+        SocketFlags::CLOEXEC,
+        None,
+    )
 }
 
 impl<Out: Message, In: Message> Channel<Out, In> {
     pub fn new(socket: OwnedFd) -> Self {
-        Self { socket, backlog: VecDeque::new(), closed: false, incoming: PhantomData }
+        Self {
+            socket,
+            backlog: VecDeque::new(),
+            closed: false,
+            incoming: PhantomData,
+        }
     }
 
     /// Sends without waiting. A dead peer is not an error here: it shows in [`Self::is_closed`].
@@ -78,7 +88,11 @@ impl<Out: Message, In: Message> Channel<Out, In> {
     }
 
     fn read_packet(&self) -> rustix::io::Result<Vec<u8>> {
-        let (_, size) = net::recv(&self.socket, &mut [0; 0], RecvFlags::DONTWAIT | RecvFlags::PEEK | RecvFlags::TRUNC)?;
+        let (_, size) = net::recv(
+            &self.socket,
+            &mut [0; 0],
+            RecvFlags::DONTWAIT | RecvFlags::PEEK | RecvFlags::TRUNC,
+        )?;
         let mut packet = vec![0; size.min(MESSAGE_LIMIT)];
         net::recv(&self.socket, &mut packet, RecvFlags::DONTWAIT).map(|_| packet)
     }
@@ -90,7 +104,11 @@ impl<Out: Message, In: Message> Channel<Out, In> {
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         if !self.closed {
-            let room = if self.backlog.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
+            let room = if self.backlog.is_empty() {
+                PollFlags::empty()
+            } else {
+                PollFlags::OUT
+            };
             poll.watch(&self.socket, PollFlags::IN | room);
         }
     }
@@ -106,7 +124,11 @@ impl<Out: Message, In: Message> Channel<Out, In> {
 
     fn transmit(&self, message: &Out) {
         if let Ok(bytes) = serde_json::to_vec(message) {
-            let _ = net::send(&self.socket, &bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+            let _ = net::send(
+                &self.socket,
+                &bytes,
+                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+            );
         }
     }
 }
@@ -132,7 +154,9 @@ mod tests {
         above.send(stop);
         let mut received: Vec<_> = std::iter::from_fn(|| below.receive()).collect();
         assert_eq!(received.last(), Some(&stop));
-        received.extend(std::iter::from_fn(|| above.receive().map_or_else(|| below.receive(), |_| None)));
+        received.extend(std::iter::from_fn(|| {
+            above.receive().map_or_else(|| below.receive(), |_| None)
+        }));
         assert_eq!(received.len(), 2001);
     }
 

@@ -62,7 +62,10 @@ impl Descriptors {
 
     /// Closes them, but for files that this process has a record lock on: any close would release that.
     pub fn let_go(self) {
-        self.0.into_values().filter(|fd| has_own_record_lock(fd)).for_each(std::mem::forget);
+        self.0
+            .into_values()
+            .filter(|fd| has_own_record_lock(fd))
+            .for_each(std::mem::forget);
     }
 
     /// Moves aside those that sit on another one's number, so that [`Self::install`] can go in any order.
@@ -77,13 +80,20 @@ impl Descriptors {
     }
 
     pub(crate) fn install(&self) -> io::Result<()> {
-        self.iter().try_for_each(|(number, fd)| install_for_exec(fd, number))
+        self.iter()
+            .try_for_each(|(number, fd)| install_for_exec(fd, number))
     }
 }
 
 /// A copy numbered `lowest` or above. The kernel's own word for a `lowest` past the limit is "invalid argument".
 fn copy_from(fd: &OwnedFd, lowest: RawFd) -> io::Result<OwnedFd> {
-    fcntl_dupfd_cloexec(fd, lowest).map_err(|errno| if errno == io::Errno::INVAL { io::Errno::MFILE } else { errno })
+    fcntl_dupfd_cloexec(fd, lowest).map_err(|errno| {
+        if errno == io::Errno::INVAL {
+            io::Errno::MFILE
+        } else {
+            errno
+        }
+    })
 }
 
 /// Sends this process's own messages elsewhere, or nowhere, and so lets go of the stderr that it had.
@@ -106,7 +116,10 @@ pub fn path_through(fd: impl AsFd) -> PathBuf {
 
 /// For a forked helper: closes every descriptor but these, does its work with them, and exits.
 pub fn exit_after(kept: &[BorrowedFd<'_>], work: impl FnOnce()) -> ! {
-    open_numbers().into_iter().filter(|&number| kept.iter().all(|fd| fd.as_raw_fd() != number)).for_each(abandon);
+    open_numbers()
+        .into_iter()
+        .filter(|&number| kept.iter().all(|fd| fd.as_raw_fd() != number))
+        .for_each(abandon);
     work();
     crate::sys::process::exit(0)
 }
@@ -118,11 +131,19 @@ fn open_numbers() -> Vec<RawFd> {
         return (0..SMALL_TABLE).collect();
     }
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let Ok(folder) = fs::open(c"/proc/self/fd", flags, Mode::empty()) else { return (0..1024).collect() };
+    let Ok(folder) = fs::open(c"/proc/self/fd", flags, Mode::empty()) else {
+        return (0..1024).collect();
+    };
     let mut buffer = [MaybeUninit::uninit(); 1024];
     let (mut entries, mut numbers) = (RawDir::new(folder, &mut buffer), Vec::new());
     while let Some(Ok(entry)) = entries.next() {
-        numbers.extend(entry.file_name().to_str().ok().and_then(|name| name.parse::<RawFd>().ok()));
+        numbers.extend(
+            entry
+                .file_name()
+                .to_str()
+                .ok()
+                .and_then(|name| name.parse::<RawFd>().ok()),
+        );
     }
     numbers
 }

@@ -16,7 +16,10 @@ pub struct StepError {
 
 impl StepError {
     pub fn new(step: impl Into<Cow<'static, str>>, errno: Errno) -> Self {
-        Self { step: step.into(), errno: errno.raw_os_error() }
+        Self {
+            step: step.into(),
+            errno: errno.raw_os_error(),
+        }
     }
 
     pub fn reason(&self) -> String {
@@ -36,7 +39,10 @@ pub fn describe(errno: i32) -> String {
 
 /// Names the step that a result came from, in words that follow "cannot".
 pub trait Step<T>: Sized {
-    fn step_with<S: Into<Cow<'static, str>>>(self, step: impl FnOnce() -> S) -> Result<T, StepError>;
+    fn step_with<S: Into<Cow<'static, str>>>(
+        self,
+        step: impl FnOnce() -> S,
+    ) -> Result<T, StepError>;
 
     fn step(self, step: &'static str) -> Result<T, StepError> {
         self.step_with(|| step)
@@ -44,7 +50,15 @@ pub trait Step<T>: Sized {
 }
 
 impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
-    fn step_with<S: Into<Cow<'static, str>>>(self, step: impl FnOnce() -> S) -> Result<T, StepError> {
-        self.map_err(|error| StepError::new(step(), Errno::from_io_error(&error.into()).unwrap_or(Errno::INVAL)))
+    fn step_with<S: Into<Cow<'static, str>>>(
+        self,
+        step: impl FnOnce() -> S,
+    ) -> Result<T, StepError> {
+        self.map_err(|error| {
+            StepError::new(
+                step(),
+                Errno::from_io_error(&error.into()).unwrap_or(Errno::INVAL),
+            )
+        })
     }
 }

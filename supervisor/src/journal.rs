@@ -47,7 +47,10 @@ pub enum Entry {
     /// The layer signalled that many processes.
     SignalSent { signal: Signal, processes: usize },
     /// The main process ended.
-    WorkloadExited { exit_code: Option<u8>, signal: Option<Signal> },
+    WorkloadExited {
+        exit_code: Option<u8>,
+        signal: Option<Signal>,
+    },
     /// The layer had to KILL that many processes.
     Escalated { processes: usize },
     /// Every process below the layer is gone and reaped.
@@ -59,7 +62,12 @@ pub enum Entry {
 impl Record {
     /// As a line of a timeline that began at this time.
     pub fn since(&self, began: f64) -> String {
-        format!("{:8.3}s  {:<10}  {}", self.time - began, self.layer.name(), self.entry)
+        format!(
+            "{:8.3}s  {:<10}  {}",
+            self.time - began,
+            self.layer.name(),
+            self.entry
+        )
     }
 }
 
@@ -88,7 +96,12 @@ pub struct Journal {
 impl Journal {
     pub fn new(events: Vec<Outlet>, verbose: bool) -> Self {
         let timeline = verbose.then(monotonic_seconds);
-        Self { narrator: None, layer: Layer::Launcher, events: events.into_iter().map(Rc::new).collect(), timeline }
+        Self {
+            narrator: None,
+            layer: Layer::Launcher,
+            events: events.into_iter().map(Rc::new).collect(),
+            timeline,
+        }
     }
 
     pub fn silent() -> Self {
@@ -111,7 +124,9 @@ impl Journal {
 
     pub fn started(&mut self, detail: impl fmt::Display) {
         if !self.events.is_empty() || self.timeline.is_some() || self.narrator.is_some() {
-            self.record(Entry::Started { detail: detail.to_string() });
+            self.record(Entry::Started {
+                detail: detail.to_string(),
+            });
         }
     }
 
@@ -130,18 +145,28 @@ impl Journal {
         if self.events.is_empty() && self.timeline.is_none() {
             return;
         }
-        let record = Record { version: 1, time: monotonic_seconds(), layer: self.layer, entry };
+        let record = Record {
+            version: 1,
+            time: monotonic_seconds(),
+            layer: self.layer,
+            entry,
+        };
         if let Some(began) = self.timeline {
             say(record.since(began));
         }
         self.events.retain(|log| {
             let line = serde_json::to_string(&record).unwrap_or_default() + "\n";
-            let Err(errno) = log.write_all(line.as_bytes(), Duration::ZERO) else { return true };
+            let Err(errno) = log.write_all(line.as_bytes(), Duration::ZERO) else {
+                return true;
+            };
             let reason = match errno {
                 rustix::io::Errno::TIMEDOUT => "its reader has stalled".into(),
                 _ => describe(errno.raw_os_error()),
             };
-            say(format_args!("cannot write the {}'s events, and will not try again: {reason}", self.layer.name()));
+            say(format_args!(
+                "cannot write the {}'s events, and will not try again: {reason}",
+                self.layer.name()
+            ));
             false
         });
     }
@@ -159,14 +184,28 @@ impl Layer {
 
 impl fmt::Display for Entry {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = |processes: &usize| format!("{processes} process{}", if *processes == 1 { "" } else { "es" });
+        let count = |processes: &usize| {
+            format!(
+                "{processes} process{}",
+                if *processes == 1 { "" } else { "es" }
+            )
+        };
         match self {
             Self::Started { detail } => write!(out, "started: {detail}"),
             Self::StopRequested { cause } => write!(out, "stop requested: {cause}"),
-            Self::SignalSent { signal, processes } => write!(out, "sent {signal} to {}", count(processes)),
-            Self::WorkloadExited { signal: Some(signal), .. } => write!(out, "the command {}", Exit::Signal(*signal)),
-            Self::WorkloadExited { exit_code, .. } => write!(out, "the command {}", Exit::Code(exit_code.unwrap_or(0))),
-            Self::Escalated { processes } => write!(out, "escalated: sent KILL to {}", count(processes)),
+            Self::SignalSent { signal, processes } => {
+                write!(out, "sent {signal} to {}", count(processes))
+            }
+            Self::WorkloadExited {
+                signal: Some(signal),
+                ..
+            } => write!(out, "the command {}", Exit::Signal(*signal)),
+            Self::WorkloadExited { exit_code, .. } => {
+                write!(out, "the command {}", Exit::Code(exit_code.unwrap_or(0)))
+            }
+            Self::Escalated { processes } => {
+                write!(out, "escalated: sent KILL to {}", count(processes))
+            }
             Self::TreeEmpty => out.write_str("the tree is empty"),
             Self::LayerExited => out.write_str("exited"),
         }

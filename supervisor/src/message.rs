@@ -74,7 +74,10 @@ pub struct Verdict {
 
 impl From<Report> for Verdict {
     fn from(report: Report) -> Self {
-        Self { report: Box::new(report), is_recorded: false }
+        Self {
+            report: Box::new(report),
+            is_recorded: false,
+        }
     }
 }
 

@@ -33,7 +33,12 @@ impl Outlet {
             Ok(FileType::Socket) => Manner::Socket,
             Ok(FileType::RegularFile) => Manner::Direct,
             _ => match reopen_nonblocking(fd.as_fd(), OFlags::WRONLY) {
-                Some(fd) => return Self { fd, manner: Manner::Direct },
+                Some(fd) => {
+                    return Self {
+                        fd,
+                        manner: Manner::Direct,
+                    };
+                }
                 None => Manner::Cautious,
             },
         };
@@ -47,7 +52,12 @@ impl Outlet {
             Manner::Socket => net::send(&self.fd, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL),
             Manner::Cautious if poll::is_ready(&self.fd, PollFlags::OUT) => {
                 // Another writer may have taken the room since. Only newer kernels can be told not to wait then.
-                match io::pwritev2(&self.fd, &[std::io::IoSlice::new(bytes)], u64::MAX, io::ReadWriteFlags::NOWAIT) {
+                match io::pwritev2(
+                    &self.fd,
+                    &[std::io::IoSlice::new(bytes)],
+                    u64::MAX,
+                    io::ReadWriteFlags::NOWAIT,
+                ) {
                     Err(Errno::OPNOTSUPP | Errno::NOSYS) => {
                         io::write(&self.fd, &bytes[..bytes.len().min(rustix::pipe::PIPE_BUF)])
                     }
@@ -65,7 +75,12 @@ impl Outlet {
             match self.write(bytes) {
                 Ok(written) => bytes = &bytes[written..],
                 Err(Errno::AGAIN) if Instant::now() >= deadline => return Err(Errno::TIMEDOUT),
-                Err(Errno::AGAIN) => drop(Poll::default().watch(self, PollFlags::OUT).until(deadline).wait()),
+                Err(Errno::AGAIN) => drop(
+                    Poll::default()
+                        .watch(self, PollFlags::OUT)
+                        .until(deadline)
+                        .wait(),
+                ),
                 Err(errno) => return Err(errno),
             }
         }
@@ -86,7 +101,9 @@ pub(crate) fn reopen_nonblocking(fd: BorrowedFd<'_>, access: OFlags) -> Option<O
     let stat = fs::fstat(fd).ok()?;
     let is_stream = match FileType::from_raw_mode(stat.st_mode) {
         FileType::Fifo => true,
-        FileType::CharacterDevice => fs::major(stat.st_rdev) != TERMINAL_ALIASES && rustix::termios::isatty(fd),
+        FileType::CharacterDevice => {
+            fs::major(stat.st_rdev) != TERMINAL_ALIASES && rustix::termios::isatty(fd)
+        }
         _ => false,
     };
     let granted = fs::fcntl_getfl(fd).ok()? & OFlags::RWMODE;
@@ -117,7 +134,9 @@ fn say_within(prefix: &str, text: impl Display, patience: Duration) {
     let _ = match io::fcntl_dupfd_cloexec(stderr, 3) {
         Ok(copy) => Outlet::new(copy).write_all(line.as_bytes(), patience),
         // Being out of descriptors may be the very thing to be said.
-        Err(_) if poll::is_ready(&stderr, PollFlags::OUT) => io::write(stderr, line.as_bytes()).map(drop),
+        Err(_) if poll::is_ready(&stderr, PollFlags::OUT) => {
+            io::write(stderr, line.as_bytes()).map(drop)
+        }
         Err(errno) => Err(errno),
     };
 }

@@ -84,8 +84,12 @@ impl Policy {
 
     /// Whether the clock arithmetic and the timers are safe with this policy, which may have come over a socket.
     pub fn is_sound(&self) -> bool {
-        let optional = [self.timeout, self.idle_timeout, self.heartbeat, self.grace].into_iter().flatten();
-        optional.chain([self.stop_delay, self.kill_wait, self.leftover_grace]).all(|duration| duration <= LONGEST)
+        let optional = [self.timeout, self.idle_timeout, self.heartbeat, self.grace]
+            .into_iter()
+            .flatten();
+        optional
+            .chain([self.stop_delay, self.kill_wait, self.leftover_grace])
+            .all(|duration| duration <= LONGEST)
             && self.heartbeat != Some(Duration::ZERO)
     }
 }

@@ -31,10 +31,15 @@ impl<'a> Poll<'a> {
 
     /// May return early with nothing ready, so callers loop.
     pub fn wait(&mut self) -> Ready {
-        let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let left = self
+            .deadline
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let left = left.and_then(|left| Timespec::try_from(left).ok());
         let _ = rustix::event::poll(&mut self.watched, left.as_ref());
-        let ready = self.watched.iter().filter(|watched| !watched.revents().is_empty());
+        let ready = self
+            .watched
+            .iter()
+            .filter(|watched| !watched.revents().is_empty());
         Ready(ready.map(|watched| watched.as_fd().as_raw_fd()).collect())
     }
 }

@@ -21,7 +21,10 @@ const READER_PATIENCE: Duration = Duration::from_secs(1);
 /// How the name of a report begins while it is being written.
 pub const DRAFT_PREFIX: &str = ".boundary-";
 const LINK_LIMIT: usize = 40;
-const WRITE: OFlags = OFlags::WRONLY.union(OFlags::CLOEXEC).union(OFlags::NOCTTY).union(OFlags::NONBLOCK);
+const WRITE: OFlags = OFlags::WRONLY
+    .union(OFlags::CLOEXEC)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::NONBLOCK);
 
 pub enum ReportSink {
     /// A descriptor that is already open.
@@ -29,7 +32,11 @@ pub enum ReportSink {
     /// The last name of the path, in a folder that is held open and so is the caller's whatever is mounted later.
     ///
     /// It is written in place only if it was a FIFO or a device to begin with, and not because the command left one.
-    Named { folder: OwnedFd, path: PathBuf, is_special: bool },
+    Named {
+        folder: OwnedFd,
+        path: PathBuf,
+        is_special: bool,
+    },
     /// Ours to write only for as long as the file `lease` has not been removed.
     Leased { sink: Box<Self>, lease: OwnedFd },
 }
@@ -50,7 +57,10 @@ impl ReportSink {
             let Ok(target) = path.read_link() else { break };
             path.set_file_name(target);
         }
-        let name = path.file_name().filter(|_| !path.as_os_str().as_bytes().ends_with(b"/")).ok_or(Errno::ISDIR)?;
+        let name = path
+            .file_name()
+            .filter(|_| !path.as_os_str().as_bytes().ends_with(b"/"))
+            .ok_or(Errno::ISDIR)?;
         let folder = open_folder_of(&path)?;
         let kind = kind_of(&folder, name)?;
         match kind {
@@ -60,11 +70,19 @@ impl ReportSink {
             Some(FileType::Symlink) => return Err(Errno::LOOP),
             Some(_) => fs::accessat(&folder, name, Access::WRITE_OK, AtFlags::empty())?,
         }
-        Ok(Self::Named { folder, path, is_special: kind.is_some_and(|kind| kind != FileType::RegularFile) })
+        Ok(Self::Named {
+            folder,
+            path,
+            is_special: kind.is_some_and(|kind| kind != FileType::RegularFile),
+        })
     }
 
     pub fn in_folder(folder: OwnedFd, path: PathBuf) -> Self {
-        Self::Named { folder, path, is_special: false }
+        Self::Named {
+            folder,
+            path,
+            is_special: false,
+        }
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -76,8 +94,19 @@ impl ReportSink {
     }
 
     pub fn shape(&self) -> SinkShape {
-        let path = self.path().and_then(|path| CString::new(path.as_os_str().as_bytes()).ok());
-        SinkShape { path, is_special: matches!(self, Self::Named { is_special: true, .. }) }
+        let path = self
+            .path()
+            .and_then(|path| CString::new(path.as_os_str().as_bytes()).ok());
+        SinkShape {
+            path,
+            is_special: matches!(
+                self,
+                Self::Named {
+                    is_special: true,
+                    ..
+                }
+            ),
+        }
     }
 
     pub fn assemble(shape: SinkShape, fd: OwnedFd) -> Self {
@@ -99,28 +128,42 @@ impl ReportSink {
             Self::Leased { lease, .. } if is_removed(lease) => Ok(()),
             Self::Leased { sink, .. } => return sink.record(report),
             Self::Stream(outlet) => outlet.write_all(&json, READER_PATIENCE),
-            Self::Named { folder, path, is_special: true } => {
-                write_in_place(folder, path.file_name().unwrap_or_default(), &json)
-            }
+            Self::Named {
+                folder,
+                path,
+                is_special: true,
+            } => write_in_place(folder, path.file_name().unwrap_or_default(), &json),
             Self::Named { folder, path, .. } => {
                 let name = path.file_name().unwrap_or_default();
                 write_named(folder, name, &json).or_else(|errno| match errno {
                     // A build that cleans first removes the folder, and makes it again.
-                    Errno::NOENT if path.is_absolute() => write_named(&reopen_folder_of(path)?, name, &json),
+                    Errno::NOENT if path.is_absolute() => {
+                        write_named(&reopen_folder_of(path)?, name, &json)
+                    }
                     _ => Err(errno),
                 })
             }
         };
-        let to = || self.path().map(|path| format!(" to {path:?}")).unwrap_or_default();
+        let to = || {
+            self.path()
+                .map(|path| format!(" to {path:?}"))
+                .unwrap_or_default()
+        };
         match written {
             Ok(()) => {}
             Err(Errno::NXIO | Errno::TIMEDOUT) => {
                 report.fail(
                     FAILED,
-                    format_args!("cannot write the report{}: no reader took it in {READER_PATIENCE:?}", to()),
+                    format_args!(
+                        "cannot write the report{}: no reader took it in {READER_PATIENCE:?}",
+                        to()
+                    ),
                 );
             }
-            Err(errno) => report.fail(FAILED, StepError::new(format!("write the report{}", to()), errno)),
+            Err(errno) => report.fail(
+                FAILED,
+                StepError::new(format!("write the report{}", to()), errno),
+            ),
         }
     }
 }
@@ -130,14 +173,27 @@ pub fn is_removed(file: &OwnedFd) -> bool {
 }
 
 fn open_folder_of(path: &Path) -> io::Result<OwnedFd> {
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::open(folder, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+    let folder = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    fs::open(
+        folder,
+        OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )
 }
 
 /// Through no link, which the command may have left to send the report elsewhere.
 fn reopen_folder_of(path: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    fs::openat2(fs::CWD, path.parent().unwrap_or(path), flags, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS)
+    fs::openat2(
+        fs::CWD,
+        path.parent().unwrap_or(path),
+        flags,
+        Mode::empty(),
+        fs::ResolveFlags::NO_SYMLINKS,
+    )
 }
 
 impl AsFd for ReportSink {
@@ -169,7 +225,9 @@ fn write_named(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
         }
         // A file that is a mount point, or whose folder is not ours to change, can be written but not replaced.
         Some(FileType::RegularFile) => replace(folder, name, json).or_else(|errno| match errno {
-            Errno::BUSY | Errno::ACCESS | Errno::PERM | Errno::ROFS => write_in_place(folder, name, json),
+            Errno::BUSY | Errno::ACCESS | Errno::PERM | Errno::ROFS => {
+                write_in_place(folder, name, json)
+            }
             _ => Err(errno),
         }),
         _ => replace(folder, name, json),
@@ -179,9 +237,15 @@ fn write_named(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
 fn replace(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
     let (mut draft, file) = Draft::create(folder)?;
     let old = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok();
-    if let Some(old) = old.filter(|old| FileType::from_raw_mode(old.st_mode) == FileType::RegularFile) {
+    if let Some(old) =
+        old.filter(|old| FileType::from_raw_mode(old.st_mode) == FileType::RegularFile)
+    {
         let _ = fs::fchmod(&file, Mode::from_raw_mode(old.st_mode & 0o666));
-        let _ = fs::fchown(&file, Some(Uid::from_raw(old.st_uid)), Some(Gid::from_raw(old.st_gid)));
+        let _ = fs::fchown(
+            &file,
+            Some(Uid::from_raw(old.st_uid)),
+            Some(Gid::from_raw(old.st_gid)),
+        );
     }
     Outlet::new(file).write_all(json, Duration::ZERO)?;
     fs::renameat(folder, &draft.name, folder, name)?;
@@ -192,7 +256,12 @@ fn replace(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
 fn write_in_place(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
     let deadline = Instant::now() + READER_PATIENCE;
     loop {
-        match fs::openat(folder, name, WRITE | OFlags::TRUNC | OFlags::NOFOLLOW, Mode::empty()) {
+        match fs::openat(
+            folder,
+            name,
+            WRITE | OFlags::TRUNC | OFlags::NOFOLLOW,
+            Mode::empty(),
+        ) {
             // A FIFO without a reader yet. Its arrival is nothing that can be waited for.
             Err(Errno::NXIO) if Instant::now() < deadline => {
                 std::thread::sleep(Duration::from_millis(2));
@@ -214,7 +283,12 @@ impl<'a> Draft<'a> {
             // PIDs repeat across namespaces, so the clock names the file.
             let now = clock_gettime(ClockId::Monotonic);
             let name = format!("{DRAFT_PREFIX}{}-{}", now.tv_sec, now.tv_nsec);
-            match fs::openat(folder, &name, WRITE | OFlags::CREATE | OFlags::EXCL, Mode::from_raw_mode(0o666)) {
+            match fs::openat(
+                folder,
+                &name,
+                WRITE | OFlags::CREATE | OFlags::EXCL,
+                Mode::from_raw_mode(0o666),
+            ) {
                 Err(Errno::EXIST) => {}
                 opened => return opened.map(|file| (Self { folder, name }, file)),
             }

@@ -86,16 +86,33 @@ impl FromStr for Signal {
     type Err = UnknownSignal;
 
     fn from_str(text: &str) -> Result<Self, UnknownSignal> {
-        let digits = |text: &str| text.parse::<u8>().ok().filter(|_| !text.starts_with('+')).map(i32::from);
-        let offset = |text: &str, sign| if text.is_empty() { Some(0) } else { digits(text.strip_prefix(sign)?) };
+        let digits = |text: &str| {
+            text.parse::<u8>()
+                .ok()
+                .filter(|_| !text.starts_with('+'))
+                .map(i32::from)
+        };
+        let offset = |text: &str, sign| {
+            if text.is_empty() {
+                Some(0)
+            } else {
+                digits(text.strip_prefix(sign)?)
+            }
+        };
         let upper = text.to_ascii_uppercase();
         let name = upper.strip_prefix("SIG").unwrap_or(&upper);
         let number = if let Some(rest) = name.strip_prefix("RTMIN") {
             offset(rest, '+').map(|offset| RTMIN + offset)
         } else if let Some(rest) = name.strip_prefix("RTMAX") {
-            offset(rest, '-').map(|offset| RTMAX - offset).filter(|&number| number >= RTMIN)
+            offset(rest, '-')
+                .map(|offset| RTMAX - offset)
+                .filter(|&number| number >= RTMIN)
         } else {
-            NAMES.iter().find(|(known, _)| *known == name).map(|(_, signal)| signal.0).or_else(|| digits(text))
+            NAMES
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, signal)| signal.0)
+                .or_else(|| digits(text))
         };
         number.and_then(Self::new).ok_or(UnknownSignal)
     }
@@ -138,7 +155,11 @@ impl SignalSet {
 
 impl FromIterator<Signal> for SignalSet {
     fn from_iter<I: IntoIterator<Item = Signal>>(signals: I) -> Self {
-        Self(signals.into_iter().fold(0, |set, signal| set | Self::bit(signal)))
+        Self(
+            signals
+                .into_iter()
+                .fold(0, |set, signal| set | Self::bit(signal)),
+        )
     }
 }
 
@@ -155,17 +176,24 @@ mod tests {
 
     #[test]
     fn usual_spellings_are_read() {
-        for (text, number) in
-            [("TERM", 15), ("SIGTERM", 15), ("term", 15), ("15", 15), ("RTMIN+3", 37), ("rtmax-1", 63)]
-        {
+        for (text, number) in [
+            ("TERM", 15),
+            ("SIGTERM", 15),
+            ("term", 15),
+            ("15", 15),
+            ("RTMIN+3", 37),
+            ("rtmax-1", 63),
+        ] {
             assert_eq!(text.parse().map(Signal::number), Ok(number), "{text}");
         }
     }
 
     #[test]
     fn other_text_is_refused() {
-        for text in ["", "0", "65", "-9", "+9", "SIG", "SIG15", "TERM ", "RTMIN+31", "RTMIN-1", "RTMIN++1", "RTMAX-31"]
-        {
+        for text in [
+            "", "0", "65", "-9", "+9", "SIG", "SIG15", "TERM ", "RTMIN+31", "RTMIN-1", "RTMIN++1",
+            "RTMAX-31",
+        ] {
             assert_eq!(text.parse::<Signal>(), Err(UnknownSignal), "{text}");
         }
     }

@@ -13,15 +13,27 @@ pub struct Binary {
     pub variable: &'static str,
 }
 
-pub const BINARIES: [Binary; 2] =
-    [Binary { name: "boundary", variable: "BOUNDARY_BIN" }, Binary { name: "fixture", variable: "FIXTURE_BIN" }];
+pub const BINARIES: [Binary; 2] = [
+    Binary {
+        name: "boundary",
+        variable: "BOUNDARY_BIN",
+    },
+    Binary {
+        name: "fixture",
+        variable: "FIXTURE_BIN",
+    },
+];
 
 impl Binary {
     pub fn path(&self) -> PathBuf {
         static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(build);
         match env::var_os(self.variable) {
             Some(path) => path.into(),
-            None => BUILT.iter().find(|path| path.ends_with(self.name)).expect("Cargo built it").clone(),
+            None => BUILT
+                .iter()
+                .find(|path| path.ends_with(self.name))
+                .expect("Cargo built it")
+                .clone(),
         }
     }
 }
@@ -29,13 +41,26 @@ impl Binary {
 /// Cargo builds a package's programs only for that package's own tests, so ask for them.
 fn build() -> Vec<PathBuf> {
     let output = Command::new(env!("CARGO"))
-        .args(["build", "--quiet", "--workspace", "--bins", "--message-format=json-render-diagnostics"])
-        .args(if cfg!(debug_assertions) { None } else { Some("--release") })
+        .args([
+            "build",
+            "--quiet",
+            "--workspace",
+            "--bins",
+            "--message-format=json-render-diagnostics",
+        ])
+        .args(if cfg!(debug_assertions) {
+            None
+        } else {
+            Some("--release")
+        })
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit())
         .output()
         .expect("run Cargo; without it, set BOUNDARY_BIN and FIXTURE_BIN");
-    assert!(output.status.success(), "the programs under test do not build");
+    assert!(
+        output.status.success(),
+        "the programs under test do not build"
+    );
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
         .filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()))

@@ -29,7 +29,9 @@ pub struct Report {
     pub error: Option<String>,
 }
 
-fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(field: D) -> Result<T, D::Error> {
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    field: D,
+) -> Result<T, D::Error> {
     Option::deserialize(field).map(Option::unwrap_or_default)
 }
 
@@ -57,7 +59,10 @@ impl Report {
 
     /// Each leftover's name, and the signal that ended it.
     pub fn leftover_endings(&self) -> Vec<(&str, Option<&str>)> {
-        self.leftovers.iter().map(|leftover| (leftover.name.as_str(), leftover.ended_by.as_deref())).collect()
+        self.leftovers
+            .iter()
+            .map(|leftover| (leftover.name.as_str(), leftover.ended_by.as_deref()))
+            .collect()
     }
 }
 
@@ -77,7 +82,10 @@ impl Event {
     pub fn parse_log(text: &str) -> Vec<Self> {
         text.split_inclusive('\n')
             .filter(|line| line.ends_with('\n'))
-            .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in the event {line:?}")))
+            .map(|line| {
+                serde_json::from_str(line)
+                    .unwrap_or_else(|error| panic!("{error} in the event {line:?}"))
+            })
             .collect()
     }
 }

@@ -31,24 +31,35 @@ enum Entry {
 impl Image {
     /// `boundary` and `fixture` in `/bin`, and nothing else: no shell, no libc, no `/etc`, no `/tmp`.
     pub fn bare() -> Self {
-        let entries = BINARIES.iter().map(|binary| (in_bin(binary.name), Entry::Program(binary.path())));
-        Self { entries: entries.collect() }
+        let entries = BINARIES
+            .iter()
+            .map(|binary| (in_bin(binary.name), Entry::Program(binary.path())));
+        Self {
+            entries: entries.collect(),
+        }
     }
 
     /// Adds a shell and the usual tools.
     pub fn with_busybox(mut self) -> Self {
         let busybox = installed(BUSYBOX, "busybox-static");
-        let applets = Command::new(&busybox).arg("--list").output().expect("list busybox's applets").stdout;
+        let applets = Command::new(&busybox)
+            .arg("--list")
+            .output()
+            .expect("list busybox's applets")
+            .stdout;
         let applets = String::from_utf8_lossy(&applets);
         let links = applets.lines().filter(|&applet| applet != "busybox");
-        self.entries.extend(links.map(|applet| (in_bin(applet), Entry::Link("busybox"))));
-        self.entries.push((in_bin("busybox"), Entry::Program(busybox)));
+        self.entries
+            .extend(links.map(|applet| (in_bin(applet), Entry::Link("busybox"))));
+        self.entries
+            .push((in_bin("busybox"), Entry::Program(busybox)));
         self
     }
 
     /// Adds the real `tini`, to compare with.
     pub fn with_tini(mut self) -> Self {
-        self.entries.push((in_bin("tini"), Entry::Program(installed(TINI, "tini"))));
+        self.entries
+            .push((in_bin("tini"), Entry::Program(installed(TINI, "tini"))));
         self
     }
 
@@ -69,7 +80,10 @@ impl Image {
     }
 
     pub fn with_file(mut self, path: &str, text: &str) -> Self {
-        self.entries.push((path.trim_start_matches('/').into(), Entry::Text(text.into())));
+        self.entries.push((
+            path.trim_start_matches('/').into(),
+            Entry::Text(text.into()),
+        ));
         self
     }
 
@@ -77,10 +91,15 @@ impl Image {
     pub fn write_folder(&self, root: &Path) {
         for (path, entry) in &self.entries {
             let target = root.join(path);
-            fs::create_dir_all(target.parent().expect("below the root")).expect("make a folder of the image");
-            path.ancestors().skip(1).for_each(|folder| set_mode(&root.join(folder), 0o755));
+            fs::create_dir_all(target.parent().expect("below the root"))
+                .expect("make a folder of the image");
+            path.ancestors()
+                .skip(1)
+                .for_each(|folder| set_mode(&root.join(folder), 0o755));
             match entry {
-                Entry::Program(source) => fs::copy(source, &target).map(|_| set_mode(&target, 0o755)),
+                Entry::Program(source) => {
+                    fs::copy(source, &target).map(|_| set_mode(&target, 0o755))
+                }
                 Entry::Text(text) => fs::write(&target, text).map(|()| set_mode(&target, 0o644)),
                 Entry::Link(original) => symlink(original, &target),
             }
@@ -101,7 +120,11 @@ impl Image {
         let parts = tempfile::tempdir().expect("make a folder for the image");
         let layer = parts.path().join("layer.tar");
         self.write_archive(&layer);
-        let digest = Command::new("sha256sum").arg(&layer).output().expect("run sha256sum").stdout;
+        let digest = Command::new("sha256sum")
+            .arg(&layer)
+            .output()
+            .expect("run sha256sum")
+            .stdout;
         let digest = String::from_utf8_lossy(digest.get(..64).expect("a digest"));
         let architecture = match ARCH {
             "x86_64" => "amd64",
@@ -114,18 +137,37 @@ impl Image {
             "config": {"Env": ["PATH=/bin"], "Cmd": ["/bin/boundary", "hold"]},
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{digest}")]},
         });
-        let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
+        let manifest =
+            json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
         for (file, content) in [("config.json", config), ("manifest.json", manifest)] {
             fs::write(parts.path().join(file), content.to_string()).expect("describe the image");
         }
-        pack(parts.path(), &["manifest.json", "config.json", "layer.tar"], archive);
+        pack(
+            parts.path(),
+            &["manifest.json", "config.json", "layer.tar"],
+            archive,
+        );
     }
 }
 
 fn pack(folder: &Path, members: &[&str], archive: &Path) {
     let mut tar = Command::new("tar");
-    tar.args(["--create", "--owner=0", "--group=0", "--numeric-owner", "--file"]).arg(archive);
-    assert!(tar.arg("--directory").arg(folder).args(members).status().expect("run tar").success());
+    tar.args([
+        "--create",
+        "--owner=0",
+        "--group=0",
+        "--numeric-owner",
+        "--file",
+    ])
+    .arg(archive);
+    assert!(
+        tar.arg("--directory")
+            .arg(folder)
+            .args(members)
+            .status()
+            .expect("run tar")
+            .success()
+    );
 }
 
 fn in_bin(name: &str) -> PathBuf {
@@ -133,7 +175,10 @@ fn in_bin(name: &str) -> PathBuf {
 }
 
 fn installed(program: &str, package: &str) -> PathBuf {
-    assert!(Path::new(program).is_file(), "{program} is missing; install Debian's {package}");
+    assert!(
+        Path::new(program).is_file(),
+        "{program} is missing; install Debian's {package}"
+    );
     program.into()
 }
 

@@ -13,7 +13,9 @@ use std::sync::LazyLock;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change};
-use rustix::process::{Gid, Signal, Uid, getegid, geteuid, getpid, set_parent_process_death_signal, setsid};
+use rustix::process::{
+    Gid, Signal, Uid, getegid, geteuid, getpid, set_parent_process_death_signal, setsid,
+};
 use rustix::thread::{self, CapabilitySet, LinkNameSpaceType, UnshareFlags};
 
 use crate::binaries::BINARIES;
@@ -25,7 +27,10 @@ const NOBODY: u32 = 65534;
 pub fn command(program: &Path) -> Command {
     // Only a child enters the namespace, so a shell stays outside to fork it.
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", r#""$@"; exit"#, "sh"]).arg(program).stdin(Stdio::null());
+    command
+        .args(["-c", r#""$@"; exit"#, "sh"])
+        .arg(program)
+        .stdin(Stdio::null());
     let identity = (!geteuid().is_root()).then(Identity::current);
     sys::before_exec(&mut command, move || {
         if let Some(identity) = &identity {
@@ -39,20 +44,30 @@ pub fn command(program: &Path) -> Command {
 
 /// Why tests cannot be isolated here, if they cannot. A late refusal to mount `/proc` fails them instead.
 pub fn refusal() -> Option<&'static io::Error> {
-    static TRIAL: LazyLock<io::Result<()>> = LazyLock::new(|| command(Path::new(":")).status().map(drop));
+    static TRIAL: LazyLock<io::Result<()>> =
+        LazyLock::new(|| command(Path::new(":")).status().map(drop));
     TRIAL.as_ref().err()
 }
 
 /// The first steps of a test inside its namespace: a `/proc`, a scratch folder and the right user.
 pub fn settle_in(scratch: &Path, user: User) -> io::Result<()> {
-    assert!(getpid().is_init(), "a test signals freely, so it must be PID 1 of its own namespace");
+    assert!(
+        getpid().is_init(),
+        "a test signals freely, so it must be PID 1 of its own namespace"
+    );
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // A PID namespace does not contain `kill 0`.
     setsid()?;
     sys::stop_ignoring_signals();
     mount_own_proc()?;
 
-    mount("scratch", scratch, "tmpfs", MountFlags::empty(), c"mode=755")?;
+    mount(
+        "scratch",
+        scratch,
+        "tmpfs",
+        MountFlags::empty(),
+        c"mode=755",
+    )?;
     fs::create_dir(scratch.join("bin"))?;
     fs::create_dir(scratch.join("work"))?;
     for binary in BINARIES {
@@ -84,8 +99,17 @@ pub fn spawn_as_init(command: &mut Command) -> io::Result<Child> {
 
 fn mount_own_proc() -> io::Result<()> {
     sys::unshare(UnshareFlags::NEWNS)?;
-    mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-    Ok(mount(c"proc", c"/proc", c"proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)?)
+    mount_change(
+        c"/",
+        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+    )?;
+    Ok(mount(
+        c"proc",
+        c"/proc",
+        c"proc",
+        MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC,
+        None,
+    )?)
 }
 
 /// Changes this thread only, and with it all that the test starts.
@@ -108,7 +132,10 @@ struct Identity {
 impl Identity {
     fn current() -> Self {
         let map = |id| format!("{id} {id} 1");
-        Self { uid_map: map(geteuid().as_raw()), gid_map: map(getegid().as_raw()) }
+        Self {
+            uid_map: map(geteuid().as_raw()),
+            gid_map: map(getegid().as_raw()),
+        }
     }
 
     fn enter_user_namespace(&self) -> io::Result<()> {
@@ -118,7 +145,10 @@ impl Identity {
             (c"/proc/self/uid_map", &self.uid_map),
             (c"/proc/self/gid_map", &self.gid_map),
         ] {
-            rustix::io::write(rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes())?;
+            rustix::io::write(
+                rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?,
+                text.as_bytes(),
+            )?;
         }
 
         // Only ambient capabilities outlast the `exec` of a user other than root.

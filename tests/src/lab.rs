@@ -11,7 +11,9 @@ use rustix::fs::{Access, CWD, Mode, OFlags, access, mkfifoat};
 use rustix::mount::mount_bind_recursive;
 
 use crate::waiting::is_emulated;
-use crate::{Containment, Ending, Event, Jitter, Launch, Report, Setting, await_that, await_value, processes};
+use crate::{
+    Containment, Ending, Event, Jitter, Launch, Report, Setting, await_that, await_value, processes,
+};
 
 /// Under emulation, one round of a race is played in place of this many.
 const EMULATED_SHARE: usize = 100;
@@ -35,16 +37,34 @@ impl Lab {
     pub(crate) fn new(scratch: PathBuf, setting: Setting, users: usize) -> Self {
         // A folder that the user cannot search would turn "not found" into "not runnable".
         let inherited = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        let searchable = env::split_paths(&inherited).filter(|folder| access(folder, Access::EXEC_OK).is_ok());
-        let search_path = env::join_paths([scratch.join("bin")].into_iter().chain(searchable)).expect("a valid PATH");
-        Self { setting, scratch, search_path, users, round: Cell::default(), transcript: RefCell::default() }
+        let searchable =
+            env::split_paths(&inherited).filter(|folder| access(folder, Access::EXEC_OK).is_ok());
+        let search_path = env::join_paths([scratch.join("bin")].into_iter().chain(searchable))
+            .expect("a valid PATH");
+        Self {
+            setting,
+            scratch,
+            search_path,
+            users,
+            round: Cell::default(),
+            transcript: RefCell::default(),
+        }
     }
 
     /// `boundary run` in this setting's containment, with a report and an event log unless `words` asks for its own.
     pub fn run(&self, words: &str) -> Launch<'_> {
-        let defaults = [("--containment", self.setting.containment.name()), ("--report", REPORT), ("--events", EVENTS)];
-        let options = defaults.into_iter().filter(|(flag, _)| !words.contains(flag)).flat_map(<[&str; 2]>::from);
-        self.boundary("run").args(options).args(words.split_whitespace())
+        let defaults = [
+            ("--containment", self.setting.containment.name()),
+            ("--report", REPORT),
+            ("--events", EVENTS),
+        ];
+        let options = defaults
+            .into_iter()
+            .filter(|(flag, _)| !words.contains(flag))
+            .flat_map(<[&str; 2]>::from);
+        self.boundary("run")
+            .args(options)
+            .args(words.split_whitespace())
     }
 
     /// Like [`Lab::run`], with a shell script as the command.
@@ -54,7 +74,9 @@ impl Lab {
 
     /// `boundary` with these arguments and no others.
     pub fn boundary(&self, words: &str) -> Launch<'_> {
-        Launch::new(self, self.is_init()).args(["boundary"]).args(words.split_whitespace())
+        Launch::new(self, self.is_init())
+            .args(["boundary"])
+            .args(words.split_whitespace())
     }
 
     /// A command without `boundary`, as a control.
@@ -68,7 +90,11 @@ impl Lab {
 
     /// How `boundary` ends when its command dies of the signal. A PID 1 cannot die of its own signal.
     pub fn death_by(&self, signal: i32) -> Ending {
-        if self.is_init() { Ending::Exited(128 + signal) } else { Ending::Killed(signal) }
+        if self.is_init() {
+            Ending::Exited(128 + signal)
+        } else {
+            Ending::Killed(signal)
+        }
     }
 
     /// Plays a race this many times in each containment, shared among the users, each time in an empty folder.
@@ -90,13 +116,18 @@ impl Lab {
     pub fn clear(&self) {
         for name in self.files() {
             let path = self.path(&name);
-            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).expect("remove a file or a folder");
+            fs::remove_file(&path)
+                .or_else(|_| fs::remove_dir_all(&path))
+                .expect("remove a file or a folder");
         }
     }
 
     pub fn files(&self) -> Vec<String> {
         let entries = fs::read_dir(self.folder()).expect("list the working folder");
-        let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        let mut names: Vec<_> = entries
+            .flatten()
+            .map(|entry| entry.file_name().to_string_lossy().into())
+            .collect();
         names.sort();
         names
     }
@@ -130,14 +161,17 @@ impl Lab {
 
     pub fn write_executable(&self, name: &str, text: &str) {
         self.write(name, text);
-        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).expect("make it executable");
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755))
+            .expect("make it executable");
     }
 
     /// Makes a FIFO, and returns its reading end, which never blocks.
     pub fn fifo(&self, name: &str) -> File {
         mkfifoat(CWD, self.path(name), Mode::RUSR | Mode::WUSR).expect("make a FIFO");
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        rustix::fs::open(self.path(name), flags, Mode::empty()).expect("open the FIFO").into()
+        rustix::fs::open(self.path(name), flags, Mode::empty())
+            .expect("open the FIFO")
+            .into()
     }
 
     /// Shows a folder of the machine in the working folder, whoever may reach the original.
@@ -169,24 +203,35 @@ impl Lab {
 
     /// The lines that the workload has logged.
     pub fn log(&self, workload: &str) -> Vec<String> {
-        self.read(&format!("{workload}.log")).lines().map(String::from).collect()
+        self.read(&format!("{workload}.log"))
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     /// The signals that the workload has logged, less CHLD and the CONT that comes with every stop.
     pub fn signals(&self, workload: &str) -> Vec<i32> {
         let log = self.log(workload);
-        let signals = log.iter().filter_map(|line| line.strip_prefix("signal ")?.parse().ok());
-        signals.filter(|signal| ![libc::SIGCHLD, libc::SIGCONT].contains(signal)).collect()
+        let signals = log
+            .iter()
+            .filter_map(|line| line.strip_prefix("signal ")?.parse().ok());
+        signals
+            .filter(|signal| ![libc::SIGCHLD, libc::SIGCONT].contains(signal))
+            .collect()
     }
 
     #[track_caller]
     pub fn await_signal(&self, workload: &str, signal: i32) {
-        await_that(&format!("signal {signal} to reach {workload}"), || self.signals(workload).contains(&signal));
+        await_that(&format!("signal {signal} to reach {workload}"), || {
+            self.signals(workload).contains(&signal)
+        });
     }
 
     /// Whether the workload got to the end of its clean-up.
     pub fn finished(&self, workload: &str) -> bool {
-        self.log(workload).last().is_some_and(|line| line == "finished")
+        self.log(workload)
+            .last()
+            .is_some_and(|line| line == "finished")
     }
 
     pub fn has_report(&self) -> bool {
@@ -205,7 +250,9 @@ impl Lab {
     /// Waits for the first event of this kind, from any layer.
     #[track_caller]
     pub fn await_event(&self, kind: &str) -> Event {
-        await_value(kind, || self.events().into_iter().find(|event| event.event == kind))
+        await_value(kind, || {
+            self.events().into_iter().find(|event| event.event == kind)
+        })
     }
 }
 
@@ -218,7 +265,14 @@ impl Drop for Lab {
             eprintln!("round {round}");
         }
         eprintln!("{}", self.transcript.borrow());
-        eprintln!("report: {}\nevents:\n{}", self.read(REPORT).trim(), self.read(EVENTS).trim());
-        eprintln!("processes: {:?}", processes::all().iter().take(20).collect::<Vec<_>>());
+        eprintln!(
+            "report: {}\nevents:\n{}",
+            self.read(REPORT).trim(),
+            self.read(EVENTS).trim()
+        );
+        eprintln!(
+            "processes: {:?}",
+            processes::all().iter().take(20).collect::<Vec<_>>()
+        );
     }
 }

@@ -16,16 +16,26 @@ pub struct Launch<'lab> {
 
 impl<'lab> Launch<'lab> {
     pub(crate) fn new(lab: &'lab Lab, as_init: bool) -> Self {
-        Self { lab, as_init, argv: Vec::new(), environment: vec![("PATH".into(), lab.search_path().clone())] }
+        Self {
+            lab,
+            as_init,
+            argv: Vec::new(),
+            environment: vec![("PATH".into(), lab.search_path().clone())],
+        }
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.argv.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self.argv.extend(
+            arguments
+                .into_iter()
+                .map(|argument| argument.as_ref().into()),
+        );
         self
     }
 
     pub fn env(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.environment.push((key.as_ref().into(), value.as_ref().into()));
+        self.environment
+            .push((key.as_ref().into(), value.as_ref().into()));
         self
     }
 
@@ -50,11 +60,26 @@ impl<'lab> Launch<'lab> {
     }
 
     pub fn start(self) -> Run<'lab> {
-        self.lab.transcript.replace(format!("command: {:?}\n", self.argv));
+        self.lab
+            .transcript
+            .replace(format!("command: {:?}\n", self.argv));
         let mut command = Command::new(&self.argv[0]);
-        command.args(&self.argv[1..]).env_clear().envs(self.environment).current_dir(self.lab.folder());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Run::start(self.lab, || if self.as_init { isolation::spawn_as_init(&mut command) } else { command.spawn() })
+        command
+            .args(&self.argv[1..])
+            .env_clear()
+            .envs(self.environment)
+            .current_dir(self.lab.folder());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        Run::start(self.lab, || {
+            if self.as_init {
+                isolation::spawn_as_init(&mut command)
+            } else {
+                command.spawn()
+            }
+        })
     }
 
     /// Starts the command and waits until each of these workloads is ready.

@@ -23,8 +23,15 @@ pub struct Reply {
 impl Lab {
     /// `boundary hold` in this setting's containment.
     pub fn holder(&self, options: &str) -> Launch<'_> {
-        let place = if options.contains("--state") || options.contains("--name") { "" } else { "--state state" };
-        self.boundary(&format!("hold --containment {} {place} {options}", self.setting.containment.name()))
+        let place = if options.contains("--state") || options.contains("--name") {
+            ""
+        } else {
+            "--state state"
+        };
+        self.boundary(&format!(
+            "hold --containment {} {place} {options}",
+            self.setting.containment.name()
+        ))
     }
 
     /// Starts a [holder](Lab::holder), and waits until it takes commands.
@@ -37,11 +44,18 @@ impl Lab {
 
     #[track_caller]
     pub fn await_live(&self) {
-        await_that("the boundary to be live", || self.client("status", "").reply().ending == Exited(0));
+        await_that("the boundary to be live", || {
+            self.client("status", "").reply().ending == Exited(0)
+        });
         // A fork of the boundary has answered, and a test may count processes next.
         await_that("the clerk to be reaped", || {
-            let boundaries: Vec<_> = processes::all().into_iter().filter(|it| it.name == processes::BOUNDARY).collect();
-            boundaries.iter().all(|child| boundaries.iter().all(|it| it.pid != child.parent))
+            let boundaries: Vec<_> = processes::all()
+                .into_iter()
+                .filter(|it| it.name == processes::BOUNDARY)
+                .collect();
+            boundaries
+                .iter()
+                .all(|child| boundaries.iter().all(|it| it.pid != child.parent))
         });
     }
 
@@ -60,8 +74,12 @@ impl Lab {
     /// Starts a script with `exec --detach`, and returns the job's id.
     #[track_caller]
     pub fn start_job(&self, options: &str, script: &str) -> u64 {
-        let id = self.exec_sh(&format!("--detach {options}"), script).output();
-        id.strip_suffix('\n').and_then(|id| id.parse().ok()).expect("a line with the job's id")
+        let id = self
+            .exec_sh(&format!("--detach {options}"), script)
+            .output();
+        id.strip_suffix('\n')
+            .and_then(|id| id.parse().ok())
+            .expect("a line with the job's id")
     }
 
     #[track_caller]
@@ -71,12 +89,18 @@ impl Lab {
 
     #[track_caller]
     pub fn await_job(&self, job: u64) -> Report {
-        Report::parse(&self.client("wait", &format!("--json --job {job}")).reply().stdout)
+        Report::parse(
+            &self
+                .client("wait", &format!("--json --job {job}"))
+                .reply()
+                .stdout,
+        )
     }
 
     #[track_caller]
     pub fn status(&self) -> Value {
-        serde_json::from_str(&self.client("status", "--json").reply().stdout).expect("a status in JSON")
+        serde_json::from_str(&self.client("status", "--json").reply().stdout)
+            .expect("a status in JSON")
     }
 
     #[track_caller]
@@ -113,8 +137,15 @@ impl Run<'_> {
     #[track_caller]
     pub fn reply(mut self) -> Reply {
         let ending = self.await_exit();
-        assert!(self.reaches_eof_within(Duration::ZERO), "the client ended and its output is still open");
-        Reply { ending, stdout: self.stdout.text(), stderr: self.stderr.text() }
+        assert!(
+            self.reaches_eof_within(Duration::ZERO),
+            "the client ended and its output is still open"
+        );
+        Reply {
+            ending,
+            stdout: self.stdout.text(),
+            stderr: self.stderr.text(),
+        }
     }
 }
 
@@ -127,7 +158,16 @@ impl Reply {
 
     #[track_caller]
     pub fn assert_refused(&self, culprit: &str) {
-        assert_eq!((self.ending, self.stdout.as_str()), (Exited(125), ""), "{}", self.stderr);
-        assert!(self.stderr.contains(culprit), "{:?} does not mention {culprit:?}", self.stderr);
+        assert_eq!(
+            (self.ending, self.stdout.as_str()),
+            (Exited(125), ""),
+            "{}",
+            self.stderr
+        );
+        assert!(
+            self.stderr.contains(culprit),
+            "{:?} does not mention {culprit:?}",
+            self.stderr
+        );
     }
 }

@@ -13,10 +13,17 @@ pub const PAGES: [(&str, &str); 20] = pages! {
 };
 
 pub fn page(name: &str) -> &'static str {
-    PAGES.iter().find(|(known, _)| *known == name).expect("the manual has this page").1
+    PAGES
+        .iter()
+        .find(|(known, _)| *known == name)
+        .expect("the manual has this page")
+        .1
 }
 
 /// The fenced blocks in this language.
 pub fn blocks(page: &'static str, language: &str) -> impl Iterator<Item = &'static str> {
-    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }

@@ -30,13 +30,22 @@ pub fn all() -> Vec<Process> {
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok())
         .filter(|&pid| pid != 1)
         .filter_map(|pid| Stat::from_file(format!("/proc/{pid}/stat")).ok())
-        .map(|stat| Process { pid: stat.pid, parent: stat.ppid, group: stat.pgrp, name: stat.comm, state: stat.state })
+        .map(|stat| Process {
+            pid: stat.pid,
+            parent: stat.ppid,
+            group: stat.pgrp,
+            name: stat.comm,
+            state: stat.state,
+        })
         .collect()
 }
 
 /// The living processes with this name.
 pub fn named(name: &str) -> Vec<Process> {
-    all().into_iter().filter(|process| process.name == name && process.state != 'Z').collect()
+    all()
+        .into_iter()
+        .filter(|process| process.name == name && process.state != 'Z')
+        .collect()
 }
 
 /// Waits for a process with this name, and returns the PID of the oldest.
@@ -55,8 +64,13 @@ pub fn listens_for(pid: i32, signal: i32) -> bool {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
     status
         .lines()
-        .filter_map(|line| line.strip_prefix("SigBlk:").or(line.strip_prefix("SigCgt:")))
-        .any(|mask| u64::from_str_radix(mask.trim(), 16).expect("a signal mask") & (1 << (signal - 1)) != 0)
+        .filter_map(|line| {
+            line.strip_prefix("SigBlk:")
+                .or(line.strip_prefix("SigCgt:"))
+        })
+        .any(|mask| {
+            u64::from_str_radix(mask.trim(), 16).expect("a signal mask") & (1 << (signal - 1)) != 0
+        })
 }
 
 /// Reaps orphans, as any init would, until nothing is left.
@@ -75,7 +89,12 @@ pub fn await_none() {
 
 /// Finds a layer that has not yet taken its name.
 pub fn first_child(pid: i32) -> Option<i32> {
-    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?.split(' ').next()?.parse().ok()
+    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))
+        .ok()?
+        .split(' ')
+        .next()?
+        .parse()
+        .ok()
 }
 
 pub fn is_alive(pid: i32) -> bool {

@@ -29,20 +29,34 @@ pub struct Pty {
 impl Pty {
     /// A terminal of 24 rows and 80 columns.
     pub fn open() -> Self {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).expect("open a pty");
+        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)
+            .expect("open a pty");
         pty::unlockpt(&master).expect("unlock the pty");
         rustix::io::ioctl_fionbio(&master, true).expect("make the pty non-blocking");
-        let path = pty::ptsname(&master, []).expect("name the pty").into_string().expect("a plain name");
+        let path = pty::ptsname(&master, [])
+            .expect("name the pty")
+            .into_string()
+            .expect("a plain name");
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let slave = rustix::fs::open(&path, flags, Mode::empty()).expect("open the pty's other end");
-        let pty = Self { master: master.into(), slave: slave.into(), path, screen: String::new(), seen: 0 };
+        let slave =
+            rustix::fs::open(&path, flags, Mode::empty()).expect("open the pty's other end");
+        let pty = Self {
+            master: master.into(),
+            slave: slave.into(),
+            path,
+            screen: String::new(),
+            seen: 0,
+        };
         pty.resize(24, 80);
         pty
     }
 
     /// Has the command lead a new session, with this as its controlling terminal, stdin, stdout and stderr.
     pub fn attach<'lab>(&self, launch: Launch<'lab>) -> Launch<'lab> {
-        launch.called_by("setsid -c").redirect(&format!("<>{} >&0 2>&0", self.path)).env("TERM", "dumb")
+        launch
+            .called_by("setsid -c")
+            .redirect(&format!("<>{} >&0 2>&0", self.path))
+            .env("TERM", "dumb")
     }
 
     /// The end for a program that is started in some other way.
@@ -51,7 +65,9 @@ impl Pty {
     }
 
     pub fn press(&self, keys: &str) {
-        (&self.master).write_all(keys.as_bytes()).expect("type on the pty");
+        (&self.master)
+            .write_all(keys.as_bytes())
+            .expect("type on the pty");
     }
 
     pub fn enter(&self, line: &str) {
@@ -59,7 +75,12 @@ impl Pty {
     }
 
     pub fn resize(&self, rows: u16, columns: u16) {
-        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = Winsize {
+            ws_row: rows,
+            ws_col: columns,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         termios::tcsetwinsize(&self.master, size).expect("resize the pty");
     }
 
@@ -78,12 +99,16 @@ impl Pty {
     /// Whether it echoes and edits lines, as it does at first.
     pub fn is_cooked(&self) -> bool {
         let modes = termios::tcgetattr(&self.master).expect("read the pty's modes");
-        modes.local_modes.contains(LocalModes::ECHO | LocalModes::ICANON)
+        modes
+            .local_modes
+            .contains(LocalModes::ECHO | LocalModes::ICANON)
     }
 
     /// The foreground process group.
     pub fn foreground(&self) -> Option<i32> {
-        termios::tcgetpgrp(&self.master).ok().map(|group| group.as_raw_nonzero().get())
+        termios::tcgetpgrp(&self.master)
+            .ok()
+            .map(|group| group.as_raw_nonzero().get())
     }
 
     fn drain(&mut self) {

@@ -21,7 +21,11 @@ pub enum Ending {
 
 impl From<ExitStatus> for Ending {
     fn from(status: ExitStatus) -> Self {
-        status.code().map(Self::Exited).or(status.signal().map(Self::Killed)).expect("the process has ended")
+        status
+            .code()
+            .map(Self::Exited)
+            .or(status.signal().map(Self::Killed))
+            .expect("the process has ended")
     }
 }
 
@@ -51,7 +55,15 @@ impl<'lab> Run<'lab> {
         let pidfd = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).expect("open a pidfd");
         let stdout = Capture::new(child.stdout.take().expect("piped").into());
         let stderr = Capture::new(child.stderr.take().expect("piped").into());
-        Self { lab, child, pidfd, started, status: None, stdout, stderr }
+        Self {
+            lab,
+            child,
+            pidfd,
+            started,
+            status: None,
+            stdout,
+            stderr,
+        }
     }
 
     pub fn pid(&self) -> i32 {
@@ -75,8 +87,14 @@ impl<'lab> Run<'lab> {
     pub fn finish(mut self) -> Outcome {
         let ending = self.await_exit();
         let left = processes::all();
-        assert!(left.is_empty(), "the run ended ({ending:?}) and left {left:?}");
-        assert!(self.reaches_eof_within(Duration::ZERO), "the run ended and its output is still open");
+        assert!(
+            left.is_empty(),
+            "the run ended ({ending:?}) and left {left:?}"
+        );
+        assert!(
+            self.reaches_eof_within(Duration::ZERO),
+            "the run ended and its output is still open"
+        );
         self.outcome(ending)
     }
 
@@ -91,7 +109,10 @@ impl<'lab> Run<'lab> {
     #[track_caller]
     pub fn wind_down(mut self) -> Outcome {
         let ending = self.await_exit();
-        assert!(self.reaches_eof_within(PATIENCE), "something still holds the output open");
+        assert!(
+            self.reaches_eof_within(PATIENCE),
+            "something still holds the output open"
+        );
         processes::await_none();
         self.outcome(ending)
     }
@@ -114,7 +135,9 @@ impl<'lab> Run<'lab> {
     pub fn await_more_stderr_lines(&mut self, more: usize) {
         self.stderr.drain();
         let wanted = self.stderr.text().lines().count() + more;
-        self.await_that("more lines on stderr", |run| run.stderr.text().lines().count() >= wanted);
+        self.await_that("more lines on stderr", |run| {
+            run.stderr.text().lines().count() >= wanted
+        });
     }
 
     pub fn reaches_eof_within(&mut self, limit: Duration) -> bool {
@@ -130,12 +153,19 @@ impl<'lab> Run<'lab> {
             if holds(self) {
                 return true;
             }
-            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
-            let pipes = [&self.stdout, &self.stderr].into_iter().filter_map(|it| Some(it.pipe.as_ref()?.as_fd()));
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+                return false;
+            };
+            let pipes = [&self.stdout, &self.stderr]
+                .into_iter()
+                .filter_map(|it| Some(it.pipe.as_ref()?.as_fd()));
             let sources = pipes.chain(self.status.is_none().then(|| self.pidfd.as_fd()));
-            let mut sources: Vec<_> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            let mut sources: Vec<_> = sources
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+                .collect();
             let timeout = left.try_into().expect("a short wait");
-            rustix::io::retry_on_intr(|| poll(&mut sources, Some(&timeout))).expect("poll the command");
+            rustix::io::retry_on_intr(|| poll(&mut sources, Some(&timeout)))
+                .expect("poll the command");
         }
     }
 
@@ -153,7 +183,11 @@ impl<'lab> Run<'lab> {
 impl Drop for Run<'_> {
     fn drop(&mut self) {
         self.stderr.drain();
-        let summary = format!("ending: {:?}\nstderr: {:.2000}", self.status.map(Ending::from), self.stderr.text());
+        let summary = format!(
+            "ending: {:?}\nstderr: {:.2000}",
+            self.status.map(Ending::from),
+            self.stderr.text()
+        );
         self.lab.transcript.borrow_mut().push_str(&summary);
     }
 }
@@ -167,7 +201,10 @@ pub struct Capture {
 impl Capture {
     fn new(pipe: OwnedFd) -> Self {
         rustix::io::ioctl_fionbio(&pipe, true).expect("make the pipe non-blocking");
-        Self { pipe: Some(pipe.into()), bytes: Vec::new() }
+        Self {
+            pipe: Some(pipe.into()),
+            bytes: Vec::new(),
+        }
     }
 
     pub fn text(&self) -> String {

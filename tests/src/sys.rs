@@ -9,7 +9,10 @@ use std::process::Command;
 use rustix::thread::UnshareFlags;
 
 /// Runs `step` in the forked child. It may make system calls only: no allocation and no locks.
-pub fn before_exec(command: &mut Command, step: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
+pub fn before_exec(
+    command: &mut Command,
+    step: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) {
     // SAFETY: this module is private, and every step in the crate keeps to the rule above.
     unsafe { command.pre_exec(step) };
 }
@@ -52,5 +55,9 @@ pub fn ptrace(pid: i32, request: Ptrace) -> io::Result<()> {
 }
 
 fn check(result: libc::c_long) -> io::Result<()> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result == -1 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }

@@ -15,7 +15,8 @@ pub fn freeze(pid: i32) {
     thread::spawn(move || {
         sys::ptrace(pid, Ptrace::Seize { options: 0 }).expect("trace the process");
         sys::ptrace(pid, Ptrace::Interrupt).expect("interrupt the process");
-        let next_change = || waitpid(Pid::from_raw(pid), WaitOptions::empty()).expect("wait for the tracee");
+        let next_change =
+            || waitpid(Pid::from_raw(pid), WaitOptions::empty()).expect("wait for the tracee");
         next_change();
         frozen.send(()).expect("the test is waiting");
         next_change();
@@ -49,7 +50,13 @@ pub struct Undying(i32);
 
 impl Undying {
     pub fn new(pid: i32) -> Self {
-        sys::ptrace(pid, Ptrace::Seize { options: libc::PTRACE_O_TRACEEXIT }).expect("trace the process");
+        sys::ptrace(
+            pid,
+            Ptrace::Seize {
+                options: libc::PTRACE_O_TRACEEXIT,
+            },
+        )
+        .expect("trace the process");
         Self(pid)
     }
 }
@@ -57,6 +64,8 @@ impl Undying {
 impl Drop for Undying {
     fn drop(&mut self) {
         // Only a tracee that has stopped can be let go.
-        await_that("the process to be killed", || sys::ptrace(self.0, Ptrace::Detach).is_ok() || thread::panicking());
+        await_that("the process to be killed", || {
+            sys::ptrace(self.0, Ptrace::Detach).is_ok() || thread::panicking()
+        });
     }
 }

@@ -22,8 +22,13 @@ pub fn await_value<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        let pause = (start.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(10));
-        thread::sleep(if is_emulated() { Duration::from_millis(20) } else { pause });
+        let pause =
+            (start.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(10));
+        thread::sleep(if is_emulated() {
+            Duration::from_millis(20)
+        } else {
+            pause
+        });
     }
 }
 

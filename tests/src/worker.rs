@@ -10,7 +10,11 @@ use crate::{Lab, Setting, isolation};
 /// This program once more, which must then call [`settle_in`].
 pub fn command() -> Command {
     let mut command = isolation::command(&env::current_exe().expect("find this program"));
-    command.envs(BINARIES.iter().map(|binary| (binary.variable, binary.path())));
+    command.envs(
+        BINARIES
+            .iter()
+            .map(|binary| (binary.variable, binary.path())),
+    );
     command
 }
 

@@ -15,28 +15,50 @@ fn for_each_user(test: impl FnOnce(&Lab)) {
 }
 
 fn conformance<'lab>(lab: &'lab Lab, words: &str) -> Launch<'lab> {
-    let program = PathBuf::from(env::var_os("CONFORMANCE_BIN").unwrap_or(env!("CARGO_BIN_EXE_conformance").into()));
+    let program = PathBuf::from(
+        env::var_os("CONFORMANCE_BIN").unwrap_or(env!("CARGO_BIN_EXE_conformance").into()),
+    );
     if !lab.exists("programs") {
         lab.import(program.parent().unwrap(), "programs");
     }
-    lab.unwrapped(&format!("programs/conformance --output . --scratch . {words}"))
-        .env("TMPDIR", lab.folder())
-        .env("BOUNDARY_BIN", installed(lab, "boundary"))
-        .env("FIXTURE_BIN", installed(lab, "fixture"))
+    lab.unwrapped(&format!(
+        "programs/conformance --output . --scratch . {words}"
+    ))
+    .env("TMPDIR", lab.folder())
+    .env("BOUNDARY_BIN", installed(lab, "boundary"))
+    .env("FIXTURE_BIN", installed(lab, "fixture"))
 }
 
 fn installed(lab: &Lab, name: &str) -> PathBuf {
-    env::split_paths(lab.search_path()).next().unwrap().join(name)
+    env::split_paths(lab.search_path())
+        .next()
+        .unwrap()
+        .join(name)
 }
 
 /// Each scenario's result, followed by the rule and the layer of each fault.
 fn verdicts(lab: &Lab) -> Vec<String> {
     let results: Value = serde_json::from_str(&lab.read("process.json")).unwrap();
     let verdict = |it: &Value| {
-        let faults = it["faults"].as_array().unwrap().iter().map(|it| format!(" {}/{}", it["rule"], it["layer"]));
-        format!("{} {}{}", it["scenario"], it["result"], faults.collect::<String>()).replace('"', "")
+        let faults = it["faults"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| format!(" {}/{}", it["rule"], it["layer"]));
+        format!(
+            "{} {}{}",
+            it["scenario"],
+            it["result"],
+            faults.collect::<String>()
+        )
+        .replace('"', "")
     };
-    results["scenarios"].as_array().unwrap().iter().map(verdict).collect()
+    results["scenarios"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(verdict)
+        .collect()
 }
 
 #[track_caller]
@@ -47,12 +69,28 @@ fn assert_only_results_are_left(lab: &Lab) {
 #[test]
 fn boundary_passes_every_scenario() {
     for_each_user(|lab| {
-        let names = ["ignores-term", "slow-handler", "inside-handler", "exec", "idle", "hold", "start-up", "forced"];
-        let outcome =
-            conformance(lab, &format!("{PATIENT} --jobs 8 --scenario {}", names.join(","))).start().wind_down();
+        let names = [
+            "ignores-term",
+            "slow-handler",
+            "inside-handler",
+            "exec",
+            "idle",
+            "hold",
+            "start-up",
+            "forced",
+        ];
+        let outcome = conformance(
+            lab,
+            &format!("{PATIENT} --jobs 8 --scenario {}", names.join(",")),
+        )
+        .start()
+        .wind_down();
         assert_eq!(outcome.ending, Exited(0));
         assert_eq!(verdicts(lab), names.map(|name| format!("{name} passed")));
-        assert!(lab.read("process.xml").contains(r#"tests="8" failures="0" errors="0" skipped="0""#));
+        assert!(
+            lab.read("process.xml")
+                .contains(r#"tests="8" failures="0" errors="0" skipped="0""#)
+        );
         assert_only_results_are_left(lab);
     });
 }
@@ -60,10 +98,17 @@ fn boundary_passes_every_scenario() {
 #[test]
 fn the_controls_are_caught_and_their_processes_removed() {
     for_each_user(|lab| {
-        let words = "--driver process --deadline 3 --scenario control-drops-term,control-exits-early";
-        assert_eq!(conformance(lab, words).start().wind_down().ending, Exited(0));
+        let words =
+            "--driver process --deadline 3 --scenario control-drops-term,control-exits-early";
+        assert_eq!(
+            conformance(lab, words).start().wind_down().ending,
+            Exited(0)
+        );
         let caught = |name| format!("{name} passed term/entrypoint deadline/entrypoint");
-        assert_eq!(verdicts(lab), ["control-drops-term", "control-exits-early"].map(caught));
+        assert_eq!(
+            verdicts(lab),
+            ["control-drops-term", "control-exits-early"].map(caught)
+        );
     });
 }
 
@@ -71,8 +116,17 @@ fn the_controls_are_caught_and_their_processes_removed() {
 fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
     for_each_user(|lab| {
         let boundary = installed(lab, "boundary");
-        lab.write_executable("hasty", &format!("#!/bin/sh\nBOUNDARY_GRACE=1 exec {} \"$@\"\n", boundary.display()));
-        let run = conformance(lab, &format!("{PATIENT} --scenario ignores-term,slow-handler"));
+        lab.write_executable(
+            "hasty",
+            &format!(
+                "#!/bin/sh\nBOUNDARY_GRACE=1 exec {} \"$@\"\n",
+                boundary.display()
+            ),
+        );
+        let run = conformance(
+            lab,
+            &format!("{PATIENT} --scenario ignores-term,slow-handler"),
+        );
         let outcome = run.env("BOUNDARY_BIN", "hasty").finish();
         assert_eq!(outcome.ending, Exited(1));
         let expected = [
@@ -81,7 +135,10 @@ fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
         ];
         assert_eq!(verdicts(lab), expected);
         for text in [outcome.stdout, lab.read("process.xml")] {
-            assert!(text.contains("at fault: supervisor: workload was cut short") && text.contains("delete_called"));
+            assert!(
+                text.contains("at fault: supervisor: workload was cut short")
+                    && text.contains("delete_called")
+            );
         }
     });
 }
@@ -92,24 +149,42 @@ fn a_boundary_whose_layers_show_nothing_fails() {
         let divert = r#"for word; do shift; case $word in *.jsonl) word=${word%l};; esac; set -- "$@" "$word"; done"#;
         lab.write_executable(
             "mute",
-            &format!("#!/bin/sh\n{divert}\nexec {} \"$@\"\n", installed(lab, "boundary").display()),
+            &format!(
+                "#!/bin/sh\n{divert}\nexec {} \"$@\"\n",
+                installed(lab, "boundary").display()
+            ),
         );
-        let outcome = conformance(lab, &format!("{PATIENT} --scenario idle")).env("BOUNDARY_BIN", "mute").finish();
+        let outcome = conformance(lab, &format!("{PATIENT} --scenario idle"))
+            .env("BOUNDARY_BIN", "mute")
+            .finish();
         assert_eq!(outcome.ending, Exited(1));
-        assert!(verdicts(lab)[0].starts_with("idle failed layers/launcher"), "{:?}", verdicts(lab));
+        assert!(
+            verdicts(lab)[0].starts_with("idle failed layers/launcher"),
+            "{:?}",
+            verdicts(lab)
+        );
     });
 }
 
 #[test]
 fn another_entrypoint_is_judged_without_events() {
     for_each_user(|lab| {
-        let test = |init| conformance(lab, &format!("{PATIENT} --scenario idle,hold")).args(["--entrypoint", init]);
+        let test = |init| {
+            conformance(lab, &format!("{PATIENT} --scenario idle,hold"))
+                .args(["--entrypoint", init])
+        };
         assert_eq!(test("env").finish().ending, Exited(0));
         assert_eq!(verdicts(lab), ["idle passed", "hold skipped"]);
 
-        lab.write_executable("liar", "#!/bin/sh\ntrap 'kill $!; wait; exit 3' TERM\n(\"$@\") &\nwait\n");
+        lab.write_executable(
+            "liar",
+            "#!/bin/sh\ntrap 'kill $!; wait; exit 3' TERM\n(\"$@\") &\nwait\n",
+        );
         assert_eq!(test("./liar").finish().ending, Exited(1));
-        assert_eq!(verdicts(lab), ["idle failed status/entrypoint", "hold skipped"]);
+        assert_eq!(
+            verdicts(lab),
+            ["idle failed status/entrypoint", "hold skipped"]
+        );
     });
 }
 
@@ -123,12 +198,23 @@ fn what_cannot_be_tested_is_an_error_and_never_a_pass() {
             ("--driver kubernetes", "--context"),
             ("--driver process --entrypoint absent", "no program absent"),
             ("--driver process --deadline 30", "--deadline"),
-            ("--driver process --entrypoint /bin/false --scenario idle", "ended before it was ready"),
-            ("--driver process --entrypoint /bin/false --scenario hold", "0 passed"),
+            (
+                "--driver process --entrypoint /bin/false --scenario idle",
+                "ended before it was ready",
+            ),
+            (
+                "--driver process --entrypoint /bin/false --scenario hold",
+                "0 passed",
+            ),
         ] {
-            let outcome = conformance(lab, words).env("PATH", lab.path("nothing")).finish();
+            let outcome = conformance(lab, words)
+                .env("PATH", lab.path("nothing"))
+                .finish();
             assert_eq!(outcome.ending, Exited(2), "{words}");
-            assert!((outcome.stderr + &outcome.stdout).contains(cause), "{words}");
+            assert!(
+                (outcome.stderr + &outcome.stdout).contains(cause),
+                "{words}"
+            );
         }
     });
 }
@@ -137,10 +223,15 @@ fn what_cannot_be_tested_is_an_error_and_never_a_pass() {
 fn an_interrupted_run_removes_what_it_made() {
     for_each_user(|lab| {
         let run = conformance(lab, &format!("{PATIENT} --scenario control-drops-term")).start();
-        await_that("the init and its workload", || processes::named("fixture").len() == 2);
+        await_that("the init and its workload", || {
+            processes::named("fixture").len() == 2
+        });
         run.signal(libc::SIGINT);
         let outcome = run.wind_down();
-        assert_eq!((outcome.ending, outcome.stderr.as_str()), (Exited(2), "conformance: interrupted\n"));
+        assert_eq!(
+            (outcome.ending, outcome.stderr.as_str()),
+            (Exited(2), "conformance: interrupted\n")
+        );
         assert_only_results_are_left(lab);
     });
 }

@@ -40,7 +40,9 @@ impl App {
         let signals = Blocked::new(1..=libc::SIGRTMAX());
         let log_next = |timeout| {
             let signal = signals.take(timeout);
-            signal.map(|signal| record.log(format_args!("signal {signal}")).map(|()| signal)).transpose()
+            signal
+                .map(|signal| record.log(format_args!("signal {signal}")).map(|()| signal))
+                .transpose()
         };
         if self.new_session {
             setsid()?;
@@ -56,7 +58,11 @@ impl App {
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             log_next(left)?;
         }
-        while self.cleanup_until.as_ref().is_some_and(|gate| !gate.exists()) {
+        while self
+            .cleanup_until
+            .as_ref()
+            .is_some_and(|gate| !gate.exists())
+        {
             log_next(GATE_POLL)?;
         }
         while log_next(Duration::ZERO)?.is_some() {}

@@ -36,7 +36,10 @@ fn look(verb: &str, path: &str) -> Option<io::Result<String>> {
         "read" => fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into()),
         "link" => fs::read_link(path).map(|target| target.display().to_string()),
         "list" => fs::read_dir(path).map(|entries| {
-            let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name().display().to_string()).collect();
+            let mut names: Vec<_> = entries
+                .flatten()
+                .map(|entry| entry.file_name().display().to_string())
+                .collect();
             names.sort();
             names.join(" ")
         }),
@@ -46,9 +49,12 @@ fn look(verb: &str, path: &str) -> Option<io::Result<String>> {
 
 fn act(verb: &str, object: &str) -> io::Result<()> {
     match verb {
-        "write" => {
-            File::options().append(true).create(true).custom_flags(libc::O_NONBLOCK).open(object)?.write_all(b"+")
-        }
+        "write" => File::options()
+            .append(true)
+            .create(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(object)?
+            .write_all(b"+"),
         "mkdir" => fs::create_dir(object),
         "remove" => fs::remove_file(object),
         "chmod" => fs::set_permissions(object, fs::Permissions::from_mode(0o700)),
@@ -59,8 +65,12 @@ fn act(verb: &str, object: &str) -> io::Result<()> {
         "remount" => Ok(mount_remount(object, MountFlags::BIND, "")?),
         "unix" => UnixStream::connect(object).map(drop),
         "abstract" => UnixStream::connect_addr(&SocketAddr::from_abstract_name(object)?).map(drop),
-        "tcp" => TcpStream::connect((Ipv4Addr::LOCALHOST, object.parse().expect("a port"))).map(drop),
-        "serve-unix" => UnixListener::bind(object).and_then(|_listener| UnixStream::connect(object)).map(drop),
+        "tcp" => {
+            TcpStream::connect((Ipv4Addr::LOCALHOST, object.parse().expect("a port"))).map(drop)
+        }
+        "serve-unix" => UnixListener::bind(object)
+            .and_then(|_listener| UnixStream::connect(object))
+            .map(drop),
         "serve-tcp" => serve_tcp(),
         "pty" => Ok(rustix::pty::openpt(rustix::pty::OpenptFlags::RDWR).map(drop)?),
         "user-namespace" => sys::attempt(Call::UserNamespace),

@@ -24,7 +24,9 @@ pub struct Call {
 impl Call {
     pub fn run(self, record: &Record) -> io::Result<i32> {
         let spawner = thread::spawn(move || -> io::Result<Child> {
-            let child = Command::new(&self.command[0]).args(&self.command[1..]).spawn()?;
+            let child = Command::new(&self.command[0])
+                .args(&self.command[1..])
+                .spawn()?;
             while !self.thread_until.exists() {
                 thread::sleep(GATE_POLL);
             }

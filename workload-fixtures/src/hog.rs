@@ -32,7 +32,11 @@ impl Hog {
         }
         record.mark_ready()?;
         loop {
-            if self.spin { spin_loop() } else { thread::park() }
+            if self.spin {
+                spin_loop()
+            } else {
+                thread::park()
+            }
         }
     }
 }

@@ -28,9 +28,15 @@ enum Manner {
 impl Init {
     pub fn run(self, record: &Record) -> io::Result<i32> {
         let term = Blocked::new([libc::SIGTERM]);
-        let start = || Command::new(&self.command[0]).args(&self.command[1..]).spawn();
+        let start = || {
+            Command::new(&self.command[0])
+                .args(&self.command[1..])
+                .spawn()
+        };
         match self.manner {
-            Manner::Deaf => start()?.wait().map(|status| status.code().unwrap_or(libc::EXIT_FAILURE)),
+            Manner::Deaf => start()?
+                .wait()
+                .map(|status| status.code().unwrap_or(libc::EXIT_FAILURE)),
             Manner::Deserter => {
                 start()?;
                 term.wait();

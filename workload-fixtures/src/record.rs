@@ -24,7 +24,10 @@ impl Record {
 
     /// Appends one line in one write, so that a KILL cannot leave half of it.
     pub fn log(&self, line: impl Display) -> io::Result<()> {
-        let mut log = File::options().create(true).append(true).open(self.stem.with_extension("log"))?;
+        let mut log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.stem.with_extension("log"))?;
         log.write_all(format!("{line}\n").as_bytes())
     }
 }

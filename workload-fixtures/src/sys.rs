@@ -31,7 +31,10 @@ impl Blocked {
 
     /// Takes the next signal, if one comes in time.
     pub fn take(&self, timeout: Duration) -> Option<c_int> {
-        let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos() as _ };
+        let timeout = libc::timespec {
+            tv_sec: timeout.as_secs() as _,
+            tv_nsec: timeout.subsec_nanos() as _,
+        };
         // SAFETY: the set and the timeout outlive the call, and the information pointer may be null.
         let signal = unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), &timeout) };
         (signal > 0).then_some(signal)
@@ -75,7 +78,14 @@ pub fn start_idler_in_our_memory() -> io::Result<()> {
     }
     let stack = vec![0_u128; 4096].leak().as_mut_ptr_range().end;
     // SAFETY: the stack is aligned, never freed and the child's alone, and the child touches no other memory.
-    match unsafe { libc::clone(idle, stack.cast(), libc::CLONE_VM | libc::SIGCHLD, ptr::null_mut()) } {
+    match unsafe {
+        libc::clone(
+            idle,
+            stack.cast(),
+            libc::CLONE_VM | libc::SIGCHLD,
+            ptr::null_mut(),
+        )
+    } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }
@@ -83,8 +93,15 @@ pub fn start_idler_in_our_memory() -> io::Result<()> {
 
 /// Unlike the standard library's `exec`, this leaves SIGPIPE as it is.
 pub fn exec(command: Vec<OsString>) -> io::Error {
-    let words: Vec<_> = command.into_iter().map(|word| CString::new(word.into_vec()).expect("no NUL")).collect();
-    let argv: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
+    let words: Vec<_> = command
+        .into_iter()
+        .map(|word| CString::new(word.into_vec()).expect("no NUL"))
+        .collect();
+    let argv: Vec<_> = words
+        .iter()
+        .map(|word| word.as_ptr())
+        .chain([ptr::null()])
+        .collect();
     // SAFETY: `argv` ends with a null pointer, and its strings outlive the call.
     unsafe { libc::execvp(words[0].as_ptr(), argv.as_ptr()) };
     io::Error::last_os_error()
@@ -119,9 +136,12 @@ pub fn attempt(call: Call) -> io::Result<()> {
     let returned = unsafe {
         match call {
             Call::UserNamespace => libc::unshare(libc::CLONE_NEWUSER).into(),
-            Call::Keyring => {
-                libc::syscall(libc::SYS_keyctl, libc::KEYCTL_GET_KEYRING_ID, libc::KEY_SPEC_PROCESS_KEYRING, 1)
-            }
+            Call::Keyring => libc::syscall(
+                libc::SYS_keyctl,
+                libc::KEYCTL_GET_KEYRING_ID,
+                libc::KEY_SPEC_PROCESS_KEYRING,
+                1,
+            ),
             Call::Type => libc::ioctl(0, libc::TIOCSTI, c"+".as_ptr()).into(),
             #[cfg(target_arch = "x86_64")]
             Call::ForeignAbi => {
@@ -133,5 +153,9 @@ pub fn attempt(call: Call) -> io::Result<()> {
             Call::ForeignAbi => return Err(io::ErrorKind::Unsupported.into()),
         }
     };
-    if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if returned < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }

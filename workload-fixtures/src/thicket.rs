@@ -43,7 +43,11 @@ impl Thicket {
         record.mark_ready()?;
         let life = self.life_us.map_or(LIFE, Duration::from_micros);
         let heeded = Blocked::new((!self.stubborn).then_some(libc::SIGTERM));
-        record.log(if await_signal(&heeded, life) { "stopped" } else { "done" })?;
+        record.log(if await_signal(&heeded, life) {
+            "stopped"
+        } else {
+            "done"
+        })?;
         Ok(self.exit)
     }
 }

@@ -33,16 +33,26 @@ pub fn daemonize(caller: &Caller) -> Result<OwnedFd> {
     fcntl_setfl(&messages, OFlags::NONBLOCK).step("read the boundary's messages")?;
     let (mut readiness, mut messages) = (File::from(readiness), File::from(messages));
     loop {
-        let is_settled = Poll::default().read(&readiness).read(&messages).wait().has(&readiness);
+        let is_settled = Poll::default()
+            .read(&readiness)
+            .read(&messages)
+            .wait()
+            .has(&readiness);
         let is_ready = is_settled && readiness.read_exact(&mut [0]).is_ok();
-        let ended = (is_settled && !is_ready).then(|| waitpid(Some(background), WaitOptions::empty()).ok().flatten());
+        let ended = (is_settled && !is_ready).then(|| {
+            waitpid(Some(background), WaitOptions::empty())
+                .ok()
+                .flatten()
+        });
         let mut text = Vec::new();
         let _ = messages.read_to_end(&mut text);
         let _ = std::io::Write::write_all(&mut std::io::stderr(), &text);
         match ended {
-            Some(ended) => {
-                mirror(Exit::Code(ended.and_then(|(_, status)| status.exit_status()).map_or(FAILED, |code| code as u8)))
-            }
+            Some(ended) => mirror(Exit::Code(
+                ended
+                    .and_then(|(_, status)| status.exit_status())
+                    .map_or(FAILED, |code| code as u8),
+            )),
             None if is_ready => process::exit(0),
             None => {}
         }

@@ -28,7 +28,12 @@ pub struct Enclosure {
     limiting: Limiting,
 
     /// What keeps the tree from escaping; `boundary doctor` shows what `auto` picks
-    #[arg(long, value_name = "KIND", default_value = "auto", help_heading = "Containment")]
+    #[arg(
+        long,
+        value_name = "KIND",
+        default_value = "auto",
+        help_heading = "Containment"
+    )]
     pub containment: ContainmentName,
 }
 
@@ -51,9 +56,9 @@ impl Enclosure {
         };
         let mut surroundings = Surroundings::from(self.setting);
         if let Some(policy) = self.sandboxing.policy()? {
-            if let Some(other) =
-                spec.containment.filter(|&it| it != Containment::Namespace && policy.mode() != SandboxMode::BestEffort)
-            {
+            if let Some(other) = spec.containment.filter(|&it| {
+                it != Containment::Namespace && policy.mode() != SandboxMode::BestEffort
+            }) {
                 refuse!(
                     "the sandbox is made of namespaces, and {other} has none; leave out --containment, or use --sandbox=best-effort"
                 );
@@ -70,8 +75,20 @@ impl Enclosure {
         }
         surroundings.apply(&mut spec.workload)?;
         spec.live = self.serving.spec(surroundings)?;
-        let Limiting { memory, pids, cpus, cpu_time, cgroup_parent } = self.limiting;
-        spec.limits = Limits { memory, pids, cpus, cpu_time: cpu_time.unwrap_or_default().0, cgroup_parent };
+        let Limiting {
+            memory,
+            pids,
+            cpus,
+            cpu_time,
+            cgroup_parent,
+        } = self.limiting;
+        spec.limits = Limits {
+            memory,
+            pids,
+            cpus,
+            cpu_time: cpu_time.unwrap_or_default().0,
+            cgroup_parent,
+        };
         Ok(())
     }
 }
@@ -129,7 +146,18 @@ enum ModeName {
 
 impl Sandboxing {
     fn policy(self) -> Result<Option<SandboxPolicy>> {
-        let Self { sandbox: asked, write, read, hide, overlay, root, net, keep_env, keep_fd, policy: file } = self;
+        let Self {
+            sandbox: asked,
+            write,
+            read,
+            hide,
+            overlay,
+            root,
+            net,
+            keep_env,
+            keep_fd,
+            policy: file,
+        } = self;
         let sandbox = asked.flatten().map(|mode| match mode {
             ModeName::Default => SandboxMode::Default,
             ModeName::Strict => SandboxMode::Strict,
@@ -187,5 +215,8 @@ struct Limiting {
 }
 
 fn cores(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|cores| (0.01..=10_000.0).contains(cores)).ok_or("write a number from 0.01 to 10000")
+    text.parse()
+        .ok()
+        .filter(|cores| (0.01..=10_000.0).contains(cores))
+        .ok_or("write a number from 0.01 to 10000")
 }

@@ -43,30 +43,55 @@ pub struct Exec {
 impl Exec {
     pub fn execute(self, mut caller: Caller) -> Result<Exit> {
         let has_own_timeout = self.stopping.timeout.is_some();
-        let mut spec = self.stopping.spec(caller.workload(self.command), self.recording)?;
+        let mut spec = self
+            .stopping
+            .spec(caller.workload(self.command), self.recording)?;
         self.supervising.refine(&mut spec.policy);
         self.output.refine(&mut spec);
-        let on_detach = self.detach.then(|| prepare_to_detach(&mut spec, &mut caller.descriptors)).transpose()?;
+        let on_detach = self
+            .detach
+            .then(|| prepare_to_detach(&mut spec, &mut caller.descriptors))
+            .transpose()?;
         let state = &self.place.required()?;
-        let errand = remote::Errand { state, surroundings: self.setting.into(), has_own_timeout, on_detach };
+        let errand = remote::Errand {
+            state,
+            surroundings: self.setting.into(),
+            has_own_timeout,
+            on_detach,
+        };
         Ok(remote::exec(spec, caller.descriptors, errand)?.launcher_exit())
     }
 }
 
-fn prepare_to_detach(spec: &mut Spec, descriptors: &mut Descriptors) -> Result<Box<dyn FnOnce(u64)>> {
+fn prepare_to_detach(
+    spec: &mut Spec,
+    descriptors: &mut Descriptors,
+) -> Result<Box<dyn FnOnce(u64)>> {
     if spec.policy.leftovers == Leftovers::Keep {
         spec.policy.leftovers = Leftovers::Wait;
     }
     // The caller's terminal is nothing to a detached command, under --tty either.
     descriptors.insert(0, dead_end().step("make a pipe")?);
-    let stdout = descriptors.get(1).map(|stdout| stdout.try_clone_to_owned()).transpose().step("copy stdout")?;
+    let stdout = descriptors
+        .get(1)
+        .map(|stdout| stdout.try_clone_to_owned())
+        .transpose()
+        .step("copy stdout")?;
     let has_watch_to_keep = spec.triggers.stop_file.is_some() || spec.triggers.parent.is_some();
     Ok(Box::new(move |job| {
-        let printed = stdout.map(|stdout| Outlet::new(stdout).write_all(format!("{job}\n").as_bytes(), LONGEST));
-        if let Err(error) = printed.unwrap_or(Ok(())).step_with(|| format!("print the id of job {job}")) {
+        let printed = stdout
+            .map(|stdout| Outlet::new(stdout).write_all(format!("{job}\n").as_bytes(), LONGEST));
+        if let Err(error) = printed
+            .unwrap_or(Ok(()))
+            .step_with(|| format!("print the id of job {job}"))
+        {
             complain(error);
             process::exit(FAILED);
         }
-        if has_watch_to_keep { detach::linger() } else { process::exit(0) }
+        if has_watch_to_keep {
+            detach::linger()
+        } else {
+            process::exit(0)
+        }
     }))
 }

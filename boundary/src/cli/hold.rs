@@ -26,18 +26,28 @@ pub struct Hold {
 
 impl Hold {
     pub fn execute(self, mut caller: Caller) -> Result<Exit> {
-        let mut spec = self.stopping.spec(caller.workload(Vec::new()), self.recording)?;
+        let mut spec = self
+            .stopping
+            .spec(caller.workload(Vec::new()), self.recording)?;
         self.enclosure.refine(&mut spec, &caller.descriptors)?;
-        spec.triggers.routing.stop_on_what_would_end_a_program(spec.policy.signal, caller.signals.ignored);
+        spec.triggers
+            .routing
+            .stop_on_what_would_end_a_program(spec.policy.signal, caller.signals.ignored);
         if self.detach {
             if spec.live.is_none() {
-                refuse!("nothing could reach a detached boundary without --state DIR or --name NAME; add one");
+                refuse!(
+                    "nothing could reach a detached boundary without --state DIR or --name NAME; add one"
+                );
             }
             if rustix::process::getpid().is_init() {
-                refuse!("a container ends with its PID 1, so that cannot detach; leave out --detach");
+                refuse!(
+                    "a container ends with its PID 1, so that cannot detach; leave out --detach"
+                );
             }
             spec.ready = Some(detach::daemonize(&caller)?);
-            caller.descriptors.retain(|number| is_evidence(&spec, number));
+            caller
+                .descriptors
+                .retain(|number| is_evidence(&spec, number));
         }
         Ok(launcher::run(spec, caller)?.launcher_exit())
     }

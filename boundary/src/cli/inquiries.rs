@@ -30,12 +30,18 @@ impl Target {
     pub fn stop(self, caller: &Caller) -> Result<Exit> {
         let path = self.place.required()?;
         let Some(folder) = StateFolder::open(&path)? else {
-            complain(format_args!("nothing to stop: there has been no boundary at {path:?}"));
+            complain(format_args!(
+                "nothing to stop: there has been no boundary at {path:?}"
+            ));
             return Ok(Exit::Code(0));
         };
         match (client::stop(&folder, self.job, caller.signals)?, self.job) {
-            (Some(report), _) if report.survivor_count > 0 => refuse!("{}", report.error.unwrap_or_default()),
-            (None, Some(job)) if folder.jobs().is_ok_and(|jobs| jobs.log(job).is_none()) => Err(no_such_job(job)),
+            (Some(report), _) if report.survivor_count > 0 => {
+                refuse!("{}", report.error.unwrap_or_default())
+            }
+            (None, Some(job)) if folder.jobs().is_ok_and(|jobs| jobs.log(job).is_none()) => {
+                Err(no_such_job(job))
+            }
             _ => Ok(Exit::Code(0)),
         }
     }
@@ -43,12 +49,19 @@ impl Target {
     pub fn wait(self, json: bool, caller: &Caller) -> Result<Exit> {
         let folder = self.place.existing()?;
         let Some(report) = client::wait(&folder, self.job, caller.signals)? else {
-            let left_no_report =
-                || Error::Refused(format!("the boundary at {:?} is gone, and left no report", folder.path));
+            let left_no_report = || {
+                Error::Refused(format!(
+                    "the boundary at {:?} is gone, and left no report",
+                    folder.path
+                ))
+            };
             return Err(self.job.map_or_else(left_no_report, no_such_job));
         };
         if json {
-            print(serde_json::to_string(&report).unwrap_or_default() + "\n", caller)?;
+            print(
+                serde_json::to_string(&report).unwrap_or_default() + "\n",
+                caller,
+            )?;
         }
         if let Some(error) = &report.error {
             complain(error);
@@ -59,37 +72,74 @@ impl Target {
     pub fn logs(self, caller: &Caller) -> Result<Exit> {
         let folder = self.place.existing()?;
         if let Some(job) = self.job {
-            return print(folder.jobs().ok().and_then(|jobs| jobs.log(job)).ok_or_else(|| no_such_job(job))?, caller);
+            return print(
+                folder
+                    .jobs()
+                    .ok()
+                    .and_then(|jobs| jobs.log(job))
+                    .ok_or_else(|| no_such_job(job))?,
+                caller,
+            );
         }
-        let events = folder.read(EVENTS).step_with(|| format!("read the events in {:?}", folder.path))?;
-        let records: Vec<Record> =
-            events.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect();
+        let events = folder
+            .read(EVENTS)
+            .step_with(|| format!("read the events in {:?}", folder.path))?;
+        let records: Vec<Record> = events
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect();
         let began = records.first().map_or(0.0, |first| first.time);
-        print(records.iter().map(|record| record.since(began) + "\n").collect::<String>(), caller)
+        print(
+            records
+                .iter()
+                .map(|record| record.since(began) + "\n")
+                .collect::<String>(),
+            caller,
+        )
     }
 }
 
 fn no_such_job(job: u64) -> Error {
-    Error::Refused(format!("nothing is known of job {job}; `boundary status` lists the jobs"))
+    Error::Refused(format!(
+        "nothing is known of job {job}; `boundary status` lists the jobs"
+    ))
 }
 
 pub fn status(place: Place, json: bool, caller: &Caller) -> Result<Exit> {
     caller.signals.restore();
     let status = client::status(&place.required()?, place.name)?;
-    print(if json { serde_json::to_string(&status).unwrap_or_default() + "\n" } else { status.to_string() }, caller)?;
+    print(
+        if json {
+            serde_json::to_string(&status).unwrap_or_default() + "\n"
+        } else {
+            status.to_string()
+        },
+        caller,
+    )?;
     Ok(Exit::Code(if status.live { 0 } else { NOT_LIVE }))
 }
 
 pub fn list(json: bool, caller: &Caller) -> Result<Exit> {
     caller.signals.restore();
     let folder = place::private_names_folder(false)?;
-    let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
-    let mut names: Vec<_> = entries.filter_map(|entry| place::name(entry.file_name().to_str()?).ok()).collect();
+    let entries = std::fs::read_dir(&folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.path().is_dir());
+    let mut names: Vec<_> = entries
+        .filter_map(|entry| place::name(entry.file_name().to_str()?).ok())
+        .collect();
     names.sort();
-    let all =
-        names.iter().map(|name| client::status(&folder.join(name), Some(name.clone()))).collect::<Result<Vec<_>>>()?;
+    let all = names
+        .iter()
+        .map(|name| client::status(&folder.join(name), Some(name.clone())))
+        .collect::<Result<Vec<_>>>()?;
     if json {
-        return print(serde_json::to_string(&all).unwrap_or_default() + "\n", caller);
+        return print(
+            serde_json::to_string(&all).unwrap_or_default() + "\n",
+            caller,
+        );
     }
     let width = names.iter().map(String::len).max().unwrap_or(0);
     print(

@@ -89,18 +89,31 @@ pub fn definition() -> clap::Command {
 /// Checks that a line that takes the shortcut comes to the same as in clap, and says whether it took it.
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn assert_read_alike(words: impl IntoIterator<Item: Into<OsString>>) -> bool {
-    let arguments: Vec<_> = ["boundary".into()].into_iter().chain(words.into_iter().map(Into::into)).collect();
-    let Some(ours) = shortcut::read(&arguments) else { return false };
-    assert_eq!(Some(ours), Cli::try_parse_from(&arguments).ok(), "{arguments:?}");
+    let arguments: Vec<_> = ["boundary".into()]
+        .into_iter()
+        .chain(words.into_iter().map(Into::into))
+        .collect();
+    let Some(ours) = shortcut::read(&arguments) else {
+        return false;
+    };
+    assert_eq!(
+        Some(ours),
+        Cli::try_parse_from(&arguments).ok(),
+        "{arguments:?}"
+    );
     true
 }
 
 /// Does what the arguments say, and ends this process.
 pub fn main(arguments: Vec<OsString>) -> ! {
-    mirror(Caller::take_over().and_then(|caller| dispatch(arguments, caller)).unwrap_or_else(|error| {
-        complain(error);
-        Exit::Code(FAILED)
-    }))
+    mirror(
+        Caller::take_over()
+            .and_then(|caller| dispatch(arguments, caller))
+            .unwrap_or_else(|error| {
+                complain(error);
+                Exit::Code(FAILED)
+            }),
+    )
 }
 
 fn dispatch(mut arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
@@ -114,7 +127,11 @@ fn dispatch(mut arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
         Ok(cli) => cli.execute(caller),
         Err(usage) if usage.use_stderr() => {
             caller.signals.restore();
-            let _ = write!(std::io::stderr(), "{}", usage.to_string().replacen("error: ", "boundary: ", 1));
+            let _ = write!(
+                std::io::stderr(),
+                "{}",
+                usage.to_string().replacen("error: ", "boundary: ", 1)
+            );
             Ok(Exit::Code(FAILED))
         }
         Err(help) => print(help.to_string(), &caller),
@@ -144,13 +161,19 @@ impl Cli {
 }
 
 fn implies_run(first: &OsString) -> bool {
-    first.as_encoded_bytes().starts_with(b"-") && !["-h", "--help", "-V", "--version"].iter().any(|own| first == own)
+    first.as_encoded_bytes().starts_with(b"-")
+        && !["-h", "--help", "-V", "--version"]
+            .iter()
+            .any(|own| first == own)
 }
 
 /// The answer of a subcommand that runs nothing, and so may be interrupted like any other program.
 pub fn print(text: impl AsRef<[u8]>, caller: &Caller) -> Result<Exit> {
     caller.signals.restore();
     let mut stdout = std::io::stdout();
-    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).step("write to stdout")?;
+    stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+        .step("write to stdout")?;
     Ok(Exit::Code(0))
 }

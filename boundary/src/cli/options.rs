@@ -61,15 +61,38 @@ pub struct Stopping {
 
 impl Default for Stopping {
     fn default() -> Self {
-        let Policy { grace, signal, kill_wait, .. } = Policy::default();
+        let Policy {
+            grace,
+            signal,
+            kill_wait,
+            ..
+        } = Policy::default();
         let (timeout, stop_on, stop_file, stop_with_parent, stop_delay) = Default::default();
         let grace = grace.unwrap_or_default();
-        Self { timeout, grace, signal, stop_on, stop_file, stop_with_parent, stop_delay, kill_wait }
+        Self {
+            timeout,
+            grace,
+            signal,
+            stop_on,
+            stop_file,
+            stop_with_parent,
+            stop_delay,
+            kill_wait,
+        }
     }
 }
 
 impl Stopping {
-    pub fn spec(self, workload: Workload, Recording { report, events, verbose, quiet }: Recording) -> Result<Spec> {
+    pub fn spec(
+        self,
+        workload: Workload,
+        Recording {
+            report,
+            events,
+            verbose,
+            quiet,
+        }: Recording,
+    ) -> Result<Spec> {
         let policy = Policy {
             timeout: self.timeout.unwrap_or_default().0,
             stop_delay: self.stop_delay.unwrap_or_default(),
@@ -78,11 +101,27 @@ impl Stopping {
             kill_wait: self.kill_wait,
             ..Policy::default()
         };
-        let evidence = EvidencePaths { report, events, verbose, quiet, narrator: None };
-        let mut spec = Spec::new(workload, policy, Routing::new(self.signal, &self.stop_on), evidence);
+        let evidence = EvidencePaths {
+            report,
+            events,
+            verbose,
+            quiet,
+            narrator: None,
+        };
+        let mut spec = Spec::new(
+            workload,
+            policy,
+            Routing::new(self.signal, &self.stop_on),
+            evidence,
+        );
         spec.triggers.stop_file = self.stop_file;
-        spec.triggers.parent = match self.stop_with_parent.map(|given| given.map_or_else(getppid, Pid::from_raw)) {
-            Some(None) => refuse!("--stop-with-parent cannot see a caller outside this PID namespace; use --stop-file"),
+        spec.triggers.parent = match self
+            .stop_with_parent
+            .map(|given| given.map_or_else(getppid, Pid::from_raw))
+        {
+            Some(None) => refuse!(
+                "--stop-with-parent cannot see a caller outside this PID namespace; use --stop-file"
+            ),
             parent => parent.flatten(),
         };
         Ok(spec)
@@ -91,7 +130,10 @@ impl Stopping {
 
 fn catchable(text: &str) -> Result<Signal, String> {
     let signal = text.parse::<Signal>().map_err(|error| error.to_string())?;
-    signal.is_catchable().then_some(signal).ok_or_else(|| format!("no process can catch {signal}; name another signal"))
+    signal
+        .is_catchable()
+        .then_some(signal)
+        .ok_or_else(|| format!("no process can catch {signal}; name another signal"))
 }
 
 // The part of stopping that is about one command.
@@ -137,7 +179,13 @@ enum LeftoversName {
 impl Default for Supervising {
     fn default() -> Self {
         let (stop_order, leftovers, preserve_status, heartbeat) = Default::default();
-        Self { stop_order, leftovers, leftover_grace: Policy::default().leftover_grace, preserve_status, heartbeat }
+        Self {
+            stop_order,
+            leftovers,
+            leftover_grace: Policy::default().leftover_grace,
+            preserve_status,
+            heartbeat,
+        }
     }
 }
 
@@ -153,7 +201,8 @@ impl Supervising {
             LeftoversName::Keep => Leftovers::Keep,
         };
         policy.heartbeat = self.heartbeat.unwrap_or_default().0;
-        (policy.leftover_grace, policy.preserve_status) = (self.leftover_grace, self.preserve_status);
+        (policy.leftover_grace, policy.preserve_status) =
+            (self.leftover_grace, self.preserve_status);
     }
 }
 
@@ -195,13 +244,19 @@ pub struct Output {
 
 pub fn output_cap(text: &str) -> Result<usize, String> {
     let size = values::size(text).map_err(|error| error.to_string())?;
-    usize::try_from(size).ok().filter(|&size| size <= LARGEST_CAP).ok_or_else(|| "too large; the limit is 1G".into())
+    usize::try_from(size)
+        .ok()
+        .filter(|&size| size <= LARGEST_CAP)
+        .ok_or_else(|| "too large; the limit is 1G".into())
 }
 
 impl Output {
     pub fn refine(&self, spec: &mut Spec) {
         spec.policy.idle_timeout = self.idle_timeout.unwrap_or_default().0;
-        spec.output = OutputPolicy { cap: self.max_output, tty: self.tty };
+        spec.output = OutputPolicy {
+            cap: self.max_output,
+            tty: self.tty,
+        };
     }
 }
 
@@ -223,11 +278,19 @@ pub struct Setting {
 
 fn assignment(text: OsString) -> Result<CString, &'static str> {
     let name_length = text.as_bytes().iter().position(|&byte| byte == b'=');
-    name_length.filter(|&length| length > 0).map(|_| c_string(text)).ok_or("write it as NAME=VALUE")
+    name_length
+        .filter(|&length| length > 0)
+        .map(|_| c_string(text))
+        .ok_or("write it as NAME=VALUE")
 }
 
 impl From<Setting> for Surroundings {
     fn from(Setting { cwd, env, user }: Setting) -> Self {
-        Self { scrub: None, user, cwd: cwd.map(c_string), env }
+        Self {
+            scrub: None,
+            user,
+            cwd: cwd.map(c_string),
+            env,
+        }
     }
 }

@@ -25,17 +25,23 @@ pub struct Place {
 
 impl Place {
     fn path(&self, create: bool) -> Result<Option<PathBuf>> {
-        let named = self.name.as_ref().map(|name| place::private_names_folder(create).map(|folder| folder.join(name)));
+        let named = self
+            .name
+            .as_ref()
+            .map(|name| place::private_names_folder(create).map(|folder| folder.join(name)));
         Ok(named.transpose()?.or_else(|| self.state.clone()))
     }
 
     pub fn required(&self) -> Result<PathBuf> {
-        self.path(false)?.ok_or_else(|| Error::Refused("say which boundary, with --state DIR or --name NAME".into()))
+        self.path(false)?.ok_or_else(|| {
+            Error::Refused("say which boundary, with --state DIR or --name NAME".into())
+        })
     }
 
     pub fn existing(&self) -> Result<StateFolder> {
         let path = self.required()?;
-        StateFolder::open(&path)?.ok_or_else(|| Error::Refused(format!("there has been no boundary at {path:?}")))
+        StateFolder::open(&path)?
+            .ok_or_else(|| Error::Refused(format!("there has been no boundary at {path:?}")))
     }
 }
 
@@ -54,11 +60,17 @@ impl Serving {
     pub fn spec(&self, mut surroundings: Surroundings) -> Result<Option<LiveSpec>> {
         let Some(state) = self.place.path(true)? else {
             if self.exec_timeout.is_some() {
-                refuse!("--exec-timeout is for a boundary that takes commands; add --state DIR or --name NAME");
+                refuse!(
+                    "--exec-timeout is for a boundary that takes commands; add --state DIR or --name NAME"
+                );
             }
             return Ok(None);
         };
         surroundings.anchor()?;
-        Ok(Some(LiveSpec { state, exec_timeout: self.exec_timeout.unwrap_or_default().0, surroundings }))
+        Ok(Some(LiveSpec {
+            state,
+            exec_timeout: self.exec_timeout.unwrap_or_default().0,
+            surroundings,
+        }))
     }
 }

@@ -31,7 +31,9 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, caller: Caller) -> Result<Exit> {
-        let mut spec = self.stopping.spec(caller.workload(self.command), self.recording)?;
+        let mut spec = self
+            .stopping
+            .spec(caller.workload(self.command), self.recording)?;
         self.supervising.refine(&mut spec.policy);
         if spec.policy.leftovers == Leftovers::Keep {
             refuse!(

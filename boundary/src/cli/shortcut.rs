@@ -24,9 +24,18 @@ pub(super) fn read(arguments: &[OsString]) -> Option<Cli> {
 
 fn read_run(words: &[OsString]) -> Option<Box<Run>> {
     let mut run = Box::<Run>::default();
-    let Run { command, stopping, output, recording, enclosure, .. } = &mut *run;
+    let Run {
+        command,
+        stopping,
+        output,
+        recording,
+        enclosure,
+        ..
+    } = &mut *run;
     *command = scan(words, |flag, value| match flag {
-        "--containment" => ValueEnum::from_str(value?, false).ok().map(|name| enclosure.containment = name),
+        "--containment" => ValueEnum::from_str(value?, false)
+            .ok()
+            .map(|name| enclosure.containment = name),
         _ => set_shared(stopping, output, recording, flag, value),
     })?;
     Some(run)
@@ -34,23 +43,37 @@ fn read_run(words: &[OsString]) -> Option<Box<Run>> {
 
 fn read_exec(words: &[OsString]) -> Option<Box<Exec>> {
     let mut exec = Box::<Exec>::default();
-    let Exec { command, stopping, output, recording, place, .. } = &mut *exec;
+    let Exec {
+        command,
+        stopping,
+        output,
+        recording,
+        place,
+        ..
+    } = &mut *exec;
     *command = scan(words, |flag, value| match flag {
         "--state" if place.name.is_none() => path(value?).map(|state| place.state = Some(state)),
-        "--name" if place.state.is_none() => place::name(value?).ok().map(|name| place.name = Some(name)),
+        "--name" if place.state.is_none() => {
+            place::name(value?).ok().map(|name| place.name = Some(name))
+        }
         _ => set_shared(stopping, output, recording, flag, value),
     })?;
     Some(exec)
 }
 
 /// Hands each option to `set`, which returns `None` to give up. Returns the command.
-fn scan(mut words: &[OsString], mut set: impl FnMut(&str, Option<&str>) -> Option<()>) -> Option<Vec<OsString>> {
+fn scan(
+    mut words: &[OsString],
+    mut set: impl FnMut(&str, Option<&str>) -> Option<()>,
+) -> Option<Vec<OsString>> {
     if let Some(grace) = std::env::var_os(GRACE_VARIABLE) {
         set("--grace", Some(grace.to_str()?))?;
     }
     loop {
         words = match words {
-            [dashes, command @ ..] if dashes == "--" => return (!command.is_empty()).then(|| command.to_vec()),
+            [dashes, command @ ..] if dashes == "--" => {
+                return (!command.is_empty()).then(|| command.to_vec());
+            }
             [first, ..] if !is_flag(first) => return Some(words.to_vec()),
             [flag, rest @ ..] if flag == "--quiet" => set("--quiet", None).map(|()| rest)?,
             [word, rest @ ..] if word.as_encoded_bytes().contains(&b'=') => {
@@ -108,7 +131,9 @@ mod tests {
 
     const FLAGS: &str = "--timeout --grace --stop-file --stop-with-parent --idle-timeout --max-output --containment \
         --report --events --quiet --state --name --tty --";
-    const VALUES: &[&str] = &["1", "+7", "0", "-1", "2m", "none", "init", "", "-", "--", "a=b", "=1", "help", "--help"];
+    const VALUES: &[&str] = &[
+        "1", "+7", "0", "-1", "2m", "none", "init", "", "-", "--", "a=b", "=1", "help", "--help",
+    ];
 
     #[test]
     fn common_lines_take_it() {
@@ -124,7 +149,10 @@ mod tests {
 
     #[test]
     fn every_pair_of_options_is_read_alike() {
-        for (first, second) in FLAGS.split(' ').flat_map(|first| FLAGS.split(' ').map(move |second| (first, second))) {
+        for (first, second) in FLAGS
+            .split(' ')
+            .flat_map(|first| FLAGS.split(' ').map(move |second| (first, second)))
+        {
             for subcommand in ["run", "exec"] {
                 assert_read_alike([subcommand, first, "1", second, "2", "true"]);
             }
@@ -132,12 +160,17 @@ mod tests {
     }
 
     fn option() -> impl Strategy<Value = Vec<String>> {
-        (select(Vec::from_iter(FLAGS.split(' '))), select(VALUES), 0..4).prop_map(|(flag, value, form)| match form {
-            0 => vec![flag.into()],
-            1 => vec![value.into()],
-            2 => vec![flag.into(), value.into()],
-            _ => vec![format!("{flag}={value}")],
-        })
+        (
+            select(Vec::from_iter(FLAGS.split(' '))),
+            select(VALUES),
+            0..4,
+        )
+            .prop_map(|(flag, value, form)| match form {
+                0 => vec![flag.into()],
+                1 => vec![value.into()],
+                2 => vec![flag.into(), value.into()],
+                _ => vec![format!("{flag}={value}")],
+            })
     }
 
     proptest! {

@@ -6,8 +6,13 @@ use boundary_supervisor::policy::LONGEST;
 
 const SECOND: u128 = 1_000_000_000;
 /// In falling order, which is the only one in which they may be combined.
-const TIME_UNITS: [(&str, u128); 5] =
-    [("d", 86_400 * SECOND), ("h", 3_600 * SECOND), ("m", 60 * SECOND), ("s", SECOND), ("ms", SECOND / 1000)];
+const TIME_UNITS: [(&str, u128); 5] = [
+    ("d", 86_400 * SECOND),
+    ("h", 3_600 * SECOND),
+    ("m", 60 * SECOND),
+    ("s", SECOND),
+    ("ms", SECOND / 1000),
+];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadValue {
@@ -35,18 +40,25 @@ pub fn duration(text: &str) -> Result<Duration, BadValue> {
         let (number, tail) = split_number(rest);
         let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
         let unit = if number == text { "s" } else { unit };
-        let (_, nanos) = units.find(|(name, _)| *name == unit).ok_or(BadValue::NotDuration)?;
+        let (_, nanos) = units
+            .find(|(name, _)| *name == unit)
+            .ok_or(BadValue::NotDuration)?;
         total = total.saturating_add(scale(number, *nanos).ok_or(BadValue::NotDuration)?);
         rest = tail;
         if rest.is_empty() {
             let total = u64::try_from(total).map(Duration::from_nanos);
-            return total.ok().filter(|&total| total <= LONGEST).ok_or(BadValue::TooLong);
+            return total
+                .ok()
+                .filter(|&total| total <= LONGEST)
+                .ok_or(BadValue::TooLong);
         }
     }
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, BadValue> {
-    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or(BadValue::Zero)
+    Some(duration(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or(BadValue::Zero)
 }
 
 /// Zero is refused, because a budget that has run out must not come to mean "for ever".
@@ -63,12 +75,19 @@ pub fn size(text: &str) -> Result<u64, BadValue> {
     let (number, unit) = split_number(text);
     let unit = unit.to_ascii_lowercase();
     let spells = |prefix: &str| {
-        unit.strip_prefix(prefix).is_some_and(|rest| matches!(rest, "" | "b") || (rest == "ib" && !prefix.is_empty()))
+        unit.strip_prefix(prefix)
+            .is_some_and(|rest| matches!(rest, "" | "b") || (rest == "ib" && !prefix.is_empty()))
     };
-    let power = ["", "k", "m", "g", "t"].into_iter().position(spells).ok_or(BadValue::NotSize)?;
+    let power = ["", "k", "m", "g", "t"]
+        .into_iter()
+        .position(spells)
+        .ok_or(BadValue::NotSize)?;
     match scale(number, 1 << (10 * power)).ok_or(BadValue::NotSize)? {
         0 => Err(BadValue::Zero),
-        bytes => u64::try_from(bytes).ok().filter(|&bytes| bytes <= 1 << 50).ok_or(BadValue::TooLarge),
+        bytes => u64::try_from(bytes)
+            .ok()
+            .filter(|&bytes| bytes <= 1 << 50)
+            .ok_or(BadValue::TooLarge),
     }
 }
 
@@ -77,7 +96,10 @@ fn is_numeric(character: char) -> bool {
 }
 
 fn split_number(text: &str) -> (&str, &str) {
-    text.split_at(text.find(|character| !is_numeric(character)).unwrap_or(text.len()))
+    text.split_at(
+        text.find(|character| !is_numeric(character))
+            .unwrap_or(text.len()),
+    )
 }
 
 /// A decimal number times `unit`, exactly but for rounding down. It saturates rather than overflows.
@@ -87,8 +109,13 @@ fn scale(number: &str, unit: u128) -> Option<u128> {
         return None;
     }
     let digit = |byte: u8| u128::from(byte - b'0');
-    let whole = whole.bytes().fold(0_u128, |sum, byte| sum.saturating_mul(10).saturating_add(digit(byte)));
-    let fraction = fraction.bytes().rev().fold(0, |sum, byte| (sum + digit(byte) * unit) / 10);
+    let whole = whole.bytes().fold(0_u128, |sum, byte| {
+        sum.saturating_mul(10).saturating_add(digit(byte))
+    });
+    let fraction = fraction
+        .bytes()
+        .rev()
+        .fold(0, |sum, byte| (sum + digit(byte) * unit) / 10);
     Some(whole.saturating_mul(unit).saturating_add(fraction))
 }
 
@@ -101,16 +128,29 @@ mod tests {
 
     #[test]
     fn durations_are_read_exactly() {
-        let cases = [("30", 30_000), ("1.5", 1500), ("500ms", 500), ("0.3s", 300), (".5m", 30_000), ("0", 0)];
-        for (text, millis) in cases.into_iter().chain([("1h30m", 5_400_000), ("1d", 86_400_000), ("1m1s1ms", 61_001)]) {
+        let cases = [
+            ("30", 30_000),
+            ("1.5", 1500),
+            ("500ms", 500),
+            ("0.3s", 300),
+            (".5m", 30_000),
+            ("0", 0),
+        ];
+        for (text, millis) in cases.into_iter().chain([
+            ("1h30m", 5_400_000),
+            ("1d", 86_400_000),
+            ("1m1s1ms", 61_001),
+        ]) {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
     }
 
     #[test]
     fn other_text_is_no_duration() {
-        for text in ["", "nan", "inf", "-1", "+1", "1e3", "s", ".", "1..2", "1,5", "1h30", "1s1s", "1s1m", "5 s", "5S"]
-        {
+        for text in [
+            "", "nan", "inf", "-1", "+1", "1e3", "s", ".", "1..2", "1,5", "1h30", "1s1s", "1s1m",
+            "5 s", "5S",
+        ] {
             assert_eq!(duration(text), Err(BadValue::NotDuration), "{text}");
         }
         assert_eq!(duration("36501d"), Err(BadValue::TooLong));
@@ -119,12 +159,18 @@ mod tests {
 
     #[test]
     fn sizes_are_powers_of_1024() {
-        for (text, bytes) in
-            [("100", 100), ("1kb", 1024), ("512M", 512 << 20), ("512MiB", 512 << 20), ("1.5g", 3 << 29)]
-        {
+        for (text, bytes) in [
+            ("100", 100),
+            ("1kb", 1024),
+            ("512M", 512 << 20),
+            ("512MiB", 512 << 20),
+            ("1.5g", 3 << 29),
+        ] {
             assert_eq!(size(text), Ok(bytes), "{text}");
         }
-        for text in ["", "M", "-1", "1 M", "1iB", "1X", "1M1", "0", "0.1", "1025T"] {
+        for text in [
+            "", "M", "-1", "1 M", "1iB", "1X", "1M1", "0", "0.1", "1025T",
+        ] {
             assert!(size(text).is_err(), "{text}");
         }
     }

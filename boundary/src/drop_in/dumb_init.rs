@@ -48,14 +48,29 @@ struct Rewrite {
 }
 
 fn rewrite(text: &str) -> Result<Rewrite, &'static str> {
-    let number = |text: &str| text.trim().parse().ok().filter(|number| (0..=Signal::SYS.number()).contains(number));
-    let read = |(from, to)| Some(Rewrite { from: Signal::new(number(from)?)?, to: Signal::new(number(to)?) });
-    text.split_once(':').and_then(read).ok_or("write two signal numbers up to 31, like 15:3, or 15:0 to drop one")
+    let number = |text: &str| {
+        text.trim()
+            .parse()
+            .ok()
+            .filter(|number| (0..=Signal::SYS.number()).contains(number))
+    };
+    let read = |(from, to)| {
+        Some(Rewrite {
+            from: Signal::new(number(from)?)?,
+            to: Signal::new(number(to)?),
+        })
+    };
+    text.split_once(':')
+        .and_then(read)
+        .ok_or("write two signal numbers up to 31, like 15:3, or 15:0 to drop one")
 }
 
 impl DumbInit {
     fn rewritten(&self, signal: Signal) -> Option<Signal> {
-        self.rewrite.iter().rfind(|rewrite| rewrite.from == signal).map_or(Some(signal), |rewrite| rewrite.to)
+        self.rewrite
+            .iter()
+            .rfind(|rewrite| rewrite.from == signal)
+            .map_or(Some(signal), |rewrite| rewrite.to)
     }
 }
 
@@ -75,12 +90,17 @@ impl Tool for DumbInit {
     }
 
     fn prepare(&self, workload: &mut Workload) -> Result<()> {
-        workload.group = if self.single_child { Group::Member } else { Group::Leader };
+        workload.group = if self.single_child {
+            Group::Member
+        } else {
+            Group::Leader
+        };
         // dumb-init's command starts with no signal blocked, and with only real-time ones still ignored.
         let signals = &mut workload.signals;
         signals.blocked = SignalSet::default();
-        signals.ignored =
-            Signal::all().filter(|&signal| signal <= Signal::SYS).fold(signals.ignored, SignalSet::without);
+        signals.ignored = Signal::all()
+            .filter(|&signal| signal <= Signal::SYS)
+            .fold(signals.ignored, SignalSet::without);
         Ok(())
     }
 
@@ -90,13 +110,22 @@ impl Tool for DumbInit {
             signals_children: !self.single_child,
             stops_leftovers: !self.single_child && self.rewritten(Signal::TERM).is_some(),
             rewrite: |signal| self.rewritten(signal),
-            commentary: Commentary { steps: prefix.clone(), every_layer: false, orphans: prefix },
+            commentary: Commentary {
+                steps: prefix.clone(),
+                every_layer: false,
+                orphans: prefix,
+            },
         };
         init.translate(containment)
     }
 
     fn exit(&self, report: &Report) -> Exit {
-        let is_the_commands_fault = report.cause == Cause::StartFailed && report.exit_status != FAILED;
-        Exit::Code(if is_the_commands_fault { NOT_RUN } else { report.exit_status })
+        let is_the_commands_fault =
+            report.cause == Cause::StartFailed && report.exit_status != FAILED;
+        Exit::Code(if is_the_commands_fault {
+            NOT_RUN
+        } else {
+            report.exit_status
+        })
     }
 }

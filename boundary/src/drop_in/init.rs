@@ -28,14 +28,30 @@ impl<R: Fn(Signal) -> Option<Signal>> Init<R> {
         let stops_leftovers = self.stops_leftovers || containment == Containment::Init;
         let policy = Policy {
             signal: (self.rewrite)(Signal::TERM).unwrap_or(Signal::TERM),
-            order: if self.signals_children { StopOrder::All } else { StopOrder::MainFirst },
+            order: if self.signals_children {
+                StopOrder::All
+            } else {
+                StopOrder::MainFirst
+            },
             grace: None,
-            leftovers: if stops_leftovers { Leftovers::Stop } else { Leftovers::Keep },
+            leftovers: if stops_leftovers {
+                Leftovers::Stop
+            } else {
+                Leftovers::Keep
+            },
             ..Policy::default()
         };
-        let routing = Routing(Signal::all().map(|signal| (signal, self.route(signal))).collect());
+        let routing = Routing(
+            Signal::all()
+                .map(|signal| (signal, self.route(signal)))
+                .collect(),
+        );
         let has_comments = self.commentary.steps.is_some() || self.commentary.orphans.is_some();
-        Translation { policy, routing, narrator: has_comments.then(|| Rc::new(self.commentary) as _) }
+        Translation {
+            policy,
+            routing,
+            narrator: has_comments.then(|| Rc::new(self.commentary) as _),
+        }
     }
 
     fn route(&self, received: Signal) -> Route {
@@ -66,8 +82,12 @@ pub struct Commentary {
 impl Narrator for Commentary {
     fn step(&self, layer: Layer, entry: &Entry) {
         match &self.steps {
-            Some(prefix) if self.every_layer => say_as(prefix, format_args!("{}: {entry}", layer.name())),
-            Some(prefix) if layer == Layer::Supervisor && *entry != Entry::LayerExited => say_as(prefix, entry),
+            Some(prefix) if self.every_layer => {
+                say_as(prefix, format_args!("{}: {entry}", layer.name()))
+            }
+            Some(prefix) if layer == Layer::Supervisor && *entry != Entry::LayerExited => {
+                say_as(prefix, entry)
+            }
             _ => {}
         }
     }

@@ -44,7 +44,9 @@ pub enum DropIn {
 impl DropIn {
     /// Recognizes a link with a tool's name, and `boundary as NAME`, whose first two words it removes.
     pub fn invoked_by(arguments: &mut Vec<OsString>) -> Result<Option<Self>> {
-        let linked = arguments.first().and_then(|program| Self::named(Path::new(program).file_name()?));
+        let linked = arguments
+            .first()
+            .and_then(|program| Self::named(Path::new(program).file_name()?));
         if linked.is_some() || arguments.get(1).is_none_or(|word| word != "as") {
             return Ok(linked);
         }
@@ -55,7 +57,9 @@ impl DropIn {
             Some((name, None)) if name != "--help" && name != "-h" => {
                 refuse!("cannot stand in for {name:?}; write `boundary as NAME` with {NAMES}")
             }
-            _ => refuse!("`boundary as` needs a name: {NAMES}; `boundary as NAME --help` lists that tool's flags"),
+            _ => refuse!(
+                "`boundary as` needs a name: {NAMES}; `boundary as NAME --help` lists that tool's flags"
+            ),
         }
     }
 
@@ -84,7 +88,10 @@ impl DropIn {
         environment: &[CString],
     ) -> Result<(Vec<OsString>, Policy), clap::Error> {
         fn gist(tool: impl Tool) -> (Vec<OsString>, Policy) {
-            (tool.command().to_vec(), tool.translate(Containment::Subreaper).policy)
+            (
+                tool.command().to_vec(),
+                tool.translate(Containment::Subreaper).policy,
+            )
         }
         match self {
             Self::Tini => Tini::parse(words, environment).map(gist),
@@ -129,18 +136,41 @@ fn stand_in<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
             let _ = writeln!(std::io::stderr(), "{}", message.trim_end());
             return Ok(Exit::Code(T::BAD_USAGE));
         }
-        Err(answer) => return cli::print(answer.to_string().trim_start_matches("error: "), &caller),
+        Err(answer) => {
+            return cli::print(answer.to_string().trim_start_matches("error: "), &caller);
+        }
     };
     let mut workload = caller.workload(tool.command().to_vec());
     tool.prepare(&mut workload)?;
-    let containment = if getpid().is_init() { Containment::Init } else { Containment::Subreaper };
-    let Translation { policy, routing, narrator } = tool.translate(containment);
-    let evidence = EvidencePaths { narrator, ..EvidencePaths::default() };
-    let mut spec = Spec::new(workload, Policy { preserve_status: true, ..policy }, routing, evidence);
+    let containment = if getpid().is_init() {
+        Containment::Init
+    } else {
+        Containment::Subreaper
+    };
+    let Translation {
+        policy,
+        routing,
+        narrator,
+    } = tool.translate(containment);
+    let evidence = EvidencePaths {
+        narrator,
+        ..EvidencePaths::default()
+    };
+    let mut spec = Spec::new(
+        workload,
+        Policy {
+            preserve_status: true,
+            ..policy
+        },
+        routing,
+        evidence,
+    );
     spec.containment = Some(containment);
     Ok(tool.exit(&launcher::run(spec, caller)?))
 }
 
 fn variable<'a>(environment: &'a [CString], name: &str) -> Option<&'a [u8]> {
-    environment.iter().find_map(|entry| value_of(entry, name.as_bytes()))
+    environment
+        .iter()
+        .find_map(|entry| value_of(entry, name.as_bytes()))
 }

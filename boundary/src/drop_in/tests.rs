@@ -9,9 +9,12 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-const FLAGS: &str = "-- - -s -g -e -p -w -v -vv -l -h -c -r -k -f --signal --kill-after=1 --rewrite --fore --ver";
-const VALUES: &str = "0 1 143 256 -1 1.5m 1e999 nan 0x1p9999 15:3 15:0 9:19 SIGTERM KILL RTMIN+3 true";
-const VARIABLES: &str = "TINI_VERBOSITY TINI_KILL_PROCESS_GROUP POSIXLY_CORRECT DUMB_INIT_SETSID DUMB_INIT_DEBUG";
+const FLAGS: &str =
+    "-- - -s -g -e -p -w -v -vv -l -h -c -r -k -f --signal --kill-after=1 --rewrite --fore --ver";
+const VALUES: &str =
+    "0 1 143 256 -1 1.5m 1e999 nan 0x1p9999 15:3 15:0 9:19 SIGTERM KILL RTMIN+3 true";
+const VARIABLES: &str =
+    "TINI_VERBOSITY TINI_KILL_PROCESS_GROUP POSIXLY_CORRECT DUMB_INIT_SETSID DUMB_INIT_DEBUG";
 
 fn one_of(words: &'static str) -> impl Strategy<Value = &'static str> {
     select(words.split(' ').collect::<Vec<_>>())
@@ -46,7 +49,12 @@ fn policy<T: Tool>(words: &[OsString], environment: &[CString]) -> Option<Policy
 }
 
 fn command_after<T: Tool>(flags: &[&str], command: &[OsString]) -> Vec<OsString> {
-    let arguments: Vec<_> = [T::NAME].iter().chain(flags).map(OsString::from).chain(command.iter().cloned()).collect();
+    let arguments: Vec<_> = [T::NAME]
+        .iter()
+        .chain(flags)
+        .map(OsString::from)
+        .chain(command.iter().cloned())
+        .collect();
     T::parse(&arguments, &[]).unwrap().command().to_vec()
 }
 

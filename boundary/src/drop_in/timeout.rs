@@ -85,7 +85,12 @@ fn deadline_signal(text: &str) -> Result<DeadlineSignal, UnknownSignal> {
         Err(_) if name == "EXIT" => 0,
         Err(_) => text.parse::<Signal>()?.number(),
     };
-    if number == 0 { Ok(None) } else { Signal::new(number).map(Some).ok_or(UnknownSignal) }.map(DeadlineSignal)
+    if number == 0 {
+        Ok(None)
+    } else {
+        Signal::new(number).map(Some).ok_or(UnknownSignal)
+    }
+    .map(DeadlineSignal)
 }
 
 impl Timeout {
@@ -100,11 +105,17 @@ impl Timeout {
 
     /// The signals that GNU timeout passes on.
     fn relayed(&self) -> impl Iterator<Item = Signal> {
-        [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].into_iter().chain(self.signal.0)
+        [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM]
+            .into_iter()
+            .chain(self.signal.0)
     }
 
     fn routing(&self) -> Routing {
-        let recipient = if self.foreground { Recipient::Main } else { Recipient::Tree };
+        let recipient = if self.foreground {
+            Recipient::Main
+        } else {
+            Recipient::Tree
+        };
         let relay = |signal| (signal, Route::StopOrForward(signal, recipient));
         let alarm = (Signal::ALRM, Route::Expire);
         Routing(self.relayed().map(relay).chain([alarm]).collect())
@@ -117,13 +128,21 @@ impl Tool for Timeout {
 
     fn parse(arguments: &[OsString], _environment: &[CString]) -> Result<Self, clap::Error> {
         let mut timeout = Self::try_parse_from(arguments)?;
-        let refusal = |kind, message: &str| <Self as CommandFactory>::command().error(kind, message);
+        let refusal =
+            |kind, message: &str| <Self as CommandFactory>::command().error(kind, message);
         if timeout.operands.len() < 2 {
-            return Err(refusal(ErrorKind::MissingRequiredArgument, "give a duration and then a command"));
+            return Err(refusal(
+                ErrorKind::MissingRequiredArgument,
+                "give a duration and then a command",
+            ));
         }
         let duration = timeout.operands.remove(0);
-        timeout.limit = interval::parse(&duration.to_string_lossy())
-            .map_err(|cure| refusal(ErrorKind::InvalidValue, &format!("invalid time interval {duration:?}: {cure}")))?;
+        timeout.limit = interval::parse(&duration.to_string_lossy()).map_err(|cure| {
+            refusal(
+                ErrorKind::InvalidValue,
+                &format!("invalid time interval {duration:?}: {cure}"),
+            )
+        })?;
         Ok(timeout)
     }
 
@@ -132,14 +151,20 @@ impl Tool for Timeout {
     }
 
     fn prepare(&self, workload: &mut Workload) -> Result<()> {
-        workload.group = if self.foreground { Group::Joining(Pid::as_raw(group_of(None))) } else { Group::Member };
+        workload.group = if self.foreground {
+            Group::Joining(Pid::as_raw(group_of(None)))
+        } else {
+            Group::Member
+        };
         // Scripts count on `kill -- -$!`. But to lend a terminal we must stay in the group that has it.
         if !self.foreground && !has_terminal() {
             // Only a session leader is refused, and that leads a group already.
             let _ = setpgid(None, None);
         }
         // A shell ignores INT for a background command, and `timeout -s INT` must work there too.
-        let reset = self.relayed().chain([Signal::ALRM, Signal::CHLD, Signal::TTIN, Signal::TTOU]);
+        let reset = self
+            .relayed()
+            .chain([Signal::ALRM, Signal::CHLD, Signal::TTIN, Signal::TTOU]);
         workload.signals.ignored = reset.fold(workload.signals.ignored, SignalSet::without);
         workload.signals.blocked = workload.signals.blocked.without(Signal::CHLD);
         Ok(())
@@ -149,15 +174,32 @@ impl Tool for Timeout {
         let policy = Policy {
             timeout: self.limit.0,
             signal: self.stop_signal(),
-            order: if self.foreground { StopOrder::MainOnly } else { StopOrder::All },
+            order: if self.foreground {
+                StopOrder::MainOnly
+            } else {
+                StopOrder::All
+            },
             grace: self.kill_after(),
             leftovers: Leftovers::Keep,
             leftover_grace: CHILDREN_GRACE,
             ..Policy::default()
         };
-        let command = self.operands.first().map(|command| command.to_string_lossy().into()).unwrap_or_default();
-        let narrator = self.verbose.then(|| Rc::new(Announcer { command, announced: Cell::default() }) as _);
-        Translation { policy, routing: self.routing(), narrator }
+        let command = self
+            .operands
+            .first()
+            .map(|command| command.to_string_lossy().into())
+            .unwrap_or_default();
+        let narrator = self.verbose.then(|| {
+            Rc::new(Announcer {
+                command,
+                announced: Cell::default(),
+            }) as _
+        });
+        Translation {
+            policy,
+            routing: self.routing(),
+            narrator,
+        }
     }
 
     fn exit(&self, report: &Report) -> Exit {
@@ -167,7 +209,9 @@ impl Tool for Timeout {
             _ if report.error.is_some() => Exit::Code(report.exit_status),
             // GNU timeout is in the group that it kills.
             _ if was_killed && !self.foreground => Exit::Signal(Signal::KILL),
-            _ if was_killed || (timed_out && self.preserve_status) => Exit::Code(report.exit_status),
+            _ if was_killed || (timed_out && self.preserve_status) => {
+                Exit::Code(report.exit_status)
+            }
             _ if timed_out => Exit::Code(TIMED_OUT),
             _ => report.launcher_exit(),
         }
@@ -175,7 +219,12 @@ impl Tool for Timeout {
 }
 
 fn has_terminal() -> bool {
-    fs::open(c"/dev/tty", OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty()).is_ok()
+    fs::open(
+        c"/dev/tty",
+        OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK,
+        Mode::empty(),
+    )
+    .is_ok()
 }
 
 /// `--verbose`
@@ -193,7 +242,10 @@ impl Narrator for Announcer {
             _ => return,
         };
         if self.announced.replace(Some(signal)) != Some(signal) {
-            say_as("timeout: ", format_args!("sending signal {signal} to command '{}'", self.command));
+            say_as(
+                "timeout: ",
+                format_args!("sending signal {signal} to command '{}'", self.command),
+            );
         }
     }
 

@@ -63,17 +63,27 @@ pub struct Tini {
 }
 
 fn death_signal(text: &str) -> Result<process::Signal, &'static str> {
-    let signal = text.parse().ok().map(Signal::number).and_then(process::Signal::from_named_raw);
+    let signal = text
+        .parse()
+        .ok()
+        .map(Signal::number)
+        .and_then(process::Signal::from_named_raw);
     signal.ok_or("name a signal from SIGHUP to SIGSYS, such as SIGTERM")
 }
 
 impl Tini {
     fn read(arguments: &[OsString], flags_end_at_command: bool) -> Result<Self, clap::Error> {
         let grammar = <Self as CommandFactory>::command();
-        let grammar = grammar.mut_arg("command", |command| command.trailing_var_arg(flags_end_at_command));
+        let grammar = grammar.mut_arg("command", |command| {
+            command.trailing_var_arg(flags_end_at_command)
+        });
         let tini = Self::from_arg_matches(&grammar.try_get_matches_from(arguments)?)?;
         if tini.licence {
-            let licence = concat!("This is boundary, under the licence ", env!("CARGO_PKG_LICENSE"), ".\n");
+            let licence = concat!(
+                "This is boundary, under the licence ",
+                env!("CARGO_PKG_LICENSE"),
+                ".\n"
+            );
             return Err(clap::Error::raw(ErrorKind::DisplayVersion, licence));
         }
         Ok(tini)
@@ -87,7 +97,8 @@ impl Tool for Tini {
     fn parse(arguments: &[OsString], environment: &[CString]) -> Result<Self, clap::Error> {
         let is_set = |name| variable(environment, name).is_some();
         // With glibc, tini takes flags from anywhere before `--`. What it would refuse is read as musl's build does.
-        let mut tini = Self::read(arguments, is_set("POSIXLY_CORRECT")).or_else(|_| Self::read(arguments, true))?;
+        let mut tini = Self::read(arguments, is_set("POSIXLY_CORRECT"))
+            .or_else(|_| Self::read(arguments, true))?;
         tini.group |= is_set("TINI_KILL_PROCESS_GROUP");
         tini.verbosity = match variable(environment, "TINI_VERBOSITY") {
             Some(level) => String::from_utf8_lossy(level).trim().parse().unwrap_or(0),
@@ -103,7 +114,8 @@ impl Tool for Tini {
     fn prepare(&self, workload: &mut Workload) -> Result<()> {
         workload.group = Group::Leader;
         if self.on_parent_death.is_some() {
-            set_parent_process_death_signal(self.on_parent_death).step("ask for the signal of -p")?;
+            set_parent_process_death_signal(self.on_parent_death)
+                .step("ask for the signal of -p")?;
         }
         Ok(())
     }
@@ -115,8 +127,15 @@ impl Tool for Tini {
             every_layer: self.verbosity > DEFAULT_VERBOSITY + 1,
             orphans: (self.warn && self.verbosity >= DEFAULT_VERBOSITY).then(|| prefix("WARN")),
         };
-        let rewrite = |signal| Some(signal).filter(|signal| ![Signal::TTIN, Signal::TTOU].contains(signal));
-        Init { signals_children: self.group, stops_leftovers: false, rewrite, commentary }.translate(containment)
+        let rewrite =
+            |signal| Some(signal).filter(|signal| ![Signal::TTIN, Signal::TTOU].contains(signal));
+        Init {
+            signals_children: self.group,
+            stops_leftovers: false,
+            rewrite,
+            commentary,
+        }
+        .translate(containment)
     }
 
     fn exit(&self, report: &Report) -> Exit {

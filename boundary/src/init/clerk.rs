@@ -21,23 +21,56 @@ pub struct Subject {
     pub is_job: bool,
 }
 
-pub fn answer(client: &OwnedFd, mut activity: Activity, subjects: impl Iterator<Item = Subject>) -> Option<Pid> {
+pub fn answer(
+    client: &OwnedFd,
+    mut activity: Activity,
+    subjects: impl Iterator<Item = Subject>,
+) -> Option<Pid> {
     if let Forked::Parent(clerk) = process::fork().ok()? {
         return Some(clerk);
     }
     let _ = set_parent_process_death_signal(Some(Signal::KILL));
     descriptors::exit_after(&[client.as_fd()], || {
-        for Subject { mut running, supervisor, is_job } in subjects {
+        for Subject {
+            mut running,
+            supervisor,
+            is_job,
+        } in subjects
+        {
             Tree::below(supervisor.and_then(proc::translate)).walk(|handle| {
-                let proc::Process { pid, parent, state, name, .. } = handle.process.clone();
-                let command =
-                    title(handle.read("cmdline").unwrap_or_default().split_terminator('\0').map(str::as_bytes));
-                running.processes.push(Member { pid, parent, state, name, command });
+                let proc::Process {
+                    pid,
+                    parent,
+                    state,
+                    name,
+                    ..
+                } = handle.process.clone();
+                let command = title(
+                    handle
+                        .read("cmdline")
+                        .unwrap_or_default()
+                        .split_terminator('\0')
+                        .map(str::as_bytes),
+                );
+                running.processes.push(Member {
+                    pid,
+                    parent,
+                    state,
+                    name,
+                    command,
+                });
             });
-            if is_job { &mut activity.jobs } else { &mut activity.commands }.push(running);
+            if is_job {
+                &mut activity.jobs
+            } else {
+                &mut activity.commands
+            }
+            .push(running);
         }
         let _ = sockopt::set_socket_timeout(client, sockopt::Timeout::Send, Some(CLIENT_PATIENCE));
         let json = serde_json::to_vec(&activity).unwrap_or_default();
-        let _ = json.chunks(32 * 1024).try_for_each(|chunk| net::send(client, chunk, SendFlags::NOSIGNAL).map(drop));
+        let _ = json
+            .chunks(32 * 1024)
+            .try_for_each(|chunk| net::send(client, chunk, SendFlags::NOSIGNAL).map(drop));
     })
 }

@@ -40,45 +40,100 @@ pub struct Admitted {
 }
 
 impl Admitted {
-    pub fn new(id: u64, mut exec: Exec, received: Vec<OwnedFd>, report: Report, jobs: &JobFiles) -> Result<Self> {
+    pub fn new(
+        id: u64,
+        mut exec: Exec,
+        received: Vec<OwnedFd>,
+        report: Report,
+        jobs: &JobFiles,
+    ) -> Result<Self> {
         let mut received = received.into_iter();
-        let mut next = || received.next().ok_or_else(|| Error::Refused("the request lacks a descriptor".into()));
+        let mut next = || {
+            received
+                .next()
+                .ok_or_else(|| Error::Refused("the request lacks a descriptor".into()))
+        };
         let payload = next()?;
-        let sinks = exec.report.take().map(|shape| next().map(|fd| ReportSink::assemble(shape, fd))).transpose()?;
-        let events = exec.has_events.then(&mut next).transpose()?.map(Outlet::new);
+        let sinks = exec
+            .report
+            .take()
+            .map(|shape| next().map(|fd| ReportSink::assemble(shape, fd)))
+            .transpose()?;
+        let events = exec
+            .has_events
+            .then(&mut next)
+            .transpose()?
+            .map(Outlet::new);
         let mut descriptors = Descriptors::default();
         for &number in &exec.numbers {
             descriptors.insert(number, next()?);
         }
-        let job = (exec.is_detached || exec.policy.leftovers == Leftovers::Keep).then(|| jobs.0.try_clone());
+        let job = (exec.is_detached || exec.policy.leftovers == Leftovers::Keep)
+            .then(|| jobs.0.try_clone());
         let job = job.transpose().step("open the folder of the jobs")?;
-        let job = job.map(|log_folder| JobPlan { id, log_folder, is_detached: exec.is_detached });
+        let job = job.map(|log_folder| JobPlan {
+            id,
+            log_folder,
+            is_detached: exec.is_detached,
+        });
         let journal = Journal::new(Vec::from_iter(events), false).of(Layer::Boundary);
-        let evidence = Evidence { journal, report, sinks: Vec::from_iter(sinks) };
-        Ok(Self { exec, evidence, payload, descriptors, job })
+        let evidence = Evidence {
+            journal,
+            report,
+            sinks: Vec::from_iter(sinks),
+        };
+        Ok(Self {
+            exec,
+            evidence,
+            payload,
+            descriptors,
+            job,
+        })
     }
 
     /// In the new supervisor, where a slow or bad payload holds up nobody else.
     pub fn into_assignment(self, template: &Template) -> Assignment {
-        let Self { exec, mut evidence, payload, descriptors, job } = self;
+        let Self {
+            exec,
+            mut evidence,
+            payload,
+            descriptors,
+            job,
+        } = self;
         // The boundary's terminal is not this command's.
         let _ = rustix::process::setsid();
         descriptors::replace_stderr(descriptors.get(2));
         evidence.journal.timeline = exec.timeline;
-        let workload =
-            template.complete(payload).map_err(|error| StartFailure { status: FAILED, message: error.to_string() });
-        Assignment { workload, descriptors, policy: exec.policy, output: exec.output, job, evidence }
+        let workload = template.complete(payload).map_err(|error| StartFailure {
+            status: FAILED,
+            message: error.to_string(),
+        });
+        Assignment {
+            workload,
+            descriptors,
+            policy: exec.policy,
+            output: exec.output,
+            job,
+            evidence,
+        }
     }
 }
 
 impl Template {
     fn complete(&self, payload: OwnedFd) -> Result<Workload> {
-        let Payload { mut workload, surroundings } = Payload::load(payload)?;
+        let Payload {
+            mut workload,
+            surroundings,
+        } = Payload::load(payload)?;
         workload.open_files = self.open_files;
         self.surroundings.apply(&mut workload)?;
         surroundings.apply(&mut workload)?;
         // Anything else would start from the boundary's own directory.
-        if !workload.cwd.as_ref().is_some_and(|cwd| cwd.to_bytes().starts_with(b"/")) {
+        if !workload
+            .cwd
+            .as_ref()
+            .is_some_and(|cwd| cwd.to_bytes().starts_with(b"/"))
+        {
             refuse!(
                 "the working directory has been deleted or has no path; change to another, or give an absolute --cwd"
             );
@@ -116,8 +171,14 @@ impl Command {
     /// Returns its report once it is gone, which its client has then been told.
     pub fn advance(&mut self, ready: &Ready, orphans: impl Fn() -> Tree) -> Option<Box<Report>> {
         let mut notices = Vec::new();
-        let verdict = self.ward.advance(ready.has(&self.ward), |notice| notices.push(notice), orphans);
-        self.is_job |= notices.iter().any(|notice| matches!(notice, Notice::Released(_)));
+        let verdict = self.ward.advance(
+            ready.has(&self.ward),
+            |notice| notices.push(notice),
+            orphans,
+        );
+        self.is_job |= notices
+            .iter()
+            .any(|notice| matches!(notice, Notice::Released(_)));
         if self.is_job && !self.is_detached {
             self.ward.evidence.close();
         }

@@ -39,13 +39,25 @@ pub struct Post {
 
 pub fn run(mut assignment: Assignment, service: Option<Service>, post: Post) -> ! {
     let _ = rustix::thread::set_name(c"boundary-init");
-    let Evidence { journal, report, .. } = &mut assignment.evidence;
+    let Evidence {
+        journal, report, ..
+    } = &mut assignment.evidence;
     *journal = journal.clone().of(Layer::Boundary);
-    let containment = report.containment.map(|containment| containment.to_string()).unwrap_or_default();
-    journal.started(format_args!("containment {containment} ({})", report.containment_reason));
+    let containment = report
+        .containment
+        .map(|containment| containment.to_string())
+        .unwrap_or_default();
+    journal.started(format_args!(
+        "containment {containment} ({})",
+        report.containment_reason
+    ));
     match service {
         Some(service) => live::serve(assignment, service, post),
-        None if assignment.workload.as_ref().is_ok_and(|workload| workload.argv.is_empty()) => {
+        None if assignment
+            .workload
+            .as_ref()
+            .is_ok_and(|workload| workload.argv.is_empty()) =>
+        {
             drop(assignment.descriptors);
             vigil::keep(assignment.policy, assignment.evidence, post)
         }
@@ -61,7 +73,11 @@ fn run_alone(assignment: Assignment, mut post: Post) -> ! {
         Ok(Fork::Boundary(supervisor, channel)) => {
             Ward::new(supervisor, channel, assignment.policy, assignment.evidence)
         }
-        Err(error) => leave(assignment.evidence.failure(Cause::StartFailed, error), &mut { assignment.evidence }, post),
+        Err(error) => leave(
+            assignment.evidence.failure(Cause::StartFailed, error),
+            &mut { assignment.evidence },
+            post,
+        ),
     };
     drop(assignment.descriptors);
     post.walls.gate = None;
@@ -80,7 +96,11 @@ fn run_alone(assignment: Assignment, mut post: Post) -> ! {
         }
         ward.take_orders(&mut post.launcher);
         process::reap_children(|change| ward.notice_change(change));
-        if let Some(verdict) = ward.advance(true, |notice| post.launcher.send(notice), Tree::everything_ours) {
+        if let Some(verdict) = ward.advance(
+            true,
+            |notice| post.launcher.send(notice),
+            Tree::everything_ours,
+        ) {
             leave(verdict, &mut ward.evidence, post);
         }
     }
@@ -101,14 +121,44 @@ fn fork_supervisor() -> Result<Fork, StepError> {
 
 impl Post {
     /// `client` is the command's caller, if that is not the launcher.
-    fn become_supervisor(self, assignment: Assignment, boundary: Upward, client: Option<Upward>) -> ! {
-        let Self { signals, launcher, walls, namespace } = self;
-        let launcher = { client.unwrap_or(launcher) }.as_fd().try_clone_to_owned().ok();
-        supervise(assignment, Links { signals, boundary, launcher, namespace }, walls)
+    fn become_supervisor(
+        self,
+        assignment: Assignment,
+        boundary: Upward,
+        client: Option<Upward>,
+    ) -> ! {
+        let Self {
+            signals,
+            launcher,
+            walls,
+            namespace,
+        } = self;
+        let launcher = { client.unwrap_or(launcher) }
+            .as_fd()
+            .try_clone_to_owned()
+            .ok();
+        supervise(
+            assignment,
+            Links {
+                signals,
+                boundary,
+                launcher,
+                namespace,
+            },
+            walls,
+        )
     }
 }
 
-fn leave(mut verdict: Verdict, evidence: &mut Evidence, Post { mut launcher, walls, .. }: Post) -> ! {
+fn leave(
+    mut verdict: Verdict,
+    evidence: &mut Evidence,
+    Post {
+        mut launcher,
+        walls,
+        ..
+    }: Post,
+) -> ! {
     walls.clear_away();
     evidence.record(&mut verdict);
     evidence.journal.record(Entry::LayerExited);

@@ -29,7 +29,12 @@ pub struct Visitor {
 
 impl Reception {
     pub fn new(listener: OwnedFd, silent_limit: usize) -> Self {
-        Self { listener, silent: VecDeque::new(), silent_limit, paused_until: None }
+        Self {
+            listener,
+            silent: VecDeque::new(),
+            silent_limit,
+            paused_until: None,
+        }
     }
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
@@ -57,8 +62,13 @@ impl Reception {
             return None;
         };
         let is_owner = peer_of(&socket).is_ok_and(|(uid, _)| uid == geteuid().as_raw());
-        let request =
-            if is_owner { request } else { Err(Error::Refused("the boundary belongs to another user".into())) };
+        let request = if is_owner {
+            request
+        } else {
+            Err(Error::Refused(
+                "the boundary belongs to another user".into(),
+            ))
+        };
         Some(Visitor { socket, request })
     }
 
@@ -75,7 +85,10 @@ impl Reception {
 
     fn accept(&mut self) -> Option<OwnedFd> {
         let accepted = accept_with(&self.listener, SocketFlags::CLOEXEC);
-        if accepted.as_ref().is_err_and(|errno| ![Errno::AGAIN, Errno::CONNABORTED].contains(errno)) {
+        if accepted
+            .as_ref()
+            .is_err_and(|errno| ![Errno::AGAIN, Errno::CONNABORTED].contains(errno))
+        {
             self.silent.pop_front();
             self.paused_until = Some(Instant::now() + Duration::from_millis(20));
         }

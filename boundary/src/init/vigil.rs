@@ -16,16 +16,34 @@ pub fn keep(policy: Policy, mut evidence: Evidence, mut post: Post) -> ! {
     let started = Instant::now();
     let mut lifecycle = Lifecycle::new(policy, started);
     loop {
-        Poll::default().read(&post.launcher).read(&post.signals).until(lifecycle.wake_at()).wait();
-        let term = post.signals.drain_for_term().then_some(Order::Stop(Cause::Signal, policy.signal));
-        let orders = term.into_iter().chain(std::iter::from_fn(|| post.launcher.receive()));
+        Poll::default()
+            .read(&post.launcher)
+            .read(&post.signals)
+            .until(lifecycle.wake_at())
+            .wait();
+        let term = post
+            .signals
+            .drain_for_term()
+            .then_some(Order::Stop(Cause::Signal, policy.signal));
+        let orders = term
+            .into_iter()
+            .chain(std::iter::from_fn(|| post.launcher.receive()));
         let mut events: Vec<_> = orders.filter_map(Event::of).collect();
-        events.push(if post.launcher.is_closed() { Event::Kill(Cause::LauncherLost) } else { Event::Tick });
-        let actions: Vec<_> = events.into_iter().flat_map(|event| lifecycle.handle(event, Instant::now())).collect();
+        events.push(if post.launcher.is_closed() {
+            Event::Kill(Cause::LauncherLost)
+        } else {
+            Event::Tick
+        });
+        let actions: Vec<_> = events
+            .into_iter()
+            .flat_map(|event| lifecycle.handle(event, Instant::now()))
+            .collect();
         for action in actions {
             match action {
                 Action::Begin(cause) => evidence.journal.record(Entry::StopRequested { cause }),
-                Action::Announce(grace) => post.launcher.send(Notice::Stopping(lifecycle.cause(), grace)),
+                Action::Announce(grace) => post
+                    .launcher
+                    .send(Notice::Stopping(lifecycle.cause(), grace)),
                 _ => {
                     let mut report = evidence.report.clone();
                     report.conclude_without_command(lifecycle.cause());

@@ -62,12 +62,21 @@ impl Ward {
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         self.channel.watch(poll);
-        poll.until(self.purge.as_ref().map_or(self.backstop.wake_at(), Purge::wake_at));
+        poll.until(
+            self.purge
+                .as_ref()
+                .map_or(self.backstop.wake_at(), Purge::wake_at),
+        );
     }
 
     pub fn order(&mut self, order: Order) {
-        if let Order::Stop(cause, _) | Order::Kill(cause) | Order::ShutDown(Shutdown { cause, .. }) = order {
-            if std::mem::replace(&mut self.has_passed_on_a_stop, true) && matches!(order, Order::Stop(..)) {
+        if let Order::Stop(cause, _)
+        | Order::Kill(cause)
+        | Order::ShutDown(Shutdown { cause, .. }) = order
+        {
+            if std::mem::replace(&mut self.has_passed_on_a_stop, true)
+                && matches!(order, Order::Stop(..))
+            {
                 return;
             }
             self.evidence.journal.record(Entry::StopRequested { cause });
@@ -87,7 +96,9 @@ impl Ward {
     pub fn notice_change(&mut self, change: Change) {
         match change {
             Change::Ended(pid, _) if self.supervisor == Some(pid) => self.supervisor = None,
-            Change::Suspended(pid, _) if self.supervisor == Some(pid) => _ = signals::send(pid, Signal::CONT),
+            Change::Suspended(pid, _) if self.supervisor == Some(pid) => {
+                _ = signals::send(pid, Signal::CONT)
+            }
             _ => {}
         }
     }
@@ -101,7 +112,10 @@ impl Ward {
         mut tell: impl FnMut(Notice),
         orphans: impl Fn() -> Tree,
     ) -> Option<Verdict> {
-        while let Some(notice) = (has_news || self.supervisor.is_none()).then(|| self.channel.receive()).flatten() {
+        while let Some(notice) = (has_news || self.supervisor.is_none())
+            .then(|| self.channel.receive())
+            .flatten()
+        {
             if let Notice::Finished(verdict) = notice {
                 // It has still to exit, and that wait needs a bound too.
                 self.backstop.heard(&Notice::Killing, Instant::now());
@@ -116,7 +130,10 @@ impl Ward {
         }
         match self.supervisor {
             Some(_) => None,
-            None => self.verdict.take().or_else(|| self.clear_up(&mut tell, orphans())),
+            None => self
+                .verdict
+                .take()
+                .or_else(|| self.clear_up(&mut tell, orphans())),
         }
     }
 
@@ -125,7 +142,8 @@ impl Ward {
             Some(Intervention::KillTree(cause)) => {
                 self.channel.send(Order::Kill(cause));
                 tell(Notice::Killing);
-                let processes = Sweeper::new(Tree::below(proc::translate(supervisor)), None).kill_all();
+                let processes =
+                    Sweeper::new(Tree::below(proc::translate(supervisor)), None).kill_all();
                 if processes > 0 {
                     self.evidence.report.escalated = true;
                     self.evidence.journal.record(Entry::Escalated { processes });
@@ -147,13 +165,17 @@ impl Ward {
                 purge
             }
             None => {
-                self.evidence.journal.record(Entry::StopRequested { cause: Cause::SupervisorLost });
+                self.evidence.journal.record(Entry::StopRequested {
+                    cause: Cause::SupervisorLost,
+                });
                 tell(Notice::Killing);
-                self.purge.insert(Purge::at_once(orphans, self.policy.kill_wait))
+                self.purge
+                    .insert(Purge::at_once(orphans, self.policy.kill_wait))
             }
         };
         purge.advance(&mut self.evidence.journal).then(|| {
-            let message = "the supervisor was killed or stopped answering, so its command was killed";
+            let message =
+                "the supervisor was killed or stopped answering, so its command was killed";
             let mut verdict = self.evidence.failure(Cause::SupervisorLost, message);
             verdict.report.wall_seconds = seconds(self.started.elapsed());
             purge.testify(&mut verdict.report, &mut self.evidence.journal);
@@ -176,6 +198,9 @@ mod tests {
     fn a_flood_of_orders_is_taken_in_turns() {
         let (mut client, mut boundary) = boundary_supervisor::channel::pair().unwrap();
         (0..=ORDERS_PER_TURN).for_each(|_| client.send(Order::Kill(Cause::Signal)));
-        assert_eq!([(); 2].map(|()| next_orders(&mut boundary).count()), [ORDERS_PER_TURN, 1]);
+        assert_eq!(
+            [(); 2].map(|()| next_orders(&mut boundary).count()),
+            [ORDERS_PER_TURN, 1]
+        );
     }
 }

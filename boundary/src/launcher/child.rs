@@ -27,8 +27,15 @@ pub struct Bystanders(Vec<i32>);
 
 impl Bystanders {
     pub fn note() -> Self {
-        let any_child = waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
-        Self(if any_child.is_ok() { Tree::own().tops() } else { Vec::new() })
+        let any_child = waitid(
+            WaitId::All,
+            WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT,
+        );
+        Self(if any_child.is_ok() {
+            Tree::own().tops()
+        } else {
+            Vec::new()
+        })
     }
 }
 
@@ -43,7 +50,12 @@ pub struct Child {
 
 impl Child {
     pub fn new(boundary: Pid, policy: Policy, bystanders: Bystanders) -> Self {
-        Self { boundary: Some(boundary), policy, bystanders, entrants: None }
+        Self {
+            boundary: Some(boundary),
+            policy,
+            bystanders,
+            entrants: None,
+        }
     }
 
     fn is_gone(&self) -> bool {
@@ -57,7 +69,11 @@ impl Child {
     /// Returns whether the boundary is gone.
     pub fn attend(&mut self, journal: &mut Journal) -> bool {
         self.reap();
-        if let Some(entrants) = self.entrants.as_mut().filter(|entrants| entrants.wake_at().is_some()) {
+        if let Some(entrants) = self
+            .entrants
+            .as_mut()
+            .filter(|entrants| entrants.wake_at().is_some())
+        {
             entrants.advance(journal);
         }
         self.is_gone()
@@ -66,7 +82,9 @@ impl Child {
     fn reap(&mut self) {
         process::reap_children(|change| match change {
             Change::Ended(pid, _) if self.boundary == Some(pid) => self.boundary = None,
-            Change::Suspended(pid, _) if self.boundary == Some(pid) => _ = signals::send(pid, Signal::CONT),
+            Change::Suspended(pid, _) if self.boundary == Some(pid) => {
+                _ = signals::send(pid, Signal::CONT)
+            }
             _ => {}
         });
     }
@@ -75,16 +93,32 @@ impl Child {
     pub fn stop_entrants(&mut self, grace: Duration, journal: &mut Journal) {
         if OwnNamespace::claim().is_some() && self.entrants.is_none() {
             let tree = Tree::everything_ours().sparing(self.boundary);
-            let grace = if grace.is_zero() { grace } else { grace + CLIENT_MARGIN };
-            self.entrants = Some(Purge::with_grace(tree, self.policy.signal, grace, self.policy.kill_wait, journal));
+            let grace = if grace.is_zero() {
+                grace
+            } else {
+                grace + CLIENT_MARGIN
+            };
+            self.entrants = Some(Purge::with_grace(
+                tree,
+                self.policy.signal,
+                grace,
+                self.policy.kill_wait,
+                journal,
+            ));
         }
     }
 
     /// KILLs every command's processes, and leaves the boundary and its supervisors to report on that.
     pub fn kill_commands(&self, journal: &mut Journal) -> bool {
         let supervisors = Tree::below(self.boundary.and_then(proc::translate)).tops();
-        let kill_below = |supervisor: Handle| Sweeper::new(Tree::below(Some(supervisor.process.pid)), None).kill_all();
-        let processes = supervisors.into_iter().filter_map(Handle::open).map(kill_below).sum();
+        let kill_below = |supervisor: Handle| {
+            Sweeper::new(Tree::below(Some(supervisor.process.pid)), None).kill_all()
+        };
+        let processes = supervisors
+            .into_iter()
+            .filter_map(Handle::open)
+            .map(kill_below)
+            .sum();
         if processes > 0 {
             journal.record(Entry::Escalated { processes });
         }
@@ -92,17 +126,31 @@ impl Child {
     }
 
     /// After a boundary that has reported: waits for it to go. Returns whether it did.
-    pub fn see_off(&mut self, report: &mut Report, signals: &Signals, journal: &mut Journal) -> bool {
+    pub fn see_off(
+        &mut self,
+        report: &mut Report,
+        signals: &Signals,
+        journal: &mut Journal,
+    ) -> bool {
         // A namespace cannot end before its last member, so there is no use in waiting for a known survivor again.
-        let patience = if report.error.is_some() { Duration::ZERO } else { self.policy.kill_wait };
+        let patience = if report.error.is_some() {
+            Duration::ZERO
+        } else {
+            self.policy.kill_wait
+        };
         let deadline = Instant::now() + patience.max(EXIT_PATIENCE);
         self.reap();
         while !self.is_gone() && Instant::now() < deadline {
-            Poll::default().read(signals).until(deadline).until(self.wake_at()).wait();
+            Poll::default()
+                .read(signals)
+                .until(deadline)
+                .until(self.wake_at())
+                .wait();
             signals.drain_for_term();
             self.attend(journal);
         }
-        if report.survivor_count == 0 && OwnNamespace::claim().is_some_and(OwnNamespace::has_others) {
+        if report.survivor_count == 0 && OwnNamespace::claim().is_some_and(OwnNamespace::has_others)
+        {
             self.stop_entrants(self.policy.grace_for_leftovers(), journal);
         }
         if let Some(entrants) = self.entrants.take().filter(|_| report.survivor_count == 0) {
@@ -117,10 +165,21 @@ impl Child {
             let _ = signals::send(boundary, Signal::KILL);
         }
         let tree = Tree::everything_ours().sparing_also(&self.bystanders.0);
-        self.complete(Purge::at_once(tree, self.policy.kill_wait), report, signals, journal);
+        self.complete(
+            Purge::at_once(tree, self.policy.kill_wait),
+            report,
+            signals,
+            journal,
+        );
     }
 
-    fn complete(&mut self, mut purge: Purge, report: &mut Report, signals: &Signals, journal: &mut Journal) {
+    fn complete(
+        &mut self,
+        mut purge: Purge,
+        report: &mut Report,
+        signals: &Signals,
+        journal: &mut Journal,
+    ) {
         self.reap();
         while !purge.advance(journal) {
             Poll::default().read(signals).until(purge.wake_at()).wait();

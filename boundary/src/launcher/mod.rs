@@ -47,11 +47,21 @@ struct Launcher {
 /// The boundary at the other end of the channel.
 enum Below {
     Child(Box<Child>),
-    Remote { folder: StateFolder, is_accepted: bool, on_detach: Option<Box<dyn FnOnce(u64)>> },
+    Remote {
+        folder: StateFolder,
+        is_accepted: bool,
+        on_detach: Option<Box<dyn FnOnce(u64)>>,
+    },
 }
 
 impl Launcher {
-    fn new(spec: Spec, outset: Outset, channel: Downward, below: Below, terminal: Option<Terminal>) -> Self {
+    fn new(
+        spec: Spec,
+        outset: Outset,
+        channel: Downward,
+        below: Below,
+        terminal: Option<Terminal>,
+    ) -> Self {
         Self {
             policy: spec.policy,
             routing: spec.triggers.routing,
@@ -66,8 +76,9 @@ impl Launcher {
 
     fn run(mut self) -> Report {
         let reported = self.attend();
-        let was_cut_short =
-            reported.as_ref().is_none_or(|it| it.report.cause != Cause::Exited || it.report.signal.is_some());
+        let was_cut_short = reported
+            .as_ref()
+            .is_none_or(|it| it.report.cause != Cause::Exited || it.report.signal.is_some());
         if let Some(terminal) = &mut self.job_control.terminal {
             terminal.give_back(was_cut_short);
             terminal.dismiss_sentinels();
@@ -84,7 +95,9 @@ impl Launcher {
             tty.restore(verdict.report.cause, was_cut_short);
         }
         if self.outset.sentry.is_evicted() {
-            complain("the state folder's lock was removed, so the boundary has stopped and left no report there");
+            complain(
+                "the state folder's lock was removed, so the boundary has stopped and left no report there",
+            );
         }
         conclude(verdict, self.outset.evidence)
     }
@@ -102,7 +115,10 @@ impl Launcher {
                 self.stop(cause, self.policy.signal);
             }
             // Reaping comes first, so that the last words of a boundary that is gone have all arrived.
-            let is_gone = self.below.child().is_some_and(|child| child.attend(&mut self.outset.evidence.journal));
+            let is_gone = self
+                .below
+                .child()
+                .is_some_and(|child| child.attend(&mut self.outset.evidence.journal));
             while let Some(notice) = self.channel.receive() {
                 if let Some(verdict) = self.hear(notice) {
                     return Some(verdict);
@@ -113,8 +129,13 @@ impl Launcher {
                 Some(Intervention::Abandon) => return None,
                 Some(Intervention::KillTree(cause)) => {
                     self.channel.send(Order::Kill(cause));
-                    let Evidence { report, journal, .. } = &mut self.outset.evidence;
-                    report.escalated |= self.below.child().is_some_and(|child| child.kill_commands(journal));
+                    let Evidence {
+                        report, journal, ..
+                    } = &mut self.outset.evidence;
+                    report.escalated |= self
+                        .below
+                        .child()
+                        .is_some_and(|child| child.kill_commands(journal));
                     self.backstop.intervened(Instant::now());
                 }
                 None => {}
@@ -135,14 +156,22 @@ impl Launcher {
             poll.until(child.wake_at());
         }
         if !self.channel.is_closed() {
-            poll.read(&self.outset.signals).until(self.backstop.wake_at()).wait();
+            poll.read(&self.outset.signals)
+                .until(self.backstop.wake_at())
+                .wait();
         }
     }
 
     fn hear(&mut self, notice: Notice) -> Option<Verdict> {
         self.backstop.heard(&notice, Instant::now());
         match (notice, &mut self.below) {
-            (Notice::Released(verdict), Below::Remote { on_detach: on_detach @ Some(_), .. }) => {
+            (
+                Notice::Released(verdict),
+                Below::Remote {
+                    on_detach: on_detach @ Some(_),
+                    ..
+                },
+            ) => {
                 if let Some((on_detach, job)) = on_detach.take().zip(verdict.report.job) {
                     on_detach(job);
                 }
@@ -169,14 +198,19 @@ impl Launcher {
     fn route(&mut self, delivery @ Delivery { signal, origin }: Delivery) {
         // Besides those that we do send ourselves, the kernel blames us for what follows a write. Any other with our
         // PID on it was sent by the caller, before it became us.
-        let may_be_ours =
-            signal.is_job_control() || [Signal::CONT, Signal::CHLD, Signal::PIPE, Signal::XFSZ].contains(&signal);
+        let may_be_ours = signal.is_job_control()
+            || [Signal::CONT, Signal::CHLD, Signal::PIPE, Signal::XFSZ].contains(&signal);
         if origin == Origin::Event || (may_be_ours && origin == Origin::Process(Some(getpid()))) {
             return;
         }
-        match self.job_control.reroute(delivery, self.routing.route(signal)) {
+        match self
+            .job_control
+            .reroute(delivery, self.routing.route(signal))
+        {
             Route::Stop(signal) => self.stop(Cause::Signal, signal),
-            Route::StopOrForward(signal, _) if self.backstop.cause().is_none() => self.stop(Cause::Signal, signal),
+            Route::StopOrForward(signal, _) if self.backstop.cause().is_none() => {
+                self.stop(Cause::Signal, signal)
+            }
             Route::StopOrForward(signal, to) | Route::Forward(signal, to) => {
                 self.channel.send(Order::Forward(signal, to))
             }
@@ -187,19 +221,29 @@ impl Launcher {
 
     fn stop(&mut self, cause: Cause, signal: Signal) {
         if !std::mem::replace(&mut self.has_asked_to_stop, true) {
-            self.outset.evidence.journal.record(Entry::StopRequested { cause });
-            self.backstop.ordered(Order::Stop(cause, signal), Instant::now());
+            self.outset
+                .evidence
+                .journal
+                .record(Entry::StopRequested { cause });
+            self.backstop
+                .ordered(Order::Stop(cause, signal), Instant::now());
             self.channel.send(Order::Stop(cause, signal));
             self.outset.sentry.stand_down();
         }
     }
 
     fn see_off(&mut self, mut verdict: Verdict) -> Verdict {
-        let Outset { signals, evidence, .. } = &mut self.outset;
-        let is_gone =
-            self.below.child().is_none_or(|child| child.see_off(&mut verdict.report, signals, &mut evidence.journal));
+        let Outset {
+            signals, evidence, ..
+        } = &mut self.outset;
+        let is_gone = self
+            .below
+            .child()
+            .is_none_or(|child| child.see_off(&mut verdict.report, signals, &mut evidence.journal));
         if !is_gone && verdict.report.error.is_none() {
-            complain("the command is gone, but a process that entered its namespace has not been reaped");
+            complain(
+                "the command is gone, but a process that entered its namespace has not been reaped",
+            );
         }
         verdict
     }
@@ -207,14 +251,24 @@ impl Launcher {
     /// A live boundary's own launcher clears up after it, and holds the lock until it has. Even a request that was
     /// never read holds the caller's pipes until then.
     fn outlast_holder(&self, folder: &StateFolder) {
-        let holder = folder.steady().and_then(|turn| folder.holder(&turn)).ok().flatten();
+        let holder = folder
+            .steady()
+            .and_then(|turn| folder.holder(&turn))
+            .ok()
+            .flatten();
         if let Some(holder) = holder {
             holder.is_gone_within(self.policy.kill_wait);
         }
         // A PID 1 that is killed loses the lock first, but exits only after all of its namespace.
-        let peer = peer_of(&self.channel).ok().and_then(|(_, pid)| pid).filter(|pid| !pid.is_init());
+        let peer = peer_of(&self.channel)
+            .ok()
+            .and_then(|(_, pid)| pid)
+            .filter(|pid| !pid.is_init());
         if let Some(launcher) = peer.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()) {
-            Poll::default().read(&launcher).until(Instant::now() + self.policy.kill_wait).wait();
+            Poll::default()
+                .read(&launcher)
+                .until(Instant::now() + self.policy.kill_wait)
+                .wait();
         }
     }
 
@@ -224,22 +278,41 @@ impl Launcher {
         {
             self.outlast_holder(folder);
         }
-        if let Below::Remote { is_accepted: false, .. } = self.below {
+        if let Below::Remote {
+            is_accepted: false, ..
+        } = self.below
+        {
             // Withdraws the request. A boundary that has not accepted it by now will not run it.
             let _ = shutdown(&self.channel, Shutdown::Both);
             if let Some(notice) = self.channel.receive() {
                 self.hear(notice);
             }
         }
-        let Outset { signals, evidence, started, .. } = &mut self.outset;
-        if let Below::Remote { is_accepted: false, folder, .. } = &self.below {
-            let message =
-                format!("the boundary at {:?} ended or did not answer, and the command was not run", folder.path);
+        let Outset {
+            signals,
+            evidence,
+            started,
+            ..
+        } = &mut self.outset;
+        if let Below::Remote {
+            is_accepted: false,
+            folder,
+            ..
+        } = &self.below
+        {
+            let message = format!(
+                "the boundary at {:?} ended or did not answer, and the command was not run",
+                folder.path
+            );
             return evidence.failure(Cause::StartFailed, message);
         }
-        evidence.journal.record(Entry::StopRequested { cause: Cause::SupervisorLost });
-        let mut verdict =
-            evidence.failure(Cause::SupervisorLost, "the boundary process was killed or stopped answering");
+        evidence.journal.record(Entry::StopRequested {
+            cause: Cause::SupervisorLost,
+        });
+        let mut verdict = evidence.failure(
+            Cause::SupervisorLost,
+            "the boundary process was killed or stopped answering",
+        );
         if let Some(child) = self.below.child() {
             child.clear_up(&mut verdict.report, signals, &mut evidence.journal);
         }
@@ -251,7 +324,11 @@ impl Launcher {
 
 impl Below {
     fn child(&mut self) -> Option<&mut Child> {
-        if let Self::Child(child) = self { Some(child) } else { None }
+        if let Self::Child(child) = self {
+            Some(child)
+        } else {
+            None
+        }
     }
 }
 
@@ -261,7 +338,10 @@ fn conclude(mut verdict: Verdict, mut evidence: Evidence) -> Report {
     let report = *verdict.report;
     // An engine shows only the status, and 137 is too easily taken for its own KILL.
     if report.escalated && report.error.is_none() && getpid().is_init() {
-        complain(format_args!("escalated to KILL: not every process ended within the grace (cause: {})", report.cause));
+        complain(format_args!(
+            "escalated to KILL: not every process ended within the grace (cause: {})",
+            report.cause
+        ));
     }
     if let Some(error) = &report.error {
         complain(error);

@@ -26,14 +26,26 @@ pub struct Outset {
 
 impl Outset {
     /// The inner error is a failure that has been reported like any other end.
-    pub fn new(spec: &Spec, descriptors: &Descriptors, report: Report) -> Result<Result<Self, Report>> {
+    pub fn new(
+        spec: &Spec,
+        descriptors: &Descriptors,
+        report: Report,
+    ) -> Result<Result<Self, Report>> {
         let sinks = Vec::from_iter(spec.evidence.open_report(descriptors)?);
-        let mut evidence = Evidence { sinks, journal: Journal::silent(), report };
+        let mut evidence = Evidence {
+            sinks,
+            journal: Journal::silent(),
+            report,
+        };
         let prepared = spec.evidence.open_journal(descriptors).and_then(|journal| {
             evidence.journal = journal;
             Ok((Signals::open()?, Sentry::post(&spec.triggers)?))
         });
-        let tty_guard = spec.output.tty.then(|| TtyGuard::for_supervisor(descriptors)).flatten();
+        let tty_guard = spec
+            .output
+            .tty
+            .then(|| TtyGuard::for_supervisor(descriptors))
+            .flatten();
         Ok(match prepared {
             Ok((signals, sentry)) => Ok(Self {
                 evidence,
@@ -43,25 +55,33 @@ impl Outset {
                 started: Instant::now(),
                 is_quiet: spec.evidence.quiet,
             }),
-            Err(error) => Err(conclude(evidence.failure(Cause::StartFailed, error), evidence)),
+            Err(error) => Err(conclude(
+                evidence.failure(Cause::StartFailed, error),
+                evidence,
+            )),
         })
     }
 
     /// Opens the record of the run.
     pub fn begin(&mut self) {
-        self.evidence.journal.started(format_args!("as pid {}", std::process::id()));
+        self.evidence
+            .journal
+            .started(format_args!("as pid {}", std::process::id()));
     }
 
     pub fn fail(self, error: Error) -> Report {
-        conclude(self.evidence.failure(Cause::StartFailed, error), self.evidence)
+        conclude(
+            self.evidence.failure(Cause::StartFailed, error),
+            self.evidence,
+        )
     }
 
     pub fn stop_before_start(mut self, cause: Cause) -> Report {
         match self.sentry.present_stop_file() {
             _ if self.is_quiet => {}
-            Some(path) => {
-                complain(format_args!("not running the command: the stop file {path:?} exists; remove it first"))
-            }
+            Some(path) => complain(format_args!(
+                "not running the command: the stop file {path:?} exists; remove it first"
+            )),
             None => complain("not running the command: the caller has died"),
         }
         self.evidence.journal.record(Entry::StopRequested { cause });

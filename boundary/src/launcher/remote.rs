@@ -35,8 +35,16 @@ pub struct Errand<'a> {
     pub on_detach: Option<Box<dyn FnOnce(u64)>>,
 }
 
-pub fn exec(mut spec: Spec, mut descriptors: Descriptors, mut errand: Errand<'_>) -> Result<Report> {
-    let mut outset = match Outset::new(&spec, &descriptors, Report::blank(None, "no boundary was reached".into()))? {
+pub fn exec(
+    mut spec: Spec,
+    mut descriptors: Descriptors,
+    mut errand: Errand<'_>,
+) -> Result<Report> {
+    let mut outset = match Outset::new(
+        &spec,
+        &descriptors,
+        Report::blank(None, "no boundary was reached".into()),
+    )? {
         Ok(outset) => outset,
         Err(report) => return Ok(report),
     };
@@ -47,12 +55,17 @@ pub fn exec(mut spec: Spec, mut descriptors: Descriptors, mut errand: Errand<'_>
     if !spec.output.tty && errand.on_detach.is_none() {
         outset.tty_guard = TtyGuard::for_command(&descriptors);
     }
-    let (folder, channel) = match request(&mut spec, &mut descriptors, &mut errand, &outset.evidence) {
-        Ok(connected) => connected,
-        Err(error) => return Ok(outset.fail(error)),
-    };
+    let (folder, channel) =
+        match request(&mut spec, &mut descriptors, &mut errand, &outset.evidence) {
+            Ok(connected) => connected,
+            Err(error) => return Ok(outset.fail(error)),
+        };
     descriptors.let_go();
-    let below = Below::Remote { folder, is_accepted: false, on_detach: errand.on_detach };
+    let below = Below::Remote {
+        folder,
+        is_accepted: false,
+        on_detach: errand.on_detach,
+    };
     Ok(Launcher::new(spec, outset, channel, below, None).run())
 }
 
@@ -90,8 +103,16 @@ fn request(
     let mut workload = std::mem::take(&mut spec.workload);
     workload.cwd = std::env::current_dir().ok().map(c_string);
     workload.umask = Some(own_umask().bits());
-    let payload = Payload { workload, surroundings: std::mem::take(&mut errand.surroundings) }.store()?;
-    let ours = [Some(payload.as_fd()), sink.map(AsFd::as_fd), events.map(AsFd::as_fd)];
+    let payload = Payload {
+        workload,
+        surroundings: std::mem::take(&mut errand.surroundings),
+    }
+    .store()?;
+    let ours = [
+        Some(payload.as_fd()),
+        sink.map(AsFd::as_fd),
+        events.map(AsFd::as_fd),
+    ];
     let attached: Vec<_> = ours.into_iter().flatten().chain(handed).collect();
 
     if let Some(folder) = StateFolder::open(errand.state)?
@@ -100,11 +121,16 @@ fn request(
         match Request::Exec(Box::new(exec)).send(&socket, &attached) {
             Err(Errno::PIPE | Errno::CONNRESET) => {}
             sent => {
-                return Ok(sent.map(|()| (folder, Downward::new(socket))).step("send the command to the boundary")?);
+                return Ok(sent
+                    .map(|()| (folder, Downward::new(socket)))
+                    .step("send the command to the boundary")?);
             }
         }
     }
-    refuse!("no boundary is live at {:?}; start one with `boundary hold`", errand.state)
+    refuse!(
+        "no boundary is live at {:?}; start one with `boundary hold`",
+        errand.state
+    )
 }
 
 /// It can be read only by setting it.

@@ -35,12 +35,21 @@ enum Parent {
 impl Sentry {
     pub fn post(triggers: &Triggers) -> Result<Self> {
         let parent = triggers.parent.map(watch_parent).transpose()?;
-        let stop_files = triggers.stop_file.clone().map(StopFile::watch).transpose()?;
-        Ok(Self { stop_files: Vec::from_iter(stop_files), parent, ..Self::default() })
+        let stop_files = triggers
+            .stop_file
+            .clone()
+            .map(StopFile::watch)
+            .transpose()?;
+        Ok(Self {
+            stop_files: Vec::from_iter(stop_files),
+            parent,
+            ..Self::default()
+        })
     }
 
     pub fn watch_state(&mut self, folder: StateFolder) -> Result<()> {
-        self.stop_files.push(StopFile::watch(folder.entry(STOP))?.in_fixed_folder());
+        self.stop_files
+            .push(StopFile::watch(folder.entry(STOP))?.in_fixed_folder());
         let lock = folder.open_lock()?;
         (self.state, self.lock) = (Some(folder), Some(lock));
         Ok(())
@@ -63,7 +72,10 @@ impl Sentry {
     }
 
     pub fn present_stop_file(&self) -> Option<&Path> {
-        self.stop_files.iter().find(|file| file.exists()).map(|file| file.path.as_path())
+        self.stop_files
+            .iter()
+            .find(|file| file.exists())
+            .map(|file| file.path.as_path())
     }
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
@@ -78,7 +90,9 @@ impl Sentry {
     pub fn alarm(&self) -> Option<Cause> {
         match &self.parent {
             _ if self.present_stop_file().is_some() || self.is_evicted() => Some(Cause::StopFile),
-            Some(Parent::Watched(pidfd)) => poll::is_ready(pidfd, PollFlags::IN).then_some(Cause::ParentDied),
+            Some(Parent::Watched(pidfd)) => {
+                poll::is_ready(pidfd, PollFlags::IN).then_some(Cause::ParentDied)
+            }
             Some(Parent::Gone) => Some(Cause::ParentDied),
             None => None,
         }
@@ -88,6 +102,8 @@ impl Sentry {
 fn watch_parent(parent: Pid) -> Result<Parent> {
     match pidfd_open(parent, PidfdFlags::empty()) {
         Err(Errno::SRCH) => Ok(Parent::Gone),
-        opened => Ok(Parent::Watched(opened.step("watch the caller for --stop-with-parent (it takes Linux 5.3)")?)),
+        opened => Ok(Parent::Watched(opened.step(
+            "watch the caller for --stop-with-parent (it takes Linux 5.3)",
+        )?)),
     }
 }

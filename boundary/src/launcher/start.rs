@@ -26,7 +26,10 @@ use crate::walls::Walls;
 
 /// Runs a boundary to its end. An error means that there was not even a report to be written.
 pub fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report> {
-    let mut choice = Choice::new(spec.containment, spec.sandbox.as_ref().map(|(policy, _)| policy.mode()));
+    let mut choice = Choice::new(
+        spec.containment,
+        spec.sandbox.as_ref().map(|(policy, _)| policy.mode()),
+    );
     let mut outset = match Outset::new(&spec, &descriptors, choice.blank_report())? {
         Ok(outset) => outset,
         Err(report) => return Ok(report),
@@ -34,7 +37,12 @@ pub fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report>
     let state = spec.live.as_ref().map(|live| live.state.clone());
     // A stop in the state folder is for the boundary that we are about to be, and not a reason to refuse.
     let early_stop = outset.sentry.alarm();
-    let (service, lock) = match spec.live.take().map(|live| move_in(live, &mut outset)).transpose() {
+    let (service, lock) = match spec
+        .live
+        .take()
+        .map(|live| move_in(live, &mut outset))
+        .transpose()
+    {
         Ok(live) => live.unzip(),
         Err(error) => return Ok(outset.fail(error)),
     };
@@ -49,8 +57,10 @@ pub fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report>
 
     let shares_terminal = !spec.workload.argv.is_empty() && !spec.output.tty;
     let terminal;
-    (terminal, walls.gate) =
-        shares_terminal.then(|| Terminal::share_with(&mut spec.workload, &descriptors)).flatten().unzip();
+    (terminal, walls.gate) = shares_terminal
+        .then(|| Terminal::share_with(&mut spec.workload, &descriptors))
+        .flatten()
+        .unzip();
     // PID 1 outlives all others, and has the last word on the container's other processes.
     let (is_init, bystanders) = (getpid().is_init(), Bystanders::note());
     let report = match choice.establish(&mut walls) {
@@ -59,11 +69,36 @@ pub fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report>
             let (mut evidence, signals) = outset.hand_down();
             evidence.report = *report;
             evidence.sinks.retain(|_| !is_init);
-            let Spec { workload, policy, output, .. } = spec;
-            let assignment = Assignment { workload: Ok(workload), descriptors, policy, output, job: None, evidence };
-            init::run(assignment, service, Post { signals, launcher, walls, namespace: None })
+            let Spec {
+                workload,
+                policy,
+                output,
+                ..
+            } = spec;
+            let assignment = Assignment {
+                workload: Ok(workload),
+                descriptors,
+                policy,
+                output,
+                job: None,
+                evidence,
+            };
+            init::run(
+                assignment,
+                service,
+                Post {
+                    signals,
+                    launcher,
+                    walls,
+                    namespace: None,
+                },
+            )
         }
-        Ok(Side::Launcher { boundary, channel, report }) => {
+        Ok(Side::Launcher {
+            boundary,
+            channel,
+            report,
+        }) => {
             descriptors.let_go();
             drop((walls.gate.take(), service));
             outset.evidence.report = *report;
@@ -90,7 +125,12 @@ fn plan_walls(spec: &mut Spec, state: Option<PathBuf>, evidence: &Evidence) -> R
         let own = OwnFiles {
             hidden: state.into_iter().chain([place::names_folder()]).collect(),
             sealed: spec.evidence.events.iter().cloned().collect(),
-            pinned: evidence.sinks.iter().filter_map(|sink| sink.path()?.parent()).map(PathBuf::from).collect(),
+            pinned: evidence
+                .sinks
+                .iter()
+                .filter_map(|sink| sink.path()?.parent())
+                .map(PathBuf::from)
+                .collect(),
         };
         Sandbox::plan(policy, site, &own)
     });
@@ -99,12 +139,21 @@ fn plan_walls(spec: &mut Spec, state: Option<PathBuf>, evidence: &Evidence) -> R
         sandbox.is_quiet = spec.evidence.quiet;
     }
     let limits = Enforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
-    Ok(Walls { sandbox, limits, is_shared, ..Walls::default() })
+    Ok(Walls {
+        sandbox,
+        limits,
+        is_shared,
+        ..Walls::default()
+    })
 }
 
 /// Takes the state folder. Returns our own hold on its lock too, since the launcher is the last to go.
 fn move_in(
-    LiveSpec { state, exec_timeout, surroundings }: LiveSpec,
+    LiveSpec {
+        state,
+        exec_timeout,
+        surroundings,
+    }: LiveSpec,
     outset: &mut Outset,
 ) -> Result<(Service, OwnedFd)> {
     let folder = StateFolder::create(&state)?;
@@ -113,5 +162,12 @@ fn move_in(
     outset.evidence.journal.add_log(events);
     outset.sentry.watch_state(folder)?;
     let lock = tenancy.lock.try_clone().step("keep the lock")?;
-    Ok((Service { tenancy, exec_timeout, surroundings }, lock))
+    Ok((
+        Service {
+            tenancy,
+            exec_timeout,
+            surroundings,
+        },
+        lock,
+    ))
 }

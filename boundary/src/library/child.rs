@@ -36,7 +36,12 @@ pub struct Output {
 impl Child {
     pub(super) fn new(mut session: Session) -> Self {
         let launcher = &mut session.launcher;
-        Self { stdin: launcher.stdin.take(), stdout: launcher.stdout.take(), stderr: launcher.stderr.take(), session }
+        Self {
+            stdin: launcher.stdin.take(),
+            stdout: launcher.stdout.take(),
+            stderr: launcher.stderr.take(),
+            session,
+        }
     }
 
     /// Begins a stop, and returns at once. Repeating it is harmless.
@@ -47,36 +52,61 @@ impl Child {
     /// Closes stdin, and waits until the whole tree is gone.
     pub fn wait(&mut self) -> io::Result<Report> {
         self.stdin = None;
-        self.session.launcher.wait().and_then(|status| self.session.report(status, &[]))
+        self.session
+            .launcher
+            .wait()
+            .and_then(|status| self.session.report(status, &[]))
     }
 
     /// The report, if the whole tree is gone.
     pub fn try_wait(&mut self) -> io::Result<Option<Report>> {
-        self.session.launcher.try_wait()?.map(|status| self.session.report(status, &[])).transpose()
+        self.session
+            .launcher
+            .try_wait()?
+            .map(|status| self.session.report(status, &[]))
+            .transpose()
     }
 
     /// Closes stdin, reads what is piped to its end, and waits until the whole tree is gone.
     pub fn wait_with_output(mut self) -> io::Result<Output> {
         self.stdin = None;
         let (stdout, stderr) = std::thread::scope(|scope| {
-            let stderr = std::thread::Builder::new().spawn_scoped(scope, || read_all(self.stderr.take()))?;
+            let stderr =
+                std::thread::Builder::new().spawn_scoped(scope, || read_all(self.stderr.take()))?;
             let stdout = read_all(self.stdout.take())?;
-            io::Result::Ok((stdout, stderr.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
+            io::Result::Ok((
+                stdout,
+                stderr
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            ))
         })?;
         let status = self.session.launcher.wait()?;
-        Ok(Output { report: self.session.report(status, &stderr)?, stdout, stderr })
+        Ok(Output {
+            report: self.session.report(status, &stderr)?,
+            stdout,
+            stderr,
+        })
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.session
-            .abandoned
-            .extend([self.stdout.take().map(Into::into), self.stderr.take().map(Into::into)].into_iter().flatten());
+        self.session.abandoned.extend(
+            [
+                self.stdout.take().map(Into::into),
+                self.stderr.take().map(Into::into),
+            ]
+            .into_iter()
+            .flatten(),
+        );
     }
 }
 
 fn read_all(stream: Option<impl Read>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    stream.map(|mut stream| stream.read_to_end(&mut bytes)).transpose().map(|_| bytes)
+    stream
+        .map(|mut stream| stream.read_to_end(&mut bytes))
+        .transpose()
+        .map(|_| bytes)
 }

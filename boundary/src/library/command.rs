@@ -52,13 +52,18 @@ impl Command {
 
     /// Adds arguments.
     pub fn args(&mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> &mut Self {
-        self.argv.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self.argv.extend(
+            arguments
+                .into_iter()
+                .map(|argument| argument.as_ref().into()),
+        );
         self
     }
 
     /// Sets a variable. For a sandbox or a live boundary it travels on a command line, which other users can read.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
-        self.variables.push((name.as_ref().into(), Some(value.as_ref().into())));
+        self.variables
+            .push((name.as_ref().into(), Some(value.as_ref().into())));
         self
     }
 
@@ -143,7 +148,11 @@ impl Command {
 
     /// Any other flag that takes a value, such as `option("--write", "/var/cache/app")`.
     pub fn option(&mut self, flag: &str, value: impl AsRef<OsStr>) -> &mut Self {
-        self.options.push(OsString::from_iter([flag.as_ref(), "=".as_ref(), value.as_ref()]));
+        self.options.push(OsString::from_iter([
+            flag.as_ref(),
+            "=".as_ref(),
+            value.as_ref(),
+        ]));
         self
     }
 
@@ -154,7 +163,10 @@ impl Command {
     }
 
     fn duration(&mut self, flag: &str, duration: Duration) -> &mut Self {
-        self.option(flag, format!("{}.{:09}", duration.as_secs(), duration.subsec_nanos()))
+        self.option(
+            flag,
+            format!("{}.{:09}", duration.as_secs(), duration.subsec_nanos()),
+        )
     }
 }
 
@@ -184,7 +196,10 @@ impl Command {
 
     pub(super) fn capture(&mut self) -> &mut Self {
         let defaults = [Stdio::null(), Stdio::piped(), Stdio::piped()];
-        self.streams.iter_mut().zip(defaults).for_each(|(stream, default)| _ = stream.get_or_insert(default));
+        self.streams
+            .iter_mut()
+            .zip(defaults)
+            .for_each(|(stream, default)| _ = stream.get_or_insert(default));
         self
     }
 
@@ -194,10 +209,18 @@ impl Command {
     }
 
     pub(super) fn start(&mut self) -> io::Result<Session> {
-        let has_flag =
-            |flag: &str| self.options.iter().any(|option| option.as_encoded_bytes().starts_with(flag.as_bytes()));
-        if let Some(flag) = ["--report", "--stop-file"].into_iter().find(|flag| has_flag(flag)) {
-            let cure = format!("{flag} is the library's own; use the report that is returned, and `Child::stop`");
+        let has_flag = |flag: &str| {
+            self.options
+                .iter()
+                .any(|option| option.as_encoded_bytes().starts_with(flag.as_bytes()))
+        };
+        if let Some(flag) = ["--report", "--stop-file"]
+            .into_iter()
+            .find(|flag| has_flag(flag))
+        {
+            let cure = format!(
+                "{flag} is the library's own; use the report that is returned, and `Child::stop`"
+            );
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cure));
         }
         let mut launcher = process::Command::new(self.find_runtime()?);
@@ -205,7 +228,11 @@ impl Command {
             Some(state) => launcher.args(["exec", "--quiet", "--state"]).arg(state),
             None => launcher.args(["run", "--quiet"]),
         };
-        launcher.args(self.directory.iter().flat_map(|directory| ["--cwd".as_ref(), directory.as_os_str()]));
+        launcher.args(
+            self.directory
+                .iter()
+                .flat_map(|directory| ["--cwd".as_ref(), directory.as_os_str()]),
+        );
         // The launcher plans a sandbox from its own environment and runs outside it, so that must stay the caller's.
         let is_confined = self.state.is_some() || has_flag("--sandbox") || has_flag("--policy");
         if self.clears_variables {
@@ -214,28 +241,50 @@ impl Command {
         for (name, value) in &self.variables {
             match value {
                 None => launcher.env_remove(name),
-                Some(value) if is_confined => {
-                    launcher.arg(OsString::from_iter(["--env=".as_ref(), &**name, "=".as_ref(), value]))
-                }
+                Some(value) if is_confined => launcher.arg(OsString::from_iter([
+                    "--env=".as_ref(),
+                    &**name,
+                    "=".as_ref(),
+                    value,
+                ])),
                 Some(value) => launcher.env(name, value),
             };
         }
-        launcher.envs(std::env::var_os("HOME").filter(|_| is_confined).map(|home| ("HOME", home)));
+        launcher.envs(
+            std::env::var_os("HOME")
+                .filter(|_| is_confined)
+                .map(|home| ("HOME", home)),
+        );
         let [stdin, stdout, stderr] =
             std::mem::take(&mut self.streams).map(|stream| stream.unwrap_or_else(Stdio::inherit));
-        launcher.args(&self.options).stdin(stdin).stdout(stdout).stderr(stderr);
+        launcher
+            .args(&self.options)
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr);
         Session::start(launcher, &self.argv)
     }
 
     /// In our own `PATH`, whatever the command's is to be.
     fn find_runtime(&self) -> io::Result<PathBuf> {
-        let beside = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+        let beside = std::env::current_exe()
+            .ok()
+            .and_then(|program| Some(program.parent()?.to_owned()));
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut found = beside.into_iter().chain(std::env::split_paths(&path)).map(|folder| folder.join("boundary"));
-        let named = self.runtime.clone().or_else(|| std::env::var_os("BOUNDARY_BIN").map(PathBuf::from));
-        named.or_else(|| found.find(|program| program.is_file())).ok_or_else(|| {
-            let cure = "the `boundary` program is not in PATH; install it, or name it in BOUNDARY_BIN";
-            io::Error::new(io::ErrorKind::NotFound, cure)
-        })
+        let mut found = beside
+            .into_iter()
+            .chain(std::env::split_paths(&path))
+            .map(|folder| folder.join("boundary"));
+        let named = self
+            .runtime
+            .clone()
+            .or_else(|| std::env::var_os("BOUNDARY_BIN").map(PathBuf::from));
+        named
+            .or_else(|| found.find(|program| program.is_file()))
+            .ok_or_else(|| {
+                let cure =
+                    "the `boundary` program is not in PATH; install it, or name it in BOUNDARY_BIN";
+                io::Error::new(io::ErrorKind::NotFound, cure)
+            })
     }
 }

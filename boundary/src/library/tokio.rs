@@ -59,7 +59,11 @@ impl Command {
 impl Child {
     fn new(mut session: Session) -> io::Result<Self> {
         let launcher = &mut session.launcher;
-        let (stdin, stdout, stderr) = (launcher.stdin.take(), launcher.stdout.take(), launcher.stderr.take());
+        let (stdin, stdout, stderr) = (
+            launcher.stdin.take(),
+            launcher.stdout.take(),
+            launcher.stderr.take(),
+        );
         let exit = pidfd_open(Pid::from_child(&session.launcher), PidfdFlags::empty());
         let session = InBackground(Some(session));
         Ok(Self {
@@ -85,30 +89,46 @@ impl Child {
     /// Closes stdin, reads what is piped to its end, and waits until the whole tree is gone.
     pub async fn wait_with_output(mut self) -> io::Result<Output> {
         self.stdin = None;
-        let (stdout, stderr) = tokio::try_join!(read_all(self.stdout.as_mut()), read_all(self.stderr.as_mut()))?;
-        Ok(Output { report: self.report(&stderr).await?, stdout, stderr })
+        let (stdout, stderr) = tokio::try_join!(
+            read_all(self.stdout.as_mut()),
+            read_all(self.stderr.as_mut())
+        )?;
+        Ok(Output {
+            report: self.report(&stderr).await?,
+            stdout,
+            stderr,
+        })
     }
 
     async fn report(&mut self, stderr: &[u8]) -> io::Result<Report> {
         self.exit.readable().await?;
         let session = self.session.get()?;
-        session.launcher.wait().and_then(|status| session.report(status, stderr))
+        session
+            .launcher
+            .wait()
+            .and_then(|status| session.report(status, stderr))
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let pipes =
-            [self.stdout.take().map(ChildStdout::into_owned_fd), self.stderr.take().map(ChildStderr::into_owned_fd)];
+        let pipes = [
+            self.stdout.take().map(ChildStdout::into_owned_fd),
+            self.stderr.take().map(ChildStderr::into_owned_fd),
+        ];
         if let Ok(session) = self.session.get() {
-            session.abandoned.extend(pipes.into_iter().flatten().flatten());
+            session
+                .abandoned
+                .extend(pipes.into_iter().flatten().flatten());
         }
     }
 }
 
 impl InBackground {
     fn get(&mut self) -> io::Result<&mut Session> {
-        self.0.as_mut().ok_or_else(|| io::ErrorKind::NotFound.into())
+        self.0
+            .as_mut()
+            .ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 }
 

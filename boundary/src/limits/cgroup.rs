@@ -39,10 +39,22 @@ impl Cgroup {
     pub fn find(given: Option<&Path>, wanted: &[&'static str]) -> Result<Self, StepError> {
         // PIDs repeat across namespaces.
         let now = clock_gettime(ClockId::Monotonic);
-        let name = format!("boundary-{}-{}{:09}", std::process::id(), now.tv_sec, now.tv_nsec);
+        let name = format!(
+            "boundary-{}-{}{:09}",
+            std::process::id(),
+            now.tv_sec,
+            now.tv_nsec
+        );
         let mut parent = Delegated::open(given)?;
-        let controllers = parent.hand_down(wanted, format!("{name}.layers")).inspect_err(|_| parent.restore())?;
-        Ok(Self { parent, name, controllers, group: None })
+        let controllers = parent
+            .hand_down(wanted, format!("{name}.layers"))
+            .inspect_err(|_| parent.restore())?;
+        Ok(Self {
+            parent,
+            name,
+            controllers,
+            group: None,
+        })
     }
 
     pub fn has(&self, controller: &str) -> bool {
@@ -57,19 +69,39 @@ impl Cgroup {
         }
         let file = |name: &str| format!("{}/{name}", self.name);
         let set = |name, value: String| {
-            write(&self.parent.folder, &file(name), &value).step_with(|| format!("set the cgroup's {name}"))
+            write(&self.parent.folder, &file(name), &value)
+                .step_with(|| format!("set the cgroup's {name}"))
         };
         if let Some(bytes) = limits.memory.filter(|_| self.has("memory")) {
             set("memory.max", bytes.to_string())?;
             // Otherwise the limit would only send the tree to swap.
-            set("memory.swap.max", "0".into())
-                .or_else(|error| if error.is(Errno::NOENT) { Ok(()) } else { Err(error) })?;
+            set("memory.swap.max", "0".into()).or_else(|error| {
+                if error.is(Errno::NOENT) {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            })?;
         }
-        limits.pids.filter(|_| self.has("pids")).map(|pids| set("pids.max", pids.to_string())).transpose()?;
+        limits
+            .pids
+            .filter(|_| self.has("pids"))
+            .map(|pids| set("pids.max", pids.to_string()))
+            .transpose()?;
         let quota = |cpus: f64| format!("{:.0} {CPU_PERIOD_MICROS}", cpus * CPU_PERIOD_MICROS);
-        limits.cpus.filter(|_| self.has("cpu")).map(|cpus| set("cpu.max", quota(cpus))).transpose()?;
+        limits
+            .cpus
+            .filter(|_| self.has("cpu"))
+            .map(|cpus| set("cpu.max", quota(cpus)))
+            .transpose()?;
         let open = |name, access| {
-            fs::openat(&self.parent.folder, file(name), access | OFlags::CLOEXEC, Mode::empty()).step("open the cgroup")
+            fs::openat(
+                &self.parent.folder,
+                file(name),
+                access | OFlags::CLOEXEC,
+                Mode::empty(),
+            )
+            .step("open the cgroup")
         };
         self.group = Some(Group {
             procs: open("cgroup.procs", OFlags::WRONLY)?,
@@ -79,14 +111,19 @@ impl Cgroup {
                 .then(|| open("memory.events", OFlags::RDONLY))
                 .transpose()?
                 .map(File::from),
-            own_memory_events: open("memory.events.local", OFlags::RDONLY).ok().map(File::from),
+            own_memory_events: open("memory.events.local", OFlags::RDONLY)
+                .ok()
+                .map(File::from),
         });
         Ok(())
     }
 
     /// In the command's process.
     pub fn join(&self) -> Result<(), StepError> {
-        let joined = self.group.iter().try_for_each(|group| io::write(&group.procs, b"0").map(drop));
+        let joined = self
+            .group
+            .iter()
+            .try_for_each(|group| io::write(&group.procs, b"0").map(drop));
         joined.step("join the cgroup")
     }
 
@@ -97,12 +134,22 @@ impl Cgroup {
 
     /// Whether the kernel has killed for this group's limit, rather than for the machine's or an inner group's.
     pub fn has_run_out_of_memory(&self) -> bool {
-        let Some(Group { memory_events: Some(events), own_memory_events, .. }) = &self.group else { return false };
-        count(events, "oom_kill") > 0 && count(own_memory_events.as_ref().unwrap_or(events), "oom") > 0
+        let Some(Group {
+            memory_events: Some(events),
+            own_memory_events,
+            ..
+        }) = &self.group
+        else {
+            return false;
+        };
+        count(events, "oom_kill") > 0
+            && count(own_memory_events.as_ref().unwrap_or(events), "oom") > 0
     }
 
     pub fn cpu_time(&self) -> Option<Duration> {
-        self.group.as_ref().map(|group| Duration::from_micros(count(&group.cpu_stat, "usage_usec")))
+        self.group
+            .as_ref()
+            .map(|group| Duration::from_micros(count(&group.cpu_stat, "usage_usec")))
     }
 
     /// Once the tree is gone, by the last layer. Repeating it is harmless.
@@ -116,5 +163,7 @@ fn count(file: &File, key: &str) -> u64 {
     let mut bytes = [0; 1024];
     let length = file.read_at(&mut bytes, 0).unwrap_or(0);
     let text = String::from_utf8_lossy(&bytes[..length]);
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok()).unwrap_or(0)
+    text.lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+        .unwrap_or(0)
 }

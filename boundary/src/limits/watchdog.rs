@@ -25,12 +25,20 @@ impl Sample {
             commands.push(handle.process.clone());
         });
         // A zombie's time passes to its parent only when that reaps it, which may be never.
-        let zombies = unvisited.into_iter().filter_map(Handle::open).filter(|handle| !handle.process.is_alive());
+        let zombies = unvisited
+            .into_iter()
+            .filter_map(Handle::open)
+            .filter(|handle| !handle.process.is_alive());
         let ticks = commands.iter().map(|process| process.cpu_ticks);
-        let ticks: u64 = ticks.chain(zombies.map(|zombie| zombie.process.cpu_ticks)).sum();
+        let ticks: u64 = ticks
+            .chain(zombies.map(|zombie| zombie.process.cpu_ticks))
+            .sum();
         let own_pid = proc::own_pid();
         commands.retain(|process| Some(process.parent) != own_pid);
-        Self { cpu_time: reaped + Duration::from_millis(ticks * 1000 / clock_ticks_per_second()), commands }
+        Self {
+            cpu_time: reaped + Duration::from_millis(ticks * 1000 / clock_ticks_per_second()),
+            commands,
+        }
     }
 
     /// The memory in use, which is exact only as far as comparing it with `limit` needs.
@@ -55,21 +63,37 @@ fn resident(process: &Process) -> u64 {
 
 /// Pages of files are left out: a cgroup would reclaim them, not kill.
 fn share(process: &Process) -> u64 {
-    let Some(handle) = process.reopen().filter(|handle| !borrows_its_parents_memory(handle)) else { return 0 };
+    let Some(handle) = process
+        .reopen()
+        .filter(|handle| !borrows_its_parents_memory(handle))
+    else {
+        return 0;
+    };
     let rollup = handle.read("smaps_rollup").unwrap_or_default();
-    let kilobytes =
-        |key| rollup.lines().find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    let kilobytes = |key| {
+        rollup.lines().find_map(|line| {
+            line.strip_prefix(key)?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse::<u64>()
+                .ok()
+        })
+    };
     match ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"].map(kilobytes) {
         [Some(private), Some(shared), swapped] => (private + shared + swapped.unwrap_or(0)) * 1024,
         // It is closed to us, or has just exited and then has no pages left.
-        _ => process.reopen().map_or(0, |handle| resident(&handle.process)),
+        _ => process
+            .reopen()
+            .map_or(0, |handle| resident(&handle.process)),
     }
 }
 
 /// Between `vfork` and `exec` a child shows all its parent's memory as its own. A forked one differs from its parent
 /// from the start, because it inherits no pages of files.
 fn borrows_its_parents_memory(child: &Handle) -> bool {
-    let Some(parent) = Handle::open(child.process.parent) else { return false };
+    let Some(parent) = Handle::open(child.process.parent) else {
+        return false;
+    };
     // The parent's other threads may be allocating.
     let [before, parents, after] = [child, &parent, child].map(|handle| handle.read("statm"));
     parents.is_some() && (parents == before || parents == after)

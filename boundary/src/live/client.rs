@@ -34,13 +34,18 @@ const PAUSE_WHEN_CROWDED: Duration = Duration::from_millis(100);
 /// Sends the request to the holder of the moment, if there is one.
 fn ask(folder: &StateFolder, request: &Request) -> Result<Option<(Holder, Option<OwnedFd>)>> {
     let turn = folder.steady()?;
-    let Some(holder) = folder.holder(&turn)? else { return Ok(None) };
+    let Some(holder) = folder.holder(&turn)? else {
+        return Ok(None);
+    };
     let socket = folder.connect()?;
     if *request == (Request::Stop { job: None }) {
         // The request below stops the boundary just as well, so a full disk is no obstacle.
         folder.write_stop_file(&turn).unwrap_or_else(complain);
     }
-    Ok(Some((holder, socket.filter(|socket| request.send(socket, &[]).is_ok()))))
+    Ok(Some((
+        holder,
+        socket.filter(|socket| request.send(socket, &[]).is_ok()),
+    )))
 }
 
 pub fn stop(folder: &StateFolder, job: Option<u64>, caller: Inherited) -> Result<Option<Report>> {
@@ -52,21 +57,33 @@ pub fn wait(folder: &StateFolder, job: Option<u64>, caller: Inherited) -> Result
     if let (None, Some(job)) = (&report, job)
         && folder.jobs().is_ok_and(|jobs| jobs.ids().contains(&job))
     {
-        refuse!("job {job} is gone and left no report: its boundary was killed, or the disk was full");
+        refuse!(
+            "job {job} is gone and left no report: its boundary was killed, or the disk was full"
+        );
     }
     Ok(report)
 }
 
 /// Returns when the boundary or the job is gone, with its report if it left one.
-fn await_end(folder: &StateFolder, request: &Request, job: Option<u64>, caller: Inherited) -> Result<Option<Report>> {
+fn await_end(
+    folder: &StateFolder,
+    request: &Request,
+    job: Option<u64>,
+    caller: Inherited,
+) -> Result<Option<Report>> {
     while let Some((holder, socket)) = ask(folder, request)? {
         let launcher = socket.as_ref().and_then(|socket| peer_of(socket).ok()?.1);
         // In a container that is ending, PID 1 sends TERM to those who have entered it, and then waits for them.
         // So we must not wait for it. A command of the boundary must die of its TERM, or it would wait for itself.
         let is_entrant = launcher.is_some_and(Pid::is_init) && !descends_from_init();
-        let blocked =
-            Signal::all().filter(|&signal| caller.blocked.contains(signal) || (is_entrant && signal == Signal::TERM));
-        Inherited { blocked: blocked.collect(), ..caller }.restore();
+        let blocked = Signal::all().filter(|&signal| {
+            caller.blocked.contains(signal) || (is_entrant && signal == Signal::TERM)
+        });
+        Inherited {
+            blocked: blocked.collect(),
+            ..caller
+        }
+        .restore();
         let launcher = launcher.and_then(|launcher| pidfd_open(launcher, PidfdFlags::empty()).ok());
         let answer = socket.and_then(|socket| await_answer(Downward::new(socket)));
         if job.is_none() && !is_entrant {
@@ -75,7 +92,10 @@ fn await_end(folder: &StateFolder, request: &Request, job: Option<u64>, caller: 
                 _ => await_launcher(&holder, folder.report().as_ref()),
             }
             if let Some(launcher) = &launcher {
-                Poll::default().read(launcher).until(Instant::now() + EXIT_PATIENCE).wait();
+                Poll::default()
+                    .read(launcher)
+                    .until(Instant::now() + EXIT_PATIENCE)
+                    .wait();
             }
         }
         match answer {
@@ -84,14 +104,22 @@ fn await_end(folder: &StateFolder, request: &Request, job: Option<u64>, caller: 
             _ => break,
         }
     }
-    let Some(job) = job else { return Ok(folder.report()) };
+    let Some(job) = job else {
+        return Ok(folder.report());
+    };
     Ok(folder.jobs().ok().and_then(|jobs| jobs.report(job)))
 }
 
 /// The launcher is the last to hold the lock, and may be suspended. Once there is a report, no command depends on it.
 fn await_launcher(holder: &Holder, report: Option<&Report>) {
-    let Some(report) = report else { return holder.await_gone() };
-    let patience = if report.containment == Some(Containment::Init) { INIT_PATIENCE } else { LAUNCHER_PATIENCE };
+    let Some(report) = report else {
+        return holder.await_gone();
+    };
+    let patience = if report.containment == Some(Containment::Init) {
+        INIT_PATIENCE
+    } else {
+        LAUNCHER_PATIENCE
+    };
     if !holder.is_gone_within(patience) {
         complain(
             "the boundary has ended, but its outermost process still holds the folder; if it is suspended, continue it",
@@ -102,7 +130,11 @@ fn await_launcher(holder: &Holder, report: Option<&Report>) {
 /// The parent of a process that has entered a PID namespace is outside it, and reads as 0.
 fn descends_from_init() -> bool {
     let parent_of = |&pid: &i32| Handle::open(pid).map(|handle| handle.process.parent);
-    std::iter::successors(getppid().map(|parent| parent.as_raw_nonzero().get()), parent_of).any(|pid| pid == 1)
+    std::iter::successors(
+        getppid().map(|parent| parent.as_raw_nonzero().get()),
+        parent_of,
+    )
+    .any(|pid| pid == 1)
 }
 
 fn await_answer(mut channel: Downward) -> Option<Notice> {
@@ -116,7 +148,10 @@ fn await_answer(mut channel: Downward) -> Option<Notice> {
 }
 
 pub fn status(path: &Path, name: Option<String>) -> Result<Status> {
-    let state = std::path::absolute(path).unwrap_or_else(|_| path.into()).to_string_lossy().into_owned();
+    let state = std::path::absolute(path)
+        .unwrap_or_else(|_| path.into())
+        .to_string_lossy()
+        .into_owned();
     let mut status = Status {
         version: 1,
         state,
@@ -126,7 +161,9 @@ pub fn status(path: &Path, name: Option<String>) -> Result<Status> {
         report: None,
         ended_jobs: Vec::new(),
     };
-    let Some(folder) = StateFolder::open(path)? else { return Ok(status) };
+    let Some(folder) = StateFolder::open(path)? else {
+        return Ok(status);
+    };
     if let Some((holder, socket)) = ask(&folder, &Request::Status)? {
         let activity = socket.and_then(|socket| read_activity(&socket));
         status.live = activity.is_some() || !holder.is_gone_within(EXIT_PATIENCE);
@@ -134,14 +171,26 @@ pub fn status(path: &Path, name: Option<String>) -> Result<Status> {
     }
     status.report = folder.report().filter(|_| !status.live);
     if let Ok(jobs) = folder.jobs() {
-        status.ended_jobs =
-            jobs.ids().into_iter().filter_map(|id| Some(EndedJob { id, report: jobs.report(id)? })).collect();
+        status.ended_jobs = jobs
+            .ids()
+            .into_iter()
+            .filter_map(|id| {
+                Some(EndedJob {
+                    id,
+                    report: jobs.report(id)?,
+                })
+            })
+            .collect();
     }
     Ok(status)
 }
 
 fn read_activity(socket: &OwnedFd) -> Option<Activity> {
-    let (deadline, mut json, mut packet) = (Instant::now() + STATUS_PATIENCE, Vec::new(), vec![0; 64 * 1024]);
+    let (deadline, mut json, mut packet) = (
+        Instant::now() + STATUS_PATIENCE,
+        Vec::new(),
+        vec![0; 64 * 1024],
+    );
     while Instant::now() < deadline {
         Poll::default().read(socket).until(deadline).wait();
         match net::recv(socket, &mut packet, RecvFlags::DONTWAIT) {

@@ -16,7 +16,10 @@ pub const CONTROL: &str = "control";
 pub const JOBS: &str = "jobs";
 
 pub fn names_in(folder: &OwnedFd) -> Vec<String> {
-    let entries = Dir::read_from(folder).into_iter().flatten().map_while(std::result::Result::ok);
+    let entries = Dir::read_from(folder)
+        .into_iter()
+        .flatten()
+        .map_while(std::result::Result::ok);
     let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
     names.filter(|name| name != "." && name != "..").collect()
 }
@@ -28,5 +31,7 @@ pub fn open_in(folder: &OwnedFd, name: &str) -> io::Result<File> {
 
 pub fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_in(folder, name)?.read_to_end(&mut bytes).map(|_| bytes)
+    open_in(folder, name)?
+        .read_to_end(&mut bytes)
+        .map(|_| bytes)
 }

@@ -21,7 +21,9 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 use rustix::process::geteuid;
 
-use super::entries::{CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, read_in};
+use super::entries::{
+    CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, read_in,
+};
 use super::jobs::JobFiles;
 use super::{place, vetting};
 use crate::error::{Result, refuse};
@@ -51,21 +53,32 @@ pub struct Turn(#[expect(dead_code, reason = "closing it is the point")] OwnedFd
 impl StateFolder {
     /// `None` if there is no such folder.
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        let fd = match fs::open(path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
+        let fd = match fs::open(
+            path,
+            OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) {
             Err(Errno::NOENT) => return Ok(None),
             opened => opened.step_with(|| format!("open the state folder {path:?}"))?,
         };
         let owner = fs::fstat(&fd).step("examine the state folder")?.st_uid;
         if owner != geteuid().as_raw() {
-            refuse!("the state folder {path:?} belongs to uid {owner}; run as that user, or name a folder of your own");
+            refuse!(
+                "the state folder {path:?} belongs to uid {owner}; run as that user, or name a folder of your own"
+            );
         }
-        Ok(Some(Self { path: std::path::absolute(path).unwrap_or_else(|_| path.into()), fd }))
+        Ok(Some(Self {
+            path: std::path::absolute(path).unwrap_or_else(|_| path.into()),
+            fd,
+        }))
     }
 
     /// Makes the folder if need be.
     pub fn create(path: &Path) -> Result<Self> {
         place::create_private(path)?;
-        let Some(folder) = Self::open(path)? else { refuse!("the state folder {path:?} was removed at once") };
+        let Some(folder) = Self::open(path)? else {
+            refuse!("the state folder {path:?} was removed at once")
+        };
         Ok(folder)
     }
 
@@ -75,16 +88,28 @@ impl StateFolder {
     }
 
     fn open_entry(&self, name: &str, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-        fs::openat(&self.fd, name, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW, PRIVATE)
+        fs::openat(
+            &self.fd,
+            name,
+            flags | OFlags::CLOEXEC | OFlags::NOFOLLOW,
+            PRIVATE,
+        )
     }
 
     fn take_turn(&self, kind: FlockOperation) -> Result<Turn> {
-        let turnstile = self.open_entry(".", OFlags::RDONLY).step("open the state folder")?;
+        let turnstile = self
+            .open_entry(".", OFlags::RDONLY)
+            .step("open the state folder")?;
         match lock_within(&turnstile, kind, PATIENCE) {
             Err(Errno::AGAIN) => {
-                refuse!("another process has had {:?} locked for {PATIENCE:?}; is it suspended?", self.path)
+                refuse!(
+                    "another process has had {:?} locked for {PATIENCE:?}; is it suspended?",
+                    self.path
+                )
             }
-            locked => Ok(locked.map(|()| Turn(turnstile)).step("lock the state folder")?),
+            locked => Ok(locked
+                .map(|()| Turn(turnstile))
+                .step("lock the state folder")?),
         }
     }
 
@@ -110,21 +135,39 @@ impl StateFolder {
     /// Becomes the holder, makes the folder private, and opens the evidence. The last holder's is kept, under other names.
     pub fn acquire(&self) -> Result<(Tenancy, ReportSink, Outlet)> {
         let turn = self.take_turn(FlockOperation::NonBlockingLockExclusive)?;
-        let mode = Mode::from_raw_mode(fs::fstat(&self.fd).step("examine the state folder")?.st_mode);
+        let mode = Mode::from_raw_mode(
+            fs::fstat(&self.fd)
+                .step("examine the state folder")?
+                .st_mode,
+        );
         if let Some(objection) = vetting::objection(&self.fd, mode) {
-            refuse!("{:?} {objection}; name a new or empty folder for the state", self.path);
+            refuse!(
+                "{:?} {objection}; name a new or empty folder for the state",
+                self.path
+            );
         }
         if self.holder(&turn)?.is_some() {
-            refuse!("a boundary is already live at {:?}; stop it first, or use another folder or name", self.path);
+            refuse!(
+                "a boundary is already live at {:?}; stop it first, or use another folder or name",
+                self.path
+            );
         }
         if mode.intersects(Mode::RWXG | Mode::RWXO) {
             fs::fchmod(&self.fd, Mode::RWXU).step("make the state folder private")?;
         }
-        Ok(self.move_in().step_with(|| format!("set up the state folder {:?}", self.path))?)
+        Ok(self
+            .move_in()
+            .step_with(|| format!("set up the state folder {:?}", self.path))?)
     }
 
     fn move_in(&self) -> rustix::io::Result<(Tenancy, ReportSink, Outlet)> {
-        let if_there = |done: rustix::io::Result<()>| if done == Err(Errno::NOENT) { Ok(()) } else { done };
+        let if_there = |done: rustix::io::Result<()>| {
+            if done == Err(Errno::NOENT) {
+                Ok(())
+            } else {
+                done
+            }
+        };
         // In this order, whatever a crash leaves is still recognised as ours.
         for name in [STOP, LOCK] {
             if_there(fs::unlinkat(&self.fd, name, AtFlags::empty()))?;
@@ -137,18 +180,41 @@ impl StateFolder {
             if_there(fs::renameat(&self.fd, name, &self.fd, kept))?;
         }
         let events = Outlet::new(self.open_entry(EVENTS, new | OFlags::APPEND)?);
-        fs::mkdirat(&self.fd, JOBS, Mode::RWXU)
-            .or_else(|errno| if errno == Errno::EXIST { Ok(()) } else { Err(errno) })?;
+        fs::mkdirat(&self.fd, JOBS, Mode::RWXU).or_else(|errno| {
+            if errno == Errno::EXIST {
+                Ok(())
+            } else {
+                Err(errno)
+            }
+        })?;
         let jobs = self.jobs()?;
         let listener = control_socket(SocketFlags::NONBLOCK)?;
         // By its real path where that fits, because that is how a sandbox finds the sockets that it must cover.
-        let real =
-            self.entry(".").canonicalize().ok().and_then(|folder| SocketAddrUnix::new(folder.join(CONTROL)).ok());
-        net::bind(&listener, &real.map_or_else(|| SocketAddrUnix::new(self.entry(CONTROL)), Ok)?)?;
+        let real = self
+            .entry(".")
+            .canonicalize()
+            .ok()
+            .and_then(|folder| SocketAddrUnix::new(folder.join(CONTROL)).ok());
+        net::bind(
+            &listener,
+            &real.map_or_else(|| SocketAddrUnix::new(self.entry(CONTROL)), Ok)?,
+        )?;
         net::listen(&listener, 4096)?;
-        let report = ReportSink::in_folder(self.open_entry(".", OFlags::PATH)?, self.path.join(REPORT));
-        let report = ReportSink::Leased { sink: Box::new(report), lease: self.open_entry(LOCK, OFlags::PATH)? };
-        Ok((Tenancy { lock, listener, jobs }, report, events))
+        let report =
+            ReportSink::in_folder(self.open_entry(".", OFlags::PATH)?, self.path.join(REPORT));
+        let report = ReportSink::Leased {
+            sink: Box::new(report),
+            lease: self.open_entry(LOCK, OFlags::PATH)?,
+        };
+        Ok((
+            Tenancy {
+                lock,
+                listener,
+                jobs,
+            },
+            report,
+            events,
+        ))
     }
 
     /// `None` if nobody listens.
@@ -159,12 +225,19 @@ impl StateFolder {
         });
         match connected {
             Err(Errno::NOENT | Errno::CONNREFUSED) => Ok(None),
-            connected => Ok(Some(connected.step_with(|| format!("connect to the boundary at {:?}", self.path))?)),
+            connected => {
+                Ok(Some(connected.step_with(|| {
+                    format!("connect to the boundary at {:?}", self.path)
+                })?))
+            }
         }
     }
 
     pub fn write_stop_file(&self, _: &Turn) -> Result<()> {
-        Ok(self.open_entry(STOP, OFlags::WRONLY | OFlags::CREATE).map(drop).step("write the stop file")?)
+        Ok(self
+            .open_entry(STOP, OFlags::WRONLY | OFlags::CREATE)
+            .map(drop)
+            .step("write the stop file")?)
     }
 
     pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
@@ -176,7 +249,8 @@ impl StateFolder {
     }
 
     pub fn jobs(&self) -> rustix::io::Result<JobFiles> {
-        self.open_entry(JOBS, OFlags::RDONLY | OFlags::DIRECTORY).map(JobFiles)
+        self.open_entry(JOBS, OFlags::RDONLY | OFlags::DIRECTORY)
+            .map(JobFiles)
     }
 }
 
@@ -197,7 +271,12 @@ pub fn is_evicted(lock: &OwnedFd) -> bool {
 }
 
 fn control_socket(flags: SocketFlags) -> rustix::io::Result<OwnedFd> {
-    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC | flags, None)
+    net::socket_with(
+        AddressFamily::UNIX,
+        SocketType::SEQPACKET,
+        SocketFlags::CLOEXEC | flags,
+        None,
+    )
 }
 
 /// `flock` has no time limit of its own, and whoever holds the lock may be suspended.

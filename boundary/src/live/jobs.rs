@@ -15,18 +15,31 @@ pub struct JobFiles(pub OwnedFd);
 impl JobFiles {
     /// In rising order.
     pub fn ids(&self) -> Vec<u64> {
-        let id = |name: &String| name.strip_suffix(".log").or(name.strip_suffix(".json"))?.parse().ok();
-        let ids: std::collections::BTreeSet<u64> = names_in(&self.0).iter().filter_map(id).collect();
+        let id = |name: &String| {
+            name.strip_suffix(".log")
+                .or(name.strip_suffix(".json"))?
+                .parse()
+                .ok()
+        };
+        let ids: std::collections::BTreeSet<u64> =
+            names_in(&self.0).iter().filter_map(id).collect();
         ids.into_iter().collect()
     }
 
     pub fn log(&self, job: u64) -> Option<Vec<u8>> {
         // In this order, a rotation in between gives us the same file twice, and never a gap.
         let [older, newer] = log::file_names(job);
-        let mut files: Vec<_> = [newer, older].iter().filter_map(|name| open_in(&self.0, name).ok()).collect();
+        let mut files: Vec<_> = [newer, older]
+            .iter()
+            .filter_map(|name| open_in(&self.0, name).ok())
+            .collect();
         files.dedup_by_key(|file| fs::fstat(file).ok().map(|stat| stat.st_ino));
         let mut log = Vec::new();
-        files.iter_mut().rev().try_for_each(|file| file.read_to_end(&mut log).map(drop)).ok()?;
+        files
+            .iter_mut()
+            .rev()
+            .try_for_each(|file| file.read_to_end(&mut log).map(drop))
+            .ok()?;
         (!files.is_empty()).then_some(log)
     }
 

@@ -18,8 +18,8 @@ use boundary_supervisor::workload::Workload;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
 use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::{Deserialize, Serialize};
 
@@ -85,17 +85,34 @@ impl Request {
         if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
             return Err(Errno::TOOMANYREFS);
         }
-        let sent = net::sendmsg(socket, &[IoSlice::new(&self.encode())], &mut control, SendFlags::NOSIGNAL);
+        let sent = net::sendmsg(
+            socket,
+            &[IoSlice::new(&self.encode())],
+            &mut control,
+            SendFlags::NOSIGNAL,
+        );
         // The descriptors that a user has on their way count against the limit on open files, under an obscure name.
-        sent.map(drop).map_err(|errno| if errno == Errno::TOOMANYREFS { Errno::MFILE } else { errno })
+        sent.map(drop).map_err(|errno| {
+            if errno == Errno::TOOMANYREFS {
+                Errno::MFILE
+            } else {
+                errno
+            }
+        })
     }
 
     /// `None` while the client has sent nothing.
     pub fn receive(socket: &OwnedFd) -> Option<Result<(Self, Vec<OwnedFd>)>> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(PACKET_DESCRIPTORS))];
-        let (mut control, mut packet) = (RecvAncillaryBuffer::new(&mut space), vec![0; PACKET_LIMIT]);
+        let (mut control, mut packet) =
+            (RecvAncillaryBuffer::new(&mut space), vec![0; PACKET_LIMIT]);
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-        let received = match net::recvmsg(socket, &mut [IoSliceMut::new(&mut packet)], &mut control, flags) {
+        let received = match net::recvmsg(
+            socket,
+            &mut [IoSliceMut::new(&mut packet)],
+            &mut control,
+            flags,
+        ) {
             Err(Errno::AGAIN) => return None,
             received => received.step("read the request"),
         };
@@ -113,12 +130,19 @@ impl Request {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(&Envelope { version: VERSION, request: self }).unwrap_or_default()
+        serde_json::to_vec(&Envelope {
+            version: VERSION,
+            request: self,
+        })
+        .unwrap_or_default()
     }
 
     pub fn decode(packet: &[u8]) -> Result<Self> {
-        let garbled =
-            |error| Error::Refused(format!("the request is garbled, or longer than {PACKET_LIMIT} bytes: {error}"));
+        let garbled = |error| {
+            Error::Refused(format!(
+                "the request is garbled, or longer than {PACKET_LIMIT} bytes: {error}"
+            ))
+        };
         let Envelope { version, .. } =
             serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(packet).map_err(garbled)?;
         if version != VERSION {
@@ -126,8 +150,13 @@ impl Request {
                 "the boundary speaks protocol {VERSION} and this client {version}; use the program that started it"
             );
         }
-        match serde_json::from_slice::<Envelope<Self>>(packet).map_err(garbled)?.request {
-            Self::Exec(exec) if !exec.is_sound() => refuse!("the request holds a value that is out of range"),
+        match serde_json::from_slice::<Envelope<Self>>(packet)
+            .map_err(garbled)?
+            .request
+        {
+            Self::Exec(exec) if !exec.is_sound() => {
+                refuse!("the request holds a value that is out of range")
+            }
             request => Ok(request),
         }
     }
@@ -143,8 +172,10 @@ impl Exec {
 
 impl Payload {
     pub fn store(&self) -> Result<OwnedFd> {
-        let mut file = File::from(memfd_create(c"command", MemfdFlags::CLOEXEC).step("make a memory file")?);
-        file.write_all(&serde_json::to_vec(self).unwrap_or_default()).step("store the command")?;
+        let mut file =
+            File::from(memfd_create(c"command", MemfdFlags::CLOEXEC).step("make a memory file")?);
+        file.write_all(&serde_json::to_vec(self).unwrap_or_default())
+            .step("store the command")?;
         Ok(file.into())
     }
 
@@ -152,11 +183,14 @@ impl Payload {
         let file = File::from(file);
         let size = file.metadata().step("read the command")?.len();
         if size > PAYLOAD_LIMIT {
-            refuse!("the arguments and environment are larger than the kernel can pass; put them in a file");
+            refuse!(
+                "the arguments and environment are larger than the kernel can pass; put them in a file"
+            );
         }
         let mut json = vec![0; size as usize];
         file.read_exact_at(&mut json, 0).step("read the command")?;
-        serde_json::from_slice(&json).map_err(|error| Error::Refused(format!("the command is garbled: {error}")))
+        serde_json::from_slice(&json)
+            .map_err(|error| Error::Refused(format!("the command is garbled: {error}")))
     }
 }
 
@@ -172,7 +206,10 @@ mod tests {
     fn exec(title: String, timeout: Duration) -> Request {
         Request::Exec(Box::new(Exec {
             title,
-            policy: Policy { timeout: Some(timeout), ..Policy::default() },
+            policy: Policy {
+                timeout: Some(timeout),
+                ..Policy::default()
+            },
             has_own_timeout: true,
             output: OutputPolicy::default(),
             is_detached: false,

@@ -61,7 +61,11 @@ pub fn title<'a>(words: impl Iterator<Item = &'a [u8]>) -> String {
     let mut title = String::new();
     for word in words.take(LIMIT) {
         let word = String::from_utf8_lossy(&word[..word.len().min(4 * LIMIT)]);
-        let quote = if word.is_empty() || word.contains(char::is_whitespace) { "'" } else { "" };
+        let quote = if word.is_empty() || word.contains(char::is_whitespace) {
+            "'"
+        } else {
+            ""
+        };
         title.extend([if title.is_empty() { "" } else { " " }, quote, &word, quote]);
     }
     match title.char_indices().nth(LIMIT) {
@@ -73,7 +77,13 @@ pub fn title<'a>(words: impl Iterator<Item = &'a [u8]>) -> String {
 impl Status {
     /// In a few words.
     pub fn summary(&self) -> String {
-        let Activity { containment, stopping, seconds, commands, jobs } = &self.activity;
+        let Activity {
+            containment,
+            stopping,
+            seconds,
+            commands,
+            jobs,
+        } = &self.activity;
         match (self.live, containment, &self.report) {
             (true, Some(containment), _) => format!(
                 "{} for {} ({containment}), {}, {}",
@@ -91,35 +101,83 @@ impl Status {
 
 impl Display for Status {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "{}: {}", printable(self.name.as_ref().unwrap_or(&self.state)), self.summary())?;
-        for (kind, list) in [("command", &self.activity.commands), ("job", &self.activity.jobs)] {
-            for Running { id, command, seconds, processes } in list {
-                writeln!(out, "\n{kind} {id}, for {}: {}", age(*seconds), printable(command))?;
-                let is_top = |member: &&Member| processes.iter().all(|other| other.pid != member.parent);
-                branches(out, processes, processes.iter().filter(is_top).collect(), "")?;
+        writeln!(
+            out,
+            "{}: {}",
+            printable(self.name.as_ref().unwrap_or(&self.state)),
+            self.summary()
+        )?;
+        for (kind, list) in [
+            ("command", &self.activity.commands),
+            ("job", &self.activity.jobs),
+        ] {
+            for Running {
+                id,
+                command,
+                seconds,
+                processes,
+            } in list
+            {
+                writeln!(
+                    out,
+                    "\n{kind} {id}, for {}: {}",
+                    age(*seconds),
+                    printable(command)
+                )?;
+                let is_top =
+                    |member: &&Member| processes.iter().all(|other| other.pid != member.parent);
+                branches(
+                    out,
+                    processes,
+                    processes.iter().filter(is_top).collect(),
+                    "",
+                )?;
             }
         }
         if !self.ended_jobs.is_empty() {
             writeln!(out)?;
         }
-        self.ended_jobs.iter().try_for_each(|EndedJob { id, report }| writeln!(out, "job {id} {}", ending(report)))
+        self.ended_jobs
+            .iter()
+            .try_for_each(|EndedJob { id, report }| writeln!(out, "job {id} {}", ending(report)))
     }
 }
 
-fn branches(out: &mut fmt::Formatter<'_>, all: &[Member], level: Vec<&Member>, indent: &str) -> fmt::Result {
+fn branches(
+    out: &mut fmt::Formatter<'_>,
+    all: &[Member],
+    level: Vec<&Member>,
+    indent: &str,
+) -> fmt::Result {
     /// In characters. A chain can be thousands deep, and nobody reads that.
     const DEEPEST: usize = 96;
     for (index, member) in level.iter().enumerate() {
-        let (branch, stem) = if index + 1 == level.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        let (branch, stem) = if index + 1 == level.len() {
+            ("└─ ", "   ")
+        } else {
+            ("├─ ", "│  ")
+        };
         let state = match member.state {
             'T' | 't' => "  (suspended)",
             'D' => "  (in uninterruptible sleep)",
             _ => "",
         };
-        let command = if member.command.is_empty() { &member.name } else { &member.command };
-        writeln!(out, "{indent}{branch}{} {}{state}", member.pid, printable(command))?;
+        let command = if member.command.is_empty() {
+            &member.name
+        } else {
+            &member.command
+        };
+        writeln!(
+            out,
+            "{indent}{branch}{} {}{state}",
+            member.pid,
+            printable(command)
+        )?;
         if indent.chars().count() < DEEPEST {
-            let children = all.iter().filter(|child| child.parent == member.pid).collect();
+            let children = all
+                .iter()
+                .filter(|child| child.parent == member.pid)
+                .collect();
             branches(out, all, children, &format!("{indent}{stem}"))?;
         }
     }
@@ -127,9 +185,16 @@ fn branches(out: &mut fmt::Formatter<'_>, all: &[Member], level: Vec<&Member>, i
 }
 
 fn ending(report: &Report) -> String {
-    let main = report.signal.map(Exit::Signal).or(report.exit_code.map(Exit::Code));
+    let main = report
+        .signal
+        .map(Exit::Signal)
+        .or(report.exit_code.map(Exit::Code));
     let main = main.map(|exit| format!(", {exit}")).unwrap_or_default();
-    format!("ended after {} (cause: {}){main}", age(report.wall_seconds), report.cause)
+    format!(
+        "ended after {} (cause: {}){main}",
+        age(report.wall_seconds),
+        report.cause
+    )
 }
 
 fn age(seconds: f64) -> String {
@@ -146,5 +211,13 @@ fn count(number: usize, noun: &str) -> String {
 
 /// A process chooses its own command line, and must not get to type on the reader's terminal with it.
 fn printable(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.to_string() }).collect()
+    text.chars()
+        .map(|it| {
+            if it.is_control() {
+                it.escape_default().to_string()
+            } else {
+                it.to_string()
+            }
+        })
+        .collect()
 }

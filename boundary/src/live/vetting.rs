@@ -5,7 +5,9 @@ use std::os::fd::OwnedFd;
 use boundary_supervisor::report_sink::DRAFT_PREFIX;
 use rustix::fs::{self, AtFlags, FileType, Mode};
 
-use super::entries::{CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, names_in};
+use super::entries::{
+    CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, names_in,
+};
 
 /// The names that a holder removes, replaces or writes below.
 const OURS: [(&str, FileType); 8] = [
@@ -41,7 +43,11 @@ pub fn objection(folder: &OwnedFd, mode: Mode) -> Option<String> {
         return None;
     }
     // A crash can leave the draft of a report behind.
-    let is_foreign = |name: &String| !name.starts_with(DRAFT_PREFIX) && OURS.iter().all(|(ours, _)| ours != name);
+    let is_foreign = |name: &String| {
+        !name.starts_with(DRAFT_PREFIX) && OURS.iter().all(|(ours, _)| ours != name)
+    };
     let foreign = names_in(folder).into_iter().find(is_foreign)?;
-    Some(format!("is open to other users and holds other files, such as {foreign:?}"))
+    Some(format!(
+        "is open to other users and holds other files, such as {foreign:?}"
+    ))
 }

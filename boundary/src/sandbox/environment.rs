@@ -30,12 +30,27 @@ const ALLOWED: &[&str] = &[
     "GIT_COMMITTER_EMAIL",
 ];
 /// By name, because ssh passes on any `LC_*` and people use that to carry other things.
-const LOCALE: &[&str] = &["LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"];
+const LOCALE: &[&str] = &[
+    "LC_ALL",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NUMERIC",
+    "LC_TIME",
+];
 
 pub fn scrub(environment: &[CString], kept: &[String]) -> Vec<CString> {
-    let names = || ALLOWED.iter().chain(LOCALE).copied().chain(kept.iter().map(String::as_str));
+    let names = || {
+        ALLOWED
+            .iter()
+            .chain(LOCALE)
+            .copied()
+            .chain(kept.iter().map(String::as_str))
+    };
     let is_allowed = |entry: &&CString| {
-        names().any(|name| boundary_supervisor::workload::value_of(entry, name.as_bytes()).is_some())
+        names()
+            .any(|name| boundary_supervisor::workload::value_of(entry, name.as_bytes()).is_some())
     };
     environment.iter().filter(is_allowed).cloned().collect()
 }

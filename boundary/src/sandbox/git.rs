@@ -18,10 +18,15 @@ pub fn show_repository(layout: &mut Layout, cwd: &Path, homes: &[PathBuf]) -> Re
     let is_new = |view: &View| matches!(view, View::Scratch { .. } | View::Frame);
     let is_too_wide = |folder: &Path| {
         homes.iter().any(|home| home.starts_with(folder))
-            || layout.entries.iter().any(|(path, view)| path == folder && is_new(view))
+            || layout
+                .entries
+                .iter()
+                .any(|(path, view)| path == folder && is_new(view))
     };
-    let Some(top) =
-        cwd.ancestors().take_while(|folder| !is_too_wide(folder)).find(|folder| folder.join(".git").exists())
+    let Some(top) = cwd
+        .ancestors()
+        .take_while(|folder| !is_too_wide(folder))
+        .find(|folder| folder.join(".git").exists())
     else {
         return Ok(());
     };
@@ -45,27 +50,46 @@ pub fn protect(layout: &mut Layout, top: &Path) -> Result<()> {
     }
     if dot_git.is_file() {
         layout.guard(&dot_git, View::Sealed);
-        let Some(git_folder) = linked_folder(top) else { return Ok(()) };
+        let Some(git_folder) = linked_folder(top) else {
+            return Ok(());
+        };
         if !layout.has_entry(&git_folder) {
             layout.add(&git_folder, View::Writable);
         }
         return seal(layout, &git_folder, 0);
     }
     layout.pin(&dot_git);
-    dot_git.canonicalize().ok().filter(|real| real.starts_with(top)).map_or(Ok(()), |real| seal(layout, &real, 0))
+    dot_git
+        .canonicalize()
+        .ok()
+        .filter(|real| real.starts_with(top))
+        .map_or(Ok(()), |real| seal(layout, &real, 0))
 }
 
 fn seal(layout: &mut Layout, git_folder: &Path, depth: usize) -> Result<()> {
     let is_whole = git_folder.join("config").is_file();
     // Not by `HEAD` alone, which an earlier command may have removed.
-    let is_git_folder = is_whole || ["commondir", "HEAD"].iter().any(|name| git_folder.join(name).is_file());
+    let is_git_folder = is_whole
+        || ["commondir", "HEAD"]
+            .iter()
+            .any(|name| git_folder.join(name).is_file());
     if is_whole && !git_folder.join("hooks").is_symlink() {
         // Only what exists can be sealed. Where we may not make it, neither may the command.
         let made = std::fs::create_dir(git_folder.join("hooks"));
-        let is_harmless =
-            |error: &std::io::Error| matches!(error.raw_os_error(), Some(libc::EEXIST | libc::EACCES | libc::EROFS));
-        made.or_else(|error| if is_harmless(&error) { Ok(()) } else { Err(error) })
-            .step("make the repository's hooks folder")?;
+        let is_harmless = |error: &std::io::Error| {
+            matches!(
+                error.raw_os_error(),
+                Some(libc::EEXIST | libc::EACCES | libc::EROFS)
+            )
+        };
+        made.or_else(|error| {
+            if is_harmless(&error) {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+        .step("make the repository's hooks folder")?;
     }
     if is_git_folder {
         for path in COMMANDING.map(|name| git_folder.join(name)) {
@@ -102,16 +126,33 @@ fn seal(layout: &mut Layout, git_folder: &Path, depth: usize) -> Result<()> {
 ///
 /// An earlier command may have written the `.git` file, so it is believed only if the folder points back.
 fn linked_folder(top: &Path) -> Option<PathBuf> {
-    let read = |file: PathBuf| file.is_file().then(|| std::fs::read_to_string(file).ok()).flatten();
-    let named = top.join(read(top.join(".git"))?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
-    let leads_to = |path: &str, wanted: &Path| named.join(path.trim()).canonicalize().is_ok_and(|real| real == wanted);
+    let read = |file: PathBuf| {
+        file.is_file()
+            .then(|| std::fs::read_to_string(file).ok())
+            .flatten()
+    };
+    let named = top
+        .join(read(top.join(".git"))?.strip_prefix("gitdir:")?.trim())
+        .canonicalize()
+        .ok()?;
+    let leads_to = |path: &str, wanted: &Path| {
+        named
+            .join(path.trim())
+            .canonicalize()
+            .is_ok_and(|real| real == wanted)
+    };
     if let Some(back) = read(named.join("gitdir")) {
-        let common = named.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
-        return (leads_to(&back, &top.join(".git")) && common.join("objects").is_dir()).then(|| common.into());
+        let common = named
+            .parent()
+            .filter(|parent| parent.ends_with("worktrees"))?
+            .parent()?;
+        return (leads_to(&back, &top.join(".git")) && common.join("objects").is_dir())
+            .then(|| common.into());
     }
     let config = read(named.join("config"))?;
-    let points_back =
-        settings(&config).any(|(section, key, value)| section == "core" && key == "worktree" && leads_to(value, top));
+    let points_back = settings(&config).any(|(section, key, value)| {
+        section == "core" && key == "worktree" && leads_to(value, top)
+    });
     points_back.then_some(named)
 }
 
@@ -123,7 +164,11 @@ pub fn settings(config: &str) -> impl Iterator<Item = (String, String, &str)> {
             (section, line) = (name.to_ascii_lowercase(), rest);
         }
         let (key, value) = line.split_once('=').filter(|_| !line.ends_with('\\'))?;
-        Some((section.clone(), key.trim().to_ascii_lowercase(), value.trim()))
+        Some((
+            section.clone(),
+            key.trim().to_ascii_lowercase(),
+            value.trim(),
+        ))
     })
 }
 
@@ -132,7 +177,10 @@ pub fn quarantine(planted: &Path) {
     if planted.symlink_metadata().is_err() {
         return;
     }
-    let aside = planted.with_file_name(format!("untrusted-{}", planted.file_name().unwrap_or_default().display()));
+    let aside = planted.with_file_name(format!(
+        "untrusted-{}",
+        planted.file_name().unwrap_or_default().display()
+    ));
     let fate = match std::fs::rename(planted, &aside) {
         Ok(()) => format!("it is now {aside:?}"),
         // The command may have taken that name too.
@@ -141,5 +189,7 @@ pub fn quarantine(planted: &Path) {
             Err(error) => format!("remove it ({error})"),
         },
     };
-    complain(format_args!("{planted:?} appeared, and could make git run code; {fate}"));
+    complain(format_args!(
+        "{planted:?} appeared, and could make git run code; {fate}"
+    ));
 }

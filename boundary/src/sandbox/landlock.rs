@@ -6,8 +6,8 @@ use std::path::Path;
 
 use boundary_supervisor::error::{Step, StepError};
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
-    RulesetError, Scope,
+    ABI, Access, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, Scope,
 };
 use rustix::fs::{self, FileType, OFlags};
 use rustix::io::Errno;
@@ -29,9 +29,19 @@ pub fn scope_self() -> Result<(), StepError> {
     rustix::thread::set_no_new_privs(true).step("give up new privileges")?;
     // Once any layer governs files, each layer that does not allow moving them between folders forbids it.
     let everywhere = open_places([Path::new("/")].into_iter()).into_iter();
-    let rules = everywhere.map(|root| Ok::<_, RulesetError>(PathBeneath::new(root, AccessFs::Refer)));
-    let ruleset = Ruleset::default().scope(Scope::from_all(ABI::V6)).and_then(|it| it.handle_access(AccessFs::Refer));
-    restrict(finish(ruleset.and_then(Ruleset::create).and_then(|it| it.add_rules(rules)))?.as_fd())
+    let rules =
+        everywhere.map(|root| Ok::<_, RulesetError>(PathBeneath::new(root, AccessFs::Refer)));
+    let ruleset = Ruleset::default()
+        .scope(Scope::from_all(ABI::V6))
+        .and_then(|it| it.handle_access(AccessFs::Refer));
+    restrict(
+        finish(
+            ruleset
+                .and_then(Ruleset::create)
+                .and_then(|it| it.add_rules(rules)),
+        )?
+        .as_fd(),
+    )
 }
 
 /// Before any command has run: one could put a link on the way to such a place, and so widen the rules of the next.
@@ -49,13 +59,20 @@ pub fn ruleset<'a>(
         matches!(kind, Ok(FileType::RegularFile | FileType::CharacterDevice))
             && fs::fcntl_getfl(fd).is_ok_and(|flags| flags & OFlags::RWMODE != OFlags::RDONLY)
     };
-    let mut ruleset = Ruleset::default().handle_access(governed()).and_then(Ruleset::create);
+    let mut ruleset = Ruleset::default()
+        .handle_access(governed())
+        .and_then(Ruleset::create);
     for place in writable {
         ruleset = ruleset.and_then(|ruleset| ruleset.add_rule(PathBeneath::new(place, governed())));
     }
     if let Ok(ruleset) = &mut ruleset {
         // One that has no path, such as a memory file, takes no rule and needs none.
-        let allow = |fd| _ = (&mut *ruleset).add_rule(PathBeneath::new(fd, AccessFs::WriteFile | AccessFs::Truncate));
+        let allow = |fd| {
+            _ = (&mut *ruleset).add_rule(PathBeneath::new(
+                fd,
+                AccessFs::WriteFile | AccessFs::Truncate,
+            ))
+        };
         descriptors.filter(is_writable_file).for_each(allow);
     }
     finish(ruleset)
@@ -63,7 +80,9 @@ pub fn ruleset<'a>(
 
 fn finish(ruleset: Result<RulesetCreated, RulesetError>) -> Result<OwnedFd, StepError> {
     let ruleset = ruleset.map_err(|error| Errno::from_raw_os_error(*landlock::Errno::from(error)));
-    ruleset.and_then(|ruleset| Option::from(ruleset).ok_or(Errno::NOSYS)).step("make the Landlock rules")
+    ruleset
+        .and_then(|ruleset| Option::from(ruleset).ok_or(Errno::NOSYS))
+        .step("make the Landlock rules")
 }
 
 pub fn restrict(ruleset: BorrowedFd<'_>) -> Result<(), StepError> {

@@ -10,7 +10,14 @@ use super::policy::{Net, SandboxPolicy};
 use super::{Site, git, home};
 use crate::error::{Result, refuse};
 
-const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICES: [&str; 6] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -58,31 +65,62 @@ pub struct Layout {
 
 impl Layout {
     /// `root` is the real path of `--root`.
-    pub fn plan(policy: &SandboxPolicy, root: Option<&Path>, site: &Site, own: &OwnFiles) -> Result<Self> {
+    pub fn plan(
+        policy: &SandboxPolicy,
+        root: Option<&Path>,
+        site: &Site,
+        own: &OwnFiles,
+    ) -> Result<Self> {
         let mut layout = Self::default();
         layout.add_system(policy);
         let granted = layout.granted(policy, site)?;
-        let hidden = policy.hide.iter().map(|path| to_hide(path, root)).collect::<Result<Vec<_>>>()?;
-        let writable = || granted.iter().filter(|(_, view)| *view == View::Writable).map(|(path, _)| path);
+        let hidden = policy
+            .hide
+            .iter()
+            .map(|path| to_hide(path, root))
+            .collect::<Result<Vec<_>>>()?;
+        let writable = || {
+            granted
+                .iter()
+                .filter(|(_, view)| *view == View::Writable)
+                .map(|(path, _)| path)
+        };
         // An overlay would throw away what is meant to be kept, or show what is meant to be hidden.
         let is_spoken_for = |path: &Path| {
-            let named =
-                writable().filter(|area| !site.homes.iter().any(|home| home.starts_with(area) && home != *area));
+            let named = writable().filter(|area| {
+                !site
+                    .homes
+                    .iter()
+                    .any(|home| home.starts_with(area) && home != *area)
+            });
             named.chain(&hidden).any(|area| path.starts_with(area))
         };
         home::furnish(&mut layout, site, root.is_some(), is_spoken_for);
-        let sockets = host_sockets().into_iter().filter(|socket| !granted.iter().any(|(path, _)| path == socket));
-        layout.entries.extend(granted.iter().cloned().chain(sockets.map(|socket| (socket, View::Hidden))));
+        let sockets = host_sockets()
+            .into_iter()
+            .filter(|socket| !granted.iter().any(|(path, _)| path == socket));
+        layout.entries.extend(
+            granted
+                .iter()
+                .cloned()
+                .chain(sockets.map(|socket| (socket, View::Hidden))),
+        );
 
         writable().try_for_each(|folder| git::protect(&mut layout, folder))?;
         if let Some(cwd) = &site.writable_cwd {
             git::show_repository(&mut layout, cwd, &site.homes)?;
         }
         for path in &hidden {
-            let is_shown_within = |(shown, _): &(PathBuf, View)| shown != path && shown.starts_with(path);
-            let shows_cwd = granted.iter().filter(|it| is_shown_within(it)).any(|(it, _)| site.cwd.starts_with(it));
+            let is_shown_within =
+                |(shown, _): &(PathBuf, View)| shown != path && shown.starts_with(path);
+            let shows_cwd = granted
+                .iter()
+                .filter(|it| is_shown_within(it))
+                .any(|(it, _)| site.cwd.starts_with(it));
             if path.parent().is_none() || (site.cwd.starts_with(path) && !shows_cwd) {
-                refuse!("--hide {path:?} would hide the working directory; run from elsewhere, or use --cwd");
+                refuse!(
+                    "--hide {path:?} would hide the working directory; run from elsewhere, or use --cwd"
+                );
             }
             layout.guard(path, View::Hidden);
         }
@@ -90,7 +128,9 @@ impl Layout {
         if let Some(root) = root {
             layout.hide_again_in(root);
         }
-        layout.entries.sort_by_key(|(path, view)| (matches!(view, View::Link(_)), path.components().count()));
+        layout
+            .entries
+            .sort_by_key(|(path, view)| (matches!(view, View::Link(_)), path.components().count()));
         Ok(layout)
     }
 
@@ -105,19 +145,32 @@ impl Layout {
             if !source.is_dir() || source.parent().is_none() {
                 refuse!("--overlay {path:?}: it takes a folder other than /");
             }
-            granted.push((source.clone(), View::Overlay { source, withheld: &[], is_required: true }));
+            granted.push((
+                source.clone(),
+                View::Overlay {
+                    source,
+                    withheld: &[],
+                    is_required: true,
+                },
+            ));
         }
         for path in &policy.write {
             granted.push((self.resolve(path, "--write")?, View::Writable));
         }
-        let cwd = site.writable_cwd.clone().filter(|cwd| !granted.iter().any(|(path, _)| path == cwd));
+        let cwd = site
+            .writable_cwd
+            .clone()
+            .filter(|cwd| !granted.iter().any(|(path, _)| path == cwd));
         granted.extend(cwd.map(|cwd| (cwd, View::Writable)));
         Ok(granted)
     }
 
     fn protect(&mut self, own: &OwnFiles, policy: Option<&PathBuf>) {
         let real = |path: &PathBuf| path.canonicalize().ok();
-        own.hidden.iter().filter_map(real).for_each(|path| self.guard(&path, View::Hidden));
+        own.hidden
+            .iter()
+            .filter_map(real)
+            .for_each(|path| self.guard(&path, View::Hidden));
         for path in own.sealed.iter().chain(policy).filter_map(real) {
             match path.metadata().map(|file| file.file_type()) {
                 Ok(kind) if kind.is_file() => self.guard(&path, View::Sealed),
@@ -126,21 +179,36 @@ impl Layout {
                 _ => {}
             }
         }
-        own.pinned.iter().filter_map(real).for_each(|folder| self.pin(&folder));
+        own.pinned
+            .iter()
+            .filter_map(real)
+            .for_each(|folder| self.pin(&folder));
     }
 
     /// What lies in the new root has a second path there.
     fn hide_again_in(&mut self, root: &Path) {
-        let hidden = self.entries.iter().filter(|(_, view)| *view == View::Hidden);
-        let inside =
-            hidden.filter_map(|(path, _)| Some((Path::new("/").join(path.strip_prefix(root).ok()?), View::Hidden)));
+        let hidden = self
+            .entries
+            .iter()
+            .filter(|(_, view)| *view == View::Hidden);
+        let inside = hidden.filter_map(|(path, _)| {
+            Some((
+                Path::new("/").join(path.strip_prefix(root).ok()?),
+                View::Hidden,
+            ))
+        });
         self.entries.extend(inside.collect::<Vec<_>>());
     }
 
     /// What the innermost entry around this path makes of it. With none, it is the host's and read-only.
     pub fn view_of(&self, path: &Path) -> Option<&View> {
-        let around = self.entries.iter().filter(|(area, view)| path.starts_with(area) && *view != View::Pinned);
-        around.max_by_key(|(area, _)| area.components().count()).map(|(_, view)| view)
+        let around = self
+            .entries
+            .iter()
+            .filter(|(area, view)| path.starts_with(area) && *view != View::Pinned);
+        around
+            .max_by_key(|(area, _)| area.components().count())
+            .map(|(_, view)| view)
     }
 
     fn add_system(&mut self, policy: &SandboxPolicy) {
@@ -158,7 +226,10 @@ impl Layout {
         for folder in ["/tmp", "/var/tmp"].into_iter().filter(is_there) {
             self.add(folder, View::Scratch { is_own: false });
         }
-        for folder in ["/run", "/var/run"].into_iter().filter(is_there).filter(|folder| !Path::new(folder).is_symlink())
+        for folder in ["/run", "/var/run"]
+            .into_iter()
+            .filter(is_there)
+            .filter(|folder| !Path::new(folder).is_symlink())
         {
             self.add(folder, View::Frame);
         }
@@ -166,7 +237,11 @@ impl Layout {
             self.add("/proc", View::ReadOnly);
         } else if policy.net == Some(Net::Host) {
             let resolver = Path::new("/etc/resolv.conf");
-            if let Some(target) = resolver.read_link().ok().and_then(|_| resolver.canonicalize().ok()) {
+            if let Some(target) = resolver
+                .read_link()
+                .ok()
+                .and_then(|_| resolver.canonicalize().ok())
+            {
                 self.add(target, View::ReadOnly);
             }
         }
@@ -177,7 +252,9 @@ impl Layout {
     }
 
     pub fn has_entry(&self, path: &Path) -> bool {
-        self.entries.iter().any(|(other, view)| other == path && !matches!(view, View::Link(_)))
+        self.entries
+            .iter()
+            .any(|(other, view)| other == path && !matches!(view, View::Link(_)))
     }
 
     /// Hides or seals a path, for good: the folders that lead to it cannot be renamed to make room for another.
@@ -190,8 +267,10 @@ impl Layout {
 
     pub fn pin(&mut self, path: &Path) {
         for folder in path.ancestors() {
-            let is_in_writable =
-                self.entries.iter().any(|(area, view)| *view == View::Writable && folder.starts_with(area));
+            let is_in_writable = self
+                .entries
+                .iter()
+                .any(|(area, view)| *view == View::Writable && folder.starts_with(area));
             if is_in_writable && !self.has_entry(folder) {
                 self.add(folder, View::Pinned);
             }
@@ -203,7 +282,10 @@ impl Layout {
         let real = real_path(given, flag)?;
         let given = std::path::absolute(given).unwrap_or_default();
         if given != real && !given.components().any(|part| part == Component::ParentDir) {
-            self.add(given.components().collect::<PathBuf>(), View::Link(real.clone()));
+            self.add(
+                given.components().collect::<PathBuf>(),
+                View::Link(real.clone()),
+            );
         }
         Ok(real)
     }
@@ -211,12 +293,17 @@ impl Layout {
     /// Where Landlock is to allow writing.
     pub fn writable(&self, is_built: bool) -> impl Iterator<Item = &Path> {
         let is_writable = move |view: &View| match view {
-            View::Writable | View::Device | View::Scratch { is_own: false } | View::Terminals => true,
+            View::Writable | View::Device | View::Scratch { is_own: false } | View::Terminals => {
+                true
+            }
             // Without the mounts, these are the real home and toolchains.
             View::Overlay { .. } | View::Scratch { is_own: true } => is_built,
             _ => false,
         };
-        self.entries.iter().filter(move |(_, view)| is_writable(view)).map(|(path, _)| path.as_path())
+        self.entries
+            .iter()
+            .filter(move |(_, view)| is_writable(view))
+            .map(|(path, _)| path.as_path())
     }
 }
 
@@ -230,25 +317,43 @@ pub struct OwnFiles {
 }
 
 pub fn real_path(path: &Path, flag: &str) -> Result<PathBuf> {
-    Ok(path.canonicalize().step_with(|| format!("use {path:?} for {flag}"))?)
+    Ok(path
+        .canonicalize()
+        .step_with(|| format!("use {path:?} for {flag}"))?)
 }
 
 /// The real path of what `--hide` names. An absolute path is looked for in the new root first.
 fn to_hide(path: &Path, root: Option<&Path>) -> Result<PathBuf> {
     let in_root = |root: &Path| {
-        let real = root.join(path.strip_prefix("/").ok()?).canonicalize().ok()?;
+        let real = root
+            .join(path.strip_prefix("/").ok()?)
+            .canonicalize()
+            .ok()?;
         Some(Path::new("/").join(real.strip_prefix(root).ok()?))
     };
-    root.and_then(in_root).map_or_else(|| real_path(path, "--hide"), Ok)
+    root.and_then(in_root)
+        .map_or_else(|| real_path(path, "--hide"), Ok)
 }
 
 /// The Unix sockets that the host has bound by now. Covering them helps where Landlock is too old to refuse them.
 fn host_sockets() -> Vec<PathBuf> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let path_in = |line: &[u8]| {
-        Some(PathBuf::from(std::ffi::OsStr::from_bytes(&line[line.windows(2).position(|it| it == b" /")? + 1..])))
+        Some(PathBuf::from(std::ffi::OsStr::from_bytes(
+            &line[line.windows(2).position(|it| it == b" /")? + 1..],
+        )))
     };
-    let paths: std::collections::BTreeSet<_> = table.split(|&byte| byte == b'\n').filter_map(path_in).collect();
-    let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|file| file.file_type().is_socket());
-    paths.into_iter().filter(is_socket).filter_map(|path| path.canonicalize().ok()).collect()
+    let paths: std::collections::BTreeSet<_> = table
+        .split(|&byte| byte == b'\n')
+        .filter_map(path_in)
+        .collect();
+    let is_socket = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|file| file.file_type().is_socket())
+    };
+    paths
+        .into_iter()
+        .filter(is_socket)
+        .filter_map(|path| path.canonicalize().ok())
+        .collect()
 }

@@ -50,12 +50,20 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn plan(policy: SandboxPolicy, site: Site, own: &OwnFiles) -> Result<Self> {
-        let root = policy.root.as_deref().map(|root| real_path(root, "--root")).transpose()?;
+        let root = policy
+            .root
+            .as_deref()
+            .map(|root| real_path(root, "--root"))
+            .transpose()?;
         if let Some(file) = root.as_ref().filter(|root| !root.is_dir()) {
             refuse!("--root {file:?}: it takes a folder");
         }
         let layout = Layout::plan(&policy, root.as_deref(), &site, own)?;
-        let report = SandboxReport { mode: policy.mode(), layers: Vec::new(), missing: Vec::new() };
+        let report = SandboxReport {
+            mode: policy.mode(),
+            layers: Vec::new(),
+            missing: Vec::new(),
+        };
         Ok(Self {
             policy,
             site,
@@ -72,14 +80,25 @@ impl Sandbox {
     /// One that tries every layer, shows nothing of the caller's and gives no warning, for `doctor`.
     pub fn trial() -> Result<Self> {
         // A folder that has no mounts below it, which an unprivileged overlay would refuse.
-        let overlay = ["/usr/share", "/usr/bin", "/bin"].into_iter().map(PathBuf::from).find(|folder| folder.is_dir());
+        let overlay = ["/usr/share", "/usr/bin", "/bin"]
+            .into_iter()
+            .map(PathBuf::from)
+            .find(|folder| folder.is_dir());
         let policy = SandboxPolicy {
             sandbox: Some(SandboxMode::BestEffort),
             overlay: Vec::from_iter(overlay),
             ..SandboxPolicy::default()
         };
-        let site = Site { cwd: "/".into(), writable_cwd: None, homes: Vec::new(), owner: None };
-        Self::plan(policy, site, &OwnFiles::default()).map(|sandbox| Self { is_quiet: true, ..sandbox })
+        let site = Site {
+            cwd: "/".into(),
+            writable_cwd: None,
+            homes: Vec::new(),
+            owner: None,
+        };
+        Self::plan(policy, site, &OwnFiles::default()).map(|sandbox| Self {
+            is_quiet: true,
+            ..sandbox
+        })
     }
 
     pub fn report(&self) -> &SandboxReport {
@@ -90,7 +109,10 @@ impl Sandbox {
     pub fn build(&mut self, choice: &Choice, size: Option<u64>) -> Result<(), StepError> {
         let namespaces = match choice.has_namespaces() {
             true => Ok(()),
-            false => Err(StepError::new(format!("make namespaces ({})", choice.reason), Errno::PERM)),
+            false => Err(StepError::new(
+                format!("make namespaces ({})", choice.reason),
+                Errno::PERM,
+            )),
         };
         match &namespaces {
             Ok(()) => self.mount(choice, size)?,
@@ -100,7 +122,11 @@ impl Sandbox {
         }
         self.note(SandboxLayer::Files, namespaces.clone())?;
         self.note(SandboxLayer::Processes, namespaces.clone())?;
-        let unshare = |flags, step| namespaces.clone().and_then(|()| sys::unshare(flags).step(step));
+        let unshare = |flags, step| {
+            namespaces
+                .clone()
+                .and_then(|()| sys::unshare(flags).step(step))
+        };
         if self.policy.net != Some(Net::Host) {
             let private = unshare(UnshareFlags::NEWNET, "create a network namespace");
             self.note(
@@ -108,13 +134,23 @@ impl Sandbox {
                 private.and_then(|()| sys::bring_up_loopback().step("bring up the loopback")),
             )?;
         }
-        self.note(SandboxLayer::Ipc, unshare(UnshareFlags::NEWIPC, "create an IPC namespace"))?;
-        self.note(SandboxLayer::Hostname, unshare(UnshareFlags::NEWUTS, "create a UTS namespace"))?;
+        self.note(
+            SandboxLayer::Ipc,
+            unshare(UnshareFlags::NEWIPC, "create an IPC namespace"),
+        )?;
+        self.note(
+            SandboxLayer::Hostname,
+            unshare(UnshareFlags::NEWUTS, "create a UTS namespace"),
+        )?;
 
         // Our memory holds the caller's whole environment, and our descriptors lead outside.
         set_dumpable_behavior(DumpableBehavior::NotDumpable).step("hide the boundary's memory")?;
-        self.report.layers.extend([SandboxLayer::Capabilities, SandboxLayer::Environment]);
-        let filter = sys::has_seccomp().step("use seccomp").and_then(|()| Filter::compile());
+        self.report
+            .layers
+            .extend([SandboxLayer::Capabilities, SandboxLayer::Environment]);
+        let filter = sys::has_seccomp()
+            .step("use seccomp")
+            .and_then(|()| Filter::compile());
         self.filter = self.note(SandboxLayer::Seccomp, filter)?;
         self.build_landlock()?;
         if !self.is_quiet {
@@ -126,14 +162,20 @@ impl Sandbox {
     /// One line for each reason.
     fn warn(&self) {
         // The read-only stand-in for an overlay weakens nothing.
-        let matters = |gap: &&Gap| gap.layer != SandboxLayer::Overlay || self.report.mode == SandboxMode::BestEffort;
+        let matters = |gap: &&Gap| {
+            gap.layer != SandboxLayer::Overlay || self.report.mode == SandboxMode::BestEffort
+        };
         let gaps: Vec<_> = self.report.missing.iter().filter(matters).collect();
         for alike in gaps.chunk_by(|a, b| a.reason == b.reason) {
             if alike[0].layer == SandboxLayer::UnixSockets {
                 say("warning: this kernel is too old to block every host Unix socket");
             } else {
                 let layers: Vec<_> = alike.iter().map(|gap| gap.layer.to_string()).collect();
-                say(format_args!("warning: the sandbox lacks {}: {}", layers.join(", "), alike[0].reason));
+                say(format_args!(
+                    "warning: the sandbox lacks {}: {}",
+                    layers.join(", "),
+                    alike[0].reason
+                ));
             }
         }
     }
@@ -141,9 +183,20 @@ impl Sandbox {
     fn mount(&mut self, choice: &Choice, size: Option<u64>) -> Result<(), StepError> {
         let (layout, root, owner) = (&self.layout, self.root.as_deref(), self.site.owner);
         let callers = umask(Mode::empty());
-        let refused = Build { layout, root, owner, size, has_user_namespace: choice.has_user_namespace() }.run();
+        let refused = Build {
+            layout,
+            root,
+            owner,
+            size,
+            has_user_namespace: choice.has_user_namespace(),
+        }
+        .run();
         umask(callers);
-        for RefusedOverlay { refusal, is_required } in refused? {
+        for RefusedOverlay {
+            refusal,
+            is_required,
+        } in refused?
+        {
             self.lack(SandboxLayer::Overlay, refusal, !is_required)?;
         }
         // The old working directory still leads into what is now covered.
@@ -151,9 +204,13 @@ impl Sandbox {
     }
 
     fn build_landlock(&mut self) -> Result<(), StepError> {
-        let abi = sys::landlock_abi().step("use Landlock (it takes Linux 5.13, with landlock among its lsm=)");
+        let abi = sys::landlock_abi()
+            .step("use Landlock (it takes Linux 5.13, with landlock among its lsm=)");
         let abi = self.note(SandboxLayer::Landlock, abi)?.unwrap_or(0);
-        self.writable = landlock::open_places(self.layout.writable(self.report.layers.contains(&SandboxLayer::Files)));
+        self.writable = landlock::open_places(
+            self.layout
+                .writable(self.report.layers.contains(&SandboxLayer::Files)),
+        );
         if abi >= landlock::SCOPES {
             landlock::scope_self()?;
         }
@@ -161,11 +218,22 @@ impl Sandbox {
             self.report.layers.push(SandboxLayer::UnixSockets);
             return Ok(());
         }
-        let step = format!("block every host Unix socket (Landlock ABI {abi}; it takes {})", landlock::UNIX_SOCKETS);
-        self.lack(SandboxLayer::UnixSockets, StepError::new(step, Errno::OPNOTSUPP), true)
+        let step = format!(
+            "block every host Unix socket (Landlock ABI {abi}; it takes {})",
+            landlock::UNIX_SOCKETS
+        );
+        self.lack(
+            SandboxLayer::UnixSockets,
+            StepError::new(step, Errno::OPNOTSUPP),
+            true,
+        )
     }
 
-    fn note<T>(&mut self, layer: SandboxLayer, tried: Result<T, StepError>) -> Result<Option<T>, StepError> {
+    fn note<T>(
+        &mut self,
+        layer: SandboxLayer,
+        tried: Result<T, StepError>,
+    ) -> Result<Option<T>, StepError> {
         match tried {
             Ok(built) => {
                 self.report.layers.push(layer);
@@ -176,27 +244,46 @@ impl Sandbox {
     }
 
     /// The one place where a sandbox may turn out weaker than was asked, and it always says so.
-    fn lack(&mut self, layer: SandboxLayer, refusal: StepError, is_usual_exception: bool) -> Result<(), StepError> {
+    fn lack(
+        &mut self,
+        layer: SandboxLayer,
+        refusal: StepError,
+        is_usual_exception: bool,
+    ) -> Result<(), StepError> {
         match self.report.mode {
             SandboxMode::Strict => return Err(refusal),
             SandboxMode::Default if !is_usual_exception => return Err(refusal),
-            _ => self.report.missing.push(Gap { layer, reason: refusal.to_string() }),
+            _ => self.report.missing.push(Gap {
+                layer,
+                reason: refusal.to_string(),
+            }),
         }
         Ok(())
     }
 
     /// In the supervisor, for its one command.
     pub fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError> {
-        let is_kept = |number| self.policy.keep_fd.iter().any(|&kept| i32::from(kept) == number);
+        let is_kept = |number| {
+            self.policy
+                .keep_fd
+                .iter()
+                .any(|&kept| i32::from(kept) == number)
+        };
         descriptors.retain(|number| number <= 2 || is_kept(number));
-        if let Some((number, _)) = descriptors.iter().find(|&(number, fd)| !is_kept(number) && is_folder(fd)) {
+        if let Some((number, _)) = descriptors
+            .iter()
+            .find(|&(number, fd)| !is_kept(number) && is_folder(fd))
+        {
             return Err(StepError::new(
                 format!("pass descriptor {number}, which leads out of the sandbox"),
                 Errno::ISDIR,
             ));
         }
         if self.report.layers.contains(&SandboxLayer::Landlock) {
-            self.ruleset = Some(landlock::ruleset(&self.writable, descriptors.iter().map(|(_, fd)| fd))?);
+            self.ruleset = Some(landlock::ruleset(
+                &self.writable,
+                descriptors.iter().map(|(_, fd)| fd),
+            )?);
         }
         Ok(())
     }
@@ -205,12 +292,17 @@ impl Sandbox {
     pub fn confine(&self) -> Result<(), StepError> {
         capabilities::drop_all()?;
         thread::set_no_new_privs(true).step("give up new privileges")?;
-        self.ruleset.iter().try_for_each(|ruleset| landlock::restrict(ruleset.as_fd()))?;
+        self.ruleset
+            .iter()
+            .try_for_each(|ruleset| landlock::restrict(ruleset.as_fd()))?;
         self.filter.iter().try_for_each(Filter::apply)
     }
 
     /// Once the tree is gone: deals with what could not be kept from being written.
     pub fn disarm(&self) {
-        self.layout.tripwires.iter().for_each(|path| git::quarantine(path));
+        self.layout
+            .tripwires
+            .iter()
+            .for_each(|path| git::quarantine(path));
     }
 }

@@ -11,7 +11,8 @@ use boundary_supervisor::error::{Step, StepError};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::{self, Errno};
 use rustix::mount::{
-    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags,
+    MoveMountFlags, OpenTreeFlags,
 };
 use rustix::path::Arg;
 
@@ -56,49 +57,89 @@ enum Content {
 impl Build<'_> {
     pub fn run(&self) -> Result<Vec<RefusedOverlay>, StepError> {
         // A mount that the host makes later would come in writable.
-        mount::mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-            .step("detach from the host's mounts")?;
+        mount::mount_change(
+            c"/",
+            MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+        )
+        .step("detach from the host's mounts")?;
         let is_root = |path: &Path| path.parent().is_none();
-        let entries: Vec<_> = self.layout.entries.iter().filter(|(path, _)| !is_root(path)).collect();
+        let entries: Vec<_> = self
+            .layout
+            .entries
+            .iter()
+            .filter(|(path, _)| !is_root(path))
+            .collect();
         let mut pieces = entries
             .iter()
-            .map(|(path, view)| take(path, view).step_with(|| format!("bring {path:?} into the sandbox")))
+            .map(|(path, view)| {
+                take(path, view).step_with(|| format!("bring {path:?} into the sandbox"))
+            })
             .collect::<Result<Vec<_>, _>>()?;
 
-        let is_all_writable = self.layout.entries.iter().any(|(path, view)| is_root(path) && *view == View::Writable);
+        let is_all_writable = self
+            .layout
+            .entries
+            .iter()
+            .any(|(path, view)| is_root(path) && *view == View::Writable);
         let restrict = |path, flags| restrict_mount(open_path(path)?, flags, true);
-        restrict("/", if is_all_writable { PLAIN } else { PLAIN | READ_ONLY })
-            .step("make the files read-only (it takes Linux 5.12)")?;
+        restrict(
+            "/",
+            if is_all_writable {
+                PLAIN
+            } else {
+                PLAIN | READ_ONLY
+            },
+        )
+        .step("make the files read-only (it takes Linux 5.12)")?;
         if is_all_writable {
-            let kernels = ["/proc", "/sys"].into_iter().map(|path| restrict(path, READ_ONLY));
+            let kernels = ["/proc", "/sys"]
+                .into_iter()
+                .map(|path| restrict(path, READ_ONLY));
             kernels
                 .filter(|done| *done != Err(Errno::NOENT) && *done != Err(Errno::INVAL))
                 .collect::<io::Result<()>>()
                 .step("make /proc and /sys read-only")?;
         }
-        let root =
-            self.root.map(|root| open_path(root).step_with(|| format!("use {root:?} for --root"))).transpose()?;
+        let root = self
+            .root
+            .map(|root| open_path(root).step_with(|| format!("use {root:?} for --root")))
+            .transpose()?;
         let mut workshop = Workshop::open(self.size).step("mount a tmpfs")?;
 
         let mut refused = Vec::new();
         for ((path, view), piece) in entries.iter().zip(&mut pieces) {
-            if let (View::Overlay { withheld, is_required, .. }, Some(lower)) = (view, piece) {
+            if let (
+                View::Overlay {
+                    withheld,
+                    is_required,
+                    ..
+                },
+                Some(lower),
+            ) = (view, piece)
+            {
                 *lower = match workshop
                     .overlay(lower, withheld, self.has_user_namespace)
                     .step_with(|| format!("put an overlay on {path:?}"))
                 {
                     Ok(overlay) => overlay,
                     Err(refusal) => {
-                        refused.push(RefusedOverlay { refusal, is_required: *is_required });
-                        let read_only = copy(&*lower, "").and_then(|piece| restricted(piece, READ_ONLY));
+                        refused.push(RefusedOverlay {
+                            refusal,
+                            is_required: *is_required,
+                        });
+                        let read_only =
+                            copy(&*lower, "").and_then(|piece| restricted(piece, READ_ONLY));
                         read_only.step_with(|| format!("bring {path:?} into the sandbox"))?
                     }
                 };
             }
         }
-        root.map(|root| workshop.enter(&root)).transpose().step("change to --root")?;
+        root.map(|root| workshop.enter(&root))
+            .transpose()
+            .step("change to --root")?;
         for ((path, view), piece) in entries.into_iter().zip(pieces) {
-            self.place(&mut workshop, path, view, piece).step_with(|| format!("set up {path:?} in the sandbox"))?;
+            self.place(&mut workshop, path, view, piece)
+                .step_with(|| format!("set up {path:?} in the sandbox"))?;
         }
         workshop
             .frames
@@ -108,14 +149,22 @@ impl Build<'_> {
         Ok(refused)
     }
 
-    fn place(&self, workshop: &mut Workshop, path: &Path, view: &View, piece: Option<OwnedFd>) -> io::Result<()> {
+    fn place(
+        &self,
+        workshop: &mut Workshop,
+        path: &Path,
+        view: &View,
+        piece: Option<OwnedFd>,
+    ) -> io::Result<()> {
         let piece = match (view, piece) {
             (_, Some(piece)) => piece,
             (View::Scratch { is_own: false }, _) => workshop.folder(0o1777)?,
             (View::Scratch { is_own: true }, _) => {
                 let folder = workshop.folder(0o700)?;
                 self.owner
-                    .map(|(uid, gid)| fs::chownat(&folder, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH))
+                    .map(|(uid, gid)| {
+                        fs::chownat(&folder, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH)
+                    })
                     .transpose()?;
                 folder
             }
@@ -134,11 +183,15 @@ impl Build<'_> {
             // Only into a home of our own making, which `--write` may have replaced with the real one.
             (View::File(text), _) if workshop.holds(path.parent().unwrap_or(path)) => {
                 let file = create_file(CWD, path)?;
-                self.owner.map(|(uid, gid)| fs::fchown(&file, Some(uid), Some(gid))).transpose()?;
+                self.owner
+                    .map(|(uid, gid)| fs::fchown(&file, Some(uid), Some(gid)))
+                    .transpose()?;
                 return io::write(file, text.as_bytes()).map(drop);
             }
             (View::Link(target), _) => {
-                path.parent().map(|parent| workshop.make_room(parent, true)).transpose()?;
+                path.parent()
+                    .map(|parent| workshop.make_room(parent, true))
+                    .transpose()?;
                 return fs::symlink(target, path);
             }
             (View::Hidden | View::Sealed | View::Pinned, _) => return workshop.cover(path, view),
@@ -152,7 +205,11 @@ impl Build<'_> {
 /// What an entry needs of the host.
 fn take(path: &Path, view: &View) -> io::Result<Option<OwnedFd>> {
     // A device that is named is meant to be used.
-    let plain = if path.starts_with("/dev") && !path.starts_with("/dev/shm") { NO_SUID } else { PLAIN };
+    let plain = if path.starts_with("/dev") && !path.starts_with("/dev/shm") {
+        NO_SUID
+    } else {
+        PLAIN
+    };
     match view {
         View::Writable => restricted(copy(CWD, path)?, plain).map(Some),
         View::ReadOnly | View::Device => restricted(copy(CWD, path)?, plain | READ_ONLY).map(Some),
@@ -164,13 +221,26 @@ fn take(path: &Path, view: &View) -> io::Result<Option<OwnedFd>> {
 impl Workshop {
     fn open(size: Option<u64>) -> io::Result<Self> {
         let options =
-            std::ffi::CString::new(size.map(|size| format!("size={size}")).unwrap_or_default()).unwrap_or_default();
-        mount::mount("tmpfs", WORKSHOP, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options.as_c_str())?;
-        Ok(Self { tmpfs: open_path(WORKSHOP)?, made: 0, frames: Vec::new() })
+            std::ffi::CString::new(size.map(|size| format!("size={size}")).unwrap_or_default())
+                .unwrap_or_default();
+        mount::mount(
+            "tmpfs",
+            WORKSHOP,
+            "tmpfs",
+            MountFlags::NOSUID | MountFlags::NODEV,
+            options.as_c_str(),
+        )?;
+        Ok(Self {
+            tmpfs: open_path(WORKSHOP)?,
+            made: 0,
+            frames: Vec::new(),
+        })
     }
 
     fn holds(&self, path: &Path) -> bool {
-        fs::stat(path).and_then(|file| Ok(file.st_dev == fs::fstat(&self.tmpfs)?.st_dev)).unwrap_or(false)
+        fs::stat(path)
+            .and_then(|file| Ok(file.st_dev == fs::fstat(&self.tmpfs)?.st_dev))
+            .unwrap_or(false)
     }
 
     fn new_name(&mut self) -> String {
@@ -204,7 +274,9 @@ impl Workshop {
         let cover = match (view, kind_at(path)) {
             (_, None) => return Ok(()),
             (View::Hidden, Some(FileType::Directory)) => self.frame(),
-            (View::Hidden, _) => self.empty_file().and_then(|file| restricted(file, READ_ONLY)),
+            (View::Hidden, _) => self
+                .empty_file()
+                .and_then(|file| restricted(file, READ_ONLY)),
             (View::Sealed, _) => copy(CWD, path).and_then(|piece| restricted(piece, READ_ONLY)),
             _ => copy(CWD, path),
         };
@@ -215,9 +287,17 @@ impl Workshop {
         }
     }
 
-    fn overlay(&mut self, lower: &OwnedFd, withheld: &[&str], has_user_namespace: bool) -> io::Result<OwnedFd> {
+    fn overlay(
+        &mut self,
+        lower: &OwnedFd,
+        withheld: &[&str],
+        has_user_namespace: bool,
+    ) -> io::Result<OwnedFd> {
         let stat = fs::fstat(lower)?;
-        let (upper, work) = (self.new_folder(stat.st_mode & 0o7777)?, self.new_folder(0o700)?);
+        let (upper, work) = (
+            self.new_folder(stat.st_mode & 0o7777)?,
+            self.new_folder(0o700)?,
+        );
         let _ = fs::chownat(
             &self.tmpfs,
             &upper,
@@ -266,27 +346,42 @@ impl Workshop {
             contents.push((place.join(path.file_name().unwrap_or_default()), content));
         }
         attach(&self.frame()?, place)?;
-        contents.into_iter().try_for_each(|(path, content)| match content {
-            Content::Mount(piece) => self.make_room(&path, is_folder(&piece)).and_then(|()| attach(&piece, &path)),
-            Content::Link(target) => fs::symlink(target, path),
-        })
+        contents
+            .into_iter()
+            .try_for_each(|(path, content)| match content {
+                Content::Mount(piece) => self
+                    .make_room(&path, is_folder(&piece))
+                    .and_then(|()| attach(&piece, &path)),
+                Content::Link(target) => fs::symlink(target, path),
+            })
     }
 
     /// Makes sure that there is something at the path to mount on.
     fn make_room(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
-        let make =
-            || if is_folder { fs::mkdir(path, Mode::from_raw_mode(0o755)) } else { create_file(CWD, path).map(drop) };
-        let Some(parent) = path.parent().filter(|_| fs::lstat(path).is_err()) else { return Ok(()) };
+        let make = || {
+            if is_folder {
+                fs::mkdir(path, Mode::from_raw_mode(0o755))
+            } else {
+                create_file(CWD, path).map(drop)
+            }
+        };
+        let Some(parent) = path.parent().filter(|_| fs::lstat(path).is_err()) else {
+            return Ok(());
+        };
         self.make_room(parent, true)?;
         match make() {
-            Err(Errno::ROFS) if parent.parent().is_some() => self.mirror(parent, parent).and_then(|()| make()),
+            Err(Errno::ROFS) if parent.parent().is_some() => {
+                self.mirror(parent, parent).and_then(|()| make())
+            }
             made => made,
         }
     }
 }
 
 fn kind_at(path: &Path) -> Option<FileType> {
-    fs::lstat(path).ok().map(|stat| FileType::from_raw_mode(stat.st_mode))
+    fs::lstat(path)
+        .ok()
+        .map(|stat| FileType::from_raw_mode(stat.st_mode))
 }
 
 fn open_path(path: impl Arg) -> io::Result<OwnedFd> {
@@ -308,8 +403,14 @@ pub fn is_folder(fd: impl AsFd) -> bool {
 
 /// A new mount of the path and of all below it, attached nowhere. A link is copied as the link.
 fn copy(folder: impl AsFd, path: impl Arg) -> io::Result<OwnedFd> {
-    let how = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
-    mount::open_tree(folder, path, how | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_SYMLINK_NOFOLLOW)
+    let how = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
+    mount::open_tree(
+        folder,
+        path,
+        how | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_SYMLINK_NOFOLLOW,
+    )
 }
 
 fn restricted(piece: OwnedFd, flags: MountAttrFlags) -> io::Result<OwnedFd> {
@@ -318,6 +419,16 @@ fn restricted(piece: OwnedFd, flags: MountAttrFlags) -> io::Result<OwnedFd> {
 
 fn attach(piece: &OwnedFd, path: &Path) -> io::Result<()> {
     // A folder cannot be mounted on a link, only on where that leads.
-    let follow = if is_folder(piece) { MoveMountFlags::MOVE_MOUNT_T_SYMLINKS } else { MoveMountFlags::empty() };
-    mount::move_mount(piece, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | follow)
+    let follow = if is_folder(piece) {
+        MoveMountFlags::MOVE_MOUNT_T_SYMLINKS
+    } else {
+        MoveMountFlags::empty()
+    };
+    mount::move_mount(
+        piece,
+        "",
+        CWD,
+        path,
+        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | follow,
+    )
 }

@@ -12,8 +12,10 @@ use serde::Deserialize;
 use crate::error::{Error, Result, refuse};
 
 const FILE_LIMIT: u64 = 1024 * 1024;
-const KEYS: [&str; 11] =
-    ["version", "sandbox", "write", "read", "hide", "overlay", "root", "net", "env", "keep-env", "keep-fd"];
+const KEYS: [&str; 11] = [
+    "version", "sandbox", "write", "read", "hide", "overlay", "root", "net", "env", "keep-env",
+    "keep-fd",
+];
 
 /// A policy file. Relative paths start from its folder, and `~` is the caller's home.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -60,16 +62,30 @@ pub enum Net {
 impl SandboxPolicy {
     pub fn load(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(FILE_LIMIT + 1).read_to_end(&mut bytes));
+        let read =
+            File::open(path).and_then(|file| file.take(FILE_LIMIT + 1).read_to_end(&mut bytes));
         if read.step_with(|| format!("read the policy {path:?}"))? as u64 > FILE_LIMIT {
             refuse!("the policy {path:?} is larger than the limit of 1 MiB");
         }
-        let Ok(text) = str::from_utf8(&bytes) else { refuse!("the policy {path:?} is not UTF-8; save it as UTF-8") };
-        let mut policy = Self::parse(text).map_err(|fault| Error::Refused(format!("the policy {path:?}, {fault}")))?;
+        let Ok(text) = str::from_utf8(&bytes) else {
+            refuse!("the policy {path:?} is not UTF-8; save it as UTF-8")
+        };
+        let mut policy = Self::parse(text)
+            .map_err(|fault| Error::Refused(format!("the policy {path:?}, {fault}")))?;
         // One that came through a pipe has no folder.
         policy.source = path.canonicalize().ok().filter(|path| path.is_file());
-        let folder = policy.source.as_deref().and_then(Path::parent).unwrap_or(Path::new(".")).to_owned();
-        let lists = [&mut policy.write, &mut policy.read, &mut policy.hide, &mut policy.overlay];
+        let folder = policy
+            .source
+            .as_deref()
+            .and_then(Path::parent)
+            .unwrap_or(Path::new("."))
+            .to_owned();
+        let lists = [
+            &mut policy.write,
+            &mut policy.read,
+            &mut policy.hide,
+            &mut policy.overlay,
+        ];
         for path in lists.into_iter().flatten().chain(&mut policy.root) {
             *path = match path.strip_prefix("~").ok().zip(std::env::var_os("HOME")) {
                 Some((rest, home)) => Path::new(&home).join(rest),
@@ -83,21 +99,42 @@ impl SandboxPolicy {
         let text = text.trim_start_matches('\u{feff}');
         let policy: Self = toml::from_str(text).map_err(|error| {
             let span = error.span().unwrap_or_default();
-            let line = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
-            match text.get(span).filter(|_| error.message().starts_with("unknown field")) {
-                Some(key) => format!("line {line}: there is no key {key:?}; did you mean {:?}?", nearest_key(key)),
-                None => format!("line {line}: {}", error.message().replace("a sequence", "a list in [ ]")),
+            let line = text
+                .bytes()
+                .take(span.start)
+                .filter(|&byte| byte == b'\n')
+                .count()
+                + 1;
+            match text
+                .get(span)
+                .filter(|_| error.message().starts_with("unknown field"))
+            {
+                Some(key) => format!(
+                    "line {line}: there is no key {key:?}; did you mean {:?}?",
+                    nearest_key(key)
+                ),
+                None => format!(
+                    "line {line}: {}",
+                    error.message().replace("a sequence", "a list in [ ]")
+                ),
             }
         })?;
-        let is_bad =
-            |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        let is_bad = |(name, value): &(&String, &String)| {
+            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+        };
         let lists = [&policy.write, &policy.read, &policy.hide, &policy.overlay];
-        let has_empty_path = lists.into_iter().flatten().chain(&policy.root).any(|path| path.as_os_str().is_empty());
+        let has_empty_path = lists
+            .into_iter()
+            .flatten()
+            .chain(&policy.root)
+            .any(|path| path.as_os_str().is_empty());
         match (policy.version, policy.env.iter().find(is_bad)) {
-            (Some(version @ (0 | 2..)), _) => Err(format!("version {version}: this boundary reads version 1")),
-            (_, Some((name, _))) => {
-                Err(format!("env: {name:?} cannot be a variable, with `=` in its name or NUL anywhere"))
+            (Some(version @ (0 | 2..)), _) => {
+                Err(format!("version {version}: this boundary reads version 1"))
             }
+            (_, Some((name, _))) => Err(format!(
+                "env: {name:?} cannot be a variable, with `=` in its name or NUL anywhere"
+            )),
             _ if has_empty_path => Err("a path is empty; write \".\" for its folder".into()),
             _ => Ok(policy),
         }
@@ -121,8 +158,15 @@ impl SandboxPolicy {
 }
 
 fn nearest_key(typo: &str) -> &'static str {
-    let typo: String = typo.trim_matches(['"', '\'']).to_lowercase().chars().take(64).collect();
-    KEYS.into_iter().max_by(|a, b| strsim::jaro(a, &typo).total_cmp(&strsim::jaro(b, &typo))).unwrap_or_default()
+    let typo: String = typo
+        .trim_matches(['"', '\''])
+        .to_lowercase()
+        .chars()
+        .take(64)
+        .collect();
+    KEYS.into_iter()
+        .max_by(|a, b| strsim::jaro(a, &typo).total_cmp(&strsim::jaro(b, &typo)))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -131,9 +175,18 @@ mod tests {
 
     #[test]
     fn a_typo_is_named_with_its_line_and_the_nearest_key() {
-        for (typo, key) in [("wrte", "write"), ("keep_env", "keep-env"), ("network", "net"), ("Hide", "hide")] {
-            let fault = SandboxPolicy::parse(&format!("read = []\r\n\r\n{typo} = []\r\n")).unwrap_err();
-            assert_eq!(fault, format!("line 3: there is no key {typo:?}; did you mean {key:?}?"));
+        for (typo, key) in [
+            ("wrte", "write"),
+            ("keep_env", "keep-env"),
+            ("network", "net"),
+            ("Hide", "hide"),
+        ] {
+            let fault =
+                SandboxPolicy::parse(&format!("read = []\r\n\r\n{typo} = []\r\n")).unwrap_err();
+            assert_eq!(
+                fault,
+                format!("line 3: there is no key {typo:?}; did you mean {key:?}?")
+            );
         }
     }
 
@@ -141,6 +194,9 @@ mod tests {
     fn a_byte_order_mark_and_crlf_change_nothing() {
         let plain = SandboxPolicy::parse("net = 'host'\n[env]\nA = 'b'\n").unwrap();
         assert_eq!(plain.net, Some(Net::Host));
-        assert_eq!(SandboxPolicy::parse("\u{feff}net = 'host'\r\n[env]\r\nA = 'b'\r\n"), Ok(plain));
+        assert_eq!(
+            SandboxPolicy::parse("\u{feff}net = 'host'\r\n[env]\r\nA = 'b'\r\n"),
+            Ok(plain)
+        );
     }
 }

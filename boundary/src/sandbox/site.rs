@@ -37,12 +37,26 @@ pub struct Scrub {
 
 impl Site {
     /// Also makes `surroundings` those of the sandbox.
-    pub fn settle(policy: &SandboxPolicy, callers: &Workload, surroundings: &mut Surroundings) -> Result<Self> {
-        if let Some(name) = policy.keep_env.iter().find(|name| name.is_empty() || name.contains('=')) {
-            refuse!("--keep-env {name:?}: it takes a variable's name; to set one, use --env NAME=VALUE");
+    pub fn settle(
+        policy: &SandboxPolicy,
+        callers: &Workload,
+        surroundings: &mut Surroundings,
+    ) -> Result<Self> {
+        if let Some(name) = policy
+            .keep_env
+            .iter()
+            .find(|name| name.is_empty() || name.contains('='))
+        {
+            refuse!(
+                "--keep-env {name:?}: it takes a variable's name; to set one, use --env NAME=VALUE"
+            );
         }
         let mut command = callers.clone();
-        Surroundings { user: surroundings.user.clone(), ..Surroundings::default() }.apply(&mut command)?;
+        Surroundings {
+            user: surroundings.user.clone(),
+            ..Surroundings::default()
+        }
+        .apply(&mut command)?;
         let homes = homes(&command, callers);
 
         let given = surroundings.cwd.as_ref().map(|cwd| path(cwd.to_bytes()));
@@ -54,15 +68,37 @@ impl Site {
             }
         };
         surroundings.cwd = given.map(|_| c_string(&cwd));
-        let mut settings: Vec<_> = policy.env.iter().map(|(name, value)| c_string(format!("{name}={value}"))).collect();
-        settings.insert(0, c_string([OsStr::new("HOME"), homes[0].as_os_str()].join(OsStr::new("="))));
+        let mut settings: Vec<_> = policy
+            .env
+            .iter()
+            .map(|(name, value)| c_string(format!("{name}={value}")))
+            .collect();
+        settings.insert(
+            0,
+            c_string([OsStr::new("HOME"), homes[0].as_os_str()].join(OsStr::new("="))),
+        );
         surroundings.env.splice(..0, settings);
-        let granted = [&policy.write, &policy.read, &policy.overlay].into_iter().flatten();
-        let shown = granted.filter_map(|path| path.canonicalize().ok()).chain(writable_cwd.clone()).collect();
-        surroundings.scrub =
-            Some(Scrub { env: environment::scrub(&callers.env, &policy.keep_env), cwd: cwd.clone(), shown });
-        let owner = command.user.map(|user| (Uid::from_raw(user.uid), Gid::from_raw(user.gid)));
-        Ok(Self { cwd, writable_cwd, homes, owner })
+        let granted = [&policy.write, &policy.read, &policy.overlay]
+            .into_iter()
+            .flatten();
+        let shown = granted
+            .filter_map(|path| path.canonicalize().ok())
+            .chain(writable_cwd.clone())
+            .collect();
+        surroundings.scrub = Some(Scrub {
+            env: environment::scrub(&callers.env, &policy.keep_env),
+            cwd: cwd.clone(),
+            shown,
+        });
+        let owner = command
+            .user
+            .map(|user| (Uid::from_raw(user.uid), Gid::from_raw(user.gid)));
+        Ok(Self {
+            cwd,
+            writable_cwd,
+            homes,
+            owner,
+        })
     }
 }
 
@@ -71,16 +107,31 @@ fn homes(command: &Workload, callers: &Workload) -> Vec<PathBuf> {
     let home_of = |workload: &Workload| {
         let home = path(workload.variable("HOME")?).canonicalize().ok()?;
         // A system account's is a folder such as /bin.
-        let is_theirs = |folder: Metadata| workload.user.as_ref().is_none_or(|user| user.uid == folder.uid());
-        let is_home = home.metadata().is_ok_and(|folder| folder.is_dir() && is_theirs(folder));
+        let is_theirs = |folder: Metadata| {
+            workload
+                .user
+                .as_ref()
+                .is_none_or(|user| user.uid == folder.uid())
+        };
+        let is_home = home
+            .metadata()
+            .is_ok_and(|folder| folder.is_dir() && is_theirs(folder));
         (is_home && home.parent().is_some() && !home.starts_with("/dev")).then_some(home)
     };
     let mut account = callers.clone();
-    let accounts =
-        crate::user::apply(&geteuid().as_raw().to_string(), &mut account).ok().and_then(|()| home_of(&account));
+    let accounts = crate::user::apply(&geteuid().as_raw().to_string(), &mut account)
+        .ok()
+        .and_then(|()| home_of(&account));
     let own = home_of(command).or_else(|| accounts.clone().filter(|_| command.user.is_none()));
     // Not in /tmp if it can be helped: that may be the host's.
-    let spare = || if Path::new("/run").is_dir() { "/run/home" } else { "/tmp/home" }.into();
+    let spare = || {
+        if Path::new("/run").is_dir() {
+            "/run/home"
+        } else {
+            "/tmp/home"
+        }
+        .into()
+    };
     let mut homes = vec![own.unwrap_or_else(spare)];
     for other in [home_of(callers), accounts].into_iter().flatten() {
         if !homes.contains(&other) {
@@ -90,15 +141,24 @@ fn homes(command: &Workload, callers: &Workload) -> Vec<PathBuf> {
     homes
 }
 
-fn writable_by_default(cwd: PathBuf, homes: &[PathBuf], policy: &SandboxPolicy) -> Result<Option<PathBuf>> {
-    let is_the_systems = ["/", "/dev", "/run"].iter().any(|folder| cwd == Path::new(folder))
+fn writable_by_default(
+    cwd: PathBuf,
+    homes: &[PathBuf],
+    policy: &SandboxPolicy,
+) -> Result<Option<PathBuf>> {
+    let is_the_systems = ["/", "/dev", "/run"]
+        .iter()
+        .any(|folder| cwd == Path::new(folder))
         || cwd.starts_with("/proc")
         || cwd.starts_with("/sys");
     if !is_the_systems && !homes.contains(&cwd) {
         return Ok(Some(cwd));
     }
-    let is_named =
-        policy.read.iter().chain(&policy.overlay).any(|path| path.canonicalize().is_ok_and(|real| real == cwd));
+    let is_named = policy
+        .read
+        .iter()
+        .chain(&policy.overlay)
+        .any(|path| path.canonicalize().is_ok_and(|real| real == cwd));
     if policy.write.is_empty() && !is_named {
         refuse!(
             "the sandbox would make all of {cwd:?} writable; run from a project's folder, or say what is with --write PATH"
@@ -111,9 +171,16 @@ impl Scrub {
     pub fn apply(&self, workload: &mut Workload) {
         workload.env.clone_from(&self.env);
         let is_shown = |cwd: &CString| {
-            self.shown.iter().any(|area| path(cwd.to_bytes()).starts_with(area)) && path(cwd.to_bytes()).is_dir()
+            self.shown
+                .iter()
+                .any(|area| path(cwd.to_bytes()).starts_with(area))
+                && path(cwd.to_bytes()).is_dir()
         };
-        workload.cwd = workload.cwd.take().filter(is_shown).or_else(|| Some(c_string(&self.cwd)));
+        workload.cwd = workload
+            .cwd
+            .take()
+            .filter(is_shown)
+            .or_else(|| Some(c_string(&self.cwd)));
     }
 }
 

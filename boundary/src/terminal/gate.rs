@@ -32,7 +32,8 @@ pub fn pair() -> io::Result<(Gatekeeper, Gate)> {
 
 impl Gate {
     pub fn pass(&self) {
-        let _ = net::send(&self.0, b"?", SendFlags::NOSIGNAL).and_then(|_| io::read(&self.0, &mut [0; 1]));
+        let _ = net::send(&self.0, b"?", SendFlags::NOSIGNAL)
+            .and_then(|_| io::read(&self.0, &mut [0; 1]));
     }
 }
 
@@ -44,12 +45,19 @@ impl Gatekeeper {
     pub fn arrival(&self) -> Arrival {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        match net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::DONTWAIT) {
+        match net::recvmsg(
+            &self.0,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut control,
+            RecvFlags::DONTWAIT,
+        ) {
             Err(Errno::AGAIN) => Arrival::NotYet,
             Ok(received) if received.bytes > 0 => control
                 .drain()
                 .find_map(|message| match message {
-                    RecvAncillaryMessage::ScmCredentials(sender) => Some(Arrival::Command(sender.pid)),
+                    RecvAncillaryMessage::ScmCredentials(sender) => {
+                        Some(Arrival::Command(sender.pid))
+                    }
                     _ => None,
                 })
                 .unwrap_or(Arrival::Never),

@@ -7,7 +7,9 @@ use boundary_supervisor::report::Cause;
 use boundary_supervisor::signal::Signal;
 use boundary_supervisor::sys::process::group_of;
 use boundary_supervisor::sys::signals;
-use rustix::termios::{LocalModes, OptionalActions, Termios, isatty, tcgetattr, tcgetpgrp, tcsetattr};
+use rustix::termios::{
+    LocalModes, OptionalActions, Termios, isatty, tcgetattr, tcgetpgrp, tcsetattr,
+};
 
 pub struct TtyGuard {
     terminal: OwnedFd,
@@ -36,13 +38,23 @@ impl TtyGuard {
 
     /// In the background, the modes are another program's.
     pub fn for_command(descriptors: &Descriptors) -> Option<Self> {
-        let terminal = (0..=2).filter_map(|number| descriptors.get(number)).find(|fd| isatty(fd))?;
-        let user = if descriptors.get(1).is_some_and(isatty) { User::Command } else { User::CommandOrPager };
+        let terminal = (0..=2)
+            .filter_map(|number| descriptors.get(number))
+            .find(|fd| isatty(fd))?;
+        let user = if descriptors.get(1).is_some_and(isatty) {
+            User::Command
+        } else {
+            User::CommandOrPager
+        };
         Self::new(terminal, user).filter(|_| !is_in_background(terminal))
     }
 
     fn new(terminal: BorrowedFd<'_>, user: User) -> Option<Self> {
-        Some(Self { modes: tcgetattr(terminal).ok()?, terminal: terminal.try_clone_to_owned().ok()?, user })
+        Some(Self {
+            modes: tcgetattr(terminal).ok()?,
+            terminal: terminal.try_clone_to_owned().ok()?,
+            user,
+        })
     }
 
     pub fn restore(&self, cause: Cause, was_cut_short: bool) {
@@ -52,7 +64,8 @@ impl TtyGuard {
             _ if !was_cut_short || is_in_background(self.terminal.as_fd()) => false,
             User::Command => true,
             User::CommandOrPager => {
-                edits_lines(&self.modes) && tcgetattr(&self.terminal).is_ok_and(|modes| edits_lines(&modes))
+                edits_lines(&self.modes)
+                    && tcgetattr(&self.terminal).is_ok_and(|modes| edits_lines(&modes))
             }
         };
         if is_due {

@@ -27,19 +27,30 @@ enum State {
 
 impl JobControl {
     pub fn new(terminal: Option<Terminal>) -> Self {
-        Self { terminal, state: State::Running }
+        Self {
+            terminal,
+            state: State::Running,
+        }
     }
 
     /// Amends the route of a signal that has to do with the terminal.
     pub fn reroute(&mut self, Delivery { signal, origin }: Delivery, route: Route) -> Route {
         // The command has had it from the terminal itself, so all that is left is to begin a stop.
-        if self.terminal.as_ref().is_some_and(|terminal| terminal.is_messenger(origin)) {
+        if self
+            .terminal
+            .as_ref()
+            .is_some_and(|terminal| terminal.is_messenger(origin))
+        {
             return match route {
-                Route::Stop(stop) | Route::StopOrForward(stop, _) if signal != HERALD => Route::Stop(stop),
+                Route::Stop(stop) | Route::StopOrForward(stop, _) if signal != HERALD => {
+                    Route::Stop(stop)
+                }
                 _ => Route::Ignore,
             };
         }
-        let Route::Forward(forwarded, recipient) = route else { return route };
+        let Route::Forward(forwarded, recipient) = route else {
+            return route;
+        };
         if let Some(terminal) = &mut self.terminal {
             match (signal, origin) {
                 // Another member of our job, such as a pager, was stopped for using the terminal.
@@ -61,12 +72,22 @@ impl JobControl {
             _ if signal.is_job_control() => State::Suspending,
             _ => was,
         };
-        let is_from_terminal =
-            origin == Origin::Kernel && (signal.is_job_control() || FROM_THE_TERMINAL.contains(&signal));
+        let is_from_terminal = origin == Origin::Kernel
+            && (signal.is_job_control() || FROM_THE_TERMINAL.contains(&signal));
         let is_for_job = is_from_terminal
             || (signal == Signal::CONT && self.state != was)
-            || self.terminal.as_ref().is_some_and(|terminal| terminal.concerns_job(signal));
-        Route::Forward(forwarded, if is_for_job && recipient == Recipient::Main { Recipient::Group } else { recipient })
+            || self
+                .terminal
+                .as_ref()
+                .is_some_and(|terminal| terminal.concerns_job(signal));
+        Route::Forward(
+            forwarded,
+            if is_for_job && recipient == Recipient::Main {
+                Recipient::Group
+            } else {
+                recipient
+            },
+        )
     }
 
     /// The main process has been suspended. If we follow it, this returns when we are continued.
@@ -80,7 +101,9 @@ impl JobControl {
                 return Some(CONTINUE);
             }
             // It was lent after the command had asked.
-            Some(terminal) if wants_terminal && terminal.is_with_command() => return Some(CONTINUE),
+            Some(terminal) if wants_terminal && terminal.is_with_command() => {
+                return Some(CONTINUE);
+            }
             // Our group has not been told, and a script in it must stop too before its shell takes over.
             Some(terminal) if terminal.is_lent || wants_terminal => {
                 with_whole_group = terminal.take_back() || wants_terminal
@@ -89,7 +112,10 @@ impl JobControl {
             _ if was == State::Suspending => {}
             _ => return None,
         }
-        if signals::suspend(if wants_terminal { signal } else { Signal::TSTP }, with_whole_group) {
+        if signals::suspend(
+            if wants_terminal { signal } else { Signal::TSTP },
+            with_whole_group,
+        ) {
             self.state = State::Suspended;
             return None;
         }

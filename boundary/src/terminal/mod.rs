@@ -61,13 +61,31 @@ impl Terminal {
         if !matches!(workload.group, Group::Leader | Group::Member) {
             return None;
         }
-        let tty = fs::open(c"/dev/tty", OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty()).ok()?;
-        let is_ours = |fd| matches!(tcgetpgrp(fd), Ok(_) | Err(Errno::OPNOTSUPP)) && rustix::termios::isatty(fd);
-        let is_wanted = [0, 1].into_iter().all(|number| descriptors.get(number).is_some_and(is_ours));
-        let loan = Loan { tty, own_group: group_of(None), command_group: None, modes: None };
+        let tty = fs::open(
+            c"/dev/tty",
+            OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK,
+            Mode::empty(),
+        )
+        .ok()?;
+        let is_ours = |fd| {
+            matches!(tcgetpgrp(fd), Ok(_) | Err(Errno::OPNOTSUPP)) && rustix::termios::isatty(fd)
+        };
+        let is_wanted = [0, 1]
+            .into_iter()
+            .all(|number| descriptors.get(number).is_some_and(is_ours));
+        let loan = Loan {
+            tty,
+            own_group: group_of(None),
+            command_group: None,
+            modes: None,
+        };
         if !is_wanted && loan.is_in_foreground() {
             // Shells ignore these in `$(...)`, which would leave the command no way to ask.
-            workload.signals.ignored = workload.signals.ignored.without(Signal::TTIN).without(Signal::TTOU);
+            workload.signals.ignored = workload
+                .signals
+                .ignored
+                .without(Signal::TTIN)
+                .without(Signal::TTOU);
         }
         let (gatekeeper, gate) = gate::pair().ok()?;
         let gatekeeper = Some(gatekeeper);
@@ -88,7 +106,10 @@ impl Terminal {
         if let Some(gatekeeper) = &self.gatekeeper {
             gatekeeper.watch(poll);
         }
-        poll.until(self.awaits_foreground.then(|| Instant::now() + FOREGROUND_POLL));
+        poll.until(
+            self.awaits_foreground
+                .then(|| Instant::now() + FOREGROUND_POLL),
+        );
     }
 
     /// Lets a command that is waiting go on, once it has the foreground if it is to have it.
@@ -111,7 +132,9 @@ impl Terminal {
     }
 
     fn is_messenger(&self, origin: Origin) -> bool {
-        self.messenger.as_ref().is_some_and(|messenger| origin == Origin::Process(Some(messenger.pid)))
+        self.messenger
+            .as_ref()
+            .is_some_and(|messenger| origin == Origin::Process(Some(messenger.pid)))
     }
 
     /// Whether a shell or an outer boundary that sends this means it for the whole job.
@@ -133,25 +156,40 @@ impl Terminal {
 
     /// A shell takes the terminal without a word when a calling script stops or dies.
     fn is_with_command(&self) -> bool {
-        let Some(foreground) = self.loan.foreground().filter(|_| self.loan.modes.is_some()) else { return false };
+        let Some(foreground) = self.loan.foreground().filter(|_| self.loan.modes.is_some()) else {
+            return false;
+        };
         let is_in_it = |pid| group_of(Pid::from_raw(pid)) == Some(foreground);
         Some(foreground) != self.loan.own_group
-            && (self.loan.is_commands() || Tree::own().members().iter().any(|member| is_in_it(member.pid)))
+            && (self.loan.is_commands()
+                || Tree::own()
+                    .members()
+                    .iter()
+                    .any(|member| is_in_it(member.pid)))
     }
 
     fn lend(&mut self) {
         self.awaits_foreground = false;
-        let Some(command_group) = self.loan.command_group else { return };
-        self.loan.modes = self.loan.modes.take().or_else(|| tcgetattr(&self.loan.tty).ok());
+        let Some(command_group) = self.loan.command_group else {
+            return;
+        };
+        self.loan.modes = self
+            .loan
+            .modes
+            .take()
+            .or_else(|| tcgetattr(&self.loan.tty).ok());
         // PID 1 has no caller that could miss a Ctrl-C or the terminal.
         if !getpid().is_init() {
-            self.messenger = self.messenger.take().or_else(|| Sentinel::messenger(&self.loan));
+            self.messenger = self
+                .messenger
+                .take()
+                .or_else(|| Sentinel::messenger(&self.loan));
             self.warden = self.warden.take().or_else(|| Sentinel::warden(&self.loan));
         }
         let lend_to = |group| tcsetpgrp(&self.loan.tty, group).is_ok();
         // Asked again, because a shell may have taken it while we forked.
-        self.is_lent =
-            self.loan.is_in_foreground() && (self.borrower.take().is_some_and(lend_to) || lend_to(command_group));
+        self.is_lent = self.loan.is_in_foreground()
+            && (self.borrower.take().is_some_and(lend_to) || lend_to(command_group));
         self.is_wanted = true;
         self.dismiss_idle_warden();
     }
@@ -176,7 +214,10 @@ impl Terminal {
 
     /// Must come before the wait for the boundary: a namespace cannot end while we use one of its group numbers.
     pub fn dismiss_sentinels(&mut self) {
-        [self.messenger.take(), self.warden.take()].into_iter().flatten().for_each(Sentinel::dismiss);
+        [self.messenger.take(), self.warden.take()]
+            .into_iter()
+            .flatten()
+            .for_each(Sentinel::dismiss);
     }
 
     /// Does nothing if a shell or a pager has it. A command that was cut short had no chance to restore the modes.
@@ -206,8 +247,10 @@ impl Loan {
 
     /// Whether the foreground is the command's group, or one that has died with the command.
     fn is_commands(&self) -> bool {
-        let is_dead = |group: Pid| !group.is_init() && test_kill_process_group(group) == Err(Errno::SRCH);
-        self.foreground().is_some_and(|group| Some(group) == self.command_group || is_dead(group))
+        let is_dead =
+            |group: Pid| !group.is_init() && test_kill_process_group(group) == Err(Errno::SRCH);
+        self.foreground()
+            .is_some_and(|group| Some(group) == self.command_group || is_dead(group))
     }
 
     fn end(&self, restore_modes: bool) {

@@ -20,7 +20,8 @@ use rustix::process::{Pid, WaitOptions, setpgid, waitpid};
 
 use super::Loan;
 
-pub(super) const FROM_THE_TERMINAL: [Signal; 4] = [Signal::INT, Signal::QUIT, Signal::HUP, Signal::WINCH];
+pub(super) const FROM_THE_TERMINAL: [Signal; 4] =
+    [Signal::INT, Signal::QUIT, Signal::HUP, Signal::WINCH];
 /// Sent ahead of each signal that is passed on, so that an outer boundary's messenger can tell that from a `kill 0`
 /// and pass it on in turn. Others ignore it by default, and Go's runtime has taught programs to expect stray ones.
 pub(super) const HERALD: Signal = Signal::URG;
@@ -35,11 +36,15 @@ pub struct Sentinel {
 impl Sentinel {
     pub(super) fn messenger(loan: &Loan) -> Option<Self> {
         let signals = Signals::open().ok()?;
-        Self::post(loan.command_group, signals.as_fd(), |lifeline| pass_signals_on(loan, &signals, lifeline))
+        Self::post(loan.command_group, signals.as_fd(), |lifeline| {
+            pass_signals_on(loan, &signals, lifeline)
+        })
     }
 
     pub(super) fn warden(loan: &Loan) -> Option<Self> {
-        Self::post(None, loan.tty.as_fd(), |lifeline| outlast_launcher(loan, lifeline))
+        Self::post(None, loan.tty.as_fd(), |lifeline| {
+            outlast_launcher(loan, lifeline)
+        })
     }
 
     /// Forks one into `group`, or into a group of its own.
@@ -67,7 +72,11 @@ impl Sentinel {
     pub fn dismiss(self) {
         // While its end is open it is alive, and the PID is its own.
         if !poll::is_ready(&self.lifeline, PollFlags::IN) {
-            let _ = net::send(&self.lifeline, b".", SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+            let _ = net::send(
+                &self.lifeline,
+                b".",
+                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+            );
             let _ = signals::send(self.pid, Signal::CONT);
         }
         if Poll::default()
@@ -86,16 +95,27 @@ impl Sentinel {
 fn pass_signals_on(loan: &Loan, signals: &Signals, lifeline: &OwnedFd) {
     let mut inner_messenger = None;
     loop {
-        let is_last_round = Poll::default().read(signals).read(lifeline).wait().has(lifeline);
+        let is_last_round = Poll::default()
+            .read(signals)
+            .read(lifeline)
+            .wait()
+            .has(lifeline);
         // Pending signals are read by number, and so the herald may come second.
         let deliveries: Vec<_> = std::iter::from_fn(|| signals.receive()).collect();
-        if let Some(herald) = deliveries.iter().rfind(|delivery| delivery.signal == HERALD) {
+        if let Some(herald) = deliveries
+            .iter()
+            .rfind(|delivery| delivery.signal == HERALD)
+        {
             inner_messenger = Some(herald.origin);
         }
         for Delivery { signal, origin } in deliveries {
             let is_genuine = origin == Origin::Kernel || Some(origin) == inner_messenger;
-            if let Some(group) = loan.own_group.filter(|_| is_genuine && FROM_THE_TERMINAL.contains(&signal)) {
-                let _ = signals::send_to_group(group, HERALD).and_then(|()| signals::send_to_group(group, signal));
+            if let Some(group) = loan
+                .own_group
+                .filter(|_| is_genuine && FROM_THE_TERMINAL.contains(&signal))
+            {
+                let _ = signals::send_to_group(group, HERALD)
+                    .and_then(|()| signals::send_to_group(group, signal));
             }
         }
         if is_last_round {

@@ -26,7 +26,11 @@ pub struct Hands {
 
 impl Hands {
     /// Reaps every child that has ended. `suspended` hears of it when the main process is.
-    pub fn reap(&mut self, journal: &mut Journal, mut suspended: impl FnMut(Signal)) -> Option<Event> {
+    pub fn reap(
+        &mut self,
+        journal: &mut Journal,
+        mut suspended: impl FnMut(Signal),
+    ) -> Option<Event> {
         let (mut main, mut any) = (None, false);
         let tree_empty = process::reap_children(|change| match change {
             Change::Ended(pid, exit) if self.main == Some(pid) => {
@@ -47,8 +51,9 @@ impl Hands {
     }
 
     fn sweeper(&mut self) -> &mut Sweeper {
-        let sweeper =
-            self.sweeper.get_or_insert_with(|| Sweeper::new(Tree::own(), self.main.and_then(proc::translate)));
+        let sweeper = self
+            .sweeper
+            .get_or_insert_with(|| Sweeper::new(Tree::own(), self.main.and_then(proc::translate)));
         sweeper.own_group = self.own_group.map(|group| group.as_raw_nonzero().get());
         sweeper
     }
@@ -83,21 +88,35 @@ impl Hands {
             Targets::Main => (Recipient::Main, 1),
             _ => (Recipient::Tree, Tree::own().members().len()),
         };
-        [Some(signal), signal.follow_up()].into_iter().flatten().for_each(|signal| self.forward(signal, recipient));
+        [Some(signal), signal.follow_up()]
+            .into_iter()
+            .flatten()
+            .for_each(|signal| self.forward(signal, recipient));
         journal.record(Entry::SignalSent { signal, processes });
     }
 
-    pub fn kill(&mut self, targets: Targets, namespace: Option<LentNamespace>, journal: &mut Journal) {
+    pub fn kill(
+        &mut self,
+        targets: Targets,
+        namespace: Option<LentNamespace>,
+        journal: &mut Journal,
+    ) {
         let namespace = namespace.filter(|_| targets != Targets::Main);
         // Held still, the tree can neither outrun the sweep that names its members nor starve it.
         if let Some(namespace) = namespace {
             namespace.signal_all_others(Signal::STOP);
         }
-        let swept = if targets == Targets::Main { 0 } else { self.sweeper().kill_all() };
+        let swept = if targets == Targets::Main {
+            0
+        } else {
+            self.sweeper().kill_all()
+        };
         if let Some(namespace) = namespace {
             namespace.signal_all_others(Signal::KILL);
         }
-        let main = self.main.filter(|&main| signals::send(main, Signal::KILL).is_ok());
+        let main = self
+            .main
+            .filter(|&main| signals::send(main, Signal::KILL).is_ok());
         let processes = swept.max(main.iter().len());
         if processes > 0 && !std::mem::replace(&mut self.has_escalated, true) {
             journal.record(Entry::Escalated { processes });
@@ -109,13 +128,25 @@ impl Hands {
         let group = self.main.and_then(|main| process::group_of(Some(main)));
         let group = group.filter(|&group| Some(group) != process::group_of(None));
         match (recipient, self.main, group) {
-            (Recipient::Group, _, Some(group)) => signals::send_to_group(group, signal).unwrap_or(()),
-            (Recipient::Group | Recipient::Main, Some(main), _) => signals::send(main, signal).unwrap_or(()),
+            (Recipient::Group, _, Some(group)) => {
+                signals::send_to_group(group, signal).unwrap_or(())
+            }
+            (Recipient::Group | Recipient::Main, Some(main), _) => {
+                signals::send(main, signal).unwrap_or(())
+            }
             (Recipient::Tree, ..) => {
-                Tree::own().members().iter().filter_map(Process::reopen).for_each(|member| member.signal(signal));
+                Tree::own()
+                    .members()
+                    .iter()
+                    .filter_map(Process::reopen)
+                    .for_each(|member| member.signal(signal));
             }
             // A server that has daemonized lives on as our orphan.
-            (_, None, _) => Tree::own().tops().into_iter().filter_map(Handle::open).for_each(|top| top.signal(signal)),
+            (_, None, _) => Tree::own()
+                .tops()
+                .into_iter()
+                .filter_map(Handle::open)
+                .for_each(|top| top.signal(signal)),
         }
     }
 

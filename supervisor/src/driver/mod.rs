@@ -59,7 +59,14 @@ pub struct Links {
 
 /// Runs the command until its tree is gone, and reports on it.
 pub fn supervise(assignment: Assignment, links: Links, mut confinement: impl Confinement) -> ! {
-    let Assignment { workload, descriptors, policy, output, job, mut evidence } = assignment;
+    let Assignment {
+        workload,
+        descriptors,
+        policy,
+        output,
+        job,
+        mut evidence,
+    } = assignment;
     let _ = rustix::thread::set_name(c"boundary-super");
     evidence.journal = evidence.journal.of(Layer::Supervisor);
     let (started, hands) = (Instant::now(), Hands::default());
@@ -80,7 +87,10 @@ pub fn supervise(assignment: Assignment, links: Links, mut confinement: impl Con
     match workload.and_then(|workload| supervisor.start(workload, descriptors, output)) {
         Ok(()) => supervisor.run(),
         Err(StartFailure { status, message }) => {
-            supervisor.evidence.journal.started("but the command could not be");
+            supervisor
+                .evidence
+                .journal
+                .started("but the command could not be");
             supervisor.evidence.report.fail(status, message);
             supervisor.conclude(Ending::Empty, Cause::StartFailed)
         }
@@ -116,23 +126,40 @@ impl Supervisor<'_> {
             let _ = setsid();
             workload.group = Group::Terminal;
         }
-        if output != OutputPolicy::default() || self.policy.idle_timeout.is_some() || self.job.is_some() {
+        if output != OutputPolicy::default()
+            || self.policy.idle_timeout.is_some()
+            || self.job.is_some()
+        {
             let may_keep = self.job.as_ref().is_some_and(|job| !job.is_detached);
             self.relay = Some(Relay::interpose(output, may_keep, &mut descriptors)?);
         }
         let detached = self.job.take_if(|job| job.is_detached);
-        let log = detached.map(|job| JobLog::create(job.log_folder, job.id).map(|log| (job.id, log))).transpose()?;
+        let log = detached
+            .map(|job| JobLog::create(job.log_folder, job.id).map(|log| (job.id, log)))
+            .transpose()?;
         self.confinement.prepare(&mut descriptors)?;
         let (main, group) = workload.spawn(descriptors, self.confinement)?;
         self.confinement.entered();
         self.hands.main = Some(main);
         self.hands.own_group = group;
-        let program = workload.argv.first().map(|program| program.to_string_lossy()).unwrap_or_default();
-        self.evidence.journal.started(format_args!("{program:?} as pid {}", main.as_raw_nonzero()));
+        let program = workload
+            .argv
+            .first()
+            .map(|program| program.to_string_lossy())
+            .unwrap_or_default();
+        self.evidence
+            .journal
+            .started(format_args!("{program:?} as pid {}", main.as_raw_nonzero()));
         if let Some((id, log)) = log {
             self.evidence.report.job = Some(id);
             // The report that was asked for is the one at the job's end.
-            self.become_job(log, Verdict { report: Box::new(self.evidence.report.clone()), is_recorded: true });
+            self.become_job(
+                log,
+                Verdict {
+                    report: Box::new(self.evidence.report.clone()),
+                    is_recorded: true,
+                },
+            );
         }
         Ok(())
     }
@@ -145,7 +172,9 @@ impl Supervisor<'_> {
                 relay.watch(&mut poll);
             }
             poll.until(self.parting.as_ref().and_then(Parting::wake_at));
-            poll.read(&self.links.signals).until(self.lifecycle.wake_at()).wait();
+            poll.read(&self.links.signals)
+                .until(self.lifecycle.wake_at())
+                .wait();
 
             // Orders come before exits, because a layer above may be the reason for an exit. Exits and output come
             // before the clock, so that a command that was in time is not failed for our own lateness.
@@ -171,7 +200,8 @@ impl Supervisor<'_> {
                     self.evidence.journal.record(Entry::StopRequested { cause });
                     self.handle(Event::Kill(cause));
                 }
-                Order::Forward(Signal::WINCH, _) if self.relay.as_ref().is_some_and(Relay::resize) => {}
+                Order::Forward(Signal::WINCH, _)
+                    if self.relay.as_ref().is_some_and(Relay::resize) => {}
                 Order::Forward(signal, recipient) => self.hands.forward(signal, recipient),
             }
         }
@@ -182,9 +212,15 @@ impl Supervisor<'_> {
 
     fn reap(&mut self) {
         let suspended = |signal| self.links.boundary.send(Notice::Suspended(signal));
-        let Some(reaped) = self.hands.reap(&mut self.evidence.journal, suspended) else { return };
+        let Some(reaped) = self.hands.reap(&mut self.evidence.journal, suspended) else {
+            return;
+        };
         // A layer above may have done this since we last looked, because we were starved past the end of the grace.
-        if let Event::Reaped { main: Some(Exit::Signal(Signal::KILL)), .. } = reaped {
+        if let Event::Reaped {
+            main: Some(Exit::Signal(Signal::KILL)),
+            ..
+        } = reaped
+        {
             self.take_orders();
             if self.is_past_timeout_and_grace() {
                 self.evidence.report.escalated |= self.lifecycle.cause() == Cause::Exited;
@@ -202,7 +238,9 @@ impl Supervisor<'_> {
 
     fn is_past_timeout_and_grace(&self) -> bool {
         let Policy { timeout, grace, .. } = self.policy;
-        timeout.zip(grace).is_some_and(|(timeout, grace)| self.started.elapsed() > timeout + grace)
+        timeout
+            .zip(grace)
+            .is_some_and(|(timeout, grace)| self.started.elapsed() > timeout + grace)
     }
 
     fn relay_output(&mut self) {
@@ -223,7 +261,10 @@ impl Supervisor<'_> {
                     self.is_hurried = true;
                     journal.record(Entry::StopRequested { cause });
                 }
-                Action::Announce(grace) => self.links.boundary.send(Notice::Stopping(self.lifecycle.cause(), grace)),
+                Action::Announce(grace) => self
+                    .links
+                    .boundary
+                    .send(Notice::Stopping(self.lifecycle.cause(), grace)),
                 Action::Signal(signal, targets) => self.hands.stop(signal, targets, journal),
                 Action::Kill(targets) => {
                     self.hands.kill(targets, self.links.namespace, journal);
@@ -234,7 +275,10 @@ impl Supervisor<'_> {
                 Action::Repeat(signal, targets) => self.hands.repeat(signal, targets, journal),
                 Action::CheckBusy if self.hands.is_any_busy() => {}
                 Action::CheckBusy => self.handle(Event::Settled),
-                Action::Heartbeat => say(format_args!("still running after {:.1?}", self.started.elapsed())),
+                Action::Heartbeat => say(format_args!(
+                    "still running after {:.1?}",
+                    self.started.elapsed()
+                )),
                 Action::Release => self.begin_parting(Ending::Released),
                 Action::Finish(ending) => self.begin_parting(ending),
             }
@@ -250,23 +294,41 @@ impl Supervisor<'_> {
             relay.seal();
         }
         let is_reported = ending != Ending::Released || self.job.is_some();
-        if is_reported && self.relay.as_ref().is_some_and(|relay| !relay.is_delivered()) {
+        if is_reported
+            && self
+                .relay
+                .as_ref()
+                .is_some_and(|relay| !relay.is_delivered())
+        {
             self.links.boundary.send(Notice::Draining);
         }
-        self.parting = Some(Parting::new(ending, self.policy.timeout.map(|timeout| self.started + timeout)));
+        self.parting = Some(Parting::new(
+            ending,
+            self.policy.timeout.map(|timeout| self.started + timeout),
+        ));
     }
 
     fn part(&mut self) {
         // Leftovers that are being stopped will never be a job.
-        self.parting.take_if(|parting| parting.ending == Ending::Released && self.is_hurried && self.job.is_some());
-        let (Some(parting), now) = (&mut self.parting, Instant::now()) else { return };
+        self.parting.take_if(|parting| {
+            parting.ending == Ending::Released && self.is_hurried && self.job.is_some()
+        });
+        let (Some(parting), now) = (&mut self.parting, Instant::now()) else {
+            return;
+        };
         if self.is_hurried {
             parting.hurry(now);
         }
-        if self.relay.as_mut().is_none_or(|relay| parting.is_over(relay, now)) {
+        if self
+            .relay
+            .as_mut()
+            .is_none_or(|relay| parting.is_over(relay, now))
+        {
             match (parting.ending, self.job.take()) {
                 (Ending::Released, Some(job)) => self.release(job),
-                (Ending::Released, None) if self.evidence.report.job.is_some() => self.parting = None,
+                (Ending::Released, None) if self.evidence.report.job.is_some() => {
+                    self.parting = None
+                }
                 (ending, _) => self.conclude(ending, self.lifecycle.cause()),
             }
         }
@@ -309,20 +371,32 @@ impl Supervisor<'_> {
         }
         report.account_for_children();
         self.confinement.account(&mut report);
-        report.conclude(cause, self.lifecycle.main_exit(), self.policy.preserve_status);
+        report.conclude(
+            cause,
+            self.lifecycle.main_exit(),
+            self.policy.preserve_status,
+        );
         report.into()
     }
 
     fn conclude(&mut self, ending: Ending, mut cause: Cause) -> ! {
         // A layer above gives this order before it kills, so the order may be why the tree is empty.
         while let Some(order) = self.links.boundary.receive() {
-            self.evidence.report.escalated |= matches!(order, Order::Kill(cause) if cause != Cause::LauncherLost);
+            self.evidence.report.escalated |=
+                matches!(order, Order::Kill(cause) if cause != Cause::LauncherLost);
         }
         if self.links.boundary.is_closed() {
             cause = Cause::SupervisorLost;
-            self.evidence.report.fail(FAILED, "the boundary process was killed");
+            self.evidence
+                .report
+                .fail(FAILED, "the boundary process was killed");
             // The report is the launcher's to write for as long as there is one.
-            if self.links.launcher.as_ref().is_some_and(|launcher| !poll::is_ready(launcher, PollFlags::empty())) {
+            if self
+                .links
+                .launcher
+                .as_ref()
+                .is_some_and(|launcher| !poll::is_ready(launcher, PollFlags::empty()))
+            {
                 self.evidence.sinks.clear();
             }
         }

@@ -25,18 +25,27 @@ struct Hurry {
 
 impl Parting {
     pub fn new(ending: Ending, deadline: Option<Instant>) -> Self {
-        Self { ending, deadline, hurry: None }
+        Self {
+            ending,
+            deadline,
+            hurry: None,
+        }
     }
 
     /// There has been a stop, so the reader no longer has all the time that it likes.
     pub fn hurry(&mut self, now: Instant) {
         self.deadline = None;
-        self.hurry.get_or_insert(Hurry { since: now, last_progress: (now, 0) });
+        self.hurry.get_or_insert(Hurry {
+            since: now,
+            last_progress: (now, 0),
+        });
     }
 
     pub fn wake_at(&self) -> Option<Instant> {
-        let give_up_at =
-            self.hurry.as_ref().map(|hurry| (hurry.since + HURRIED_LIMIT).min(hurry.last_progress.0 + STALL));
+        let give_up_at = self
+            .hurry
+            .as_ref()
+            .map(|hurry| (hurry.since + HURRIED_LIMIT).min(hurry.last_progress.0 + STALL));
         earliest([self.deadline, give_up_at])
     }
 
@@ -45,7 +54,11 @@ impl Parting {
             relay.leave_in_pipes();
             self.hurry(now);
         }
-        if let Some(hurry) = self.hurry.as_mut().filter(|hurry| hurry.last_progress.1 != relay.bytes_delivered()) {
+        if let Some(hurry) = self
+            .hurry
+            .as_mut()
+            .filter(|hurry| hurry.last_progress.1 != relay.bytes_delivered())
+        {
             hurry.last_progress = (now, relay.bytes_delivered());
         }
         relay.is_delivered() || self.wake_at().is_some_and(|give_up_at| give_up_at <= now)

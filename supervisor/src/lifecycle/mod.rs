@@ -124,14 +124,22 @@ pub struct Patrol {
 
 impl Patrol {
     pub fn begin(now: Instant) -> Self {
-        Self { began: now, next: now }.after(now)
+        Self {
+            began: now,
+            next: now,
+        }
+        .after(now)
     }
 
     /// Often at first, when most trees end, and seldom during a long grace.
     #[must_use]
     pub fn after(self, now: Instant) -> Self {
-        let pause = (now.duration_since(self.began) / 4).clamp(Duration::from_millis(1), Duration::from_millis(50));
-        Self { next: now + pause, ..self }
+        let pause = (now.duration_since(self.began) / 4)
+            .clamp(Duration::from_millis(1), Duration::from_millis(50));
+        Self {
+            next: now + pause,
+            ..self
+        }
     }
 }
 
@@ -188,8 +196,12 @@ impl Lifecycle {
             Phase::Running => deadline,
             Phase::Delaying { until } => earliest([deadline, Some(until)]),
             Phase::Settling { until, patrol } => Some(until.min(patrol.next)),
-            Phase::Stopping { kill_at, patrol } => earliest([kill_at.or(deadline), patrol.map(|patrol| patrol.next)]),
-            Phase::Killing { give_up_at, patrol, .. } => Some(give_up_at.min(patrol.next)),
+            Phase::Stopping { kill_at, patrol } => {
+                earliest([kill_at.or(deadline), patrol.map(|patrol| patrol.next)])
+            }
+            Phase::Killing {
+                give_up_at, patrol, ..
+            } => Some(give_up_at.min(patrol.next)),
             Phase::Over => return None,
         };
         earliest([due, self.heartbeat_at])
@@ -199,20 +211,36 @@ impl Lifecycle {
         let mut actions = Vec::new();
         match (event, self.phase) {
             (_, Phase::Over) => {}
-            (Event::Stop(cause, signal), Phase::Running) => self.request(cause, signal, now, &mut actions),
-            (Event::Stop(cause, _), Phase::Delaying { .. }) if self.policy.delay_for(cause).is_zero() => {
+            (Event::Stop(cause, signal), Phase::Running) => {
+                self.request(cause, signal, now, &mut actions)
+            }
+            (Event::Stop(cause, _), Phase::Delaying { .. })
+                if self.policy.delay_for(cause).is_zero() =>
+            {
                 self.stop(self.policy.grace, now, &mut actions);
             }
-            (Event::Stop(..) | Event::Settled, Phase::Settling { .. }) => self.stop_leftovers(now, &mut actions),
+            (Event::Stop(..) | Event::Settled, Phase::Settling { .. }) => {
+                self.stop_leftovers(now, &mut actions)
+            }
             (Event::Stop(..) | Event::Settled, _) => {}
             (Event::ShutDown(shutdown), _) => self.shut_down(shutdown, now, &mut actions),
-            (Event::Kill(_), Phase::Killing { targets: Targets::Tree, .. }) => {}
+            (
+                Event::Kill(_),
+                Phase::Killing {
+                    targets: Targets::Tree,
+                    ..
+                },
+            ) => {}
             (Event::Kill(cause), _) => {
                 self.cause.get_or_insert(cause);
                 self.kill(Targets::Tree, now, &mut actions);
             }
-            (Event::Reaped { main, tree_empty }, _) => self.reaped(main, tree_empty, now, &mut actions),
-            (Event::Output, _) => self.idle_deadline = self.policy.idle_timeout.map(|idle| now + idle),
+            (Event::Reaped { main, tree_empty }, _) => {
+                self.reaped(main, tree_empty, now, &mut actions)
+            }
+            (Event::Output, _) => {
+                self.idle_deadline = self.policy.idle_timeout.map(|idle| now + idle)
+            }
             (Event::Tick, _) => self.tick(now, &mut actions),
         }
         actions
@@ -226,14 +254,35 @@ impl Lifecycle {
         }
     }
 
-    fn shut_down(&mut self, Shutdown { cause, signal, grace }: Shutdown, now: Instant, actions: &mut Vec<Action>) {
+    fn shut_down(
+        &mut self,
+        Shutdown {
+            cause,
+            signal,
+            grace,
+        }: Shutdown,
+        now: Instant,
+        actions: &mut Vec<Action>,
+    ) {
         match &mut self.phase {
             Phase::Running => {
-                self.begin(cause, if self.signal == Signal::TERM { signal } else { self.signal }, actions);
+                self.begin(
+                    cause,
+                    if self.signal == Signal::TERM {
+                        signal
+                    } else {
+                        self.signal
+                    },
+                    actions,
+                );
                 self.stop(Some(grace), now, actions);
             }
             Phase::Delaying { .. } => self.stop(Some(grace), now, actions),
-            Phase::Settling { .. } => self.stop(Some(grace.min(self.policy.grace_for_leftovers())), now, actions),
+            Phase::Settling { .. } => self.stop(
+                Some(grace.min(self.policy.grace_for_leftovers())),
+                now,
+                actions,
+            ),
             Phase::Stopping { kill_at, .. } => *kill_at = earliest([*kill_at, Some(now + grace)]),
             Phase::Killing { .. } | Phase::Over => {}
         }
@@ -254,25 +303,47 @@ impl Lifecycle {
 
     fn stop(&mut self, grace: Option<Duration>, now: Instant, actions: &mut Vec<Action>) {
         let main_lives = self.main.is_none();
-        let grace = if main_lives { grace } else { grace.or(Some(self.policy.leftover_grace)) };
+        let grace = if main_lives {
+            grace
+        } else {
+            grace.or(Some(self.policy.leftover_grace))
+        };
         actions.push(Action::Announce(grace));
         if grace == Some(Duration::ZERO) {
             return self.kill(self.reach(), now, actions);
         }
         let whole_tree = self.policy.order == StopOrder::All || !main_lives;
-        actions.push(Action::Signal(self.signal, if whole_tree { Targets::Tree } else { Targets::Main }));
+        actions.push(Action::Signal(
+            self.signal,
+            if whole_tree {
+                Targets::Tree
+            } else {
+                Targets::Main
+            },
+        ));
         let kill_at = grace.map(|grace| now + grace);
-        self.phase = Phase::Stopping { kill_at, patrol: whole_tree.then(|| Patrol::begin(now)) };
+        self.phase = Phase::Stopping {
+            kill_at,
+            patrol: whole_tree.then(|| Patrol::begin(now)),
+        };
     }
 
     fn kill(&mut self, targets: Targets, now: Instant, actions: &mut Vec<Action>) {
         actions.push(Action::Kill(targets));
-        self.phase = Phase::Killing { give_up_at: now + self.policy.kill_wait, targets, patrol: Patrol::begin(now) };
+        self.phase = Phase::Killing {
+            give_up_at: now + self.policy.kill_wait,
+            targets,
+            patrol: Patrol::begin(now),
+        };
     }
 
     /// What is ours to KILL at the end of the grace.
     fn reach(&self) -> Targets {
-        if self.policy.order == StopOrder::MainOnly && self.main.is_none() { Targets::Main } else { Targets::Tree }
+        if self.policy.order == StopOrder::MainOnly && self.main.is_none() {
+            Targets::Main
+        } else {
+            Targets::Tree
+        }
     }
 
     fn finish(&mut self, ending: Ending, actions: &mut Vec<Action>) {
@@ -280,7 +351,13 @@ impl Lifecycle {
         self.phase = Phase::Over;
     }
 
-    fn reaped(&mut self, main: Option<Exit>, tree_empty: bool, now: Instant, actions: &mut Vec<Action>) {
+    fn reaped(
+        &mut self,
+        main: Option<Exit>,
+        tree_empty: bool,
+        now: Instant,
+        actions: &mut Vec<Action>,
+    ) {
         let main_just_ended = main.is_some() && self.main.is_none();
         if main_just_ended {
             self.main = main;
@@ -288,9 +365,14 @@ impl Lifecycle {
         }
         match self.phase {
             _ if tree_empty => self.finish(Ending::Empty, actions),
-            Phase::Killing { targets: Targets::Tree, .. } => actions.push(Action::Kill(Targets::Tree)),
+            Phase::Killing {
+                targets: Targets::Tree,
+                ..
+            } => actions.push(Action::Kill(Targets::Tree)),
             _ if main_just_ended => self.main_ended_first(now, actions),
-            Phase::Stopping { patrol: Some(_), .. } => actions.push(Action::Signal(self.signal, Targets::Orphans)),
+            Phase::Stopping {
+                patrol: Some(_), ..
+            } => actions.push(Action::Signal(self.signal, Targets::Orphans)),
             _ => {}
         }
     }
@@ -300,13 +382,21 @@ impl Lifecycle {
             _ if self.policy.order == StopOrder::MainOnly => self.finish(Ending::Released, actions),
             (Phase::Running, Leftovers::Wait) => {}
             (Phase::Running, Leftovers::Keep) => {
-                (self.deadline, self.idle_deadline, self.heartbeat_at, self.policy.idle_timeout) = Default::default();
+                (
+                    self.deadline,
+                    self.idle_deadline,
+                    self.heartbeat_at,
+                    self.policy.idle_timeout,
+                ) = Default::default();
                 actions.push(Action::Release);
             }
             (Phase::Running, Leftovers::Stop) => match self.policy.grace_for_leftovers() {
                 Duration::ZERO => self.stop_leftovers(now, actions),
                 _ => {
-                    self.phase = Phase::Settling { until: now + SETTLE_LIMIT, patrol: Patrol::begin(now) };
+                    self.phase = Phase::Settling {
+                        until: now + SETTLE_LIMIT,
+                        patrol: Patrol::begin(now),
+                    };
                     actions.push(Action::CheckBusy);
                 }
             },
@@ -316,10 +406,17 @@ impl Lifecycle {
                 if kill_at.is_none() {
                     actions.push(Action::Announce(Some(self.policy.leftover_grace)));
                 }
-                let targets = if patrol.is_some() { Targets::Orphans } else { Targets::Tree };
+                let targets = if patrol.is_some() {
+                    Targets::Orphans
+                } else {
+                    Targets::Tree
+                };
                 actions.push(Action::Signal(self.signal, targets));
                 let kill_at = kill_at.or(Some(now + self.policy.leftover_grace));
-                self.phase = Phase::Stopping { kill_at, patrol: Some(Patrol::begin(now)) };
+                self.phase = Phase::Stopping {
+                    kill_at,
+                    patrol: Some(Patrol::begin(now)),
+                };
             }
             (Phase::Settling { .. } | Phase::Killing { .. } | Phase::Over, _) => {}
         }
@@ -334,7 +431,11 @@ impl Lifecycle {
         let deadline = earliest([self.deadline, self.idle_deadline]);
         match &mut self.phase {
             Phase::Running if passed(deadline) => {
-                let cause = if deadline == self.deadline { Cause::Timeout } else { Cause::IdleTimeout };
+                let cause = if deadline == self.deadline {
+                    Cause::Timeout
+                } else {
+                    Cause::IdleTimeout
+                };
                 self.request(cause, self.policy.signal, now, actions);
             }
             Phase::Delaying { until } if *until <= now || passed(deadline) => {
@@ -343,20 +444,30 @@ impl Lifecycle {
             Phase::Settling { until, .. } if *until <= now => self.stop_leftovers(now, actions),
             // A stop that will never escalate must not take the place of the deadline.
             Phase::Stopping { kill_at: None, .. } if passed(deadline) => {
-                (self.cause, self.deadline, self.idle_deadline) = (Some(Cause::Timeout), None, None);
+                (self.cause, self.deadline, self.idle_deadline) =
+                    (Some(Cause::Timeout), None, None);
                 actions.push(Action::Repeat(self.policy.signal, self.reach()));
             }
-            Phase::Stopping { kill_at, .. } if passed(*kill_at) => self.kill(self.reach(), now, actions),
-            Phase::Killing { give_up_at, .. } if *give_up_at <= now => self.finish(Ending::Survivors, actions),
+            Phase::Stopping { kill_at, .. } if passed(*kill_at) => {
+                self.kill(self.reach(), now, actions)
+            }
+            Phase::Killing { give_up_at, .. } if *give_up_at <= now => {
+                self.finish(Ending::Survivors, actions)
+            }
             Phase::Settling { patrol, .. } if patrol.next <= now => {
                 *patrol = patrol.after(now);
                 actions.push(Action::CheckBusy);
             }
-            Phase::Stopping { patrol: Some(patrol), .. } if patrol.next <= now => {
+            Phase::Stopping {
+                patrol: Some(patrol),
+                ..
+            } if patrol.next <= now => {
                 *patrol = patrol.after(now);
                 actions.push(Action::Signal(self.signal, Targets::Orphans));
             }
-            Phase::Killing { patrol, targets, .. } if patrol.next <= now => {
+            Phase::Killing {
+                patrol, targets, ..
+            } if patrol.next <= now => {
                 *patrol = patrol.after(now);
                 actions.push(Action::Kill(*targets));
             }

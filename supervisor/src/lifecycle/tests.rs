@@ -35,7 +35,12 @@ prop_compose! {
 }
 
 fn scripts() -> impl Strategy<Value = Vec<(Duration, Event)>> {
-    let causes = &[Cause::Signal, Cause::StopFile, Cause::ParentDied, Cause::MemoryLimit];
+    let causes = &[
+        Cause::Signal,
+        Cause::StopFile,
+        Cause::ParentDied,
+        Cause::MemoryLimit,
+    ];
     let event = prop_oneof![
         4 => select(causes).prop_map(|cause| Event::Stop(cause, Signal::TERM)),
         1 => Just(Event::Kill(Cause::LauncherLost)),
@@ -60,14 +65,27 @@ struct Step {
 fn play(policy: Policy, script: &[(Duration, Event)]) -> Vec<Step> {
     let start = Instant::now();
     let (mut machine, mut now, mut steps) = (Lifecycle::new(policy, start), start, Vec::new());
-    for &(pause, event) in script.iter().chain(&[(Duration::from_secs(6), Event::Tick)]) {
+    for &(pause, event) in script
+        .iter()
+        .chain(&[(Duration::from_secs(6), Event::Tick)])
+    {
         now += pause;
         loop {
             let due = machine.wake_at().filter(|&due| due < now);
             let (event, at) = due.map_or((event, now), |due| (Event::Tick, due));
             let actions = machine.handle(event, at);
-            let kill_at = if let Phase::Stopping { kill_at, .. } = machine.phase { kill_at } else { None };
-            steps.push(Step { at: at - start, event, actions, cause: machine.cause, kill_at });
+            let kill_at = if let Phase::Stopping { kill_at, .. } = machine.phase {
+                kill_at
+            } else {
+                None
+            };
+            steps.push(Step {
+                at: at - start,
+                event,
+                actions,
+                cause: machine.cause,
+                kill_at,
+            });
             assert!(steps.len() < 10_000, "the machine spins");
             if due.is_none() {
                 break;
@@ -143,32 +161,69 @@ proptest! {
 
 #[test]
 fn a_command_that_leaves_nothing_needs_no_look_at_the_tree() {
-    let steps = play(Policy::default(), &[(Duration::ZERO, Event::Reaped { main: SUCCESS, tree_empty: true })]);
+    let steps = play(
+        Policy::default(),
+        &[(
+            Duration::ZERO,
+            Event::Reaped {
+                main: SUCCESS,
+                tree_empty: true,
+            },
+        )],
+    );
     assert_eq!(steps[0].actions, [Action::Finish(Ending::Empty)]);
 }
 
 #[test]
 fn a_shutdown_cuts_a_longer_grace_short_and_never_extends_one() {
     for (grace, wanted) in [(1, 2), (60, 5)] {
-        let shutdown = Shutdown { cause: Cause::StopFile, signal: Signal::TERM, grace: Duration::from_secs(grace) };
+        let shutdown = Shutdown {
+            cause: Cause::StopFile,
+            signal: Signal::TERM,
+            grace: Duration::from_secs(grace),
+        };
         let stop = (Duration::ZERO, Event::Stop(Cause::Signal, Signal::TERM));
-        let steps = play(Policy::default(), &[stop, (Duration::from_secs(1), Event::ShutDown(shutdown))]);
+        let steps = play(
+            Policy::default(),
+            &[stop, (Duration::from_secs(1), Event::ShutDown(shutdown))],
+        );
         let kill = first(&steps, |action| matches!(action, Action::Kill(_))).unwrap();
-        assert_eq!((kill.at.as_secs(), kill.cause), (wanted, Some(Cause::Signal)));
+        assert_eq!(
+            (kill.at.as_secs(), kill.cause),
+            (wanted, Some(Cause::Signal))
+        );
     }
 }
 
 #[test]
 fn an_idle_tree_sets_no_timer() {
-    assert_eq!(Lifecycle::new(Policy::default(), Instant::now()).wake_at(), None);
+    assert_eq!(
+        Lifecycle::new(Policy::default(), Instant::now()).wake_at(),
+        None
+    );
 }
 
 #[test]
 fn without_a_grace_only_the_exit_of_the_main_process_starts_the_clock() {
-    let policy = Policy { grace: None, ..Policy::default() };
+    let policy = Policy {
+        grace: None,
+        ..Policy::default()
+    };
     let exit_at = Duration::from_secs(60);
     let stop = (Duration::ZERO, Event::Stop(Cause::Signal, Signal::TERM));
-    let steps = play(policy, &[stop, (exit_at, Event::Reaped { main: SUCCESS, tree_empty: false })]);
+    let steps = play(
+        policy,
+        &[
+            stop,
+            (
+                exit_at,
+                Event::Reaped {
+                    main: SUCCESS,
+                    tree_empty: false,
+                },
+            ),
+        ],
+    );
     let kill = first(&steps, |action| matches!(action, Action::Kill(_))).unwrap();
     assert_eq!(kill.at, exit_at + policy.leftover_grace);
 }

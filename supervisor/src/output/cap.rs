@@ -11,7 +11,12 @@ pub struct Cap {
 
 impl Cap {
     pub fn new(limit: usize) -> Self {
-        Self { head_room: limit - limit / 2, tail: VecDeque::new(), tail_limit: limit / 2, cut: 0 }
+        Self {
+            head_room: limit - limit / 2,
+            tail: VecDeque::new(),
+            tail_limit: limit / 2,
+            cut: 0,
+        }
     }
 
     /// How many more bytes pass straight through.

@@ -27,21 +27,29 @@ impl Input {
     /// `None` for a file or a device, which nobody waits on and nobody types on.
     pub fn interpose(descriptors: &mut Descriptors) -> io::Result<Option<Self>> {
         let kind = |fd| fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode));
-        if !descriptors.get(0).is_some_and(|fd| matches!(kind(fd), Ok(FileType::Fifo | FileType::Socket)) || isatty(fd))
-        {
+        if !descriptors.get(0).is_some_and(|fd| {
+            matches!(kind(fd), Ok(FileType::Fifo | FileType::Socket)) || isatty(fd)
+        }) {
             return Ok(None);
         }
         let (reader, sink) = pipe_with(PipeFlags::CLOEXEC)?;
         fs::fcntl_setfl(&sink, OFlags::NONBLOCK)?;
         Ok(descriptors.insert(0, reader).map(|source| {
             let nonblocking = reopen_nonblocking(source.as_fd(), OFlags::RDONLY);
-            Self { source, nonblocking, sink, pending: Vec::new() }
+            Self {
+                source,
+                nonblocking,
+                sink,
+                pending: Vec::new(),
+            }
         }))
     }
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         match self.pending.is_empty() {
-            true => poll.read(&self.source).watch(&self.sink, PollFlags::empty()),
+            true => poll
+                .read(&self.source)
+                .watch(&self.sink, PollFlags::empty()),
             false => poll.watch(&self.sink, PollFlags::OUT),
         };
     }
@@ -59,14 +67,17 @@ impl Input {
             }
         }
         if !self.pending.is_empty() {
-            self.pending.drain(..io::write(&self.sink, &self.pending).unwrap_or(0));
+            self.pending
+                .drain(..io::write(&self.sink, &self.pending).unwrap_or(0));
         }
         true
     }
 
     fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         match net::recv(&self.source, &mut *buffer, RecvFlags::DONTWAIT) {
-            Err(Errno::NOTSOCK) => io::read(self.nonblocking.as_ref().unwrap_or(&self.source), buffer),
+            Err(Errno::NOTSOCK) => {
+                io::read(self.nonblocking.as_ref().unwrap_or(&self.source), buffer)
+            }
             received => received.map(|(count, _)| count),
         }
     }

@@ -26,7 +26,12 @@ pub struct JobLog {
 impl JobLog {
     pub fn create(folder: OwnedFd, job: u64) -> Result<Self, StepError> {
         let file = create_newer(&folder, job)?;
-        Ok(Self { folder, job, file, size: 0 })
+        Ok(Self {
+            folder,
+            job,
+            file,
+            size: 0,
+        })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), StepError> {
@@ -36,7 +41,9 @@ impl JobLog {
             (self.file, self.size) = (create_newer(&self.folder, self.job)?, 0);
         }
         self.size += bytes.len();
-        self.file.write_all(bytes).step("write the job's log in the state folder")
+        self.file
+            .write_all(bytes)
+            .step("write the job's log in the state folder")
     }
 }
 

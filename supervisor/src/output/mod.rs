@@ -44,18 +44,36 @@ pub struct Relay {
 
 impl Relay {
     /// Puts itself between the command and the caller's descriptors. `may_keep`: its leftovers may become a job.
-    pub fn interpose(policy: OutputPolicy, may_keep: bool, descriptors: &mut Descriptors) -> Result<Self, StepError> {
+    pub fn interpose(
+        policy: OutputPolicy,
+        may_keep: bool,
+        descriptors: &mut Descriptors,
+    ) -> Result<Self, StepError> {
         let (mut streams, mut pty) = ([None, None], None);
         if policy.tty {
-            let (opened, output, stdout) = Pty::open(descriptors).step("open a pseudo-terminal for --tty")?;
+            let (opened, output, stdout) =
+                Pty::open(descriptors).step("open a pseudo-terminal for --tty")?;
             (streams[0], pty) = (Some(Stream::new(output, stdout, policy.cap)), Some(opened));
         } else {
             streams = pipes(policy.cap, descriptors).step("make pipes for the command's output")?;
         }
-        streams.iter_mut().flatten().for_each(|stream| stream.outlives_reader = may_keep);
-        let input = if may_keep && !policy.tty { Input::interpose(descriptors) } else { Ok(None) };
+        streams
+            .iter_mut()
+            .flatten()
+            .for_each(|stream| stream.outlives_reader = may_keep);
+        let input = if may_keep && !policy.tty {
+            Input::interpose(descriptors)
+        } else {
+            Ok(None)
+        };
         let input = input.step("make a pipe for the command's input")?;
-        Ok(Self { streams, pty, input, log: None, buffer: vec![0; CHUNK] })
+        Ok(Self {
+            streams,
+            pty,
+            input,
+            log: None,
+            buffer: vec![0; CHUNK],
+        })
     }
 
     fn streams(&self) -> impl Iterator<Item = &Stream> {
@@ -81,8 +99,12 @@ impl Relay {
             }
         }
         // Closing the terminal is how its command learns that the reader has gone.
-        self.pty
-            .take_if(|_| self.streams.iter().flatten().any(|stream| stream.has_lost_reader && !stream.outlives_reader));
+        self.pty.take_if(|_| {
+            self.streams
+                .iter()
+                .flatten()
+                .any(|stream| stream.has_lost_reader && !stream.outlives_reader)
+        });
         if let Some(pty) = &mut self.pty {
             pty.pump();
         }
@@ -107,7 +129,10 @@ impl Relay {
         self.input = None;
         for stream in self.streams.iter_mut().flatten() {
             match &mut self.log {
-                Some(log) => _ = (0..log::FILE_LIMIT / CHUNK).all(|_| log_chunk(stream, log, &mut self.buffer)),
+                Some(log) => {
+                    _ = (0..log::FILE_LIMIT / CHUNK)
+                        .all(|_| log_chunk(stream, log, &mut self.buffer))
+                }
                 None => stream.seal(&mut self.buffer),
             }
         }
@@ -118,7 +143,10 @@ impl Relay {
     }
 
     pub fn leave_in_pipes(&mut self) {
-        self.streams.iter_mut().flatten().for_each(Stream::leave_in_pipe);
+        self.streams
+            .iter_mut()
+            .flatten()
+            .for_each(Stream::leave_in_pipe);
     }
 
     /// Closes the caller's descriptors, and adds the counts to the report.
@@ -127,8 +155,10 @@ impl Relay {
             pty.let_go();
         }
         self.streams.iter_mut().flatten().for_each(Stream::let_go);
-        let [stdout, stderr] =
-            self.streams.each_ref().map(|stream| stream.as_ref().map_or(0, |stream| stream.tally.bytes));
+        let [stdout, stderr] = self
+            .streams
+            .each_ref()
+            .map(|stream| stream.as_ref().map_or(0, |stream| stream.tally.bytes));
         (report.stdout_bytes, report.stderr_bytes) = (Some(stdout), Some(stderr));
         for stream in self.streams.iter_mut().flatten() {
             report.dropped_bytes += stream.tally.dropped;
@@ -171,7 +201,9 @@ fn pipes(cap: Option<usize>, descriptors: &mut Descriptors) -> io::Result<[Optio
     // After `2>&1`, only one pipe keeps the two in their order.
     let is_shared = stdout.is_some() && stdout == stderr;
     for (stream, number) in streams.iter_mut().zip([1, 2]) {
-        let Some(sink) = descriptors.remove(number) else { continue };
+        let Some(sink) = descriptors.remove(number) else {
+            continue;
+        };
         let writer: OwnedFd = match descriptors.get(1).filter(|_| is_shared && number == 2) {
             Some(stdout) => fcntl_dupfd_cloexec(stdout, 3)?,
             None => {

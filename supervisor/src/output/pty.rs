@@ -8,7 +8,9 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{self, Errno, fcntl_dupfd_cloexec};
 use rustix::process::Pid;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios, Winsize};
+use rustix::termios::{
+    self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios, Winsize,
+};
 
 use crate::descriptors::Descriptors;
 use crate::lifecycle::Patrol;
@@ -16,8 +18,15 @@ use crate::outlet::reopen_nonblocking;
 use crate::poll::{self, Poll};
 use crate::tree::Tree;
 
-const DEFAULT_SIZE: Winsize = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
-const OPEN: OpenptFlags = OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
+const DEFAULT_SIZE: Winsize = Winsize {
+    ws_row: 24,
+    ws_col: 80,
+    ws_xpixel: 0,
+    ws_ypixel: 0,
+};
+const OPEN: OpenptFlags = OpenptFlags::RDWR
+    .union(OpenptFlags::NOCTTY)
+    .union(OpenptFlags::CLOEXEC);
 
 pub struct Pty {
     master: OwnedFd,
@@ -67,7 +76,8 @@ impl RawReader {
 
     fn is_asleep(&self) -> bool {
         let (group, mut is_asleep) = (Pid::as_raw(self.group), true);
-        Tree::own().walk(|member| is_asleep &= member.process.group != group || member.naps().is_some());
+        Tree::own()
+            .walk(|member| is_asleep &= member.process.group != group || member.naps().is_some());
         is_asleep
     }
 }
@@ -85,30 +95,49 @@ impl Pty {
         unlockpt(&master)?;
         fs::fcntl_setfl(&master, OFlags::NONBLOCK)?;
         let slave = ioctl_tiocgptpeer(&master, OPEN)?;
-        let outer = (0..=2).filter_map(|number| descriptors.get(number)).find(|fd| termios::isatty(fd));
-        let outer = outer.map(|outer| fcntl_dupfd_cloexec(outer, 3)).transpose()?;
+        let outer = (0..=2)
+            .filter_map(|number| descriptors.get(number))
+            .find(|fd| termios::isatty(fd));
+        let outer = outer
+            .map(|outer| fcntl_dupfd_cloexec(outer, 3))
+            .transpose()?;
         let input = descriptors.insert(0, fcntl_dupfd_cloexec(&slave, 3)?);
         let stdout = descriptors.insert(1, fcntl_dupfd_cloexec(&slave, 3)?);
         descriptors.insert(2, slave);
 
         let output = fcntl_dupfd_cloexec(&master, 3)?;
-        let outer_modes = input.as_ref().and_then(|input| termios::tcgetattr(input).ok());
+        let outer_modes = input
+            .as_ref()
+            .and_then(|input| termios::tcgetattr(input).ok());
         if let (Some(input), Some(modes)) = (&input, &outer_modes) {
             termios::tcsetattr(&master, OptionalActions::Now, modes)?;
             let mut raw = modes.clone();
             raw.make_raw();
             termios::tcsetattr(input, OptionalActions::Now, &raw)?;
         }
-        let input = input.map(|input| reopen_nonblocking(input.as_fd(), OFlags::RDONLY).unwrap_or(input));
+        let input =
+            input.map(|input| reopen_nonblocking(input.as_fd(), OFlags::RDONLY).unwrap_or(input));
         let input = input.map_or_else(Input::ended, Input::Open);
-        let pty = Self { master, input, typed: Vec::new(), outer, outer_modes };
+        let pty = Self {
+            master,
+            input,
+            typed: Vec::new(),
+            outer,
+            outer_modes,
+        };
         pty.resize();
         Ok((pty, output, stdout))
     }
 
     pub fn resize(&self) {
-        let size = self.outer.as_ref().and_then(|outer| termios::tcgetwinsize(outer).ok());
-        let _ = termios::tcsetwinsize(&self.master, size.filter(|size| size.ws_col > 0).unwrap_or(DEFAULT_SIZE));
+        let size = self
+            .outer
+            .as_ref()
+            .and_then(|outer| termios::tcgetwinsize(outer).ok());
+        let _ = termios::tcsetwinsize(
+            &self.master,
+            size.filter(|size| size.ws_col > 0).unwrap_or(DEFAULT_SIZE),
+        );
     }
 
     pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
@@ -136,14 +165,17 @@ impl Pty {
     fn take_input(&mut self) {
         let (mut bytes, now) = ([0; 1024], Instant::now());
         match &mut self.input {
-            Input::Open(input) if poll::is_ready(input, PollFlags::IN) => match io::read(input, &mut bytes) {
-                Err(Errno::AGAIN) => {}
-                Ok(0) | Err(_) => self.input = Input::ended(),
-                Ok(count) => self.typed.extend(&bytes[..count]),
-            },
+            Input::Open(input) if poll::is_ready(input, PollFlags::IN) => {
+                match io::read(input, &mut bytes) {
+                    Err(Errno::AGAIN) => {}
+                    Ok(0) | Err(_) => self.input = Input::ended(),
+                    Ok(count) => self.typed.extend(&bytes[..count]),
+                }
+            }
             Input::Ended(patrol, raw_reader) if patrol.next <= now => {
                 *patrol = patrol.after(now);
-                self.typed.extend(end_to_type(&self.master, raw_reader, now));
+                self.typed
+                    .extend(end_to_type(&self.master, raw_reader, now));
             }
             _ => {}
         }
@@ -166,7 +198,9 @@ fn end_to_type(master: &OwnedFd, raw_reader: &mut Option<RawReader>, now: Instan
     let is_raw = !modes.local_modes.contains(LocalModes::ICANON);
     if poll::is_ready(&slave, PollFlags::IN) {
         // One that a raw reader has left behind would be data for the next reader.
-        let is_stale = raw_reader.take_if(|_| !is_raw).is_some_and(|reader| reader.ends_typed > 0);
+        let is_stale = raw_reader
+            .take_if(|_| !is_raw)
+            .is_some_and(|reader| reader.ends_typed > 0);
         if is_stale && io::ioctl_fionread(&slave) == Ok(1) {
             let _ = termios::tcflush(&slave, QueueSelector::IFlush);
         }
@@ -174,7 +208,14 @@ fn end_to_type(master: &OwnedFd, raw_reader: &mut Option<RawReader>, now: Instan
     }
     let group = termios::tcgetpgrp(master).ok();
     raw_reader.take_if(|reader| !is_raw || reader.group != group);
-    let is_due = !is_raw || raw_reader.get_or_insert(RawReader { group, ends_typed: 0, next_at: now }).take_turn(now);
+    let is_due = !is_raw
+        || raw_reader
+            .get_or_insert(RawReader {
+                group,
+                ends_typed: 0,
+                next_at: now,
+            })
+            .take_turn(now);
     is_due.then(|| modes.special_codes[SpecialCodeIndex::VEOF])
 }
 

@@ -68,7 +68,14 @@ impl Stream {
         }
         // Watched even with nothing to write, to learn that the reader has gone.
         if let Some(sink) = &self.sink {
-            poll.watch(sink, if self.pending.is_empty() { PollFlags::empty() } else { PollFlags::OUT });
+            poll.watch(
+                sink,
+                if self.pending.is_empty() {
+                    PollFlags::empty()
+                } else {
+                    PollFlags::OUT
+                },
+            );
         }
     }
 
@@ -84,11 +91,18 @@ impl Stream {
 
     /// Written by the command, and not yet read by us.
     fn unread(&self) -> u64 {
-        self.source.as_ref().and_then(|source| io::ioctl_fionread(source).ok()).unwrap_or(0)
+        self.source
+            .as_ref()
+            .and_then(|source| io::ioctl_fionread(source).ok())
+            .unwrap_or(0)
     }
 
     pub fn pump(&mut self, buffer: &mut [u8]) {
-        if self.sink.as_ref().is_some_and(|sink| poll::is_ready(sink, PollFlags::empty())) {
+        if self
+            .sink
+            .as_ref()
+            .is_some_and(|sink| poll::is_ready(sink, PollFlags::empty()))
+        {
             self.lose_reader(Errno::PIPE);
         }
         self.flush();
@@ -127,7 +141,11 @@ impl Stream {
 
     /// What the command has written, if anything.
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> &'a [u8] {
-        match self.source.as_ref().map(|source| io::read(source, &mut *buffer)) {
+        match self
+            .source
+            .as_ref()
+            .map(|source| io::read(source, &mut *buffer))
+        {
             None | Some(Err(Errno::AGAIN)) => {}
             // A terminal reports its end as an error.
             Some(Ok(0) | Err(_)) => self.end(),
@@ -145,7 +163,11 @@ impl Stream {
             self.tally.dropped += bytes.len() as u64;
             return bytes.len();
         }
-        match self.sink.as_ref().map_or(Ok(bytes.len()), |sink| sink.write(bytes)) {
+        match self
+            .sink
+            .as_ref()
+            .map_or(Ok(bytes.len()), |sink| sink.write(bytes))
+        {
             Ok(written) => {
                 self.tally.delivered += written as u64;
                 written
@@ -179,7 +201,10 @@ impl Stream {
     }
 
     fn release_tail(&mut self) {
-        self.tally.cut += self.cap.as_mut().map_or(0, |cap| cap.release(&mut self.pending));
+        self.tally.cut += self
+            .cap
+            .as_mut()
+            .map_or(0, |cap| cap.release(&mut self.pending));
     }
 
     fn lose_reader(&mut self, errno: Errno) {

@@ -6,7 +6,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::confinement::{Enforcement, Gap, LimitsReport, SandboxLayer, SandboxMode, SandboxReport};
+pub use self::confinement::{
+    Enforcement, Gap, LimitsReport, SandboxLayer, SandboxMode, SandboxReport,
+};
 use crate::signal::Signal;
 
 /// The most entries that a list in a report holds. The count beside it is not capped.
@@ -278,7 +280,10 @@ impl Report {
     /// Records a failure. Of two, the higher status wins and both messages are kept.
     pub fn fail(&mut self, status: u8, message: impl fmt::Display) {
         (self.exit_status, self.error) = match self.error.take() {
-            Some(earlier) => (self.exit_status.max(status), Some(format!("{earlier}; {message}"))),
+            Some(earlier) => (
+                self.exit_status.max(status),
+                Some(format!("{earlier}; {message}")),
+            ),
             None => (status, Some(message.to_string())),
         };
     }
@@ -287,7 +292,8 @@ impl Report {
         let listed = self.leftovers.len();
         self.leftovers.extend(leftovers);
         self.leftover_count += self.leftovers.len() - listed;
-        self.leftovers.sort_by_key(|leftover| leftover.ended_by != Signal::KILL);
+        self.leftovers
+            .sort_by_key(|leftover| leftover.ended_by != Signal::KILL);
         self.leftovers.truncate(LIST_CAP);
     }
 
@@ -295,17 +301,33 @@ impl Report {
     pub fn add_survivors(&mut self, mut survivors: Vec<Survivor>) {
         self.survivor_count += survivors.len().max(1);
         survivors.truncate(LIST_CAP - self.survivors.len());
-        let names =
-            survivors.iter().map(|Survivor { name, pid, state }| format!("{name:?} (pid {pid}, state {state})"));
-        let names = if survivors.is_empty() { vec!["a process that /proc hides".into()] } else { names.collect() };
-        self.fail(FAILED, format_args!("still alive after KILL and --kill-wait: {}", names.join(", ")));
+        let names = survivors
+            .iter()
+            .map(|Survivor { name, pid, state }| format!("{name:?} (pid {pid}, state {state})"));
+        let names = if survivors.is_empty() {
+            vec!["a process that /proc hides".into()]
+        } else {
+            names.collect()
+        };
+        self.fail(
+            FAILED,
+            format_args!(
+                "still alive after KILL and --kill-wait: {}",
+                names.join(", ")
+            ),
+        );
         self.survivors.append(&mut survivors);
     }
 
     /// How the launcher ends: of the command's own signal wherever that is what the status stands for.
     pub fn launcher_exit(&self) -> Exit {
-        let mirrored = self.signal.map(Exit::Signal).filter(|exit| exit.status() == self.exit_status);
-        mirrored.filter(|_| self.cause != Cause::MemoryLimit).unwrap_or(Exit::Code(self.exit_status))
+        let mirrored = self
+            .signal
+            .map(Exit::Signal)
+            .filter(|exit| exit.status() == self.exit_status);
+        mirrored
+            .filter(|_| self.cause != Cause::MemoryLimit)
+            .unwrap_or(Exit::Code(self.exit_status))
     }
 }
 
@@ -333,16 +355,30 @@ mod tests {
             (Cause::MemoryLimit, Exit::Code(0), true, Exit::Code(137)),
             (Cause::MemoryLimit, KILLED, false, Exit::Code(137)),
         ] {
-            assert_eq!(concluded(cause, main, preserve_status).launcher_exit(), wanted, "{cause}, {main}");
+            assert_eq!(
+                concluded(cause, main, preserve_status).launcher_exit(),
+                wanted,
+                "{cause}, {main}"
+            );
         }
     }
 
     #[test]
     fn a_survivor_outranks_a_timeout_and_lists_are_capped() {
         let mut report = concluded(Cause::Timeout, KILLED, false);
-        report.add_survivors(vec![Survivor { name: "stuck".into(), pid: 7, state: 'D' }; 100]);
+        report.add_survivors(vec![
+            Survivor {
+                name: "stuck".into(),
+                pid: 7,
+                state: 'D'
+            };
+            100
+        ]);
         assert_eq!(report.launcher_exit(), Exit::Code(FAILED));
-        assert_eq!((report.survivors.len(), report.survivor_count), (LIST_CAP, 100));
+        assert_eq!(
+            (report.survivors.len(), report.survivor_count),
+            (LIST_CAP, 100)
+        );
         assert!(report.error.unwrap().contains("\"stuck\" (pid 7, state D)"));
     }
 }

@@ -14,8 +14,10 @@ use crate::signal::Signal;
 /// Everything that this program opens is close-on-exec from the start, so one that is not has no other owner.
 pub(crate) fn claim_inherited(number: RawFd) -> Option<OwnedFd> {
     // SAFETY: these two commands take no pointer, and fail harmlessly on a closed descriptor.
-    let unclaimed =
-        unsafe { libc::fcntl(number, libc::F_GETFD) == 0 && libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) == 0 };
+    let unclaimed = unsafe {
+        libc::fcntl(number, libc::F_GETFD) == 0
+            && libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) == 0
+    };
     // SAFETY: it is open, and the flag that was just set keeps it from being claimed twice.
     unclaimed.then(|| unsafe { OwnedFd::from_raw_fd(number) })
 }
@@ -28,12 +30,21 @@ pub(crate) const SMALL_TABLE: RawFd = 64;
 /// Linux's `select` does not look beyond the end of the table, and so leaves the bit there as it was. Within the table
 /// it would clear the bit, count it as ready, or fail.
 pub(crate) fn is_table_small() -> bool {
-    let mut no_wait = libc::timeval { tv_sec: 0, tv_usec: 0 };
+    let mut no_wait = libc::timeval {
+        tv_sec: 0,
+        tv_usec: 0,
+    };
     // SAFETY: all zeroes is an empty set, the number is within it, and the pointers are null or to live structures.
     unsafe {
         let mut set: libc::fd_set = std::mem::zeroed();
         libc::FD_SET(SMALL_TABLE, &mut set);
-        libc::select(SMALL_TABLE + 1, &mut set, null_mut(), null_mut(), &mut no_wait) == 0
+        libc::select(
+            SMALL_TABLE + 1,
+            &mut set,
+            null_mut(),
+            null_mut(),
+            &mut no_wait,
+        ) == 0
             && libc::FD_ISSET(SMALL_TABLE, &set)
     }
 }
@@ -58,7 +69,10 @@ pub(crate) fn abandon(number: RawFd) {
 /// Whether this process holds an `fcntl` lock on the file, as it does if its caller took one and then called `exec`.
 pub(crate) fn has_own_record_lock(fd: impl AsFd) -> bool {
     // SAFETY: all zeroes is a valid `flock`, and means the whole file.
-    let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..unsafe { std::mem::zeroed() } };
+    let mut lock = libc::flock {
+        l_type: libc::F_WRLCK as _,
+        ..unsafe { std::mem::zeroed() }
+    };
     // SAFETY: the pointer is to a live structure. Unlike `F_GETLK`, this command counts our own locks as conflicts.
     let asked = unsafe { libc::fcntl(fd.as_fd().as_raw_fd(), libc::F_OFD_GETLK, &raw mut lock) };
     asked == 0 && i32::from(lock.l_type) != libc::F_UNLCK && lock.l_pid == std::process::id() as i32
@@ -72,11 +86,23 @@ pub(crate) fn is_terminal_of_init(fd: impl AsFd) -> bool {
 
 /// The process that connected a Unix socket, or made it listen: its uid, and its PID if it has one in our namespace.
 pub fn peer_of(socket: impl AsFd) -> io::Result<(u32, Option<Pid>)> {
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: u32::MAX,
+        gid: u32::MAX,
+    };
     let mut size = size_of::<libc::ucred>() as libc::socklen_t;
     let socket = socket.as_fd().as_raw_fd();
     // SAFETY: the pointers are to a live structure and its size.
-    check(unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size) })?;
+    check(unsafe {
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
+    })?;
     Ok((peer.uid, Pid::from_raw(peer.pid)))
 }
 
@@ -92,6 +118,11 @@ pub fn signal_on_name_changes(folder: impl AsFd, signal: Signal) -> io::Result<(
     // SAFETY: both commands take an integer.
     unsafe {
         check(libc::fcntl(folder, F_SETSIG, signal.number()))?;
-        check(libc::fcntl(folder, libc::F_NOTIFY, DN_CREATE | DN_DELETE | DN_MULTISHOT)).map(drop)
+        check(libc::fcntl(
+            folder,
+            libc::F_NOTIFY,
+            DN_CREATE | DN_DELETE | DN_MULTISHOT,
+        ))
+        .map(drop)
     }
 }

@@ -15,5 +15,9 @@ fn last_errno() -> Errno {
 
 /// Turns the C convention of -1 and `errno` into a result.
 pub fn check<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
-    if returned == T::from(-1) { Err(last_errno()) } else { Ok(returned) }
+    if returned == T::from(-1) {
+        Err(last_errno())
+    } else {
+        Ok(returned)
+    }
 }

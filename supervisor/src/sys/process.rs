@@ -27,7 +27,9 @@ pub fn fork_into(namespaces: UnshareFlags) -> io::Result<Forked> {
     let flags = libc::c_ulong::from(namespaces.bits()) | libc::SIGCHLD as libc::c_ulong;
     // SAFETY: with no stack and no sharing this is `fork`. There is no other thread whose locks the child could
     // inherit, and nothing here uses the thread id that the C library would have refreshed.
-    let pid = check(unsafe { libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize) })?;
+    let pid = check(unsafe {
+        libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize)
+    })?;
     Ok(Pid::from_raw(pid as i32).map_or(Forked::Child, Forked::Parent))
 }
 
@@ -90,7 +92,13 @@ impl Drop for Founder {
         // In case the command has suspended its group.
         let _ = super::signals::send(self.pid, Signal::KILL);
         // SAFETY: the only pointer may be null.
-        unsafe { libc::waitpid(self.pid.as_raw_nonzero().get(), ptr::null_mut(), libc::__WALL) };
+        unsafe {
+            libc::waitpid(
+                self.pid.as_raw_nonzero().get(),
+                ptr::null_mut(),
+                libc::__WALL,
+            )
+        };
     }
 }
 
@@ -107,8 +115,18 @@ unsafe extern "C" {
 
 impl<'a> Image<'a> {
     pub fn new(program: &'a CStr, argv: &'a [CString], env: &'a [CString]) -> Self {
-        let pointers = |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
-        Self { program, argv: pointers(argv), envp: pointers(env) }
+        let pointers = |strings: &[CString]| {
+            strings
+                .iter()
+                .map(|text| text.as_ptr())
+                .chain([ptr::null()])
+                .collect()
+        };
+        Self {
+            program,
+            argv: pointers(argv),
+            envp: pointers(env),
+        }
     }
 
     /// `execvp` keeps a path on the stack, and a copy of the arguments if it must hand a script to `sh`.
@@ -153,10 +171,14 @@ impl Drop for KeepEnviron {
 /// The environment byte for byte, with the duplicates and malformed entries that `std` would tidy away.
 pub fn environment() -> Vec<CString> {
     // SAFETY: `environ` is an array of strings that ends in null, and there is no other thread to change it.
-    unsafe { (0..).map(|index| *environ.add(index)).take_while(|entry| !entry.is_null()) }
-        // SAFETY: each entry is a string that ends in NUL.
-        .map(|entry| unsafe { CStr::from_ptr(entry) }.to_owned())
-        .collect()
+    unsafe {
+        (0..)
+            .map(|index| *environ.add(index))
+            .take_while(|entry| !entry.is_null())
+    }
+    // SAFETY: each entry is a string that ends in NUL.
+    .map(|entry| unsafe { CStr::from_ptr(entry) }.to_owned())
+    .collect()
 }
 
 /// Exits without the clean-up that belongs to the process we were forked from.
@@ -179,11 +201,19 @@ pub fn reap_children(mut notice: impl FnMut(Change)) -> bool {
     for _ in 0..TURN {
         let mut status = 0;
         // SAFETY: the pointer is to a live integer.
-        let reaped = check(unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::WUNTRACED | libc::__WALL) });
+        let reaped = check(unsafe {
+            libc::waitpid(
+                -1,
+                &mut status,
+                libc::WNOHANG | libc::WUNTRACED | libc::__WALL,
+            )
+        });
         notice(match reaped.map(Pid::from_raw) {
             Err(_) => return true,
             Ok(None) => return false,
-            Ok(Some(pid)) if libc::WIFSTOPPED(status) => Change::Suspended(pid, signal(libc::WSTOPSIG(status))),
+            Ok(Some(pid)) if libc::WIFSTOPPED(status) => {
+                Change::Suspended(pid, signal(libc::WSTOPSIG(status)))
+            }
             Ok(Some(pid)) if libc::WIFSIGNALED(status) => {
                 Change::Ended(pid, Exit::Signal(signal(libc::WTERMSIG(status))))
             }
@@ -204,11 +234,16 @@ pub fn usage_of_children() -> (Duration, u64) {
         usage.assume_init()
     };
     let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    (time(usage.ru_utime) + time(usage.ru_stime), usage.ru_maxrss as u64 * 1024)
+    (
+        time(usage.ru_utime) + time(usage.ru_stime),
+        usage.ru_maxrss as u64 * 1024,
+    )
 }
 
 /// The process group of `pid`, or our own. One from outside our PID namespace has no number.
 pub fn group_of(pid: Option<Pid>) -> Option<Pid> {
     // SAFETY: no memory is involved.
-    check(unsafe { libc::getpgid(Pid::as_raw(pid)) }).ok().and_then(Pid::from_raw)
+    check(unsafe { libc::getpgid(Pid::as_raw(pid)) })
+        .ok()
+        .and_then(Pid::from_raw)
 }

@@ -40,7 +40,8 @@ impl Inherited {
 
     pub fn restore(self) {
         let ours = SignalSet(IGNORED.load(Relaxed));
-        let differing = Signal::all().filter(|&signal| ours.contains(signal) || self.ignored.contains(signal));
+        let differing =
+            Signal::all().filter(|&signal| ours.contains(signal) || self.ignored.contains(signal));
         differing.for_each(|signal| set_ignored(signal, self.ignored.contains(signal)));
         set_mask(self.blocked);
     }
@@ -51,7 +52,13 @@ fn set_mask(mask: SignalSet) -> SignalSet {
     let mut previous = 0_u64;
     // SAFETY: both pointers are to live sets of the size given.
     unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &mask.0, &mut previous, size_of::<u64>());
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            libc::SIG_SETMASK,
+            &mask.0,
+            &mut previous,
+            size_of::<u64>(),
+        );
     }
     SignalSet(previous)
 }
@@ -67,7 +74,16 @@ fn is_ignored(signal: Signal) -> bool {
 
 fn set_ignored(signal: Signal, ignored: bool) {
     // SAFETY: neither disposition runs any code.
-    unsafe { libc::signal(signal.number(), if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
+    unsafe {
+        libc::signal(
+            signal.number(),
+            if ignored {
+                libc::SIG_IGN
+            } else {
+                libc::SIG_DFL
+            },
+        )
+    };
 }
 
 /// The signals that are pending for whichever process reads it, so one serves a parent and its children.
@@ -93,9 +109,18 @@ impl Signals {
     pub fn open() -> Result<Self, StepError> {
         let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
         // SAFETY: the pointer is to a live set of the size given.
-        let fd = check(unsafe { libc::syscall(libc::SYS_signalfd4, -1, &SignalSet::ALL.0, size_of::<u64>(), flags) });
+        let fd = check(unsafe {
+            libc::syscall(
+                libc::SYS_signalfd4,
+                -1,
+                &SignalSet::ALL.0,
+                size_of::<u64>(),
+                flags,
+            )
+        });
         // SAFETY: the descriptor is new.
-        fd.map(|fd| Self(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })).step("open a descriptor for signals")
+        fd.map(|fd| Self(unsafe { OwnedFd::from_raw_fd(fd as RawFd) }))
+            .step("open a descriptor for signals")
     }
 
     pub fn receive(&self) -> Option<Delivery> {
@@ -108,14 +133,20 @@ impl Signals {
             1.. => Origin::Event,
             _ => Origin::Process(i32::try_from(info.ssi_pid).ok().and_then(Pid::from_raw)),
         };
-        Some(Delivery { signal: Signal::new(info.ssi_signo as i32)?, origin })
+        Some(Delivery {
+            signal: Signal::new(info.ssi_signo as i32)?,
+            origin,
+        })
     }
 
     /// Discards what is pending, and says whether TERM was among it.
     ///
     /// The inner layers heed no other signal: the launcher forwards those, and `pkill -HUP` must not arrive thrice.
     pub fn drain_for_term(&self) -> bool {
-        std::iter::from_fn(|| self.receive()).filter(|delivery| delivery.signal == Signal::TERM).count() > 0
+        std::iter::from_fn(|| self.receive())
+            .filter(|delivery| delivery.signal == Signal::TERM)
+            .count()
+            > 0
     }
 }
 
@@ -132,7 +163,11 @@ pub fn send(pid: Pid, signal: Signal) -> io::Result<()> {
 
 /// Group 1 is refused, because the kernel would read it as "every process".
 pub fn send_to_group(group: Pid, signal: Signal) -> io::Result<()> {
-    if group.is_init() { Err(io::Errno::INVAL) } else { kill(-group.as_raw_nonzero().get(), signal) }
+    if group.is_init() {
+        Err(io::Errno::INVAL)
+    } else {
+        kill(-group.as_raw_nonzero().get(), signal)
+    }
 }
 
 pub fn send_to_own_group(signal: Signal) -> io::Result<()> {
@@ -143,8 +178,16 @@ pub fn send_to_own_group(signal: Signal) -> io::Result<()> {
 pub fn send_through(folder: BorrowedFd<'_>, signal: Signal) -> io::Result<()> {
     let no_info = ptr::null::<libc::siginfo_t>();
     // SAFETY: the only pointer may be null.
-    check(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, folder.as_raw_fd(), signal.number(), no_info, 0) })
-        .map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_pidfd_send_signal,
+            folder.as_raw_fd(),
+            signal.number(),
+            no_info,
+            0,
+        )
+    })
+    .map(drop)
 }
 
 pub(super) fn kill(target: i32, signal: Signal) -> io::Result<()> {
@@ -164,7 +207,11 @@ pub fn suspend(signal: Signal, with_own_group: bool) -> bool {
 /// Lets the signal take its default action on this process, now.
 fn succumb_to(signal: Signal, with_own_group: bool) {
     set_ignored(signal, false);
-    let _ = if with_own_group { send_to_own_group(signal) } else { send(getpid(), signal) };
+    let _ = if with_own_group {
+        send_to_own_group(signal)
+    } else {
+        send(getpid(), signal)
+    };
     set_mask(SignalSet::ALL.without(signal));
     set_mask(SignalSet::ALL);
 }

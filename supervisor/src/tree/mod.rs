@@ -36,12 +36,19 @@ impl Tree {
 
     /// The descendants of a process, given by its PID in `/proc`.
     pub fn below(root: Option<i32>) -> Self {
-        Self { root, spared: Vec::new(), namespace: None }
+        Self {
+            root,
+            spared: Vec::new(),
+            namespace: None,
+        }
     }
 
     /// If we are PID 1, every other process in the namespace; otherwise our own descendants.
     pub fn everything_ours() -> Self {
-        Self { namespace: OwnNamespace::claim(), ..Self::own() }
+        Self {
+            namespace: OwnNamespace::claim(),
+            ..Self::own()
+        }
     }
 
     #[must_use]
@@ -88,8 +95,9 @@ impl Tree {
             let mut tops = self.tops_in(&family);
             tops.retain(|top| !seen.contains(top));
             let (mut tops, mut below) = (self.open_tops(tops), VecDeque::new());
-            while let Some(handle) =
-                tops.next().or_else(|| std::iter::from_fn(|| below.pop_front()).find_map(Handle::open))
+            while let Some(handle) = tops
+                .next()
+                .or_else(|| std::iter::from_fn(|| below.pop_front()).find_map(Handle::open))
             {
                 // The PID may have passed to a stranger since it was listed, so the parent must be one of ours.
                 let Process { pid, parent, .. } = handle.process;
@@ -125,16 +133,22 @@ impl Tree {
     /// The living tops among the processes that started last. Thousands of zombies make the list so slow to read that
     /// all on it have moved on by then.
     fn newest_tops(&self) -> impl Iterator<Item = Handle> {
-        let pids = (1..=proc::newest_pid().unwrap_or(0)).rev().take(NEWEST_TRIED);
-        let handles = pids.filter(|pid| !self.spared.contains(pid)).filter_map(Handle::open);
-        handles.filter(|handle| handle.process.is_alive() && Some(handle.process.parent) == self.root)
+        let pids = (1..=proc::newest_pid().unwrap_or(0))
+            .rev()
+            .take(NEWEST_TRIED);
+        let handles = pids
+            .filter(|pid| !self.spared.contains(pid))
+            .filter_map(Handle::open);
+        handles
+            .filter(|handle| handle.process.is_alive() && Some(handle.process.parent) == self.root)
     }
 
     fn open_top(&self, pid: i32) -> Option<Handle> {
         let is_own_child = || {
             let asking = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
             !proc::is_foreign()
-                && Pid::from_raw(pid).is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), asking), Ok(None)))
+                && Pid::from_raw(pid)
+                    .is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), asking), Ok(None)))
         };
         Handle::open(pid).or_else(|| is_own_child().then(|| Handle::hidden_child(pid)))
     }
@@ -147,14 +161,20 @@ impl Tree {
         let mut tops = match (self.root, family) {
             (None, _) => Vec::new(),
             (Some(root), Family::Listed) => proc::children_of_layer(root),
-            (Some(root), Family::Scanned(children)) => children.get(&root).cloned().unwrap_or_default(),
+            (Some(root), Family::Scanned(children)) => {
+                children.get(&root).cloned().unwrap_or_default()
+            }
         };
         if self.namespace.is_some() && !proc::is_foreign() {
             tops.extend(
-                proc::all().filter(|process| process.parent == 0 && process.pid != 1).map(|entrant| entrant.pid),
+                proc::all()
+                    .filter(|process| process.parent == 0 && process.pid != 1)
+                    .map(|entrant| entrant.pid),
             );
             // One that we may not signal ends all the same, the moment that we do.
-            tops.retain(|&top| Pid::from_raw(top).is_none_or(|top| test_kill_process(top) != Err(Errno::PERM)));
+            tops.retain(|&top| {
+                Pid::from_raw(top).is_none_or(|top| test_kill_process(top) != Err(Errno::PERM))
+            });
         }
         tops.retain(|top| !self.spared.contains(top));
         tops
@@ -171,19 +191,31 @@ enum Family {
 
 impl Family {
     fn read() -> Self {
-        if proc::lists_children() { Self::Listed } else { Self::scan() }
+        if proc::lists_children() {
+            Self::Listed
+        } else {
+            Self::scan()
+        }
     }
 
     fn scan() -> Self {
         let mut children = BTreeMap::<_, Vec<_>>::new();
-        proc::all().for_each(|process| children.entry(process.parent).or_default().push(process.pid));
+        proc::all().for_each(|process| {
+            children
+                .entry(process.parent)
+                .or_default()
+                .push(process.pid)
+        });
         Self::Scanned(children)
     }
 
     fn children_of(&self, parent: &Handle) -> Vec<i32> {
         match self {
             Self::Listed => parent.children(),
-            Self::Scanned(children) => children.get(&parent.process.pid).cloned().unwrap_or_default(),
+            Self::Scanned(children) => children
+                .get(&parent.process.pid)
+                .cloned()
+                .unwrap_or_default(),
         }
     }
 }
@@ -198,13 +230,20 @@ mod tests {
     #[test]
     fn a_scan_finds_what_the_kernels_lists_do_with_parents_first() {
         let mut shell = Command::new("sh");
-        shell.args(["-c", "( (echo ready; read line); true); true"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        shell
+            .args(["-c", "( (echo ready; read line); true); true"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut shell = shell.spawn().unwrap();
-        BufReader::new(shell.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        BufReader::new(shell.stdout.take().unwrap())
+            .read_line(&mut String::new())
+            .unwrap();
         let root = shell.id() as i32;
         for family in [Family::read, Family::scan] {
             let mut found = Vec::new();
-            Tree::below(Some(root)).walk_with(family, |handle| found.push((handle.process.parent, handle.process.pid)));
+            Tree::below(Some(root)).walk_with(family, |handle| {
+                found.push((handle.process.parent, handle.process.pid))
+            });
             assert!(
                 matches!(found[..], [(first, child), (second, _)] if first == root && second == child),
                 "{found:?}"

@@ -62,7 +62,12 @@ pub struct Handle {
 
 impl Handle {
     pub fn open(pid: i32) -> Option<Self> {
-        let folder = fs::open(format!("/proc/{pid}"), READ | OFlags::DIRECTORY, Mode::empty()).ok()?;
+        let folder = fs::open(
+            format!("/proc/{pid}"),
+            READ | OFlags::DIRECTORY,
+            Mode::empty(),
+        )
+        .ok()?;
         let stat = read_stat(&folder, "stat")?;
         let process = Process {
             pid,
@@ -71,12 +76,18 @@ impl Handle {
             session: stat.session,
             state: stat.state,
             started: stat.starttime,
-            cpu_ticks: stat.utime + stat.stime + stat.cutime.unsigned_abs() + stat.cstime.unsigned_abs(),
+            cpu_ticks: stat.utime
+                + stat.stime
+                + stat.cutime.unsigned_abs()
+                + stat.cstime.unsigned_abs(),
             resident_pages: stat.rss,
             threads: stat.num_threads,
             name: stat.comm,
         };
-        Some(Self { folder: Some(folder), process })
+        Some(Self {
+            folder: Some(folder),
+            process,
+        })
     }
 
     /// A child of ours that `hidepid` keeps from us. Until we reap it, its PID is as good as a handle.
@@ -95,13 +106,18 @@ impl Handle {
             resident_pages,
             threads: 1,
         };
-        Self { folder: None, process }
+        Self {
+            folder: None,
+            process,
+        }
     }
 
     pub fn signal(&self, signal: Signal) {
         // Before Linux 5.1, and under some system-call filters, only the PID that was just verified is left.
         if let Err(Errno::NOSYS | Errno::PERM) =
-            self.folder.as_ref().map_or(Err(Errno::PERM), |folder| signals::send_through(folder.as_fd(), signal))
+            self.folder.as_ref().map_or(Err(Errno::PERM), |folder| {
+                signals::send_through(folder.as_fd(), signal)
+            })
             && !is_foreign()
             && let Some(pid) = Pid::from_raw(self.process.pid)
         {
@@ -111,7 +127,10 @@ impl Handle {
 
     /// The kernel's own list, which not every kernel is built with: see [`lists_children`].
     pub fn children(&self) -> Vec<i32> {
-        let lists = self.threads().into_iter().filter_map(|thread| self.read(&format!("task/{thread}/children")));
+        let lists = self
+            .threads()
+            .into_iter()
+            .filter_map(|thread| self.read(&format!("task/{thread}/children")));
         pids_in(&lists.collect::<String>())
     }
 
@@ -119,11 +138,24 @@ impl Handle {
     /// in a pipe.
     pub fn naps(&self) -> Option<u64> {
         let naps_of = |thread| {
-            let Some(status) = self.read(&format!("task/{thread}/status")) else { return Some(0) };
-            let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+            let Some(status) = self.read(&format!("task/{thread}/status")) else {
+                return Some(0);
+            };
+            let field = |name| {
+                status
+                    .lines()
+                    .find_map(|line| line.strip_prefix(name))
+                    .map(str::trim)
+            };
             let is_busy = field("State:").is_some_and(|state| state.starts_with(['R', 'D']))
-                || self.read(&format!("task/{thread}/wchan")).is_some_and(may_be_writing);
-            (!is_busy).then(|| field("voluntary_ctxt_switches:").and_then(|count| count.parse().ok()).unwrap_or(0))
+                || self
+                    .read(&format!("task/{thread}/wchan"))
+                    .is_some_and(may_be_writing);
+            (!is_busy).then(|| {
+                field("voluntary_ctxt_switches:")
+                    .and_then(|count| count.parse().ok())
+                    .unwrap_or(0)
+            })
         };
         self.threads().into_iter().map(naps_of).sum()
     }
@@ -134,14 +166,20 @@ impl Handle {
 
     fn threads(&self) -> Vec<i32> {
         let folder = self.folder.as_ref().filter(|_| self.process.threads > 1);
-        folder.map_or_else(|| vec![self.process.pid], |folder| numbered_entries(folder, "task"))
+        folder.map_or_else(
+            || vec![self.process.pid],
+            |folder| numbered_entries(folder, "task"),
+        )
     }
 }
 
 fn read(folder: impl AsFd, name: impl Arg) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(1024);
     // `take` hides the file's type, and with it two calls that would ask for a size that `/proc` does not know.
-    File::from(fs::openat(folder, name, READ, Mode::empty()).ok()?).take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    File::from(fs::openat(folder, name, READ, Mode::empty()).ok()?)
+        .take(u64::MAX)
+        .read_to_end(&mut bytes)
+        .ok()?;
     Some(bytes)
 }
 
@@ -150,30 +188,43 @@ fn read_stat(folder: impl AsFd, name: impl Arg) -> Option<Stat> {
 }
 
 fn numbered_entries(folder: impl AsFd, name: &str) -> Vec<i32> {
-    let entries = fs::openat(folder, name, READ | OFlags::DIRECTORY, Mode::empty()).and_then(Dir::new);
+    let entries =
+        fs::openat(folder, name, READ | OFlags::DIRECTORY, Mode::empty()).and_then(Dir::new);
     let entries = entries.into_iter().flatten().map_while(Result::ok);
-    entries.filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()).collect()
+    entries
+        .filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok())
+        .collect()
 }
 
 /// Every process that `/proc` shows.
 pub fn all() -> impl Iterator<Item = Process> {
-    numbered_entries(fs::CWD, "/proc").into_iter().filter_map(Handle::open).map(|handle| handle.process)
+    numbered_entries(fs::CWD, "/proc")
+        .into_iter()
+        .filter_map(Handle::open)
+        .map(|handle| handle.process)
 }
 
 /// The PID that our namespace gave out last.
 pub fn newest_pid() -> Option<i32> {
     let load = read(fs::CWD, c"/proc/loadavg").filter(|_| !is_foreign())?;
-    String::from_utf8_lossy(&load).split_ascii_whitespace().last()?.parse().ok()
+    String::from_utf8_lossy(&load)
+        .split_ascii_whitespace()
+        .last()?
+        .parse()
+        .ok()
 }
 
 pub fn lists_children() -> bool {
-    static ANSWER: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    static ANSWER: LazyLock<bool> =
+        LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
     *ANSWER
 }
 
 /// The children of one of our layers, which has a single thread.
 pub fn children_of_layer(pid: i32) -> Vec<i32> {
-    pids_in(&String::from_utf8_lossy(&read(fs::CWD, format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default()))
+    pids_in(&String::from_utf8_lossy(
+        &read(fs::CWD, format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default(),
+    ))
 }
 
 /// A thread that has only just gone to sleep can still be on the run queue, and the kernel then does not say where.
@@ -182,12 +233,19 @@ fn may_be_writing(waits_in: String) -> bool {
 }
 
 fn pids_in(list: &str) -> Vec<i32> {
-    list.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+    list.split_ascii_whitespace()
+        .filter_map(|pid| pid.parse().ok())
+        .collect()
 }
 
 /// Our PID in `/proc`, or `None` if no `/proc` that shows us is mounted.
 pub fn own_pid() -> Option<i32> {
-    fs::readlink(c"/proc/self", Vec::new()).ok()?.to_str().ok()?.parse().ok()
+    fs::readlink(c"/proc/self", Vec::new())
+        .ok()?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()
 }
 
 /// Whether `/proc` belongs to an outer namespace, as it does after `unshare --pid` alone.
@@ -202,5 +260,6 @@ pub fn translate(child: Pid) -> Option<i32> {
     }
     let pidfd = pidfd_open(child, PidfdFlags::empty()).ok()?;
     let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?;
-    info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+    info.lines()
+        .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
 }

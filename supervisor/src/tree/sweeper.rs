@@ -31,15 +31,22 @@ struct Ledger {
 
 impl Ledger {
     fn last_signal(&self, process: &Process) -> Option<Signal> {
-        let entry = self.signalled.get(&process.pid).filter(|(started, _)| *started == process.started);
+        let entry = self
+            .signalled
+            .get(&process.pid)
+            .filter(|(started, _)| *started == process.started);
         entry.map(|(_, leftover)| leftover.ended_by)
     }
 
     /// Returns whether this is news to the process.
     fn note(&mut self, process: &Process, signal: Signal) -> bool {
         let is_news = self.last_signal(process) != Some(signal);
-        let leftover = Leftover { name: process.name.clone(), ended_by: signal };
-        self.signalled.insert(process.pid, (process.started, leftover));
+        let leftover = Leftover {
+            name: process.name.clone(),
+            ended_by: signal,
+        };
+        self.signalled
+            .insert(process.pid, (process.started, leftover));
         is_news
     }
 
@@ -64,30 +71,56 @@ impl Ledger {
 
 impl Sweeper {
     pub fn new(tree: Tree, main: Option<i32>) -> Self {
-        Self { tree, own_group: None, ledger: Ledger { main, ..Ledger::default() }, known_zombies: None }
+        Self {
+            tree,
+            own_group: None,
+            ledger: Ledger {
+                main,
+                ..Ledger::default()
+            },
+            known_zombies: None,
+        }
     }
 
     /// Stops every member, and returns how many that were. The list is complete before the first signal goes out,
     /// so that what a handler starts is not on it.
     pub fn stop_all(&mut self, signal: Signal) -> usize {
         let members = self.tree.members();
-        members.iter().filter_map(Process::reopen).filter(|handle| self.ledger.stop(handle, signal)).count()
+        members
+            .iter()
+            .filter_map(Process::reopen)
+            .filter(|handle| self.ledger.stop(handle, signal))
+            .count()
     }
 
     pub fn stop_orphans(&mut self, signal: Signal) -> usize {
         let mut orphans = self.tree.tops();
         // Going by the PID alone saves reading thousands of dying processes again at every exit.
         orphans.retain(|pid| !self.ledger.signalled.contains_key(pid));
-        self.tree.open_tops(orphans).filter(|handle| self.ledger.stop(handle, signal)).count()
+        self.tree
+            .open_tops(orphans)
+            .filter(|handle| self.ledger.stop(handle, signal))
+            .count()
     }
 
     /// Says whether the main process has still to get the stop signal, which is then the caller's to send.
     pub fn claim_main(&mut self, signal: Signal) -> bool {
-        let Some(pid) = self.ledger.main else { return true };
+        let Some(pid) = self.ledger.main else {
+            return true;
+        };
         let is_due = !self.ledger.signalled.contains_key(&pid);
         if is_due {
             let started = Handle::open(pid).map_or(0, |main| main.process.started);
-            self.ledger.signalled.insert(pid, (started, Leftover { name: String::new(), ended_by: signal }));
+            self.ledger.signalled.insert(
+                pid,
+                (
+                    started,
+                    Leftover {
+                        name: String::new(),
+                        ended_by: signal,
+                    },
+                ),
+            );
         }
         is_due
     }
@@ -103,8 +136,8 @@ impl Sweeper {
                 killed += usize::from(self.ledger.kill(handle));
                 return;
             }
-            let has_eluded_us =
-                known_zombies.insert((process.pid, process.started)) && self.ledger.last_signal(process).is_none();
+            let has_eluded_us = known_zombies.insert((process.pid, process.started))
+                && self.ledger.last_signal(process).is_none();
             is_outrun |= has_eluded_us;
             // At a terminal, the command's own group also holds the process that passes Ctrl-C on to the caller.
             // So it is spared for a zombie that was there from the start, which says nothing of a successor.
@@ -114,7 +147,11 @@ impl Sweeper {
         });
         self.kill_successors(groups);
         if is_outrun {
-            killed += self.tree.newest_tops().filter(|handle| self.ledger.kill(handle)).count();
+            killed += self
+                .tree
+                .newest_tops()
+                .filter(|handle| self.ledger.kill(handle))
+                .count();
         }
         if let Some(namespace) = self.tree.namespace.filter(|_| self.tree.spared.is_empty()) {
             namespace.kill_all_others();
@@ -127,10 +164,17 @@ impl Sweeper {
     /// the zombie keeps its group's number from being reused. Only groups that can hold no stranger are signalled: the
     /// command's own, and those in a session that it made.
     fn kill_successors(&self, groups: BTreeSet<(i32, i32)>) {
-        let root = self.tree.root.filter(|_| !groups.is_empty() && !proc::is_foreign()).and_then(Handle::open);
-        let Some(root) = root.filter(|_| self.tree.spared.is_empty()) else { return };
+        let root = self
+            .tree
+            .root
+            .filter(|_| !groups.is_empty() && !proc::is_foreign())
+            .and_then(Handle::open);
+        let Some(root) = root.filter(|_| self.tree.spared.is_empty()) else {
+            return;
+        };
         for (session, group) in groups {
-            let is_ours = Some(group) == self.own_group || (session != root.process.session && session != 0);
+            let is_ours =
+                Some(group) == self.own_group || (session != root.process.session && session != 0);
             if is_ours && let Some(group) = Pid::from_raw(group) {
                 let _ = signals::send_to_group(group, Signal::KILL);
             }
@@ -165,16 +209,29 @@ impl Sweeper {
     pub fn testify(&self, report: &mut Report) {
         // Under another namespace's `/proc`, the PIDs that we reap are not those that we signalled.
         let was_killed_from_above = report.escalated && !proc::is_foreign();
-        let others = self.ledger.signalled.iter().filter(|(pid, _)| Some(**pid) != self.ledger.main);
+        let others = self
+            .ledger
+            .signalled
+            .iter()
+            .filter(|(pid, _)| Some(**pid) != self.ledger.main);
         report.add_leftovers(others.map(|(pid, (_, leftover))| {
             let was_killed = was_killed_from_above && self.ledger.died_of_kill.contains(pid);
-            Leftover { ended_by: if was_killed { Signal::KILL } else { leftover.ended_by }, ..leftover.clone() }
+            Leftover {
+                ended_by: if was_killed {
+                    Signal::KILL
+                } else {
+                    leftover.ended_by
+                },
+                ..leftover.clone()
+            }
         }));
         report.escalated |= self.ledger.escalated;
     }
 
     pub fn name_survivors(&self, report: &mut Report) {
-        let survivor = |Process { name, pid, state, .. }| Survivor { name, pid, state };
+        let survivor = |Process {
+                            name, pid, state, ..
+                        }| Survivor { name, pid, state };
         report.add_survivors(self.tree.members().into_iter().map(survivor).collect());
     }
 }

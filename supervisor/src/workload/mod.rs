@@ -64,7 +64,10 @@ pub struct StartFailure {
 
 impl From<StepError> for StartFailure {
     fn from(error: StepError) -> Self {
-        Self { status: FAILED, message: error.to_string() }
+        Self {
+            status: FAILED,
+            message: error.to_string(),
+        }
     }
 }
 
@@ -92,24 +95,41 @@ impl Workload {
         confinement: &dyn Confinement,
     ) -> Result<(Pid, Option<Pid>), StartFailure> {
         let program = self.argv.first().ok_or(io::Errno::NOENT).step(EXEC)?;
-        descriptors.untangle().step("arrange the command's descriptors")?;
+        descriptors
+            .untangle()
+            .step("arrange the command's descriptors")?;
         let mut image = Image::new(program, &self.argv, &self.env);
         let mut own_pid = OwnPid::prepare(self);
-        let groups: Vec<_> = self.user.iter().flat_map(|user| &user.groups).map(|&gid| raw_gid(gid)).collect();
-        let founder = (self.group == Group::Member).then(Founder::new).transpose().step("make a process group")?;
+        let groups: Vec<_> = self
+            .user
+            .iter()
+            .flat_map(|user| &user.groups)
+            .map(|&gid| raw_gid(gid))
+            .collect();
+        let founder = (self.group == Group::Member)
+            .then(Founder::new)
+            .transpose()
+            .step("make a process group")?;
         let founded = founder.as_ref().map(|founder| founder.pid);
 
         let mut failure = None;
         let environment = KeepEnviron::new();
         let spawned = vfork(image.stack_needed(), &mut || {
             let prepared = self.prepare(founded, &groups, &descriptors, confinement);
-            failure = Some(prepared.err().unwrap_or_else(|| StepError::new(EXEC, image.exec(own_pid.fill_in()))));
+            failure = Some(
+                prepared
+                    .err()
+                    .unwrap_or_else(|| StepError::new(EXEC, image.exec(own_pid.fill_in()))),
+            );
         });
         drop((environment, founder));
 
         let child = spawned.step("fork the command")?;
         let Some(failure) = failure else {
-            return Ok((child, founded.or(Some(child).filter(|_| self.group == Group::Leader))));
+            return Ok((
+                child,
+                founded.or(Some(child).filter(|_| self.group == Group::Leader)),
+            ));
         };
         let _ = process::waitpid(Some(child), WaitOptions::empty());
         Err(match &*failure.step {
@@ -131,9 +151,8 @@ impl Workload {
             Group::Leader | Group::Member => process::setpgid(None, founder),
             Group::Joining(group) => process::setpgid(None, Pid::from_raw(group.max(0))),
             Group::Session => process::setsid().map(drop),
-            Group::Terminal => {
-                process::setsid().and_then(|_| descriptors.get(0).map_or(Ok(()), process::ioctl_tiocsctty))
-            }
+            Group::Terminal => process::setsid()
+                .and_then(|_| descriptors.get(0).map_or(Ok(()), process::ioctl_tiocsctty)),
         }
         .step("give the command its process group")?;
         confinement.before_user_change()?;
@@ -150,9 +169,14 @@ impl Workload {
             process::umask(Mode::from_raw_mode(umask));
         }
         confinement.before_exec()?;
-        descriptors.install().step("hand over the command's descriptors")?;
+        descriptors
+            .install()
+            .step("hand over the command's descriptors")?;
         if let Some(current) = self.open_files {
-            let limit = Rlimit { current: Some(current), ..process::getrlimit(Resource::Nofile) };
+            let limit = Rlimit {
+                current: Some(current),
+                ..process::getrlimit(Resource::Nofile)
+            };
             process::setrlimit(Resource::Nofile, limit).step("restore the limit on open files")?;
         }
         self.signals.restore();
@@ -161,13 +185,17 @@ impl Workload {
 
     /// `entry` is the whole of `NAME=VALUE`.
     pub fn set_variable(&mut self, name: &[u8], entry: CString) {
-        self.env.retain(|existing| value_of(existing, name).is_none());
-        self.own_pid_variables.retain(|variable| variable.as_bytes() != name);
+        self.env
+            .retain(|existing| value_of(existing, name).is_none());
+        self.own_pid_variables
+            .retain(|variable| variable.as_bytes() != name);
         self.env.push(entry);
     }
 
     pub fn variable(&self, name: &str) -> Option<&[u8]> {
-        self.env.iter().find_map(|entry| value_of(entry, name.as_bytes()))
+        self.env
+            .iter()
+            .find_map(|entry| value_of(entry, name.as_bytes()))
     }
 }
 
@@ -193,7 +221,9 @@ impl Identity {
         if (uid, gid) == (process::geteuid(), process::getegid()) && !uid.is_root() {
             return Ok(());
         }
-        (0..=2).filter_map(|number| descriptors.get(number)).for_each(|fd| hand_over(fd, uid));
+        (0..=2)
+            .filter_map(|number| descriptors.get(number))
+            .for_each(|fd| hand_over(fd, uid));
         thread::set_thread_groups(groups).step("set the groups of --user, which takes root")?;
         thread::set_thread_res_gid(gid, gid, gid).step("change to the group of --user")?;
         thread::set_thread_res_uid(uid, uid, uid).step("change to --user")
@@ -203,7 +233,8 @@ impl Identity {
 /// `/dev/stdout` opens the file afresh, which only its owner may. Pipes and a container's terminal are ours to give.
 fn hand_over(fd: BorrowedFd<'_>, uid: Uid) {
     const PIPEFS_MAGIC: rustix::fs::FsWord = 0x5049_5045;
-    let is_pipe = rustix::fs::fstatfs(fd).is_ok_and(|file_system| file_system.f_type == PIPEFS_MAGIC);
+    let is_pipe =
+        rustix::fs::fstatfs(fd).is_ok_and(|file_system| file_system.f_type == PIPEFS_MAGIC);
     if is_pipe || crate::sys::descriptor::is_terminal_of_init(fd) {
         let _ = rustix::fs::fchown(fd.as_fd(), Some(uid), None);
     }
@@ -218,7 +249,10 @@ impl OwnPid {
 
     fn prepare(workload: &Workload) -> Self {
         let slot = |name: &String| {
-            let index = workload.env.iter().position(|entry| value_of(entry, name.as_bytes()).is_some())?;
+            let index = workload
+                .env
+                .iter()
+                .position(|entry| value_of(entry, name.as_bytes()).is_some())?;
             Some((index, [name.as_bytes(), b"=", &[0; Self::ROOM]].concat()))
         };
         Self(workload.own_pid_variables.iter().filter_map(slot).collect())
@@ -227,7 +261,12 @@ impl OwnPid {
     fn fill_in(&mut self) -> impl Iterator<Item = (usize, &CStr)> {
         self.0.iter_mut().filter_map(|(index, entry)| {
             let digits = entry.len() - Self::ROOM;
-            write!(&mut entry[digits..], "{}", process::getpid().as_raw_nonzero()).ok()?;
+            write!(
+                &mut entry[digits..],
+                "{}",
+                process::getpid().as_raw_nonzero()
+            )
+            .ok()?;
             Some((*index, CStr::from_bytes_until_nul(entry).ok()?))
         })
     }

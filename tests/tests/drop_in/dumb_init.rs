@@ -12,11 +12,18 @@ fn compare(applies: fn(Setting) -> bool, test: impl Fn(&Lab, Pair)) {
 #[test]
 fn bad_usage_is_1_and_a_failed_start_is_2() {
     compare(anywhere, |_, pair| {
-        let rewrites = ["15", "0:1", "32:1", "1:32", "1:-1", "TERM:INT", ":"].map(|rule| format!("-r {rule} true"));
-        for words in ["", "-c", "-x true", "--ver true"].into_iter().chain(rewrites.iter().map(String::as_str)) {
+        let rewrites = ["15", "0:1", "32:1", "1:32", "1:-1", "TERM:INT", ":"]
+            .map(|rule| format!("-r {rule} true"));
+        for words in ["", "-c", "-x true", "--ver true"]
+            .into_iter()
+            .chain(rewrites.iter().map(String::as_str))
+        {
             assert_eq!(pair.agree_on_ending(words), Exited(1));
         }
-        assert_eq!(["missing", "/etc/passwd"].map(|words| pair.agree_on_ending(words)), [Exited(2); 2]);
+        assert_eq!(
+            ["missing", "/etc/passwd"].map(|words| pair.agree_on_ending(words)),
+            [Exited(2); 2]
+        );
     });
 }
 
@@ -24,7 +31,10 @@ fn bad_usage_is_1_and_a_failed_start_is_2() {
 fn flags_end_at_the_command_and_may_be_shortened() {
     compare(below_pid_1, |_, pair| {
         let words = "--single --rew=1:2 -cr1:3 echo a -c -- --help";
-        assert_eq!(pair.agree(|tool| tool.with(words).finish().stdout), "a -c -- --help\n");
+        assert_eq!(
+            pair.agree(|tool| tool.with(words).finish().stdout),
+            "a -c -- --help\n"
+        );
         pair.agree_on_inheritance("-c");
     });
 }
@@ -35,7 +45,9 @@ fn signals_are_rewritten_once_and_by_the_last_rule() {
         for mode in ["", "-c"] {
             let seen = pair.agree(|tool| {
                 let rules = "-r 1:0 -r 10:2 -r 10:12 -r 12:1 -r 15:3";
-                let run = tool.with(&format!("{mode} {rules} fixture app --stop-signal 3")).start_until_ready(&["app"]);
+                let run = tool
+                    .with(&format!("{mode} {rules} fixture app --stop-signal 3"))
+                    .start_until_ready(&["app"]);
                 run.signal(SIGHUP);
                 run.signal(SIGUSR1);
                 lab.await_signal("app", SIGUSR2);
@@ -50,7 +62,9 @@ fn signals_are_rewritten_once_and_by_the_last_rule() {
 fn term_can_be_dropped() {
     compare(anywhere, |lab, pair| {
         let seen = pair.agree(|tool| {
-            let run = tool.with("-r 15:0 fixture app --stop-signal 40").start_until_ready(&["app"]);
+            let run = tool
+                .with("-r 15:0 fixture app --stop-signal 40")
+                .start_until_ready(&["app"]);
             run.signal(SIGTERM);
             run.signal(40);
             (run.finish().ending, lab.signals("app"))
@@ -62,14 +76,25 @@ fn term_can_be_dropped() {
 #[test]
 fn tstp_suspends_a_job_and_cont_resumes_it() {
     compare(below_pid_1, |_, pair| {
-        let is = |state| processes::named("sleep").iter().any(|sleep| sleep.state == state);
+        let is = |state| {
+            processes::named("sleep")
+                .iter()
+                .any(|sleep| sleep.state == state)
+        };
         let ending = pair.agree(|tool| {
             // As a shell's job: the kernel suspends no group that is without a parent to resume it.
-            let run = tool.with("sleep 3600").called_by("fixture exec --new-group --").start();
+            let run = tool
+                .with("sleep 3600")
+                .called_by("fixture exec --new-group --")
+                .start();
             processes::await_named("sleep");
             run.signal(SIGTSTP);
             await_that("the command to be suspended", || is('T'));
-            let follows = || processes::all().iter().any(|init| init.pid == run.pid() && init.state == 'T');
+            let follows = || {
+                processes::all()
+                    .iter()
+                    .any(|init| init.pid == run.pid() && init.state == 'T')
+            };
             await_that("the init to be suspended", follows);
             run.signal(SIGCONT);
             await_that("the command to be resumed", || is('S'));
@@ -87,16 +112,26 @@ fn a_natural_exit_stops_the_children_unless_single_child() {
             lab.signals("child")
         });
         assert_eq!(signals, [SIGTERM]);
-        assert_eq!(pair.agree(|tool| count_escapes(tool.sh("-c", LEAVES_A_CHILD).start())), (Exited(0), 1));
+        assert_eq!(
+            pair.agree(|tool| count_escapes(tool.sh("-c", LEAVES_A_CHILD).start())),
+            (Exited(0), 1)
+        );
     });
 }
 
 #[test]
 fn it_speaks_only_when_asked() {
     compare(anywhere, |_, pair| {
-        for (words, debug, speaks) in [("-v true", "0", true), ("true", "1", true), ("true", "yes", false)] {
+        for (words, debug, speaks) in [
+            ("-v true", "0", true),
+            ("true", "1", true),
+            ("true", "yes", false),
+        ] {
             let stderr = |launch: Launch| launch.env("DUMB_INIT_DEBUG", debug).finish().stderr;
-            assert_eq!(pair.agree(|tool| stderr(tool.with(words)).starts_with("[dumb-init] ")), speaks);
+            assert_eq!(
+                pair.agree(|tool| stderr(tool.with(words)).starts_with("[dumb-init] ")),
+                speaks
+            );
         }
     });
 }

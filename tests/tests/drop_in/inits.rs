@@ -3,7 +3,9 @@
 use boundary_tests::*;
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGWINCH};
 
-use crate::{FAMILY, MEMBERS, Tool, anywhere, as_pid_1, below_pid_1, compare, count_escapes, relay};
+use crate::{
+    FAMILY, MEMBERS, Tool, anywhere, as_pid_1, below_pid_1, compare, count_escapes, relay,
+};
 
 const INITS: &[&str] = &["tini", "dumb-init"];
 
@@ -11,8 +13,14 @@ const INITS: &[&str] = &["tini", "dumb-init"];
 fn modes(tool: Tool, with_children: bool) -> [Launch; 2] {
     match (tool.name, with_children) {
         ("tini", false) => [tool.with("--"), tool.with("-s --")],
-        ("tini", true) => [tool.with("-g --"), tool.with("--").env("TINI_KILL_PROCESS_GROUP", "")],
-        (_, false) => [tool.with("--single-child"), tool.with("").env("DUMB_INIT_SETSID", "0")],
+        ("tini", true) => [
+            tool.with("-g --"),
+            tool.with("--").env("TINI_KILL_PROCESS_GROUP", ""),
+        ],
+        (_, false) => [
+            tool.with("--single-child"),
+            tool.with("").env("DUMB_INIT_SETSID", "0"),
+        ],
         (_, true) => [tool.with("--"), tool.with("").env("DUMB_INIT_SETSID", "1")],
     }
 }
@@ -20,33 +28,68 @@ fn modes(tool: Tool, with_children: bool) -> [Launch; 2] {
 #[test]
 fn the_status_is_the_commands_and_a_signal_is_128_more() {
     compare(INITS, anywhere, |_, pair| {
-        for (script, status) in [("true", 0), ("exit 125", 125), ("kill $$", 143), ("kill -KILL $$", 137)] {
-            assert_eq!(pair.agree(|tool| tool.sh("--", script).finish().ending), Exited(status));
+        for (script, status) in [
+            ("true", 0),
+            ("exit 125", 125),
+            ("kill $$", 143),
+            ("kill -KILL $$", 137),
+        ] {
+            assert_eq!(
+                pair.agree(|tool| tool.sh("--", script).finish().ending),
+                Exited(status)
+            );
         }
     });
 }
 
 #[test]
 fn the_command_inherits_the_same_signal_state() {
-    compare(INITS, below_pid_1, |_, pair| pair.agree_on_inheritance("--"));
+    compare(INITS, below_pid_1, |_, pair| {
+        pair.agree_on_inheritance("--")
+    });
 }
 
 #[test]
 fn signals_reach_the_command_or_its_group() {
     compare(INITS, anywhere, |lab, pair| {
-        let signals = [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGALRM, SIGWINCH, libc::SIGRTMIN() + 3];
+        let signals = [
+            SIGHUP,
+            SIGINT,
+            SIGQUIT,
+            SIGUSR1,
+            SIGALRM,
+            SIGWINCH,
+            libc::SIGRTMIN() + 3,
+        ];
         for (with_children, spelling) in [(false, 0), (false, 1), (true, 0), (true, 1)] {
             let reached = &MEMBERS[..if with_children { 2 } else { 1 }];
             let seen = pair.agree(|tool| {
-                let launch = modes(tool, with_children).into_iter().nth(spelling).unwrap();
-                let run = launch.args(["sh", "-c", FAMILY]).start_until_ready(&MEMBERS);
-                signals.iter().for_each(|&signal| relay(lab, &run, signal, reached));
+                let launch = modes(tool, with_children)
+                    .into_iter()
+                    .nth(spelling)
+                    .unwrap();
+                let run = launch
+                    .args(["sh", "-c", FAMILY])
+                    .start_until_ready(&MEMBERS);
+                signals
+                    .iter()
+                    .for_each(|&signal| relay(lab, &run, signal, reached));
                 let seen = MEMBERS.map(|member| lab.signals(member).len());
-                processes::named("fixture").iter().rev().for_each(|app| processes::signal(app.pid, libc::SIGKILL));
+                processes::named("fixture")
+                    .iter()
+                    .rev()
+                    .for_each(|app| processes::signal(app.pid, libc::SIGKILL));
                 run.wind_down();
                 seen
             });
-            assert_eq!(seen, [signals.len(), if with_children { signals.len() } else { 0 }, 0]);
+            assert_eq!(
+                seen,
+                [
+                    signals.len(),
+                    if with_children { signals.len() } else { 0 },
+                    0
+                ]
+            );
         }
     });
 }
@@ -74,8 +117,11 @@ fn no_daemon_escapes_a_stop() {
         for with_children in [false, true] {
             let escapes = pair.play(|tool| {
                 let [launch, _] = modes(tool, with_children);
-                let script = "fixture app --name daemon --new-session --stubborn & exec fixture app";
-                let run = launch.args(["sh", "-c", script]).start_until_ready(&["app", "daemon"]);
+                let script =
+                    "fixture app --name daemon --new-session --stubborn & exec fixture app";
+                let run = launch
+                    .args(["sh", "-c", script])
+                    .start_until_ready(&["app", "daemon"]);
                 run.signal(SIGTERM);
                 count_escapes(run)
             });
@@ -88,7 +134,13 @@ fn no_daemon_escapes_a_stop() {
 fn as_pid_1_a_daemon_gets_term_before_the_container_ends() {
     compare(INITS, as_pid_1, |lab, pair| {
         let finished = pair.play(|tool| {
-            assert_eq!(tool.sh("--", FAMILY).start_until_ready(&MEMBERS).stop().ending, Exited(0));
+            assert_eq!(
+                tool.sh("--", FAMILY)
+                    .start_until_ready(&MEMBERS)
+                    .stop()
+                    .ending,
+                Exited(0)
+            );
             lab.finished("daemon")
         });
         assert_eq!(finished, [false, true]);
@@ -99,6 +151,9 @@ fn as_pid_1_a_daemon_gets_term_before_the_container_ends() {
 fn orphans_are_reaped_while_the_command_runs() {
     compare(INITS, as_pid_1, |_, pair| {
         let script = "orphan=$(sleep 0 & echo $!); while [ -e /proc/$orphan ]; do sleep 0.01; done";
-        assert_eq!(pair.agree(|tool| tool.sh("--", script).finish().ending), Exited(0));
+        assert_eq!(
+            pair.agree(|tool| tool.sh("--", script).finish().ending),
+            Exited(0)
+        );
     });
 }

@@ -16,12 +16,12 @@ use boundary_tests::*;
 use libc::SIGKILL;
 
 /// A main process, a child in its process group, and a daemon outside it.
-const FAMILY: &str =
-    "fixture app --name child & fixture app --name daemon --new-session & exec fixture app --name main";
+const FAMILY: &str = "fixture app --name child & fixture app --name daemon --new-session & exec fixture app --name main";
 const MEMBERS: [&str; 3] = ["main", "child", "daemon"];
 
 /// A command that exits by itself, and leaves a child behind.
-const LEAVES_A_CHILD: &str = "fixture app --name child & until [ -e child.ready ]; do sleep 0.01; done";
+const LEAVES_A_CHILD: &str =
+    "fixture app --name child & until [ -e child.ready ]; do sleep 0.01; done";
 
 /// The real program, or `boundary` in its place.
 #[derive(Clone, Copy)]
@@ -70,8 +70,15 @@ impl<'lab> Pair<'lab> {
     #[track_caller]
     fn agree_on_ending(&self, words: &str) -> Ending {
         // A real tool may end before its command has been reaped.
-        let finish = |tool: Tool<'lab>, run: Run| if tool.is_real { run.wind_down() } else { run.finish() };
-        self.agree(|tool| (words, finish(tool, tool.with(words).start()).ending)).1
+        let finish = |tool: Tool<'lab>, run: Run| {
+            if tool.is_real {
+                run.wind_down()
+            } else {
+                run.finish()
+            }
+        };
+        self.agree(|tool| (words, finish(tool, tool.with(words).start()).ending))
+            .1
     }
 
     /// Checks that the command starts with the same signals blocked and ignored, and leads a group or not.
@@ -79,9 +86,20 @@ impl<'lab> Pair<'lab> {
     fn agree_on_inheritance(&self, words: &str) {
         let facts = self.agree(|tool| {
             let caller = "fixture exec --block 10,15,17 --ignore 1,2,3,12,13,14,21,22,40 --";
-            tool.with(words).args(["fixture", "state"]).called_by(caller).finish();
-            let is_wanted = |fact: &String| ["SigBlk", "SigIgn", "leads"].iter().any(|name| fact.starts_with(name));
-            tool.lab.log("app").into_iter().filter(is_wanted).collect::<Vec<_>>()
+            tool.with(words)
+                .args(["fixture", "state"])
+                .called_by(caller)
+                .finish();
+            let is_wanted = |fact: &String| {
+                ["SigBlk", "SigIgn", "leads"]
+                    .iter()
+                    .any(|name| fact.starts_with(name))
+            };
+            tool.lab
+                .log("app")
+                .into_iter()
+                .filter(is_wanted)
+                .collect::<Vec<_>>()
         });
         assert_eq!(facts.len(), 3);
     }
@@ -94,7 +112,10 @@ fn compare(names: &[&'static str], applies: fn(Setting) -> bool, test: impl Fn(&
             if !lab.has_program(name) {
                 return skip(&format!("{name} is not installed"));
             }
-            test(lab, Pair([true, false].map(|is_real| Tool { lab, name, is_real })));
+            test(
+                lab,
+                Pair([true, false].map(|is_real| Tool { lab, name, is_real })),
+            );
         }
     });
 }
@@ -116,7 +137,9 @@ fn as_pid_1(setting: Setting) -> bool {
 fn count_escapes(mut run: Run) -> (Ending, usize) {
     let ending = run.await_exit();
     let escaped = processes::named("fixture");
-    escaped.iter().for_each(|process| processes::signal(process.pid, SIGKILL));
+    escaped
+        .iter()
+        .for_each(|process| processes::signal(process.pid, SIGKILL));
     run.wind_down();
     (ending, escaped.len())
 }
@@ -125,5 +148,7 @@ fn count_escapes(mut run: Run) -> (Ending, usize) {
 #[track_caller]
 fn relay(lab: &Lab, run: &Run, signal: i32, workloads: &[&str]) {
     run.signal(signal);
-    workloads.iter().for_each(|workload| lab.await_signal(workload, signal));
+    workloads
+        .iter()
+        .for_each(|workload| lab.await_signal(workload, signal));
 }

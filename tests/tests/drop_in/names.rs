@@ -19,8 +19,14 @@ fn a_link_takes_the_flags_of_its_name() {
     only_where(anywhere, |lab| {
         for (name, flags) in NAMES {
             symlink("../bin/boundary", lab.path(name)).unwrap();
-            let outcome = lab.unwrapped(&format!("{} {flags} echo as", lab.path(name).display())).finish();
-            assert_eq!((outcome.ending, &*outcome.stdout, &*outcome.stderr), (Exited(0), "as\n", ""), "{name}");
+            let outcome = lab
+                .unwrapped(&format!("{} {flags} echo as", lab.path(name).display()))
+                .finish();
+            assert_eq!(
+                (outcome.ending, &*outcome.stdout, &*outcome.stderr),
+                (Exited(0), "as\n", ""),
+                "{name}"
+            );
         }
     });
 }
@@ -28,11 +34,17 @@ fn a_link_takes_the_flags_of_its_name() {
 #[test]
 fn help_and_version_say_what_is_running() {
     only_where(anywhere, |lab| {
-        let questions = NAMES.iter().flat_map(|(name, _)| [format!("{name} --help"), format!("{name} --version")]);
+        let questions = NAMES
+            .iter()
+            .flat_map(|(name, _)| [format!("{name} --help"), format!("{name} --version")]);
         for question in questions.chain(["tini -l".into()]) {
             let outcome = lab.boundary(&format!("as {question}")).finish();
             assert_eq!(outcome.ending, Exited(0));
-            assert!(outcome.stdout.contains("boundary") && !outcome.stdout.contains("error"), "{}", outcome.stdout);
+            assert!(
+                outcome.stdout.contains("boundary") && !outcome.stdout.contains("error"),
+                "{}",
+                outcome.stdout
+            );
         }
     });
 }
@@ -43,7 +55,11 @@ fn another_name_is_refused_with_the_choices() {
         for words in ["as", "as runit true"] {
             let outcome = lab.boundary(words).finish();
             assert_eq!(outcome.ending, Exited(125));
-            assert!(outcome.stderr.contains("tini, docker-init, dumb-init or timeout"));
+            assert!(
+                outcome
+                    .stderr
+                    .contains("tini, docker-init, dumb-init or timeout")
+            );
         }
     });
 }

@@ -18,23 +18,42 @@ fn deaf_to_term<'lab>(tool: Tool<'lab>, words: &str) -> Launch<'lab> {
 /// GNU timeout abandons its command if a signal comes before its `fork` has returned, so wait until it sleeps.
 fn start<'lab>(launch: Launch<'lab>, workloads: &[&str]) -> Run<'lab> {
     let run = launch.start_until_ready(workloads);
-    await_that("timeout to wait", || processes::named("timeout").iter().all(|real| real.state == 'S'));
+    await_that("timeout to wait", || {
+        processes::named("timeout")
+            .iter()
+            .all(|real| real.state == 'S')
+    });
     run
 }
 
 #[test]
 fn the_same_durations_and_signals_are_accepted() {
     compare(|_, pair| {
-        let ending = |words: &[&str]| pair.agree(|tool| (words, tool.with("").args(words).finish().ending)).1;
-        for text in
-            ["0", "0s", "-0", "99.", ".5h", "+99", " 99", "1e3", "1E3m", "inf", "infd", "1e999", "0x1d", "0x1p9"]
-        {
+        let ending = |words: &[&str]| {
+            pair.agree(|tool| (words, tool.with("").args(words).finish().ending))
+                .1
+        };
+        for text in [
+            "0", "0s", "-0", "99.", ".5h", "+99", " 99", "1e3", "1E3m", "inf", "infd", "1e999",
+            "0x1d", "0x1p9",
+        ] {
             assert_eq!(ending(&["-k", text, "--", text, "true"]), Exited(0));
         }
-        for text in ["", "s", "-1", "nan", "1 ", "1S", "1ss", "1ms", "1h30m", "1e", "1,5", "0x", "0x1p", "++1"] {
-            assert_eq!([ending(&["--", text, "true"]), ending(&["-k", text, "1h", "true"])], [Exited(125); 2]);
+        for text in [
+            "", "s", "-1", "nan", "1 ", "1S", "1ss", "1ms", "1h30m", "1e", "1,5", "0x", "0x1p",
+            "++1",
+        ] {
+            assert_eq!(
+                [
+                    ending(&["--", text, "true"]),
+                    ending(&["-k", text, "1h", "true"])
+                ],
+                [Exited(125); 2]
+            );
         }
-        for signal in ["HUP", "sigint", "9", "SIG15", "143", "265", "0", "EXIT", "RTMIN+1", "RTMAX-1", "64"] {
+        for signal in [
+            "HUP", "sigint", "9", "SIG15", "143", "265", "0", "EXIT", "RTMIN+1", "RTMAX-1", "64",
+        ] {
             assert_eq!(ending(&["-s", signal, "1h", "true"]), Exited(0));
         }
         for signal in ["", "NOPE", "65", "255", "15x", "SIGSIGINT"] {
@@ -67,8 +86,15 @@ fn command_lines_end_alike() {
         ] {
             assert_eq!(pair.agree_on_ending(words), ending, "{words}");
         }
-        for (script, ending) in [("exit 124", Exited(124)), ("kill $$", Killed(SIGTERM)), ("kill -9 $$", Killed(9))] {
-            assert_eq!(pair.agree(|tool| tool.sh("1h", script).finish().ending), ending);
+        for (script, ending) in [
+            ("exit 124", Exited(124)),
+            ("kill $$", Killed(SIGTERM)),
+            ("kill -9 $$", Killed(9)),
+        ] {
+            assert_eq!(
+                pair.agree(|tool| tool.sh("1h", script).finish().ending),
+                ending
+            );
         }
     });
 }
@@ -78,7 +104,10 @@ fn kill_follows_only_with_k_and_v_says_so() {
     compare(|_, pair| {
         let said = |signal| format!("timeout: sending signal {signal} to command 'fixture'\n");
         let seen = pair.agree(|tool| {
-            let outcome = tool.with("-v -s CONT -k 0.05 0.05 fixture app").start().wind_down();
+            let outcome = tool
+                .with("-v -s CONT -k 0.05 0.05 fixture app")
+                .start()
+                .wind_down();
             (outcome.ending, outcome.stderr)
         });
         assert_eq!(seen, (Killed(SIGKILL), said("CONT") + &said("KILL")));
@@ -90,8 +119,11 @@ fn a_command_may_outlast_its_deadline_without_k() {
     compare(|lab, pair| {
         for (flags, status) in [("", 124), ("-k 0", 124), ("--preserve-status", 3)] {
             let ending = pair.agree(|tool| {
-                let run =
-                    deaf_to_term(tool, &format!("{flags} 0.05 fixture app --cleanup-until done --exit 3")).start();
+                let run = deaf_to_term(
+                    tool,
+                    &format!("{flags} 0.05 fixture app --cleanup-until done --exit 3"),
+                )
+                .start();
                 lab.await_signal("app", SIGTERM);
                 lab.touch("done");
                 run.finish().ending
@@ -104,7 +136,9 @@ fn a_command_may_outlast_its_deadline_without_k() {
 #[test]
 fn the_command_inherits_the_same_signal_state() {
     compare(|_, pair| {
-        ["1h", "-s USR2 1h", "--foreground 1h"].iter().for_each(|words| pair.agree_on_inheritance(words))
+        ["1h", "-s USR2 1h", "--foreground 1h"]
+            .iter()
+            .for_each(|words| pair.agree_on_inheritance(words))
     });
 }
 
@@ -116,7 +150,9 @@ fn a_signal_reaches_the_children_and_leaves_the_status_to_the_command() {
             for signal in [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGTERM] {
                 relay(lab, &run, signal, &["main", "child"]);
             }
-            await_that("the child to end", || processes::named("fixture").len() <= usize::from(tool.is_real));
+            await_that("the child to end", || {
+                processes::named("fixture").len() <= usize::from(tool.is_real)
+            });
             count_escapes(run).0
         });
         assert_eq!(ending, Exited(0));
@@ -151,7 +187,10 @@ fn a_signal_that_the_command_survives_does_not_lift_the_deadline() {
 fn alrm_sends_the_deadlines_signal() {
     compare(|_, pair| {
         let endings = pair.play(|tool| {
-            let run = start(tool.with("-s INT 1h fixture app --stop-signal 2 --exit 3"), &["app"]);
+            let run = start(
+                tool.with("-s INT 1h fixture app --stop-signal 2 --exit 3"),
+                &["app"],
+            );
             run.signal(SIGALRM);
             run.finish().ending
         });
@@ -177,7 +216,14 @@ fn it_leads_a_group_that_a_script_can_signal() {
 fn the_command_can_signal_other_processes() {
     compare(|_, pair| {
         let caller = r#"sleep 3600 & "$@" $!; wait $!"#;
-        assert_eq!(pair.agree(|tool| tool.with("1h kill -KILL").called_by_sh(caller).finish().ending), Exited(137));
+        assert_eq!(
+            pair.agree(|tool| tool
+                .with("1h kill -KILL")
+                .called_by_sh(caller)
+                .finish()
+                .ending),
+            Exited(137)
+        );
     });
 }
 
@@ -210,7 +256,10 @@ fn no_daemon_escapes_the_deadline() {
 #[test]
 fn children_are_left_alone_after_a_natural_exit_and_in_the_foreground() {
     compare(|lab, pair| {
-        assert_eq!(pair.agree(|tool| count_escapes(tool.sh("1h", LEAVES_A_CHILD).start())), (Exited(0), 1));
+        assert_eq!(
+            pair.agree(|tool| count_escapes(tool.sh("1h", LEAVES_A_CHILD).start())),
+            (Exited(0), 1)
+        );
         let seen = pair.agree(|tool| {
             let run = start(tool.sh("--foreground -k 1h 1h", FAMILY), &MEMBERS);
             run.signal(SIGTERM);
@@ -226,7 +275,10 @@ fn only_foreground_shares_the_callers_group() {
         let caller = r#"exec "$@" "$(cut -d' ' -f5 /proc/$$/stat)""#;
         let script = r#"[ "$(cut -d' ' -f5 /proc/$$/stat)" = "$0" ]"#;
         for (words, status) in [("--foreground 1h", 0), ("1h", 1)] {
-            assert_eq!(pair.agree(|tool| tool.sh(words, script).called_by_sh(caller).finish().ending), Exited(status));
+            assert_eq!(
+                pair.agree(|tool| tool.sh(words, script).called_by_sh(caller).finish().ending),
+                Exited(status)
+            );
         }
     });
 }

@@ -32,7 +32,9 @@ fn with_etc(files: &[(&str, &str)], test: impl FnOnce(&Lab)) {
         |setting| setting.user == User::Root,
         |lab| {
             mount("etc", "/etc", "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
-            files.iter().for_each(|(name, text)| fs::write(format!("/etc/{name}"), text).unwrap());
+            files
+                .iter()
+                .for_each(|(name, text)| fs::write(format!("/etc/{name}"), text).unwrap());
             fs::set_permissions(lab.folder(), Permissions::from_mode(0o777)).unwrap();
             test(lab);
         },
@@ -44,19 +46,31 @@ fn with_accounts(test: impl FnOnce(&Lab)) {
 }
 
 fn who_is(lab: &Lab, user: &str) -> String {
-    lab.run_sh(&format!("--user {user}"), WHO_AM_I).env("HOME", "/caller").finish().stdout
+    lab.run_sh(&format!("--user {user}"), WHO_AM_I)
+        .env("HOME", "/caller")
+        .finish()
+        .stdout
 }
 
 #[test]
 fn names_and_numbers_mean_what_they_do_to_gosu() {
     with_accounts(|lab| {
         let ids = "Uid: 1000 1000 1000 1000 Gid: 1001 1001 1001 1001";
-        assert_eq!(who_is(lab, "app"), format!("{ids} Groups: 29 44 CapPrm: 0000000000000000 /home/app\n"));
+        assert_eq!(
+            who_is(lab, "app"),
+            format!("{ids} Groups: 29 44 CapPrm: 0000000000000000 /home/app\n")
+        );
         if !fs::exists("/usr/sbin/gosu").unwrap() {
             return skip("gosu is not installed");
         }
-        for user in "app twin 1000 app: app:staff app:77 1000:video 4242 4242:4243 4242:audio root 0:0".split(' ') {
-            let gosu = lab.unwrapped("/usr/sbin/gosu").args([user, "sh", "-c", WHO_AM_I]).env("HOME", "/caller");
+        for user in
+            "app twin 1000 app: app:staff app:77 1000:video 4242 4242:4243 4242:audio root 0:0"
+                .split(' ')
+        {
+            let gosu = lab
+                .unwrapped("/usr/sbin/gosu")
+                .args([user, "sh", "-c", WHO_AM_I])
+                .env("HOME", "/caller");
             assert_eq!(who_is(lab, user), gosu.finish().stdout, "{user}");
         }
     });
@@ -65,7 +79,10 @@ fn names_and_numbers_mean_what_they_do_to_gosu() {
 #[test]
 fn numbers_need_no_files() {
     with_etc(&[], |lab| {
-        assert_eq!(who_is(lab, "7:8"), "Uid: 7 7 7 7 Gid: 8 8 8 8 Groups: CapPrm: 0000000000000000 /\n");
+        assert_eq!(
+            who_is(lab, "7:8"),
+            "Uid: 7 7 7 7 Gid: 8 8 8 8 Groups: CapPrm: 0000000000000000 /\n"
+        );
     });
 }
 
@@ -81,7 +98,10 @@ fn an_unknown_user_or_group_is_refused_before_the_start() {
             ("4294967295", "too large"),
             ("app:4294967296", "too large"),
         ] {
-            let outcome = lab.run("").args([&format!("--user={user}"), "touch", "ran"]).finish();
+            let outcome = lab
+                .run("")
+                .args([&format!("--user={user}"), "touch", "ran"])
+                .finish();
             assert_eq!((outcome.ending, lab.exists("ran")), (Exited(125), false));
             assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
         }
@@ -90,21 +110,35 @@ fn an_unknown_user_or_group_is_refused_before_the_start() {
 
 #[test]
 fn env_overrides_home() {
-    with_accounts(|lab| assert_eq!(lab.run_sh("--env HOME=/mine --user app", "echo $HOME").finish().stdout, "/mine\n"));
+    with_accounts(|lab| {
+        assert_eq!(
+            lab.run_sh("--env HOME=/mine --user app", "echo $HOME")
+                .finish()
+                .stdout,
+            "/mine\n"
+        )
+    });
 }
 
 #[test]
 fn the_standard_streams_can_be_opened_by_name() {
     with_accounts(|lab| {
-        let outcome = lab.run_sh("--user app", "echo out >/dev/stdout; echo err >/dev/stderr").finish();
-        assert_eq!((outcome.ending, &*outcome.stdout, &*outcome.stderr), (Exited(0), "out\n", "err\n"));
+        let outcome = lab
+            .run_sh("--user app", "echo out >/dev/stdout; echo err >/dev/stderr")
+            .finish();
+        assert_eq!(
+            (outcome.ending, &*outcome.stdout, &*outcome.stderr),
+            (Exited(0), "out\n", "err\n")
+        );
     });
 }
 
 #[test]
 fn signals_and_the_stop_reach_the_command() {
     with_accounts(|lab| {
-        let run = lab.run("--user app --grace 1h -- fixture app --exit 3").start_until_ready(&["app"]);
+        let run = lab
+            .run("--user app --grace 1h -- fixture app --exit 3")
+            .start_until_ready(&["app"]);
         relay(lab, &run, SIGHUP, &["app"]);
         relay(lab, &run, SIGINT, &["app"]);
         assert_eq!(run.stop().ending, Exited(3));
@@ -117,8 +151,15 @@ fn an_ordinary_user_can_only_stay_who_they_are() {
     only_where(
         |setting| setting.user == User::Ordinary,
         |lab| {
-            let own = format!("{}:{}", rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-            assert_eq!(lab.run(&format!("--user {own} true")).finish().ending, Exited(0));
+            let own = format!(
+                "{}:{}",
+                rustix::process::getuid().as_raw(),
+                rustix::process::getgid().as_raw()
+            );
+            assert_eq!(
+                lab.run(&format!("--user {own} true")).finish().ending,
+                Exited(0)
+            );
             let outcome = lab.run("--user 0:0 touch ran").finish();
             assert_eq!((outcome.ending, lab.exists("ran")), (Exited(125), false));
             assert!(outcome.stderr.contains("takes root"), "{}", outcome.stderr);

@@ -30,7 +30,11 @@ impl Container {
     /// Like [`Container::start`], with `sh -c SCRIPT` after the wrapper.
     pub fn start_sh(image: Arc<Loaded>, options: &str, wrapper: &str, script: &str) -> Self {
         let container = Self::plan(image);
-        succeed(container.run(&format!("--detach {options}"), wrapper).args(["sh", "-c", script]));
+        succeed(
+            container
+                .run(&format!("--detach {options}"), wrapper)
+                .args(["sh", "-c", script]),
+        );
         container
     }
 
@@ -38,12 +42,20 @@ impl Container {
     pub fn plan(image: Arc<Loaded>) -> Self {
         let folder = tempfile::tempdir().expect("make a working folder");
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).expect("open it to every user");
-        Self { name: unique_name(), image, folder }
+        Self {
+            name: unique_name(),
+            image,
+            folder,
+        }
     }
 
     pub fn run(&self, options: &str, command: &str) -> Command {
-        let mut run = docker(&format!("run --pull never --network none {LABEL} --name {} {options}", self.name));
-        run.args(["--workdir", "/work", "--volume"]).arg(format!("{}:/work", self.folder.path().display()));
+        let mut run = docker(&format!(
+            "run --pull never --network none {LABEL} --name {} {options}",
+            self.name
+        ));
+        run.args(["--workdir", "/work", "--volume"])
+            .arg(format!("{}:/work", self.folder.path().display()));
         run.arg(&self.image.name).args(command.split_whitespace());
         run
     }
@@ -62,17 +74,30 @@ impl Container {
     /// The name of each process, zombies included, other than the `ps` that lists them.
     pub fn processes(&self) -> Vec<String> {
         let listing = succeed(&mut self.exec("", "ps -o comm"));
-        listing.lines().skip(1).map(str::trim).filter(|&name| name != "ps").map(String::from).collect()
+        listing
+            .lines()
+            .skip(1)
+            .map(str::trim)
+            .filter(|&name| name != "ps")
+            .map(String::from)
+            .collect()
     }
 
     pub fn signal(&self, signal: &str) {
-        succeed(&mut docker(&format!("kill --signal {signal} {}", self.name)));
+        succeed(&mut docker(&format!(
+            "kill --signal {signal} {}",
+            self.name
+        )));
     }
 
     /// Runs `docker stop`, and returns how long that took.
     pub fn time_stop(&self, engine_grace: Duration) -> Duration {
         let start = Instant::now();
-        succeed(&mut docker(&format!("stop --time {} {}", engine_grace.as_secs(), self.name)));
+        succeed(&mut docker(&format!(
+            "stop --time {} {}",
+            engine_grace.as_secs(),
+            self.name
+        )));
         start.elapsed()
     }
 
@@ -80,7 +105,10 @@ impl Container {
     #[track_caller]
     pub fn stop(&self) -> i32 {
         assert_eq!(self.exit_status(), None, "it ended before it was stopped");
-        assert!(self.time_stop(PATIENCE) < PATIENCE, "the engine had to KILL it");
+        assert!(
+            self.time_stop(PATIENCE) < PATIENCE,
+            "the engine had to KILL it"
+        );
         self.await_exit()
     }
 
@@ -90,14 +118,22 @@ impl Container {
     }
 
     fn exit_status(&self) -> Option<i32> {
-        let state = succeed(docker("inspect --format").args(["{{.State.Status}} {{.State.ExitCode}}", &self.name]));
-        state.trim().strip_prefix("exited ").map(|status| status.parse().expect("an exit status"))
+        let state = succeed(
+            docker("inspect --format").args(["{{.State.Status}} {{.State.ExitCode}}", &self.name]),
+        );
+        state
+            .trim()
+            .strip_prefix("exited ")
+            .map(|status| status.parse().expect("an exit status"))
     }
 
     /// Its standard output and standard error so far.
     pub fn output(&self) -> (String, String) {
         let Output { stdout, stderr, .. } = output_of(docker("logs").arg(&self.name));
-        (String::from_utf8_lossy(&stdout).into(), String::from_utf8_lossy(&stderr).into())
+        (
+            String::from_utf8_lossy(&stdout).into(),
+            String::from_utf8_lossy(&stderr).into(),
+        )
     }
 
     /// The file's text; empty if there is no such file.
@@ -114,7 +150,11 @@ impl Container {
     /// What the workload has logged, less the CONT that comes with every stop.
     pub fn log(&self, workload: &str) -> Vec<String> {
         let cont = format!("signal {}", libc::SIGCONT);
-        self.read(&format!("{workload}.log")).lines().filter(|&line| line != cont).map(String::from).collect()
+        self.read(&format!("{workload}.log"))
+            .lines()
+            .filter(|&line| line != cont)
+            .map(String::from)
+            .collect()
     }
 
     /// Checks that the workload got one TERM, and the time to finish its clean-up.
@@ -133,7 +173,10 @@ impl Container {
 impl Drop for Container {
     fn drop(&mut self) {
         if thread::panicking() {
-            eprintln!("the container's output: {:?}", docker("logs").arg(&self.name).output());
+            eprintln!(
+                "the container's output: {:?}",
+                docker("logs").arg(&self.name).output()
+            );
         }
         remove(&format!("container rm --force {}", self.name));
     }

@@ -19,14 +19,24 @@ pub fn docker(words: &str) -> Command {
 
 #[track_caller]
 pub fn output_of(command: &mut Command) -> Output {
-    command.output().expect("run docker; this suite needs its client and a running engine")
+    command
+        .output()
+        .expect("run docker; this suite needs its client and a running engine")
 }
 
 /// The standard output of a command that must succeed.
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {
-    let Output { status, stdout, stderr } = output_of(command);
-    assert!(status.success(), "{command:?}: {status}: {}", String::from_utf8_lossy(&stderr));
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = output_of(command);
+    assert!(
+        status.success(),
+        "{command:?}: {status}: {}",
+        String::from_utf8_lossy(&stderr)
+    );
     String::from_utf8_lossy(&stdout).into_owned()
 }
 
@@ -52,13 +62,19 @@ pub fn bare() -> Arc<Loaded> {
 pub fn furnished() -> Arc<Loaded> {
     static IMAGE: Shared = Mutex::new(Weak::new());
     share(&IMAGE, || {
-        Image::bare().with_busybox().with_tini().with_file("/etc/passwd", PASSWD).with_file("/etc/group", GROUP)
+        Image::bare()
+            .with_busybox()
+            .with_tini()
+            .with_file("/etc/passwd", PASSWD)
+            .with_file("/etc/group", GROUP)
     })
 }
 
 fn share(shared: &Shared, image: impl FnOnce() -> Image) -> Arc<Loaded> {
     let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-    let loaded = shared.upgrade().unwrap_or_else(|| Arc::new(Loaded::import(&image())));
+    let loaded = shared
+        .upgrade()
+        .unwrap_or_else(|| Arc::new(Loaded::import(&image())));
     *shared = Arc::downgrade(&loaded);
     loaded
 }
@@ -68,20 +84,39 @@ impl Loaded {
         let archive = tempfile::NamedTempFile::new().expect("make an archive");
         image.write_archive(archive.path());
         let name = unique_name();
-        succeed(docker("import --change").arg("LABEL boundary-test=").arg(archive.path()).arg(&name));
+        succeed(
+            docker("import --change")
+                .arg("LABEL boundary-test=")
+                .arg(archive.path())
+                .arg(&name),
+        );
         Self { name }
     }
 
     pub fn build(dockerfile: &Path, context: &Path) -> Self {
         let name = unique_name();
-        let mut build = docker(&format!("build --network none --no-cache --force-rm {LABEL} --tag {name} --file"));
-        let Output { status, stdout, stderr } = output_of(build.arg(dockerfile).arg(context));
+        let mut build = docker(&format!(
+            "build --network none --no-cache --force-rm {LABEL} --tag {name} --file"
+        ));
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = output_of(build.arg(dockerfile).arg(context));
         if !status.success() {
             // The classic builder keeps the layers of a failed build. The last one takes the others with it.
             let log = String::from_utf8_lossy(&stdout);
             let mut layers = log.lines().filter_map(|line| line.strip_prefix(" ---> "));
-            drop(layers.rfind(|id| id.len() == 12).map(|id| Self { name: id.into() }));
-            panic!("{} does not build:\n{log}{}", dockerfile.display(), String::from_utf8_lossy(&stderr));
+            drop(
+                layers
+                    .rfind(|id| id.len() == 12)
+                    .map(|id| Self { name: id.into() }),
+            );
+            panic!(
+                "{} does not build:\n{log}{}",
+                dockerfile.display(),
+                String::from_utf8_lossy(&stderr)
+            );
         }
         Self { name }
     }
@@ -97,5 +132,8 @@ impl Drop for Loaded {
 pub fn remove(words: &str) {
     let outcome = docker(words).output();
     let is_removed = outcome.as_ref().is_ok_and(|output| output.status.success());
-    assert!(is_removed || std::thread::panicking(), "docker {words}: {outcome:?}");
+    assert!(
+        is_removed || std::thread::panicking(),
+        "docker {words}: {outcome:?}"
+    );
 }

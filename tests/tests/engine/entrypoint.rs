@@ -11,13 +11,21 @@ use crate::{KEEP_ALIVE_LOOP, LOCKED_DOWN};
 const DOCKERS_DEFAULT_GRACE: Duration = Duration::from_secs(10);
 
 fn assert_serves_as_pid_1(options: &str) {
-    let command = "boundary run --grace 1h --report report.json -- fixture app --cleanup-ms 200 --exit 7";
+    let command =
+        "boundary run --grace 1h --report report.json -- fixture app --cleanup-ms 200 --exit 7";
     let container = Container::start(bare(), options, command);
     container.await_ready("app");
     assert_eq!(container.stop(), 7);
     container.assert_stopped_gracefully("app");
     let report = container.report();
-    assert_eq!((report.containment.as_str(), report.cause.as_str(), report.escalated), ("init", "signal", false));
+    assert_eq!(
+        (
+            report.containment.as_str(),
+            report.cause.as_str(),
+            report.escalated
+        ),
+        ("init", "signal", false)
+    );
     assert_eq!(container.output(), Default::default());
 }
 
@@ -40,7 +48,12 @@ fn a_missing_command_is_127_and_is_named() {
 
 #[test]
 fn the_keep_alive_loop_stops_without_the_engines_kill() {
-    let container = Container::start_sh(furnished(), "", "boundary run --grace 1h --", KEEP_ALIVE_LOOP);
+    let container = Container::start_sh(
+        furnished(),
+        "",
+        "boundary run --grace 1h --",
+        KEEP_ALIVE_LOOP,
+    );
     container.await_ready("loop");
     assert_eq!(container.stop(), 143);
 }
@@ -56,18 +69,38 @@ fn control_the_keep_alive_loop_as_pid_1_waits_for_the_engines_kill() {
 
 #[test]
 fn it_kills_a_stubborn_command_before_the_engine_does_and_says_so() {
-    let container = Container::start(bare(), "", "boundary run --grace 0.3 -- fixture app --stubborn");
+    let container = Container::start(
+        bare(),
+        "",
+        "boundary run --grace 0.3 -- fixture app --stubborn",
+    );
     container.await_ready("app");
     assert_eq!(container.stop(), 137);
-    assert!(container.output().1.starts_with("boundary: escalated to KILL"));
+    assert!(
+        container
+            .output()
+            .1
+            .starts_with("boundary: escalated to KILL")
+    );
 }
 
 /// Leaves one orphan of the command and one of an exec'd shell, has both exit, and returns the container.
 fn with_dead_orphans(wrapper: &str) -> Container {
     let orphan = |name| format!("(fixture app --name {name} &)");
-    let container = Container::start_sh(furnished(), "", wrapper, &format!("{}; exec sleep 3600", orphan("inner")));
-    succeed(container.exec("", "sh -c").arg(format!("exec >/dev/null 2>&1; {}", orphan("outer"))));
-    ["inner", "outer"].iter().for_each(|orphan| container.await_ready(orphan));
+    let container = Container::start_sh(
+        furnished(),
+        "",
+        wrapper,
+        &format!("{}; exec sleep 3600", orphan("inner")),
+    );
+    succeed(
+        container
+            .exec("", "sh -c")
+            .arg(format!("exec >/dev/null 2>&1; {}", orphan("outer"))),
+    );
+    ["inner", "outer"]
+        .iter()
+        .for_each(|orphan| container.await_ready(orphan));
     succeed(container.exec("", "sh -c").arg("kill $(pidof fixture)"));
     container
 }
@@ -75,7 +108,9 @@ fn with_dead_orphans(wrapper: &str) -> Container {
 #[test]
 fn orphans_are_reaped() {
     let container = with_dead_orphans("boundary --");
-    await_that("the orphans to be reaped", || !container.processes().contains(&"fixture".into()));
+    await_that("the orphans to be reaped", || {
+        !container.processes().contains(&"fixture".into())
+    });
     assert_eq!(container.stop(), 143);
 }
 
@@ -84,9 +119,20 @@ fn control_without_an_init_orphans_stay_as_zombies() {
     let container = with_dead_orphans("");
     await_that("two zombies", || {
         let states = succeed(&mut container.exec("", "ps -o stat"));
-        states.lines().filter(|state| state.starts_with('Z')).count() == 2
+        states
+            .lines()
+            .filter(|state| state.starts_with('Z'))
+            .count()
+            == 2
     });
-    assert_eq!(container.processes().iter().filter(|&name| name == "fixture").count(), 2);
+    assert_eq!(
+        container
+            .processes()
+            .iter()
+            .filter(|&name| name == "fixture")
+            .count(),
+        2
+    );
 }
 
 /// Stops a container into which the engine has put a process whose clean-up outlasts the command.
@@ -110,7 +156,11 @@ fn control_under_tini_a_process_from_docker_exec_is_killed_unwarned() {
 
 #[test]
 fn a_process_that_it_may_not_signal_does_not_keep_the_container_alive() {
-    let container = Container::start(bare(), LOCKED_DOWN, "boundary run --grace 0.5 -- fixture app");
+    let container = Container::start(
+        bare(),
+        LOCKED_DOWN,
+        "boundary run --grace 0.5 -- fixture app",
+    );
     container.await_ready("app");
     succeed(&mut container.exec("--detach --user 0", "fixture app --name entrant"));
     container.await_ready("entrant");
@@ -126,21 +176,34 @@ fn main_first_lets_a_server_drain_its_own_workers() {
          trap 'kill -QUIT $!; wait $!; exit 0' TERM; touch server.ready; wait",
         libc::SIGQUIT
     );
-    let container =
-        Container::start_sh(furnished(), "", "boundary run --stop-order main-first --grace 29s --", &server);
-    ["server", "worker"].iter().for_each(|workload| container.await_ready(workload));
+    let container = Container::start_sh(
+        furnished(),
+        "",
+        "boundary run --stop-order main-first --grace 29s --",
+        &server,
+    );
+    ["server", "worker"]
+        .iter()
+        .for_each(|workload| container.await_ready(workload));
     assert_eq!(container.stop(), 0);
     assert_eq!(container.log("worker"), ["signal 3", "finished"]);
 }
 
 #[test]
 fn a_server_still_answers_during_the_stop_delay() {
-    let command = "boundary run --stop-delay 1h --events events.jsonl -- httpd -f -p 127.0.0.1:8080 -h /etc";
+    let command =
+        "boundary run --stop-delay 1h --events events.jsonl -- httpd -f -p 127.0.0.1:8080 -h /etc";
     let container = Container::start(furnished(), "", command);
-    let answers = || output_of(&mut container.exec("", "wget -qO- 127.0.0.1:8080/group")).status.success();
+    let answers = || {
+        output_of(&mut container.exec("", "wget -qO- 127.0.0.1:8080/group"))
+            .status
+            .success()
+    };
     await_that("the server to listen", answers);
     container.signal("TERM");
-    await_that("the stop to begin", || container.read("events.jsonl").contains("stop_requested"));
+    await_that("the stop to begin", || {
+        container.read("events.jsonl").contains("stop_requested")
+    });
     assert!(answers());
 }
 

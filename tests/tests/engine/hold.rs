@@ -11,16 +11,28 @@ use crate::docker::{Loaded, bare, furnished, output_of, succeed};
 const STATE: &str = "--state /dev/shm/boundary";
 
 fn holding(image: Arc<Loaded>, engine_options: &str) -> Container {
-    let container = Container::start(image, engine_options, &format!("boundary hold --grace 1h {STATE}"));
+    let container = Container::start(
+        image,
+        engine_options,
+        &format!("boundary hold --grace 1h {STATE}"),
+    );
     let status = format!("boundary status {STATE}");
-    await_that("the boundary to be live", || output_of(&mut container.exec("", &status)).status.success());
+    await_that("the boundary to be live", || {
+        output_of(&mut container.exec("", &status)).status.success()
+    });
     container
 }
 
 #[test]
 fn it_exits_0_on_docker_stop_after_the_grace_of_what_the_engine_started() {
-    let container = Container::start(bare(), LOCKED_DOWN, "boundary hold --grace 1h --events events.jsonl");
-    await_that("the boundary to start", || container.read("events.jsonl").contains("started"));
+    let container = Container::start(
+        bare(),
+        LOCKED_DOWN,
+        "boundary hold --grace 1h --events events.jsonl",
+    );
+    await_that("the boundary to start", || {
+        container.read("events.jsonl").contains("started")
+    });
     container.exec_app("entrant", "--cleanup-ms 1500");
     assert_eq!(container.stop(), 0);
     container.assert_stopped_gracefully("entrant");
@@ -30,7 +42,10 @@ fn it_exits_0_on_docker_stop_after_the_grace_of_what_the_engine_started() {
 #[test]
 fn docker_stop_gives_its_commands_one_term_and_their_grace() {
     let container = holding(bare(), LOCKED_DOWN);
-    succeed(&mut container.exec("--detach", &format!("boundary exec {STATE} -- fixture app --cleanup-ms 1500")));
+    succeed(&mut container.exec(
+        "--detach",
+        &format!("boundary exec {STATE} -- fixture app --cleanup-ms 1500"),
+    ));
     container.await_ready("app");
     assert_eq!(container.stop(), 0);
     container.assert_stopped_gracefully("app");
@@ -43,13 +58,19 @@ fn the_timeout_of_an_exec_kills_its_whole_tree_and_nothing_else() {
     let before = container.processes();
 
     let script = "trap '' TERM; (setsid sleep 3600 &); sleep 3600 & echo started; wait";
-    let exec = format!("boundary exec {STATE} --timeout 2 --grace 0.2 --report report.json -- sh -c");
+    let exec =
+        format!("boundary exec {STATE} --timeout 2 --grace 0.2 --report report.json -- sh -c");
     let output = output_of(container.exec("", &exec).arg(script));
-    assert_eq!((output.status.code(), &output.stdout[..]), (Some(124), &b"started\n"[..]));
+    assert_eq!(
+        (output.status.code(), &output.stdout[..]),
+        (Some(124), &b"started\n"[..])
+    );
     assert!(!container.processes().contains(&"sleep".into()));
     assert!(container.report().escalated);
 
-    await_that("the command's supervisor to be reaped", || container.processes() == before);
+    await_that("the command's supervisor to be reaped", || {
+        container.processes() == before
+    });
     assert_eq!(container.log("bystander"), [""; 0]);
     assert_eq!(container.stop(), 0);
 }

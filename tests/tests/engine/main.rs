@@ -18,4 +18,5 @@ mod user;
 const KEEP_ALIVE_LOOP: &str = "touch loop.ready; while :; do sleep 3600; done";
 
 /// All that an operator can take away from a container.
-const LOCKED_DOWN: &str = "--user 65534:65534 --read-only --cap-drop ALL --security-opt no-new-privileges";
+const LOCKED_DOWN: &str =
+    "--user 65534:65534 --read-only --cap-drop ALL --security-opt no-new-privileges";

@@ -9,11 +9,17 @@ use crate::container::Container;
 use crate::docker::{Loaded, PASSWD, output_of, succeed};
 
 fn example_with(text: &str) -> &'static str {
-    blocks(page("containers"), "sh").find(|block| block.contains(text)).expect("the page has this example")
+    blocks(page("containers"), "sh")
+        .find(|block| block.contains(text))
+        .expect("the page has this example")
 }
 
 fn image() -> Arc<Loaded> {
-    Arc::new(Loaded::import(&Image::bare().with_busybox().with_file("/etc/passwd", PASSWD)))
+    Arc::new(Loaded::import(
+        &Image::bare()
+            .with_busybox()
+            .with_file("/etc/passwd", PASSWD),
+    ))
 }
 
 /// Shell code that makes a program.
@@ -23,22 +29,36 @@ fn stand_in(name: &str, script: &str) -> String {
 
 #[test]
 fn a_held_container_takes_a_command_and_stops() {
-    let [run, exec, "docker stop box"] = example_with("--name box").lines().collect::<Vec<_>>()[..] else {
+    let [run, exec, "docker stop box"] = example_with("--name box").lines().collect::<Vec<_>>()[..]
+    else {
         panic!("the example has changed its shape");
     };
     let container = Container::start(image(), "", run.split_once("IMAGE ").unwrap().1);
-    succeed(container.exec("", "sh -c").arg(stand_in("make", "echo made $1")));
+    succeed(
+        container
+            .exec("", "sh -c")
+            .arg(stand_in("make", "echo made $1")),
+    );
     let mut exec = container.exec("", exec.strip_prefix("docker exec box ").unwrap());
     let made = boundary_tests::await_value("the boundary to be live", || {
         Some(output_of(&mut exec)).filter(|output| output.status.success())
     });
-    assert_eq!((&made.stdout[..], container.stop()), (&b"made test\n"[..], 0));
+    assert_eq!(
+        (&made.stdout[..], container.stop()),
+        (&b"made test\n"[..], 0)
+    );
 }
 
 #[test]
 fn a_start_up_script_drops_to_another_user() {
-    let script =
-        format!("mkdir /data; {}\n{}", stand_in("my-server", "id -u >/data/id; cat /data/id"), example_with("--user"));
+    let script = format!(
+        "mkdir /data; {}\n{}",
+        stand_in("my-server", "id -u >/data/id; cat /data/id"),
+        example_with("--user")
+    );
     let container = Container::start_sh(image(), "", "", &script);
-    assert_eq!((container.await_exit(), container.output().0.as_str()), (0, "1234\n"));
+    assert_eq!(
+        (container.await_exit(), container.output().0.as_str()),
+        (0, "1234\n")
+    );
 }

@@ -9,19 +9,28 @@ use crate::docker::{furnished, output_of};
 fn run_inside(engine_options: &str, options: &str) -> (Container, Output) {
     let container = Container::start(furnished(), engine_options, "sleep 3600");
     let script = "(fixture app --name daemon --new-session &); until [ -e daemon.ready ]; do sleep 0.01; done; exit 7";
-    let command = format!("boundary run {options} --grace 1h --leftover-grace 1h --report report.json -- sh -c");
+    let command = format!(
+        "boundary run {options} --grace 1h --leftover-grace 1h --report report.json -- sh -c"
+    );
     let output = output_of(container.exec("", &command).arg(script));
     (container, output)
 }
 
 fn assert_falls_back(engine_options: &str, reason: &str) {
     let (container, output) = run_inside(engine_options, "");
-    assert_eq!((output.status.code(), &output.stderr[..]), (Some(7), &b""[..]));
+    assert_eq!(
+        (output.status.code(), &output.stderr[..]),
+        (Some(7), &b""[..])
+    );
     container.assert_stopped_gracefully("daemon");
     assert_eq!(container.processes(), ["sleep"]);
     let report = container.report();
     assert_eq!(report.containment, "subreaper");
-    assert!(report.containment_reason.contains(reason), "{}", report.containment_reason);
+    assert!(
+        report.containment_reason.contains(reason),
+        "{}",
+        report.containment_reason
+    );
 }
 
 #[test]

@@ -12,14 +12,26 @@ use crate::docker::furnished;
 const ROUNDS: usize = 31;
 
 /// Each entrypoint, and the status with which it must end. All but `hold` run the keep-alive loop.
-const ENTRYPOINTS: [(&str, i32); 3] = [("tini --", 143), ("boundary run --", 143), ("boundary hold", 0)];
+const ENTRYPOINTS: [(&str, i32); 3] = [
+    ("tini --", 143),
+    ("boundary run --", 143),
+    ("boundary hold", 0),
+];
 
 fn time_one_stop(entrypoint: &str, status: i32) -> Duration {
     let (container, last_to_start) = match entrypoint {
-        "boundary hold" => (Container::start(furnished(), "", entrypoint), "boundary-init"),
-        _ => (Container::start_sh(furnished(), "", entrypoint, KEEP_ALIVE_LOOP), "sleep"),
+        "boundary hold" => (
+            Container::start(furnished(), "", entrypoint),
+            "boundary-init",
+        ),
+        _ => (
+            Container::start_sh(furnished(), "", entrypoint, KEEP_ALIVE_LOOP),
+            "sleep",
+        ),
     };
-    await_that(last_to_start, || container.processes().contains(&last_to_start.into()));
+    await_that(last_to_start, || {
+        container.processes().contains(&last_to_start.into())
+    });
     let time = container.time_stop(PATIENCE);
     assert_eq!(container.await_exit(), status);
     time
@@ -38,7 +50,11 @@ fn docker_stop_beside_tini() {
         }
     }
 
-    let build = if cfg!(debug_assertions) { "debug" } else { "release" };
+    let build = if cfg!(debug_assertions) {
+        "debug"
+    } else {
+        "release"
+    };
     println!("\n`docker stop`, {ROUNDS} interleaved rounds, {build} build\n");
     println!("| Entrypoint | Median | Middle half |\n|---|---|---|");
     for ((entrypoint, _), mut times) in ENTRYPOINTS.into_iter().zip(times) {

@@ -19,8 +19,15 @@ impl Session {
     fn start(wrapper: &str, script: &str) -> Self {
         let (container, pty) = (Container::plan(furnished()), Pty::open());
         let mut run = container.run("--interactive --tty", wrapper);
-        run.args(["sh", "-c", script]).stdin(pty.far_end()).stdout(pty.far_end()).stderr(pty.far_end());
-        Self { container, client: run.spawn().unwrap(), pty }
+        run.args(["sh", "-c", script])
+            .stdin(pty.far_end())
+            .stdout(pty.far_end())
+            .stderr(pty.far_end());
+        Self {
+            container,
+            client: run.spawn().unwrap(),
+            pty,
+        }
     }
 
     #[track_caller]
@@ -45,7 +52,10 @@ fn ctrl_c_ends_a_command_with_130() {
 
 #[test]
 fn ctrl_c_is_one_int_and_its_handler_finishes() {
-    let app = format!("echo attached; exec fixture app --stop-signal {} --cleanup-ms 500 --exit 7", libc::SIGINT);
+    let app = format!(
+        "echo attached; exec fixture app --stop-signal {} --cleanup-ms 500 --exit 7",
+        libc::SIGINT
+    );
     let mut session = Session::start("boundary run --grace 0 --", &app);
     session.pty.expect("attached");
     session.container.await_ready("app");
@@ -56,7 +66,10 @@ fn ctrl_c_is_one_int_and_its_handler_finishes() {
 
 #[test]
 fn ctrl_z_does_not_wedge_a_container_that_has_no_shell_to_return_to() {
-    let mut session = Session::start("boundary --", r#"echo attached; read word; echo "got $word"; exit 7"#);
+    let mut session = Session::start(
+        "boundary --",
+        r#"echo attached; read word; echo "got $word"; exit 7"#,
+    );
     session.pty.expect("attached");
     session.pty.press(CTRL_Z);
     session.pty.expect("^Z");
@@ -80,7 +93,9 @@ fn an_interactive_shell_has_job_control() {
     let mut session = Session::start("boundary --", "PS1='prompt> ' exec sh -i");
     session.pty.expect("prompt> ");
     session.pty.press("cat -n\n");
-    await_that("cat to start", || session.container.processes().contains(&"cat".into()));
+    await_that("cat to start", || {
+        session.container.processes().contains(&"cat".into())
+    });
     session.pty.press("ping\n");
     session.pty.expect("1\tping");
 

@@ -7,7 +7,12 @@ const IDENTIFY: &str = "echo $(id -u) $(id -g) $(grep Groups: /proc/self/status)
 
 #[track_caller]
 fn output_as(user: &str, script: &str) -> (String, String) {
-    let container = Container::start_sh(furnished(), "", &format!("boundary run --user {user} --"), script);
+    let container = Container::start_sh(
+        furnished(),
+        "",
+        &format!("boundary run --user {user} --"),
+        script,
+    );
     assert_eq!(container.await_exit(), 0);
     container.output()
 }
@@ -15,18 +20,27 @@ fn output_as(user: &str, script: &str) -> (String, String) {
 #[test]
 fn a_name_or_its_number_brings_the_groups_and_the_home() {
     for user in ["web", "1234"] {
-        assert_eq!(output_as(user, IDENTIFY).0, "1234 2345 Groups: 3001 3002 /srv/web\n");
+        assert_eq!(
+            output_as(user, IDENTIFY).0,
+            "1234 2345 Groups: 3001 3002 /srv/web\n"
+        );
     }
 }
 
 #[test]
 fn a_named_group_replaces_all_the_others() {
-    assert_eq!(output_as("web:logs", IDENTIFY).0, "1234 3001 Groups: /srv/web\n");
+    assert_eq!(
+        output_as("web:logs", IDENTIFY).0,
+        "1234 3001 Groups: /srv/web\n"
+    );
 }
 
 #[test]
 fn dev_stdout_and_dev_stderr_can_still_be_opened() {
-    assert_eq!(output_as("web", "echo out >/dev/stdout && echo err >/dev/stderr"), ("out\n".into(), "err\n".into()));
+    assert_eq!(
+        output_as("web", "echo out >/dev/stdout && echo err >/dev/stderr"),
+        ("out\n".into(), "err\n".into())
+    );
 }
 
 #[test]
@@ -34,14 +48,22 @@ fn numbers_need_no_passwd_file_and_no_capability_is_kept() {
     let container = Container::start(bare(), "", "boundary run --user 4321:5432 -- fixture state");
     assert_eq!(container.await_exit(), 0);
     let facts = container.log("app");
-    for fact in ["Uid: 4321 4321 4321 4321", "Gid: 5432 5432 5432 5432", "CapPrm: 0000000000000000"] {
+    for fact in [
+        "Uid: 4321 4321 4321 4321",
+        "Gid: 5432 5432 5432 5432",
+        "CapPrm: 0000000000000000",
+    ] {
         assert!(facts.contains(&fact.into()), "no {fact:?} in {facts:?}");
     }
 }
 
 #[test]
 fn signals_still_reach_the_command() {
-    let container = Container::start(furnished(), "", "boundary run --user web --grace 1h -- fixture app --exit 7");
+    let container = Container::start(
+        furnished(),
+        "",
+        "boundary run --user web --grace 1h -- fixture app --exit 7",
+    );
     container.await_ready("app");
     container.signal("HUP");
     boundary_tests::await_that("HUP to arrive", || container.log("app") == ["signal 1"]);
@@ -51,11 +73,18 @@ fn signals_still_reach_the_command() {
 
 #[track_caller]
 fn assert_refused(engine_options: &str, user: &str, culprit: &str) {
-    let container = Container::start(furnished(), engine_options, &format!("boundary run --user {user} -- echo ran"));
+    let container = Container::start(
+        furnished(),
+        engine_options,
+        &format!("boundary run --user {user} -- echo ran"),
+    );
     assert_eq!(container.await_exit(), 125);
     let (stdout, stderr) = container.output();
     assert_eq!(stdout, "");
-    assert!(stderr.contains(culprit), "the message does not mention {culprit:?}");
+    assert!(
+        stderr.contains(culprit),
+        "the message does not mention {culprit:?}"
+    );
 }
 
 #[test]

@@ -17,21 +17,37 @@ fn as_root(setting: Setting) -> bool {
 }
 
 fn group_of(process: &str) -> String {
-    let membership = fs::read_to_string(format!("/proc/{}/cgroup", processes::await_named(process))).unwrap();
-    format!("{CGROUPS}{}", membership.trim().strip_prefix("0::").unwrap())
+    let membership =
+        fs::read_to_string(format!("/proc/{}/cgroup", processes::await_named(process))).unwrap();
+    format!(
+        "{CGROUPS}{}",
+        membership.trim().strip_prefix("0::").unwrap()
+    )
 }
 
 /// Runs with every limit, checks that the command alone has a new group in `parent`, and returns the layers' group.
 #[track_caller]
 fn assert_limited_in(parent: &str, lab: &Lab, launch: Launch) -> String {
-    let run = launch.args(ALL.split(' ')).args(["--", "fixture", "app"]).start_until_ready(&["app"]);
+    let run = launch
+        .args(ALL.split(' '))
+        .args(["--", "fixture", "app"])
+        .start_until_ready(&["app"]);
     let (group, layers) = (group_of("fixture"), group_of(LAUNCHER));
-    assert!(group.starts_with(&format!("{parent}/boundary-")), "the command is in {group}");
+    assert!(
+        group.starts_with(&format!("{parent}/boundary-")),
+        "the command is in {group}"
+    );
     let read = |name| fs::read_to_string(format!("{group}/{name}")).unwrap();
-    assert_eq!(["memory.max", "pids.max", "cpu.max"].map(read), ["67108864\n", "50\n", "150000 100000\n"]);
+    assert_eq!(
+        ["memory.max", "pids.max", "cpu.max"].map(read),
+        ["67108864\n", "50\n", "150000 100000\n"]
+    );
     assert_eq!(read("pids.current"), "1\n");
     assert_eq!(run.stop().ending, Exited(0));
-    assert_eq!(["memory", "pids", "cpus", "cpu_time"].map(|limit| means(lab, limit)), ["cgroup"; 4]);
+    assert_eq!(
+        ["memory", "pids", "cpus", "cpu_time"].map(|limit| means(lab, limit)),
+        ["cgroup"; 4]
+    );
     assert!(!fs::exists(group).unwrap());
     layers
 }
@@ -50,7 +66,10 @@ fn the_layers_step_aside_in_a_group_that_they_have_to_themselves() {
 fn the_layers_stay_where_they_are_in_the_root_group() {
     only_where(as_root, |lab| {
         let _site = Site::with_cgroups(lab);
-        assert_eq!(assert_limited_in(CGROUPS, lab, start_in(CGROUPS, lab.run(""))), format!("{CGROUPS}/"));
+        assert_eq!(
+            assert_limited_in(CGROUPS, lab, start_in(CGROUPS, lab.run(""))),
+            format!("{CGROUPS}/")
+        );
     });
 }
 
@@ -60,7 +79,10 @@ fn cgroup_parent_names_another_place() {
     only_where(one_containment, |lab| {
         let site = Site::with_cgroups(lab);
         let launch = lab.run("--cgroup-parent").args([site.group("spare")]);
-        assert_eq!(assert_limited_in(&site.group("spare"), lab, launch), site.group("test"));
+        assert_eq!(
+            assert_limited_in(&site.group("spare"), lab, launch),
+            site.group("test")
+        );
     });
 }
 
@@ -71,7 +93,9 @@ fn a_group_that_has_other_processes_is_left_alone() {
         let site = Site::with_cgroups(lab);
         assert_eq!(lab.run("--memory 64M -- true").finish().ending, Exited(0));
         assert_eq!(means(lab, "memory"), "watchdog");
-        lab.run("--cpus 1 -- true").reply().assert_refused("other processes");
+        lab.run("--cpus 1 -- true")
+            .reply()
+            .assert_refused("other processes");
         assert_eq!(groups_in(&site.group("test")), [""; 0]);
     });
 }
@@ -82,8 +106,13 @@ fn a_user_outside_what_was_delegated_is_refused_at_the_start() {
     only_where(one_setting, |lab| {
         let site = Site::with_cgroups(lab);
         fs::write(format!("{CGROUPS}/cgroup.procs"), "0").unwrap();
-        lab.holder("--pids 9 --cgroup-parent").args([site.group("spare")]).reply().assert_refused("must start inside");
-        lab.run("--cpus 1 -- true").reply().assert_refused("Permission denied");
+        lab.holder("--pids 9 --cgroup-parent")
+            .args([site.group("spare")])
+            .reply()
+            .assert_refused("must start inside");
+        lab.run("--cpus 1 -- true")
+            .reply()
+            .assert_refused("Permission denied");
     });
 }
 
@@ -94,8 +123,16 @@ fn under_systemd_root_uses_only_a_group_that_is_marked_as_delegated() {
         let site = Site::with_cgroups(lab);
         mount("run", "/run", "tmpfs", MountFlags::empty(), None).unwrap();
         fs::create_dir_all("/run/systemd/system").unwrap();
-        site.run("--cpus 1 -- true").reply().assert_refused("Delegate=yes");
-        setxattr(site.group("scope"), "trusted.delegate", b"1", XattrFlags::empty()).unwrap();
+        site.run("--cpus 1 -- true")
+            .reply()
+            .assert_refused("Delegate=yes");
+        setxattr(
+            site.group("scope"),
+            "trusted.delegate",
+            b"1",
+            XattrFlags::empty(),
+        )
+        .unwrap();
         assert_limited_in(&site.group("scope"), lab, site.run(""));
     });
 }
@@ -107,8 +144,13 @@ fn a_controller_that_is_not_delegated_falls_back_or_is_refused() {
         let site = Site::with_cgroups(lab);
         fs::write(site.group("cgroup.subtree_control"), "-memory -cpu").unwrap();
         site.run("--memory 64M --pids 9 -- true").output();
-        assert_eq!([means(lab, "memory"), means(lab, "pids")], ["watchdog", "cgroup"]);
-        site.run("--cpus 1 --pids 9 -- true").reply().assert_refused("cpu controller");
+        assert_eq!(
+            [means(lab, "memory"), means(lab, "pids")],
+            ["watchdog", "cgroup"]
+        );
+        site.run("--cpus 1 --pids 9 -- true")
+            .reply()
+            .assert_refused("cpu controller");
     });
 }
 
@@ -117,9 +159,20 @@ fn a_controller_that_is_not_delegated_falls_back_or_is_refused() {
 fn cpus_slows_the_tree() {
     only_where(one_setting, |lab| {
         let site = Site::with_cgroups(lab);
-        site.run_sh("--cpus 0.2", "fixture burn --cpu-ms 200 & fixture burn --cpu-ms 200; wait").output();
-        let Report { cpu_seconds, wall_seconds, .. } = lab.report();
-        assert!((0.4..0.3 * wall_seconds).contains(&cpu_seconds), "{cpu_seconds} s of CPU in {wall_seconds} s");
+        site.run_sh(
+            "--cpus 0.2",
+            "fixture burn --cpu-ms 200 & fixture burn --cpu-ms 200; wait",
+        )
+        .output();
+        let Report {
+            cpu_seconds,
+            wall_seconds,
+            ..
+        } = lab.report();
+        assert!(
+            (0.4..0.3 * wall_seconds).contains(&cpu_seconds),
+            "{cpu_seconds} s of CPU in {wall_seconds} s"
+        );
     });
 }
 
@@ -133,7 +186,9 @@ fn nothing_is_left_after_a_kill_of_any_layer() {
             let site = Site::with_cgroups(lab);
             for layer in [LAUNCHER, BOUNDARY, SUPERVISOR] {
                 lab.clear();
-                let run = site.run(&format!("{ALL} -- fixture storm")).start_until_ready(&["app"]);
+                let run = site
+                    .run(&format!("{ALL} -- fixture storm"))
+                    .start_until_ready(&["app"]);
                 processes::signal(processes::await_named(layer), libc::SIGKILL);
                 run.wind_down();
                 site.assert_as_found();
@@ -147,9 +202,18 @@ fn nothing_is_left_after_a_kill_of_any_layer() {
 fn nothing_is_left_after_a_failed_start_a_diagnosis_or_a_command_that_makes_groups() {
     only_where(one_containment, |lab| {
         let site = Site::with_cgroups(lab);
-        assert_eq!(site.run("--pids 9 -- no-such-command").finish().ending, Exited(127));
-        assert!(site.scoped(lab.boundary("doctor")).finish().stdout.contains("memory, pids, cpu"));
-        let script = format!(r#"mkdir -p "{CGROUPS}$(cut -d: -f3 /proc/self/cgroup)/a/$(printf '\377')""#);
+        assert_eq!(
+            site.run("--pids 9 -- no-such-command").finish().ending,
+            Exited(127)
+        );
+        assert!(
+            site.scoped(lab.boundary("doctor"))
+                .finish()
+                .stdout
+                .contains("memory, pids, cpu")
+        );
+        let script =
+            format!(r#"mkdir -p "{CGROUPS}$(cut -d: -f3 /proc/self/cgroup)/a/$(printf '\377')""#);
         site.run_sh("--pids 9", &script).output();
     });
 }
@@ -160,7 +224,11 @@ fn a_detached_hold_gets_its_group() {
     only_where(one_containment, |lab| {
         let site = Site::with_cgroups(lab);
         site.scoped(lab.holder("--detach --cpus 1")).output();
-        assert!(lab.exec("-- cat /proc/self/cgroup").output().contains("/scope/boundary-"));
+        assert!(
+            lab.exec("-- cat /proc/self/cgroup")
+                .output()
+                .contains("/scope/boundary-")
+        );
         lab.client("stop", "").output();
         processes::await_none();
     });
@@ -176,7 +244,10 @@ fn a_sandboxed_command_cannot_raise_its_limit_or_leave() {
              echo max >$own/pids.max && echo raised; echo 0 >{}/cgroup.procs && echo left; true",
             site.group("test")
         );
-        assert_eq!(site.run_sh("--pids 9", &script).finish().stdout, "raised\nleft\n");
+        assert_eq!(
+            site.run_sh("--pids 9", &script).finish().stdout,
+            "raised\nleft\n"
+        );
         let outcome = site.run_sh("--sandbox --pids 9", &script).finish();
         assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), ""));
     });
@@ -187,6 +258,11 @@ fn a_sandboxed_command_cannot_raise_its_limit_or_leave() {
 fn the_least_memory_that_is_accepted_still_ends_as_a_memory_limit() {
     only_where(one_setting, |lab| {
         let site = Site::with_cgroups(lab);
-        assert_eq!(site.run("--memory 1M -- fixture hog --mib 2").finish().ending, Exited(137));
+        assert_eq!(
+            site.run("--memory 1M -- fixture hog --mib 2")
+                .finish()
+                .ending,
+            Exited(137)
+        );
     });
 }

@@ -10,7 +10,11 @@ fn assert_stopped_after(seconds: f64, lab: &Lab, site: &Site, outcome: &Outcome)
     assert_eq!(outcome.ending, Exited(124));
     let report = lab.report();
     assert_eq!(report.cause, "cpu_limit");
-    assert!(report.cpu_seconds >= seconds, "it was stopped after {} s", report.cpu_seconds);
+    assert!(
+        report.cpu_seconds >= seconds,
+        "it was stopped after {} s",
+        report.cpu_seconds
+    );
     assert_eq!(means(lab, "cpu_time"), site.meter());
 }
 
@@ -18,7 +22,14 @@ fn assert_stopped_after(seconds: f64, lab: &Lab, site: &Site, outcome: &Outcome)
 fn a_busy_command_ends_with_124() {
     everywhere(|lab| {
         let site = Site::new(lab);
-        assert_stopped_after(0.2, lab, &site, &site.run("--cpu-time 0.2 -- fixture hog --mib 0 --spin").finish());
+        assert_stopped_after(
+            0.2,
+            lab,
+            &site,
+            &site
+                .run("--cpu-time 0.2 -- fixture hog --mib 0 --spin")
+                .finish(),
+        );
     });
 }
 
@@ -29,7 +40,12 @@ fn a_reaped_child_an_orphan_and_a_zombie_are_added_up() {
         // Any three of the four stay below the limit, and the last begins when the others have ended.
         let script = "burn='fixture burn --cpu-ms 300'; $burn; ($burn &) | cat; mkfifo turn
                       $burn >turn & (cat turn; $burn) & exec sleep 3600";
-        assert_stopped_after(1.1, lab, &site, &site.run_sh("--cpu-time 1.1", script).finish());
+        assert_stopped_after(
+            1.1,
+            lab,
+            &site,
+            &site.run_sh("--cpu-time 1.1", script).finish(),
+        );
     });
 }
 
@@ -37,7 +53,10 @@ fn a_reaped_child_an_orphan_and_a_zombie_are_added_up() {
 fn waiting_costs_nothing() {
     only_where(one_setting, |lab| {
         let site = Site::new(lab);
-        assert_eq!(site.run("--cpu-time 1 -- sleep 1.2").finish().ending, Exited(0));
+        assert_eq!(
+            site.run("--cpu-time 1 -- sleep 1.2").finish().ending,
+            Exited(0)
+        );
     });
 }
 
@@ -45,7 +64,11 @@ fn waiting_costs_nothing() {
 fn it_holds_in_the_sandbox() {
     only_where(one_containment, |lab| {
         let site = Site::new(lab);
-        let outcome = site.run(&format!("{SANDBOX} --cpu-time 0.2 -- fixture hog --mib 0 --spin")).finish();
+        let outcome = site
+            .run(&format!(
+                "{SANDBOX} --cpu-time 0.2 -- fixture hog --mib 0 --spin"
+            ))
+            .finish();
         assert_stopped_after(0.2, lab, &site, &outcome);
     });
 }
@@ -56,7 +79,9 @@ fn the_commands_of_a_hold_draw_on_one_budget() {
         let site = Site::new(lab);
         let boundary = site.hold("--cpu-time 1");
         lab.exec("-- fixture burn --cpu-ms 600").output();
-        let second = lab.exec_sh("", "fixture burn --cpu-ms 600; exec sleep 3600").reply();
+        let second = lab
+            .exec_sh("", "fixture burn --cpu-ms 600; exec sleep 3600")
+            .reply();
         assert_eq!(second.ending, Exited(124));
         assert_stopped_after(1.0, lab, &site, &boundary.finish());
     });

@@ -23,5 +23,8 @@ fn one_setting(setting: Setting) -> bool {
 /// What the report says has enforced this limit.
 #[track_caller]
 fn means(lab: &Lab, limit: &str) -> String {
-    lab.report().enforcement_of(limit).expect("the report names the means").into()
+    lab.report()
+        .enforcement_of(limit)
+        .expect("the report names the means")
+        .into()
 }

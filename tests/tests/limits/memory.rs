@@ -9,7 +9,10 @@ use crate::{SANDBOX, means, one_setting};
 fn assert_stopped_for_memory(lab: &Lab, site: &Site, outcome: &Outcome) {
     assert_eq!(outcome.ending, Exited(137));
     let report = lab.report();
-    assert_eq!((report.cause.as_str(), report.error), ("memory_limit", None));
+    assert_eq!(
+        (report.cause.as_str(), report.error),
+        ("memory_limit", None)
+    );
     assert_eq!(means(lab, "memory"), site.meter());
 }
 
@@ -17,9 +20,21 @@ fn assert_stopped_for_memory(lab: &Lab, site: &Site, outcome: &Outcome) {
 fn a_hog_ends_with_137_and_every_layer_outlives_it() {
     everywhere(|lab| {
         let site = Site::new(lab);
-        assert_stopped_for_memory(lab, &site, &site.run("--memory 16M --grace 1h -- fixture hog --mib 24").finish());
-        let exits = lab.events().into_iter().filter(|event| event.event == "layer_exited");
-        assert_eq!(exits.map(|event| event.layer).collect::<Vec<_>>(), ["supervisor", "boundary", "launcher"]);
+        assert_stopped_for_memory(
+            lab,
+            &site,
+            &site
+                .run("--memory 16M --grace 1h -- fixture hog --mib 24")
+                .finish(),
+        );
+        let exits = lab
+            .events()
+            .into_iter()
+            .filter(|event| event.event == "layer_exited");
+        assert_eq!(
+            exits.map(|event| event.layer).collect::<Vec<_>>(),
+            ["supervisor", "boundary", "launcher"]
+        );
     });
 }
 
@@ -29,7 +44,11 @@ fn the_trees_memory_is_added_up_and_the_rest_of_it_stops_cleanly() {
         let site = Site::new(lab);
         let script = "(until [ -e app.ready ]; do sleep 0.05; done
                        for n in 1 2 3; do fixture hog --name hog --mib 8 & done) & exec fixture app";
-        assert_stopped_for_memory(lab, &site, &site.run_sh("--memory 20M --grace 1h", script).finish());
+        assert_stopped_for_memory(
+            lab,
+            &site,
+            &site.run_sh("--memory 20M --grace 1h", script).finish(),
+        );
         assert_eq!(lab.report().exit_code, Some(0));
     });
 }
@@ -39,7 +58,11 @@ fn a_hog_that_ignores_the_stop_does_not_get_the_grace_to_grow_in() {
     only_where(one_containment, |lab| {
         let site = Site::new(lab);
         let script = "trap '' TERM; exec fixture hog --mib 32";
-        assert_stopped_for_memory(lab, &site, &site.run_sh("--memory 8M --grace 1h", script).finish());
+        assert_stopped_for_memory(
+            lab,
+            &site,
+            &site.run_sh("--memory 8M --grace 1h", script).finish(),
+        );
     });
 }
 
@@ -48,8 +71,12 @@ fn shared_pages_count_once() {
     only_where(one_setting, |lab| {
         let site = Site::new(lab);
         // The same samples enforce both limits, so reaching the second shows that the first was looked at.
-        site.run("--memory 20M --cpu-time 2 -- fixture hog --mib 15 --share --spin").finish();
-        assert_eq!((lab.report().cause.as_str(), lab.exists("app.ready")), ("cpu_limit", true));
+        site.run("--memory 20M --cpu-time 2 -- fixture hog --mib 15 --share --spin")
+            .finish();
+        assert_eq!(
+            (lab.report().cause.as_str(), lab.exists("app.ready")),
+            ("cpu_limit", true)
+        );
     });
 }
 
@@ -57,7 +84,10 @@ fn shared_pages_count_once() {
 fn a_kill_from_elsewhere_is_not_blamed_on_the_limit() {
     only_where(one_containment, |lab| {
         let site = Site::new(lab);
-        assert_eq!(site.run_sh("--memory 64M", "kill -9 $$").finish().ending, Killed(libc::SIGKILL));
+        assert_eq!(
+            site.run_sh("--memory 64M", "kill -9 $$").finish().ending,
+            Killed(libc::SIGKILL)
+        );
         assert_eq!(lab.report().cause, "exited");
     });
 }
@@ -67,8 +97,17 @@ fn an_inner_boundarys_limit_is_not_the_outers() {
     only_where(one_containment, |lab| {
         let site = Site::new(lab);
         let inner = "boundary run --memory 8M --report inner -- fixture hog --mib 12";
-        assert_eq!(site.run("--memory 1G --").args(inner.split(' ')).finish().ending, Exited(137));
-        assert_eq!([lab.report().cause, lab.report_in("inner").cause], ["exited", "memory_limit"]);
+        assert_eq!(
+            site.run("--memory 1G --")
+                .args(inner.split(' '))
+                .finish()
+                .ending,
+            Exited(137)
+        );
+        assert_eq!(
+            [lab.report().cause, lab.report_in("inner").cause],
+            ["exited", "memory_limit"]
+        );
     });
 }
 
@@ -76,7 +115,9 @@ fn an_inner_boundarys_limit_is_not_the_outers() {
 fn it_holds_in_the_sandbox() {
     only_where(one_containment, |lab| {
         let site = Site::new(lab);
-        let outcome = site.run(&format!("{SANDBOX} --memory 16M -- fixture hog --mib 24")).finish();
+        let outcome = site
+            .run(&format!("{SANDBOX} --memory 16M -- fixture hog --mib 24"))
+            .finish();
         assert_stopped_for_memory(lab, &site, &outcome);
     });
 }
@@ -86,10 +127,18 @@ fn the_commands_of_a_hold_share_its_limit() {
     everywhere(|lab| {
         let site = Site::new(lab);
         let boundary = site.hold("--memory 20M --grace 1h");
-        let first = lab.exec("--report first -- fixture hog --mib 12").start_until_ready(&["app"]);
+        let first = lab
+            .exec("--report first -- fixture hog --mib 12")
+            .start_until_ready(&["app"]);
         let second = lab.exec("--report second -- fixture hog --mib 12").start();
-        assert_eq!([first.reply().ending, second.reply().ending], [Exited(137); 2]);
-        assert_eq!(["first", "second"].map(|name| lab.report_in(name).cause), ["memory_limit"; 2]);
+        assert_eq!(
+            [first.reply().ending, second.reply().ending],
+            [Exited(137); 2]
+        );
+        assert_eq!(
+            ["first", "second"].map(|name| lab.report_in(name).cause),
+            ["memory_limit"; 2]
+        );
         assert_stopped_for_memory(lab, &site, &boundary.finish());
     });
 }

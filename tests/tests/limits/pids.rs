@@ -11,7 +11,11 @@ use crate::{SANDBOX, means, one_setting};
 /// What should count processes for a command that runs as this user, if anything can.
 fn counter(lab: &Lab, site: &Site, user: User) -> Option<&'static str> {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let has_own_pid_max = release.split(['.', '-']).take(2).map(|part| part.parse::<u32>().unwrap()).ge([6, 14]);
+    let has_own_pid_max = release
+        .split(['.', '-'])
+        .take(2)
+        .map(|part| part.parse::<u32>().unwrap())
+        .ge([6, 14]);
     match user {
         _ if site.has_cgroups() => Some("cgroup"),
         _ if has_own_pid_max && one_containment(lab.setting) => Some("pid_max"),
@@ -24,8 +28,15 @@ fn counter(lab: &Lab, site: &Site, user: User) -> Option<&'static str> {
 #[track_caller]
 fn assert_held_to(limit: usize, lab: &Lab, counter: &str) {
     let processes: usize = lab.log("app")[0].parse().unwrap();
-    let least = if counter == "rlimit" && !one_containment(lab.setting) { 1 } else { limit };
-    assert!((least..=limit).contains(&processes), "{counter} let it have {processes} processes");
+    let least = if counter == "rlimit" && !one_containment(lab.setting) {
+        1
+    } else {
+        limit
+    };
+    assert!(
+        (least..=limit).contains(&processes),
+        "{counter} let it have {processes} processes"
+    );
 }
 
 fn storm_is_held(lab: &Lab, options: &str, user: User) {
@@ -38,7 +49,10 @@ fn storm_is_held(lab: &Lab, options: &str, user: User) {
         assert_held_to(20, lab, counter);
         assert_eq!(run.stop().ending, lab.death_by(SIGKILL));
         let report = lab.report();
-        assert_eq!((report.cause.as_str(), report.escalated, report.error), ("signal", true, None));
+        assert_eq!(
+            (report.cause.as_str(), report.escalated, report.error),
+            ("signal", true, None)
+        );
         assert_eq!(means(lab, "pids"), counter);
         let waited = lab.await_event("escalated").time - lab.await_event("stop_requested").time;
         assert!(waited < 3.0, "KILL came after {waited} s");
@@ -56,7 +70,9 @@ fn a_storm_is_held_and_stops_in_time_or_else_never_starts() {
 
 #[test]
 fn it_holds_in_the_sandbox() {
-    only_where(one_containment, |lab| storm_is_held(lab, SANDBOX, lab.setting.user));
+    only_where(one_containment, |lab| {
+        storm_is_held(lab, SANDBOX, lab.setting.user)
+    });
 }
 
 #[test]
@@ -77,7 +93,9 @@ fn it_holds_for_the_user_that_root_names() {
 fn a_limit_of_one_leaves_room_for_the_command() {
     only_where(one_setting, |lab| {
         let site = Site::new(lab);
-        site.run("--pids 1 --grace 0 -- fixture storm").start_until_ready(&["app"]).stop();
+        site.run("--pids 1 --grace 0 -- fixture storm")
+            .start_until_ready(&["app"])
+            .stop();
         assert_eq!(lab.log("app"), ["1"]);
     });
 }
@@ -88,14 +106,24 @@ fn a_hold_binds_each_command_and_answers_while_it_is_full() {
         let site = Site::new(lab);
         let boundary = site.hold("--pids 10 --grace 0");
         for _ in 0..2 {
-            let storm = lab.exec("--grace 0 -- fixture storm").start_until_ready(&["app"]);
+            let storm = lab
+                .exec("--grace 0 -- fixture storm")
+                .start_until_ready(&["app"]);
             // Under `pid_max`, the number of the command's process group takes a place.
-            assert!(["9\n", "10\n"].contains(&lab.read("app.log").as_str()), "{:?}", lab.log("app"));
+            assert!(
+                ["9\n", "10\n"].contains(&lab.read("app.log").as_str()),
+                "{:?}",
+                lab.log("app")
+            );
             assert_eq!(lab.client("status", "").reply().ending, Exited(0));
             storm.signal(libc::SIGTERM);
             assert_eq!(storm.reply().ending, Killed(SIGKILL));
-            ["app.log", "app.ready"].into_iter().for_each(|name| fs::remove_file(lab.path(name)).unwrap());
-            await_that("its supervisor to go", || processes::named(processes::SUPERVISOR).is_empty());
+            ["app.log", "app.ready"]
+                .into_iter()
+                .for_each(|name| fs::remove_file(lab.path(name)).unwrap());
+            await_that("its supervisor to go", || {
+                processes::named(processes::SUPERVISOR).is_empty()
+            });
         }
         assert_eq!(boundary.stop().ending, Exited(0));
     });
@@ -108,7 +136,9 @@ fn an_rlimit_refuses_a_command_of_a_user_that_it_was_not_made_for() {
         |lab| {
             let site = Site::without_cgroups(lab);
             let boundary = site.hold("--pids 10 --user 61010:61010");
-            lab.exec("--user 0:0 -- true").reply().assert_refused("--pids");
+            lab.exec("--user 0:0 -- true")
+                .reply()
+                .assert_refused("--pids");
             assert_eq!(lab.exec("-- true").reply().ending, Exited(0));
             assert_eq!(boundary.stop().ending, Exited(0));
         },

@@ -8,8 +8,13 @@ use crate::site::Site;
 fn cpus_without_a_cgroup_is_an_error_that_names_the_cure() {
     everywhere(|lab| {
         let site = Site::without_cgroups(lab);
-        site.run("--cpus 1 -- touch ran").reply().assert_refused("Delegate=yes");
-        assert_eq!((lab.report().cause.as_str(), lab.exists("ran")), ("start_failed", false));
+        site.run("--cpus 1 -- touch ran")
+            .reply()
+            .assert_refused("Delegate=yes");
+        assert_eq!(
+            (lab.report().cause.as_str(), lab.exists("ran")),
+            ("start_failed", false)
+        );
         lab.holder("--cpus 1").reply().assert_refused("--cpus");
     });
 }
@@ -30,7 +35,9 @@ fn bad_values_are_named() {
             ("--memory 1G --cgroup-parent .", "not a cgroup"),
             ("--sandbox=best-effort --cpus 1", "--cpus"),
         ] {
-            site.run(&format!("{options} -- touch ran")).reply().assert_refused(culprit);
+            site.run(&format!("{options} -- touch ran"))
+                .reply()
+                .assert_refused(culprit);
             assert!(!lab.exists("ran"), "it ran with {options}");
         }
     });

@@ -28,11 +28,17 @@ impl<'lab> Site<'lab> {
         if Path::new(CGROUPS).exists() {
             mount("nothing", CGROUPS, "tmpfs", MountFlags::RDONLY, None).unwrap();
         }
-        Self { lab, delegated: None }
+        Self {
+            lab,
+            delegated: None,
+        }
     }
 
     pub fn with_cgroups(lab: &'lab Lab) -> Self {
-        assert!(env::var_os("BOUNDARY_TEST_CGROUPS").is_some(), "this test changes cgroups; use tests/guest/run");
+        assert!(
+            env::var_os("BOUNDARY_TEST_CGROUPS").is_some(),
+            "this test changes cgroups; use tests/guest/run"
+        );
         // A random number is no good: two tests that start in one tick of the guest's clock draw the same.
         let namespace = fs::metadata("/proc/self/ns/pid").unwrap().ino();
         let top = Path::new(CGROUPS).join(format!("test-{namespace}-{}", monotonic_seconds()));
@@ -41,7 +47,10 @@ impl<'lab> Site<'lab> {
         }
         fs::write(top.join("cgroup.subtree_control"), "+memory +pids +cpu").unwrap();
         fs::write(top.join("test/cgroup.procs"), "0").unwrap();
-        Self { lab, delegated: Some(top) }
+        Self {
+            lab,
+            delegated: Some(top),
+        }
     }
 
     pub fn has_cgroups(&self) -> bool {
@@ -50,16 +59,29 @@ impl<'lab> Site<'lab> {
 
     /// What should enforce the limits on memory and CPU time.
     pub fn meter(&self) -> &'static str {
-        if self.has_cgroups() { "cgroup" } else { "watchdog" }
+        if self.has_cgroups() {
+            "cgroup"
+        } else {
+            "watchdog"
+        }
     }
 
     pub fn group(&self, name: &str) -> String {
-        self.delegated.as_ref().expect("a site with cgroups").join(name).display().to_string()
+        self.delegated
+            .as_ref()
+            .expect("a site with cgroups")
+            .join(name)
+            .display()
+            .to_string()
     }
 
     /// Has the command start alone in a delegated group if there is one, as `systemd-run --scope` would.
     pub fn scoped(&self, launch: Launch<'lab>) -> Launch<'lab> {
-        if self.has_cgroups() { start_in(&self.group("scope"), launch) } else { launch }
+        if self.has_cgroups() {
+            start_in(&self.group("scope"), launch)
+        } else {
+            launch
+        }
     }
 
     pub fn run(&self, words: &str) -> Launch<'lab> {
@@ -72,15 +94,25 @@ impl<'lab> Site<'lab> {
 
     #[track_caller]
     pub fn hold(&self, options: &str) -> Run<'lab> {
-        let boundary = self.scoped(self.lab.holder(&format!("--report report.json {options}"))).start();
+        let boundary = self
+            .scoped(self.lab.holder(&format!("--report report.json {options}")))
+            .start();
         self.lab.await_live();
         boundary
     }
 
     #[track_caller]
     pub fn assert_as_found(&self) {
-        assert_eq!([self.group("scope"), self.group("spare")].map(|group| groups_in(&group)), [[""; 0]; 2]);
-        assert_eq!(fs::read_to_string(self.group("scope/cgroup.subtree_control")).unwrap().trim(), "");
+        assert_eq!(
+            [self.group("scope"), self.group("spare")].map(|group| groups_in(&group)),
+            [[""; 0]; 2]
+        );
+        assert_eq!(
+            fs::read_to_string(self.group("scope/cgroup.subtree_control"))
+                .unwrap()
+                .trim(),
+            ""
+        );
     }
 }
 
@@ -90,7 +122,9 @@ impl Drop for Site<'_> {
         if self.has_cgroups() && !thread::panicking() {
             self.assert_as_found();
             fs::write(Path::new(CGROUPS).join("cgroup.procs"), "0").unwrap();
-            ["test", "scope", "spare", ""].into_iter().for_each(|group| fs::remove_dir(self.group(group)).unwrap());
+            ["test", "scope", "spare", ""]
+                .into_iter()
+                .for_each(|group| fs::remove_dir(self.group(group)).unwrap());
         }
     }
 }
@@ -100,6 +134,11 @@ pub fn start_in<'lab>(group: &str, launch: Launch<'lab>) -> Launch<'lab> {
 }
 
 pub fn groups_in(group: &str) -> Vec<String> {
-    let folders = fs::read_dir(group).unwrap().flatten().filter(|entry| entry.path().is_dir());
-    folders.map(|entry| entry.file_name().into_string().unwrap()).collect()
+    let folders = fs::read_dir(group)
+        .unwrap()
+        .flatten()
+        .filter(|entry| entry.path().is_dir());
+    folders
+        .map(|entry| entry.file_name().into_string().unwrap())
+        .collect()
 }

@@ -7,7 +7,8 @@ use libc::{SIGKILL, SIGSTOP, SIGTERM};
 use crate::fixtures;
 
 const TREE: [&str; 3] = ["main", "session", "orphan"];
-const ESCAPING: &str = "setsid fixture --name session app & (setsid fixture --name orphan app --stubborn &)
+const ESCAPING: &str =
+    "setsid fixture --name session app & (setsid fixture --name orphan app --stubborn &)
     exec fixture --name main app --exit 7";
 /// The neighbours are a command and a job, each with an orphan.
 const NEIGHBOURS: [&str; 4] = ["command", "commands-orphan", "job", "jobs-orphan"];
@@ -16,32 +17,52 @@ const NEIGHBOURS: [&str; 4] = ["command", "commands-orphan", "job", "jobs-orphan
 /// noticed nothing. `cancel` gets the command's client and the PID of its supervisor.
 fn among_neighbours(lab: &Lab, options: &str, cancel: impl FnOnce(Run, i32)) {
     let boundary = lab.hold("--grace 1h");
-    let pair = |name| format!("(setsid fixture --name {name}s-orphan app &); exec fixture --name {name} app");
+    let pair = |name| {
+        format!("(setsid fixture --name {name}s-orphan app &); exec fixture --name {name} app")
+    };
     let neighbour = lab.exec_sh("", &pair("command")).start();
     lab.start_job("", &pair("job"));
     NEIGHBOURS.iter().for_each(|name| lab.await_ready(name));
 
-    let others: Vec<_> = processes::named(SUPERVISOR).iter().map(|supervisor| supervisor.pid).collect();
-    let client = lab.exec_sh(&format!("--report report.json {options}"), ESCAPING).start_until_ready(&TREE);
-    let supervisor = processes::named(SUPERVISOR).into_iter().find(|it| !others.contains(&it.pid)).unwrap();
+    let others: Vec<_> = processes::named(SUPERVISOR)
+        .iter()
+        .map(|supervisor| supervisor.pid)
+        .collect();
+    let client = lab
+        .exec_sh(&format!("--report report.json {options}"), ESCAPING)
+        .start_until_ready(&TREE);
+    let supervisor = processes::named(SUPERVISOR)
+        .into_iter()
+        .find(|it| !others.contains(&it.pid))
+        .unwrap();
     cancel(client, supervisor.pid);
 
     assert_eq!(fixtures(), NEIGHBOURS.len());
     assert_eq!(lab.exec("echo still here").output(), "still here\n");
-    NEIGHBOURS.iter().for_each(|name| assert!(lab.signals(name).is_empty(), "{name} was signalled"));
+    NEIGHBOURS
+        .iter()
+        .for_each(|name| assert!(lab.signals(name).is_empty(), "{name} was signalled"));
     boundary.signal(SIGTERM);
     neighbour.reply().success();
     assert_eq!(boundary.finish().ending, Exited(0));
     for name in NEIGHBOURS {
-        assert_eq!((lab.signals(name), lab.finished(name)), (vec![SIGTERM], true), "{name}");
+        assert_eq!(
+            (lab.signals(name), lab.finished(name)),
+            (vec![SIGTERM], true),
+            "{name}"
+        );
     }
 }
 
 #[track_caller]
 fn assert_stopped_in_order(lab: &Lab, cause: &str) {
-    TREE.iter().for_each(|name| assert_eq!(lab.signals(name), [SIGTERM], "{name}"));
+    TREE.iter()
+        .for_each(|name| assert_eq!(lab.signals(name), [SIGTERM], "{name}"));
     let report = lab.report();
-    assert_eq!((report.cause.as_str(), report.exit_code, report.escalated), (cause, Some(7), true));
+    assert_eq!(
+        (report.cause.as_str(), report.exit_code, report.escalated),
+        (cause, Some(7), true)
+    );
 }
 
 #[test]
@@ -106,7 +127,9 @@ fn although_its_supervisor_is_frozen() {
 fn by_its_timeout_although_its_client_is_frozen() {
     everywhere(|lab| {
         let boundary = lab.hold("");
-        let client = lab.exec("--timeout 1 --report report.json sh -c").args(["touch app.ready; exec sleep 999"]);
+        let client = lab
+            .exec("--timeout 1 --report report.json sh -c")
+            .args(["touch app.ready; exec sleep 999"]);
         let client = client.start_until_ready(&["app"]);
         client.signal(SIGSTOP);
         lab.await_file("report.json");
@@ -123,7 +146,10 @@ fn kill_zero_reaches_no_neighbour() {
         let boundary = lab.hold("");
         let job = lab.start_job("", "exec fixture app");
         lab.await_ready("app");
-        assert_eq!(lab.exec_sh("", "kill -KILL 0").reply().ending, Killed(SIGKILL));
+        assert_eq!(
+            lab.exec_sh("", "kill -KILL 0").reply().ending,
+            Killed(SIGKILL)
+        );
         assert_eq!(boundary.stop().ending, Exited(0));
         assert_eq!(lab.await_job(job).exit_code, Some(0));
     });

@@ -7,7 +7,9 @@ use std::path::Path;
 use std::thread;
 
 use boundary_tests::*;
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, sockopt};
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, sockopt,
+};
 use rustix::process::Uid;
 
 use crate::until_exists;
@@ -19,7 +21,13 @@ fn connect(lab: &Lab) -> OwnedFd {
 }
 
 fn connect_to(path: &Path) -> OwnedFd {
-    let socket = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None).unwrap();
+    let socket = net::socket_with(
+        AddressFamily::UNIX,
+        SocketType::SEQPACKET,
+        SocketFlags::CLOEXEC,
+        None,
+    )
+    .unwrap();
     sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, Some(PATIENCE)).unwrap();
     net::connect(&socket, &SocketAddrUnix::new(path).unwrap()).unwrap();
     socket
@@ -38,7 +46,10 @@ fn answer(socket: &OwnedFd) -> String {
 
 /// A boundary with descriptors for 48 commands.
 fn cramped_boundary(lab: &Lab) -> Run<'_> {
-    let boundary = lab.holder("--grace 1h").called_by_sh(r#"ulimit -n 320; exec "$@""#).start();
+    let boundary = lab
+        .holder("--grace 1h")
+        .called_by_sh(r#"ulimit -n 320; exec "$@""#)
+        .start();
     lab.await_live();
     boundary
 }
@@ -65,9 +76,12 @@ fn more_waiting_clients_than_descriptors_delay_nobody() {
     everywhere(|lab| {
         let boundary = cramped_boundary(lab);
         let job = lab.start_job("", &format!("{}; exit 9", until_exists("gate")));
-        let wait_for = |job: &str| format!(r#"{{"version":1,"request":{{"Wait":{{"job":{job}}}}}}}"#);
+        let wait_for =
+            |job: &str| format!(r#"{{"version":1,"request":{{"Wait":{{"job":{job}}}}}}}"#);
         let requests = [wait_for("null"), wait_for(&job.to_string())];
-        let _waiting: Vec<_> = (0..700).map(|it| send(connect(lab), requests[it % 2].as_bytes())).collect();
+        let _waiting: Vec<_> = (0..700)
+            .map(|it| send(connect(lab), requests[it % 2].as_bytes()))
+            .collect();
 
         // There is no room for this one either, and it must still get its answer.
         let waiter = lab.client("wait", &format!("--job {job}")).start();
@@ -99,7 +113,10 @@ fn a_garbled_request_or_another_version_is_refused_by_name() {
             (&STATUS[..20], "garbled"),
             (&[b'['; 100_000], "garbled"),
             (br#"{"version":1,"request":{"Exec":{}}}"#, "garbled"),
-            (br#"{"version":2,"request":{"Stop":{"job":null}}}"#, "protocol 1 and this client 2"),
+            (
+                br#"{"version":2,"request":{"Stop":{"job":null}}}"#,
+                "protocol 1 and this client 2",
+            ),
         ] {
             let answer = answer(&send(connect(lab), request));
             assert!(answer.contains(complaint), "{answer}");
@@ -113,7 +130,9 @@ fn a_garbled_request_or_another_version_is_refused_by_name() {
 fn a_command_beyond_the_limit_is_refused_and_the_others_run_on() {
     everywhere(|lab| {
         let boundary = cramped_boundary(lab);
-        let jobs: Vec<_> = (0..48).map(|_| lab.start_job("", "exec sleep 999")).collect();
+        let jobs: Vec<_> = (0..48)
+            .map(|_| lab.start_job("", "exec sleep 999"))
+            .collect();
         lab.exec("true").reply().assert_refused("48 commands");
         lab.client("stop", &format!("--job {}", jobs[0])).output();
         assert_eq!(lab.status()["jobs"].as_array().unwrap().len(), 47);
@@ -128,7 +147,9 @@ fn a_descriptor_beyond_the_boundarys_limit_is_named() {
             return skip("it needs bash");
         }
         let boundary = cramped_boundary(lab);
-        let client = lab.unwrapped("bash -c").args(["exec boundary exec --state state true 400>high"]);
+        let client = lab
+            .unwrapped("bash -c")
+            .args(["exec boundary exec --state state true 400>high"]);
         client.reply().assert_refused("descriptor 400");
         assert_serves_and_stops(lab, boundary);
     });
@@ -140,19 +161,30 @@ fn another_user_is_refused_even_if_the_folder_is_opened_up() {
         |setting| setting.user == User::Root,
         |lab| {
             let boundary = lab.hold("");
-            let as_other = |words: &str| lab.unwrapped(&format!("boundary run --user 4242:4242 boundary {words}"));
-            as_other("exec --state state true").reply().assert_refused("Permission denied");
+            let as_other = |words: &str| {
+                lab.unwrapped(&format!("boundary run --user 4242:4242 boundary {words}"))
+            };
+            as_other("exec --state state true")
+                .reply()
+                .assert_refused("Permission denied");
 
             for name in ["state", "state/control"] {
                 fs::set_permissions(lab.path(name), Permissions::from_mode(0o777)).unwrap();
             }
-            for words in ["exec --state state true", "stop --state state", "hold --state state"] {
+            for words in [
+                "exec --state state true",
+                "stop --state state",
+                "hold --state state",
+            ] {
                 as_other(words).reply().assert_refused("belongs to uid 0");
             }
             let control = lab.path("state/control");
             let other = thread::spawn(move || {
                 rustix::thread::set_thread_uid(Uid::from_raw(4242)).unwrap();
-                answer(&send(connect_to(&control), br#"{"version":1,"request":{"Stop":{"job":null}}}"#))
+                answer(&send(
+                    connect_to(&control),
+                    br#"{"version":1,"request":{"Stop":{"job":null}}}"#,
+                ))
             });
             assert!(other.join().unwrap().contains("another user"));
             assert_serves_and_stops(lab, boundary);

@@ -19,11 +19,18 @@ struct Footprint {
 impl Footprint {
     /// Of a boundary that runs nothing, and so may have no child, not even a zombie.
     fn at_rest(lab: &Lab) -> Self {
-        await_that("only the two layers to be left", || processes::all().len() == 2);
+        await_that("only the two layers to be left", || {
+            processes::all().len() == 2
+        });
         let pid = processes::await_named(BOUNDARY);
-        await_that("the boundary to sleep", || processes::named(BOUNDARY)[0].state == 'S');
+        await_that("the boundary to sleep", || {
+            processes::named(BOUNDARY)[0].state == 'S'
+        });
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let memory = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")).unwrap();
+        let memory = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"))
+            .unwrap();
         Self {
             descriptors: fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
             memory_kib: memory.trim().parse().unwrap(),
@@ -35,14 +42,19 @@ impl Footprint {
     fn assert_unchanged(&self, lab: &Lab, memory_allowance_kib: u64) {
         let now = Self::at_rest(lab);
         eprintln!("{}: from {self:?} to {now:?}", lab.setting);
-        assert_eq!((now.descriptors, now.disk_bytes), (self.descriptors, self.disk_bytes));
+        assert_eq!(
+            (now.descriptors, now.disk_bytes),
+            (self.descriptors, self.disk_bytes)
+        );
         assert!(now.memory_kib <= self.memory_kib + memory_allowance_kib);
     }
 }
 
 fn size_of_tree(path: &Path) -> u64 {
     match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| size_of_tree(&entry.unwrap().path())).sum(),
+        Ok(entries) => entries
+            .map(|entry| size_of_tree(&entry.unwrap().path()))
+            .sum(),
         Err(_) => path.metadata().unwrap().len(),
     }
 }
@@ -51,7 +63,8 @@ fn size_of_tree(path: &Path) -> u64 {
 fn thousands_of_commands_in_a_row() {
     everywhere(|lab| {
         // The same loop serves every setting, so one long run shows a slow leak.
-        let is_long = lab.setting.containment == Containment::Namespace && lab.setting.user == User::Ordinary;
+        let is_long =
+            lab.setting.containment == Containment::Namespace && lab.setting.user == User::Ordinary;
         let boundary = lab.hold("");
         let run = |times| (0..times).for_each(|_| _ = lab.exec("true").output());
         run(20);
@@ -68,13 +81,22 @@ fn two_hundred_commands_at_once() {
         let boundary = lab.hold("");
         lab.exec("true").output();
         let before = Footprint::at_rest(lab);
-        let start = |number| lab.exec(&format!("--grace 1h fixture --name {number} app --exit {number}")).start();
+        let start = |number| {
+            lab.exec(&format!(
+                "--grace 1h fixture --name {number} app --exit {number}"
+            ))
+            .start()
+        };
         let clients: Vec<_> = (0..200).map(start).collect();
         (0..200).for_each(|number| lab.await_ready(&number.to_string()));
         assert_eq!(lab.status()["commands"].as_array().unwrap().len(), 200);
 
-        clients.iter().for_each(|client| client.signal(libc::SIGTERM));
-        (0..).zip(clients).for_each(|(number, client)| assert_eq!(client.reply().ending, Exited(number)));
+        clients
+            .iter()
+            .for_each(|client| client.signal(libc::SIGTERM));
+        (0..)
+            .zip(clients)
+            .for_each(|(number, client)| assert_eq!(client.reply().ending, Exited(number)));
         assert_eq!(fixtures(), 0);
         before.assert_unchanged(lab, 2048);
         boundary.stop();

@@ -14,12 +14,23 @@ fn the_exit_status_is_that_of_run() {
             ("", "exit 124", Exited(124), "exited"),
             ("", "kill -USR1 $$", Killed(SIGUSR1), "exited"),
             ("--timeout 50ms", "exec sleep 999", Exited(124), "timeout"),
-            ("--timeout 50ms --preserve-status", "exec sleep 999", Killed(SIGTERM), "timeout"),
+            (
+                "--timeout 50ms --preserve-status",
+                "exec sleep 999",
+                Killed(SIGTERM),
+                "timeout",
+            ),
             ("--stop-file plain", "touch ran", Exited(143), "stop_file"),
             ("--cwd missing", "touch ran", Exited(125), "start_failed"),
         ] {
-            let reply = lab.exec_sh(&format!("--report report.json {options}"), script).reply();
-            assert_eq!((reply.ending, lab.report().cause.as_str()), (ending, cause), "{options} {script}");
+            let reply = lab
+                .exec_sh(&format!("--report report.json {options}"), script)
+                .reply();
+            assert_eq!(
+                (reply.ending, lab.report().cause.as_str()),
+                (ending, cause),
+                "{options} {script}"
+            );
         }
         for (program, status) in [("./plain", 126), ("no-such-program", 127)] {
             for options in ["", "--detach"] {
@@ -40,10 +51,14 @@ fn exec_timeout_is_only_a_default() {
         let boundary = lab.hold("--exec-timeout 0.1");
         let patient = ["none", "1h"].map(|timeout| {
             let script = format!("touch {timeout}.ready; {}", until_exists("gate"));
-            lab.exec_sh(&format!("--timeout {timeout}"), &script).start_until_ready(&[timeout])
+            lab.exec_sh(&format!("--timeout {timeout}"), &script)
+                .start_until_ready(&[timeout])
         });
         assert_eq!(lab.exec("sleep 999").reply().ending, Exited(124));
-        assert_eq!(lab.await_job(lab.start_job("", "exec sleep 999")).cause, "timeout");
+        assert_eq!(
+            lab.await_job(lab.start_job("", "exec sleep 999")).cause,
+            "timeout"
+        );
         lab.touch("gate");
         assert_eq!(patient.map(|client| client.reply().ending), [Exited(0); 2]);
         boundary.stop();
@@ -54,7 +69,11 @@ fn exec_timeout_is_only_a_default() {
 fn leftovers_are_stopped_unless_they_are_kept() {
     everywhere(|lab| {
         let boundary = lab.hold("");
-        lab.exec_sh("--report report.json", &format!("setsid fixture app & {}", until_exists("app.ready"))).output();
+        lab.exec_sh(
+            "--report report.json",
+            &format!("setsid fixture app & {}", until_exists("app.ready")),
+        )
+        .output();
         assert_eq!((fixtures(), lab.report().leftover_count), (0, 1));
         boundary.stop();
     });
@@ -64,15 +83,24 @@ fn leftovers_are_stopped_unless_they_are_kept() {
 fn signals_are_forwarded_and_every_layer_logs_the_stop() {
     everywhere(|lab| {
         let boundary = lab.hold("");
-        let client = lab.exec("--events events.jsonl --grace 1h fixture app").start_until_ready(&["app"]);
+        let client = lab
+            .exec("--events events.jsonl --grace 1h fixture app")
+            .start_until_ready(&["app"]);
         for signal in [SIGUSR1, SIGINT, SIGTERM] {
             client.signal(signal);
             lab.await_signal("app", signal);
         }
         client.reply().success();
         assert_eq!(lab.signals("app"), [SIGUSR1, SIGINT, SIGTERM]);
-        let stops = lab.events().into_iter().filter(|it| it.event == "stop_requested").map(|it| it.layer);
-        assert_eq!(stops.collect::<Vec<_>>(), ["launcher", "boundary", "supervisor"]);
+        let stops = lab
+            .events()
+            .into_iter()
+            .filter(|it| it.event == "stop_requested")
+            .map(|it| it.layer);
+        assert_eq!(
+            stops.collect::<Vec<_>>(),
+            ["launcher", "boundary", "supervisor"]
+        );
         boundary.stop();
     });
 }
@@ -84,7 +112,12 @@ fn the_command_is_in_the_boundarys_namespaces() {
         let inside = processes::await_named(processes::BOUNDARY);
         for kind in ["pid", "mnt", "user"] {
             let expected = std::fs::read_link(format!("/proc/{inside}/ns/{kind}")).unwrap();
-            assert_eq!(lab.exec(&format!("readlink /proc/self/ns/{kind}")).output().trim(), expected.as_os_str());
+            assert_eq!(
+                lab.exec(&format!("readlink /proc/self/ns/{kind}"))
+                    .output()
+                    .trim(),
+                expected.as_os_str()
+            );
         }
         boundary.stop();
     });
@@ -111,7 +144,10 @@ fn root_can_run_a_command_as_another_user() {
         |setting| setting.user == User::Root,
         |lab| {
             let boundary = lab.hold("");
-            assert_eq!(lab.exec_sh("--user 4242:4343", "id -u; id -g").output(), "4242\n4343\n");
+            assert_eq!(
+                lab.exec_sh("--user 4242:4343", "id -u; id -g").output(),
+                "4242\n4343\n"
+            );
             assert_eq!(lab.exec("id -u").output(), "0\n");
             boundary.stop();
         },

@@ -19,7 +19,9 @@ fn the_folder_is_made_private_but_one_with_other_files_is_left_alone() {
         assert_eq!(mode("state"), 0o700);
 
         lab.touch("shared/notes");
-        lab.holder("--state shared").reply().assert_refused("other files");
+        lab.holder("--state shared")
+            .reply()
+            .assert_refused("other files");
         assert_eq!((mode("shared"), lab.exists("shared/lock")), (0o755, false));
     });
 }
@@ -27,10 +29,17 @@ fn the_folder_is_made_private_but_one_with_other_files_is_left_alone() {
 #[test]
 fn a_path_longer_than_a_socket_address_works() {
     everywhere(|lab| {
-        let place = format!("--state {}", lab.path(&vec!["long".repeat(50); 5].join("/")).display());
-        let client = |subcommand: &str, words: &str| lab.unwrapped(&format!("boundary {subcommand} {place} {words}"));
+        let place = format!(
+            "--state {}",
+            lab.path(&vec!["long".repeat(50); 5].join("/")).display()
+        );
+        let client = |subcommand: &str, words: &str| {
+            lab.unwrapped(&format!("boundary {subcommand} {place} {words}"))
+        };
         let boundary = lab.holder(&place).start();
-        await_that("the boundary to be live", || client("status", "").reply().ending == Exited(0));
+        await_that("the boundary to be live", || {
+            client("status", "").reply().ending == Exited(0)
+        });
         assert_eq!(client("exec", "echo hello").output(), "hello\n");
         client("stop", "").output();
         assert_eq!(boundary.finish().ending, Exited(0));
@@ -48,7 +57,10 @@ fn a_stopped_folder_starts_again_and_keeps_the_last_evidence() {
         let successor = lab.hold("");
         lab.exec("true").output();
         assert!(!lab.exists("state/report.json"));
-        assert_eq!(lab.report_in("state/report.previous.json").cause, "stop_file");
+        assert_eq!(
+            lab.report_in("state/report.previous.json").cause,
+            "stop_file"
+        );
         successor.stop();
         assert_eq!(lab.state_report().cause, "signal");
     });
@@ -70,11 +82,15 @@ fn a_folder_that_was_named_by_mistake_is_left_as_it_is() {
         ];
         for (mode, files) in mistakes {
             fs::create_dir(lab.path("state")).unwrap();
-            files.iter().for_each(|(name, text)| lab.write(&format!("state/{name}"), text));
+            files
+                .iter()
+                .for_each(|(name, text)| lab.write(&format!("state/{name}"), text));
             fs::set_permissions(lab.path("state"), Permissions::from_mode(mode)).unwrap();
             let listing = || lab.unwrapped("find state -printf %p,%m,%s,%i;").output();
             let before = listing();
-            lab.holder("").reply().assert_refused("name a new or empty folder");
+            lab.holder("")
+                .reply()
+                .assert_refused("name a new or empty folder");
             assert_eq!(listing(), before);
             lab.remove_state();
         }
@@ -90,7 +106,10 @@ fn a_boundary_whose_lock_or_folder_is_removed_stops() {
             lab.await_ready("app");
             lab.unwrapped(removal).output();
             let outcome = boundary.finish();
-            assert!(outcome.ending == Exited(0) && outcome.stderr.contains("lock was removed"), "{outcome:?}");
+            assert!(
+                outcome.ending == Exited(0) && outcome.stderr.contains("lock was removed"),
+                "{outcome:?}"
+            );
             assert!(lab.finished("app") && !lab.exists("state/report.json"));
             assert_eq!(lab.report().cause, "stop_file");
             lab.unwrapped("rm app.ready app.log").output();
@@ -100,7 +119,14 @@ fn a_boundary_whose_lock_or_folder_is_removed_stops() {
 
 fn mount_small_disk(lab: &Lab) {
     fs::create_dir(lab.path("state")).unwrap();
-    mount("small", lab.path("state"), "tmpfs", MountFlags::empty(), c"size=64k,nr_inodes=32,mode=700").unwrap();
+    mount(
+        "small",
+        lab.path("state"),
+        "tmpfs",
+        MountFlags::empty(),
+        c"size=64k,nr_inodes=32,mode=700",
+    )
+    .unwrap();
 }
 
 fn use_up_blocks(lab: &Lab) {
@@ -108,7 +134,9 @@ fn use_up_blocks(lab: &Lab) {
 }
 
 fn use_up_inodes(lab: &Lab) {
-    assert!((0..32).any(|number| File::create(lab.path(&format!("state/filler{number}"))).is_err()));
+    assert!(
+        (0..32).any(|number| File::create(lab.path(&format!("state/filler{number}"))).is_err())
+    );
 }
 
 #[test]
@@ -121,12 +149,19 @@ fn a_full_disk_is_named_and_prevents_neither_a_command_nor_a_stop() {
         use_up_inodes(lab);
 
         assert_eq!(lab.exec("echo hello").output(), "hello\n");
-        lab.exec("--detach touch ran").reply().assert_refused("No space left");
-        lab.exec_sh("--leftovers keep", "sleep 999 &").reply().assert_refused("No space left");
+        lab.exec("--detach touch ran")
+            .reply()
+            .assert_refused("No space left");
+        lab.exec_sh("--leftovers keep", "sleep 999 &")
+            .reply()
+            .assert_refused("No space left");
         assert!(!lab.exists("ran") && processes::named("sleep").is_empty());
 
         let stop = lab.client("stop", "").reply();
-        assert!(stop.ending == Exited(0) && stop.stderr.contains("No space left"), "{stop:?}");
+        assert!(
+            stop.ending == Exited(0) && stop.stderr.contains("No space left"),
+            "{stop:?}"
+        );
         client.reply().success();
         assert_eq!(lab.signals("app"), [SIGTERM]);
         boundary.reply().assert_refused("No space left");
@@ -144,7 +179,11 @@ fn a_job_whose_log_fills_the_disk_runs_on_and_its_report_says_so() {
         lab.await_ready("app");
         lab.client("stop", &format!("--job {job}")).output();
         assert!(lab.finished("app"));
-        assert!(lab.report().error.is_some_and(|error| error.contains("No space left")));
+        assert!(
+            lab.report()
+                .error
+                .is_some_and(|error| error.contains("No space left"))
+        );
         boundary.stop();
     });
 }

@@ -14,10 +14,15 @@ fn hold_runs_no_program_and_exits_0_on_a_signal() {
     everywhere(|lab| {
         for signal in [SIGTERM, SIGINT, SIGHUP] {
             let boundary = lab.hold("--grace 1h");
-            await_that("only the two layers to be left", || processes::all().len() == 2);
+            await_that("only the two layers to be left", || {
+                processes::all().len() == 2
+            });
             boundary.signal(signal);
             let outcome = boundary.finish();
-            assert_eq!((outcome.ending, outcome.stdout + &outcome.stderr), (Exited(0), String::new()));
+            assert_eq!(
+                (outcome.ending, outcome.stdout + &outcome.stderr),
+                (Exited(0), String::new())
+            );
             assert_eq!(lab.state_report().cause, "signal");
         }
     });
@@ -26,7 +31,9 @@ fn hold_runs_no_program_and_exits_0_on_a_signal() {
 #[test]
 fn hold_without_a_folder_only_waits_to_be_stopped() {
     everywhere(|lab| {
-        let boundary = lab.boundary("hold --events events.jsonl --report report.json").start();
+        let boundary = lab
+            .boundary("hold --events events.jsonl --report report.json")
+            .start();
         lab.await_event("started");
         assert_eq!(boundary.stop().ending, Exited(0));
         assert_eq!(lab.report().cause, "signal");
@@ -49,7 +56,9 @@ fn a_detached_boundary_holds_nothing_of_its_callers() {
         assert_eq!(lab.holder("--detach").redirect("5>extra").output(), "");
         assert_eq!(std::io::Read::read(&mut extra, &mut [0]).unwrap(), 0);
         assert_eq!(lab.exec("echo hello").output(), "hello\n");
-        lab.holder("--detach").reply().assert_refused("already live");
+        lab.holder("--detach")
+            .reply()
+            .assert_refused("already live");
         lab.client("stop", "").output();
         processes::await_none();
     });
@@ -58,9 +67,17 @@ fn a_detached_boundary_holds_nothing_of_its_callers() {
 #[test]
 fn what_cannot_detach_is_refused() {
     everywhere(|lab| {
-        lab.boundary("hold --detach").reply().assert_refused("--state");
-        let culprit = if lab.is_init() { "PID 1" } else { "missing/report" };
-        lab.holder("--detach --report missing/report").reply().assert_refused(culprit);
+        lab.boundary("hold --detach")
+            .reply()
+            .assert_refused("--state");
+        let culprit = if lab.is_init() {
+            "PID 1"
+        } else {
+            "missing/report"
+        };
+        lab.holder("--detach --report missing/report")
+            .reply()
+            .assert_refused(culprit);
         processes::await_none();
     });
 }
@@ -69,16 +86,24 @@ fn what_cannot_detach_is_refused() {
 fn run_takes_commands_until_its_own_ends() {
     everywhere(|lab| {
         let script = format!("touch main.ready; {}; exit 5", until_exists("gate"));
-        let boundary = lab.run_sh("--state state --grace 1h", &script).start_until_ready(&["main"]);
+        let boundary = lab
+            .run_sh("--state state --grace 1h", &script)
+            .start_until_ready(&["main"]);
         let client = lab.exec("fixture app --exit 7").start_until_ready(&["app"]);
         let waiter = lab.client("wait", "").start();
         assert_eq!(lab.status()["commands"][0]["id"], 0);
         lab.touch("gate");
-        assert_eq!((client.reply().ending, waiter.reply().ending), (Exited(7), Exited(5)));
+        assert_eq!(
+            (client.reply().ending, waiter.reply().ending),
+            (Exited(7), Exited(5))
+        );
         assert_eq!(boundary.finish().ending, Exited(5));
         assert_eq!(lab.signals("app"), [SIGTERM]);
         for report in [lab.report(), lab.state_report()] {
-            assert_eq!((report.cause.as_str(), report.exit_code), ("exited", Some(5)));
+            assert_eq!(
+                (report.cause.as_str(), report.exit_code),
+                ("exited", Some(5))
+            );
         }
     });
 }
@@ -86,7 +111,8 @@ fn run_takes_commands_until_its_own_ends() {
 #[test]
 fn stop_ends_a_run_and_its_guests_with_one_term_each() {
     everywhere(|lab| {
-        let launch = lab.run("--state state --grace 1h fixture --name main app --exit 5 --cleanup-ms 50");
+        let launch =
+            lab.run("--state state --grace 1h fixture --name main app --exit 5 --cleanup-ms 50");
         let boundary = launch.start_until_ready(&["main"]);
         lab.start_job("", "exec fixture app --cleanup-ms 50");
         lab.await_ready("app");
@@ -100,7 +126,10 @@ fn stop_ends_a_run_and_its_guests_with_one_term_each() {
 #[test]
 fn run_with_a_folder_reports_a_command_that_cannot_start() {
     everywhere(|lab| {
-        assert_eq!(lab.run("--state state no-such-program").finish().ending, Exited(127));
+        assert_eq!(
+            lab.run("--state state no-such-program").finish().ending,
+            Exited(127)
+        );
         assert_eq!(lab.state_report().cause, "start_failed");
     });
 }
@@ -108,7 +137,9 @@ fn run_with_a_folder_reports_a_command_that_cannot_start() {
 /// Starts the client in the container's PID namespace, as an engine's `exec` does.
 fn enter<'lab>(container: &Run, client: Launch<'lab>) -> Run<'lab> {
     let namespace_of = |pid: &str| File::open(format!("/proc/{pid}/ns/pid")).unwrap();
-    let join = |file: File| move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::ProcessID)).unwrap();
+    let join = |file: File| {
+        move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::ProcessID)).unwrap()
+    };
     join(namespace_of(&container.pid().to_string()));
     let client = client.start();
     join(namespace_of("self"));
@@ -121,8 +152,14 @@ fn clients_that_enter_a_container_can_cancel_a_command_and_stop_it() {
         |setting| !can_detach(setting),
         |lab| {
             let container = lab.hold("--grace 1h");
-            let hung = lab.exec_sh("--timeout 0.2 --grace 0.1", "setsid fixture --name hung app --stubborn & wait");
-            assert_eq!((enter(&container, hung).reply().ending, fixtures()), (Exited(124), 0));
+            let hung = lab.exec_sh(
+                "--timeout 0.2 --grace 0.1",
+                "setsid fixture --name hung app --stubborn & wait",
+            );
+            assert_eq!(
+                (enter(&container, hung).reply().ending, fixtures()),
+                (Exited(124), 0)
+            );
 
             let client = enter(&container, lab.exec("fixture app --exit 7 --cleanup-ms 50"));
             lab.await_ready("app");

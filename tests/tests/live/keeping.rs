@@ -17,8 +17,13 @@ fn a_reader_that_stalls_past_the_timeout_does_not_cost_the_job_its_life() {
         let boundary = lab.hold("");
         // Unlike a pipe, a terminal cannot be made to take the rest, so the release comes well after the timeout.
         let (unread, script) = (Pty::open(), "fixture app & head -c 100000 /dev/zero");
-        unread.attach(lab.exec_sh("--leftovers keep --timeout 2 --grace 0", script)).output();
-        assert_eq!(lab.exec("--timeout 0.5 sleep 999").reply().ending, Exited(124));
+        unread
+            .attach(lab.exec_sh("--leftovers keep --timeout 2 --grace 0", script))
+            .output();
+        assert_eq!(
+            lab.exec("--timeout 0.5 sleep 999").reply().ending,
+            Exited(124)
+        );
         assert_eq!(fixtures(), 1);
         boundary.stop();
     });
@@ -29,8 +34,11 @@ fn a_job_does_not_keep_the_descriptor_of_the_report() {
     everywhere(|lab| {
         let boundary = lab.hold("");
         let (mut pipe, mut report) = (lab.fifo("pipe"), String::new());
-        lab.exec_sh("--leftovers keep --report /dev/fd/3", "sleep 999 &").redirect("3>pipe").output();
-        pipe.read_to_string(&mut report).expect("the end of the pipe");
+        lab.exec_sh("--leftovers keep --report /dev/fd/3", "sleep 999 &")
+            .redirect("3>pipe")
+            .output();
+        pipe.read_to_string(&mut report)
+            .expect("the end of the pipe");
         assert_eq!(Report::parse(&report).cause, "exited");
         boundary.stop();
     });
@@ -40,9 +48,19 @@ fn a_job_does_not_keep_the_descriptor_of_the_report() {
 fn input_arrives_whole_and_a_job_does_not_keep_it() {
     everywhere(|lab| {
         let boundary = lab.hold("");
-        let sum = lab.exec("--leftovers keep cksum").called_by_sh(r#"seq 200000 | "$@""#).output();
-        assert_eq!(sum, lab.unwrapped("cksum").called_by_sh(r#"seq 200000 | "$@""#).output());
-        lab.exec_sh("--leftovers keep", "exec 5<&0; sleep 999 <&5 &").called_by_sh(r#"yes | "$@""#).output();
+        let sum = lab
+            .exec("--leftovers keep cksum")
+            .called_by_sh(r#"seq 200000 | "$@""#)
+            .output();
+        assert_eq!(
+            sum,
+            lab.unwrapped("cksum")
+                .called_by_sh(r#"seq 200000 | "$@""#)
+                .output()
+        );
+        lab.exec_sh("--leftovers keep", "exec 5<&0; sleep 999 <&5 &")
+            .called_by_sh(r#"yes | "$@""#)
+            .output();
         boundary.stop();
     });
 }
@@ -66,9 +84,18 @@ fn a_job_outlives_a_reader_that_left_early() {
     everywhere(|lab| {
         let boundary = lab.hold("");
         for options in ["", "--max-output 1K", "--tty"] {
-            let script = format!("trap '' HUP; ({}; echo later) & seq 100000", until_exists("gate"));
-            let client = lab.exec_sh(&format!("--leftovers keep --report report.json {options}"), &script);
-            assert_eq!(client.called_by_sh(r#""$@" | head -1"#).output().trim(), "1");
+            let script = format!(
+                "trap '' HUP; ({}; echo later) & seq 100000",
+                until_exists("gate")
+            );
+            let client = lab.exec_sh(
+                &format!("--leftovers keep --report report.json {options}"),
+                &script,
+            );
+            assert_eq!(
+                client.called_by_sh(r#""$@" | head -1"#).output().trim(),
+                "1"
+            );
             assert_eq!(lab.report().exit_code, Some(0));
             let job = kept_job(lab);
             lab.touch("gate");
@@ -84,12 +111,16 @@ fn a_job_outlives_a_reader_that_left_early() {
 fn a_kept_job_is_past_its_stop_file_and_reports_what_did_stop_it() {
     everywhere(|lab| {
         let boundary = lab.hold("");
-        lab.exec_sh("--leftovers keep --stop-file cancel", "sleep 999 & exit 0").output();
+        lab.exec_sh("--leftovers keep --stop-file cancel", "sleep 999 & exit 0")
+            .output();
         lab.touch("cancel");
         let job = kept_job(lab);
         lab.client("stop", &format!("--job {job}")).output();
         let report = lab.await_job(job);
-        assert_eq!((report.cause.as_str(), report.exit_code), ("stop_file", Some(0)));
+        assert_eq!(
+            (report.cause.as_str(), report.exit_code),
+            ("stop_file", Some(0))
+        );
         boundary.stop();
     });
 }
@@ -97,8 +128,13 @@ fn a_kept_job_is_past_its_stop_file_and_reports_what_did_stop_it() {
 #[test]
 fn what_is_detached_can_give_its_evidence_to_a_descriptor() {
     only_where(can_detach, |lab| {
-        lab.holder("--detach --report /dev/fd/3").redirect("3>report.json").output();
-        let job = lab.exec("--detach --events /dev/stderr true").redirect("2>events.jsonl").output();
+        lab.holder("--detach --report /dev/fd/3")
+            .redirect("3>report.json")
+            .output();
+        let job = lab
+            .exec("--detach --events /dev/stderr true")
+            .redirect("2>events.jsonl")
+            .output();
         lab.await_job(job.trim().parse().unwrap());
         lab.await_event("workload_exited");
         lab.client("stop", "").output();

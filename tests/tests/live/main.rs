@@ -31,5 +31,8 @@ fn until_exists(file: &str) -> String {
 
 /// How many `fixture` processes there are, zombies included.
 fn fixtures() -> usize {
-    processes::all().iter().filter(|process| process.name == "fixture").count()
+    processes::all()
+        .iter()
+        .filter(|process| process.name == "fixture")
+        .count()
 }

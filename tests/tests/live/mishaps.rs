@@ -9,8 +9,13 @@ fn exec_from_a_deleted_directory_needs_an_absolute_cwd() {
     everywhere(|lab| {
         let boundary = lab.hold("");
         let exec = |options: &str| {
-            let words = format!("boundary exec --state {} {options} pwd", lab.path("state").display());
-            lab.unwrapped(&words).called_by_sh(r#"mkdir gone; cd gone; rmdir ../gone; exec "$@""#).reply()
+            let words = format!(
+                "boundary exec --state {} {options} pwd",
+                lab.path("state").display()
+            );
+            lab.unwrapped(&words)
+                .called_by_sh(r#"mkdir gone; cd gone; rmdir ../gone; exec "$@""#)
+                .reply()
         };
         exec("").assert_refused("has been deleted");
         exec("--cwd .").assert_refused("has been deleted");
@@ -24,7 +29,9 @@ fn the_survivor_of_an_earlier_command_fails_the_stop() {
     // As PID 1 the launcher cannot exit before the survivor has.
     only_where(crate::can_detach, |lab| {
         let boundary = lab.hold("--kill-wait 0.3");
-        let mut client = lab.exec("--grace 0 --kill-wait 0.3 fixture app").start_until_ready(&["app"]);
+        let mut client = lab
+            .exec("--grace 0 --kill-wait 0.3 fixture app")
+            .start_until_ready(&["app"]);
         let undying = trace::Undying::new(processes::await_named("fixture"));
         client.signal(SIGTERM);
         assert_eq!(client.await_exit(), Exited(125));
@@ -44,7 +51,10 @@ fn stop_does_not_wait_for_ever_for_a_suspended_launcher() {
         boundary.signal(SIGSTOP);
         for _ in 0..2 {
             let reply = lab.client("stop", "").reply();
-            assert!(reply.ending == Exited(0) && reply.stderr.contains("suspended"), "{reply:?}");
+            assert!(
+                reply.ending == Exited(0) && reply.stderr.contains("suspended"),
+                "{reply:?}"
+            );
         }
         boundary.signal(SIGCONT);
         assert_eq!(boundary.finish().ending, Exited(0));
@@ -59,10 +69,16 @@ fn a_request_that_was_given_up_is_never_run() {
         let layers = [boundary.pid(), processes::await_named(processes::BOUNDARY)];
         for pid in layers {
             processes::signal(pid, SIGSTOP);
-            await_that("it to stop", || processes::all().iter().any(|it| it.pid == pid && it.state == 'T'));
+            await_that("it to stop", || {
+                processes::all()
+                    .iter()
+                    .any(|it| it.pid == pid && it.state == 'T')
+            });
         }
         // The unread request holds the client's pipes.
-        let mut client = lab.exec("--timeout 0.1 --grace 0 --events events.jsonl true").start();
+        let mut client = lab
+            .exec("--timeout 0.1 --grace 0 --events events.jsonl true")
+            .start();
         assert_eq!(client.await_exit(), Exited(125));
         assert!(client.stderr.text().contains("was not run"));
         boundary.signal(SIGCONT);
@@ -76,7 +92,9 @@ fn a_request_that_was_given_up_is_never_run() {
 fn the_terminal_gets_its_modes_back_only_from_a_command_that_was_cut_short() {
     everywhere(|lab| {
         let (boundary, pty) = (lab.hold(""), Pty::open());
-        let client = pty.attach(lab.exec_sh("--stop-file cancel", "stty -echo; read line")).start();
+        let client = pty
+            .attach(lab.exec_sh("--stop-file cancel", "stty -echo; read line"))
+            .start();
         await_that("the echo to be off", || !pty.is_cooked());
         lab.touch("cancel");
         client.reply();
@@ -95,7 +113,9 @@ fn stop_reaches_a_command_by_its_id_while_it_runs() {
         let target = format!("--job {}", lab.status()["commands"][0]["id"]);
         lab.client("stop", &target).output();
         client.reply().success();
-        lab.client("stop", &target).reply().assert_refused("nothing is known");
+        lab.client("stop", &target)
+            .reply()
+            .assert_refused("nothing is known");
         boundary.stop();
     });
 }

@@ -26,7 +26,9 @@ fn exec_against_stop_either_runs_and_is_stopped_or_is_refused() {
             assert_eq!(boundary.finish().ending, Exited(0));
 
             match (exec.ending, lab.report().cause.as_str()) {
-                (Exited(125), "start_failed") => assert!(!lab.exists("app.ready") && !exec.stderr.is_empty()),
+                (Exited(125), "start_failed") => {
+                    assert!(!lab.exists("app.ready") && !exec.stderr.is_empty())
+                }
                 (Exited(7), "stop_file") => assert_eq!(lab.signals("app"), [SIGTERM]),
                 (Killed(SIGTERM), "stop_file") => assert!(!lab.exists("app.ready")),
                 _ => panic!("{exec:?}"),
@@ -44,7 +46,9 @@ fn of_two_holds_on_one_folder_one_wins() {
             std::thread::sleep(jitter.delay() / 8);
             let mut rivals = [first, lab.holder("").start()];
             let loser = await_value("one to give up", || {
-                rivals.iter_mut().position(|rival| rival.reaches_eof_within(std::time::Duration::ZERO))
+                rivals
+                    .iter_mut()
+                    .position(|rival| rival.reaches_eof_within(std::time::Duration::ZERO))
             });
             rivals.rotate_left(loser);
             let [loser, winner] = rivals;
@@ -105,10 +109,14 @@ fn a_client_that_a_killed_boundary_never_served_returns_with_its_pipes_free() {
         let clients: Vec<_> = (0..20).map(|_| lab.exec("-- true").start()).collect();
         // A client lets go of its stdout once the request is sent.
         await_that("the requests", || {
-            clients.iter().all(|it| !std::fs::exists(format!("/proc/{}/fd/1", it.pid())).unwrap())
+            clients
+                .iter()
+                .all(|it| !std::fs::exists(format!("/proc/{}/fd/1", it.pid())).unwrap())
         });
         processes::signal(boundary, SIGKILL);
-        clients.into_iter().for_each(|client| client.reply().assert_refused("not run"));
+        clients
+            .into_iter()
+            .for_each(|client| client.reply().assert_refused("not run"));
         assert_eq!(holder.finish().ending, Exited(125));
     });
 }

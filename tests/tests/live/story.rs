@@ -14,13 +14,32 @@ fn a_server_outlives_its_command_and_the_cancelling_of_another() {
         lab.write("page", "hello\n");
         let boundary = lab.hold("--grace 1h");
 
-        let start = format!("python3 -u server.py & {}; echo started", until_exists("port"));
-        assert_eq!(lab.exec_sh("--leftovers keep", &start).output(), "started\n");
-        let job = lab.status()["jobs"][0]["id"].as_u64().expect("the server is a job");
-        let fetch = |query: &str| lab.exec(&format!("curl -sS 127.0.0.1:{}/page?{query}", lab.read("port"))).output();
+        let start = format!(
+            "python3 -u server.py & {}; echo started",
+            until_exists("port")
+        );
+        assert_eq!(
+            lab.exec_sh("--leftovers keep", &start).output(),
+            "started\n"
+        );
+        let job = lab.status()["jobs"][0]["id"]
+            .as_u64()
+            .expect("the server is a job");
+        let fetch = |query: &str| {
+            lab.exec(&format!(
+                "curl -sS 127.0.0.1:{}/page?{query}",
+                lab.read("port")
+            ))
+            .output()
+        };
         assert_eq!(fetch("before"), "hello\n");
 
-        let hung = lab.exec_sh("--timeout 0.2 --grace 0.1", "setsid fixture app --stubborn & wait").reply();
+        let hung = lab
+            .exec_sh(
+                "--timeout 0.2 --grace 0.1",
+                "setsid fixture app --stubborn & wait",
+            )
+            .reply();
         assert_eq!((hung.ending, fixtures()), (Exited(124), 0));
 
         assert_eq!(fetch("after"), "hello\n");

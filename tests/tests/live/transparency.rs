@@ -9,8 +9,13 @@ use libc::{SIGCHLD, SIGHUP, SIGPIPE, SIGTERM, SIGUSR1, SIGUSR2};
 
 /// A boundary whose own caller differs from the clients' in all that is compared.
 fn unusual_boundary(lab: &Lab) -> Run<'_> {
-    let holder = lab.holder("").env("OF_HOLD", "1").called_by(&format!("fixture exec --ignore {SIGUSR2} --"));
-    let boundary = holder.called_by_sh(r#"umask 077; exec "$@" 8>eight"#).start();
+    let holder = lab
+        .holder("")
+        .env("OF_HOLD", "1")
+        .called_by(&format!("fixture exec --ignore {SIGUSR2} --"));
+    let boundary = holder
+        .called_by_sh(r#"umask 077; exec "$@" 8>eight"#)
+        .start();
     lab.await_live();
     boundary
 }
@@ -18,15 +23,33 @@ fn unusual_boundary(lab: &Lab) -> Run<'_> {
 /// Checks that a command inherits the same by `exec` as it does directly, and that this includes `fact`.
 #[track_caller]
 fn assert_same_state(lab: &Lab, fact: &str, arrange: impl Fn(Launch) -> Launch) {
-    let exec = lab.unwrapped("boundary exec --state").args([lab.path("state")]);
+    let exec = lab
+        .unwrapped("boundary exec --state")
+        .args([lab.path("state")]);
     let [bare, inside] = [lab.unwrapped(""), exec].map(|launch| {
         lab.write("app.log", "");
-        arrange(launch.args(["fixture", "--name"]).args([lab.path("app")]).args(["state", "--"])).output();
+        arrange(
+            launch
+                .args(["fixture", "--name"])
+                .args([lab.path("app")])
+                .args(["state", "--"]),
+        )
+        .output();
         // A command never shares its caller's process group.
-        lab.log("app").into_iter().filter(|line| !line.starts_with("leads-group")).collect::<Vec<_>>()
+        lab.log("app")
+            .into_iter()
+            .filter(|line| !line.starts_with("leads-group"))
+            .collect::<Vec<_>>()
     });
-    assert!(bare.iter().any(|line| line.starts_with(fact)), "the control lacks {fact:?}: {bare:#?}");
-    let differences: Vec<_> = bare.iter().zip(&inside).filter(|(bare, inside)| bare != inside).collect();
+    assert!(
+        bare.iter().any(|line| line.starts_with(fact)),
+        "the control lacks {fact:?}: {bare:#?}"
+    );
+    let differences: Vec<_> = bare
+        .iter()
+        .zip(&inside)
+        .filter(|(bare, inside)| bare != inside)
+        .collect();
     assert!(bare == inside, "the states differ: {differences:#?}");
 }
 
@@ -36,10 +59,16 @@ fn arguments_environment_directory_umask_and_signals_are_the_callers() {
         let boundary = unusual_boundary(lab);
         let bytes = OsStr::from_bytes(b"\xff\n=");
         assert_same_state(lab, r"env RAW=\xff\n=", |launch| {
-            launch.args(["", "two words", "--grace"]).args([bytes]).env("RAW", bytes).env("EMPTY", "")
+            launch
+                .args(["", "two words", "--grace"])
+                .args([bytes])
+                .env("RAW", bytes)
+                .env("EMPTY", "")
         });
         lab.touch("else where/file");
-        assert_same_state(lab, "Umask: 0027", |launch| launch.called_by_sh(r#"umask 027; cd else*; exec "$@""#));
+        assert_same_state(lab, "Umask: 0027", |launch| {
+            launch.called_by_sh(r#"umask 027; cd else*; exec "$@""#)
+        });
         assert_same_state(lab, "SigBlk: 0000000000004200", |launch| {
             launch.called_by(&format!(
                 "fixture exec --block {SIGUSR1},{SIGTERM} --ignore {SIGHUP},{SIGPIPE},{SIGCHLD} --"
@@ -53,8 +82,17 @@ fn arguments_environment_directory_umask_and_signals_are_the_callers() {
 fn descriptors_are_open_or_closed_as_the_caller_left_them() {
     everywhere(|lab| {
         let boundary = unusual_boundary(lab);
-        for redirections in ["", "3>three 4<three 9>nine", "0<&-", "1>&-", "2>&-", "0<&- 1>&- 2>&-"] {
-            assert_same_state(lab, "fd 7 ", |launch| launch.redirect(&format!("7>>seven {redirections}")));
+        for redirections in [
+            "",
+            "3>three 4<three 9>nine",
+            "0<&-",
+            "1>&-",
+            "2>&-",
+            "0<&- 1>&- 2>&-",
+        ] {
+            assert_same_state(lab, "fd 7 ", |launch| {
+                launch.redirect(&format!("7>>seven {redirections}"))
+            });
         }
         boundary.stop();
     });
@@ -65,13 +103,24 @@ fn the_streams_are_handed_over_and_not_copied() {
     everywhere(|lab| {
         let boundary = lab.hold("");
         lab.write("input", "in\n");
-        let reply = lab.exec_sh("", "cat; test -f /dev/stdin && echo a file >&2").redirect("<input").reply();
-        assert_eq!((reply.stdout.as_str(), reply.stderr.as_str()), ("in\n", "a file\n"));
+        let reply = lab
+            .exec_sh("", "cat; test -f /dev/stdin && echo a file >&2")
+            .redirect("<input")
+            .reply();
+        assert_eq!(
+            (reply.stdout.as_str(), reply.stderr.as_str()),
+            ("in\n", "a file\n")
+        );
 
         let mut extra = lab.fifo("extra");
-        let mut client = lab.exec_sh("", "exec fixture app >&- 5>&-").redirect("5>extra").start_until_ready(&["app"]);
+        let mut client = lab
+            .exec_sh("", "exec fixture app >&- 5>&-")
+            .redirect("5>extra")
+            .start_until_ready(&["app"]);
         client.await_that("EOF on stdout", |client| client.stdout.at_eof());
-        await_that("EOF on descriptor 5", || matches!(extra.read(&mut [0]), Ok(0)));
+        await_that("EOF on descriptor 5", || {
+            matches!(extra.read(&mut [0]), Ok(0))
+        });
         client.signal(SIGTERM);
         client.reply().success();
         boundary.stop();
@@ -81,7 +130,10 @@ fn the_streams_are_handed_over_and_not_copied() {
 #[test]
 fn the_limit_on_open_files_is_the_one_that_the_boundary_was_given() {
     everywhere(|lab| {
-        let boundary = lab.holder("").called_by_sh(r#"ulimit -S -n 99; exec "$@""#).start();
+        let boundary = lab
+            .holder("")
+            .called_by_sh(r#"ulimit -S -n 99; exec "$@""#)
+            .start();
         lab.await_live();
         assert_eq!(lab.exec_sh("", "ulimit -n").output(), "99\n");
         boundary.stop();
@@ -98,7 +150,9 @@ fn arguments_and_environment_may_fill_the_kernels_limit() {
         lab.await_live();
         let word = vec![0xff; 130_000];
         let word = OsStr::from_bytes(&word);
-        let launch = lab.exec_sh("", r#"printf %s "$@" "$A" "$B" | tr -cd '\377' | wc -c"#).args(["sh"]);
+        let launch = lab
+            .exec_sh("", r#"printf %s "$@" "$A" "$B" | tr -cd '\377' | wc -c"#)
+            .args(["sh"]);
         let launch = launch.args([word; 14]).env("A", word).env("B", word);
         assert_eq!(launch.output().trim(), (16 * word.len()).to_string());
         boundary.stop();
@@ -108,11 +162,20 @@ fn arguments_and_environment_may_fill_the_kernels_limit() {
 #[test]
 fn more_than_the_kernel_passes_is_refused() {
     everywhere(|lab| {
-        let boundary = lab.holder("").called_by_sh(&STACK_OF_8_MIB.replace("8192", "2048")).start();
+        let boundary = lab
+            .holder("")
+            .called_by_sh(&STACK_OF_8_MIB.replace("8192", "2048"))
+            .start();
         lab.await_live();
-        let reply = lab.exec_sh("", "touch ran").args(vec!["x".repeat(100_000); 10]).reply();
+        let reply = lab
+            .exec_sh("", "touch ran")
+            .args(vec!["x".repeat(100_000); 10])
+            .reply();
         assert_eq!((reply.ending, lab.exists("ran")), (Exited(126), false));
-        assert!(reply.stderr.to_lowercase().contains("argument"), "{reply:?}");
+        assert!(
+            reply.stderr.to_lowercase().contains("argument"),
+            "{reply:?}"
+        );
         lab.exec("true").output();
         boundary.stop();
     });

@@ -32,15 +32,23 @@ pub fn through_both(test: impl Fn(&Door)) {
 pub fn through_both_where(applies: impl Fn(Setting) -> bool, test: impl Fn(&Door)) {
     only_where(applies, |lab| {
         eprintln!("through run");
-        test(&Door { lab, is_exec: false });
+        test(&Door {
+            lab,
+            is_exec: false,
+        });
 
         eprintln!("through exec");
         let door = Door { lab, is_exec: true };
         door.clear();
         let containment = lab.setting.containment.name();
-        let hold = lab.boundary(&format!("hold --state {STATE} --containment {containment}")).start();
+        let hold = lab
+            .boundary(&format!("hold --state {STATE} --containment {containment}"))
+            .start();
         await_that("the boundary to be live", || {
-            lab.unwrapped(&format!("boundary status --state {STATE}")).start().await_exit() == Exited(0)
+            lab.unwrapped(&format!("boundary status --state {STATE}"))
+                .start()
+                .await_exit()
+                == Exited(0)
         });
         test(&door);
         assert_eq!(hold.stop().ending, Exited(0));
@@ -52,7 +60,9 @@ impl<'lab> Door<'lab> {
         if !self.is_exec {
             return self.lab.run_sh(options, script);
         }
-        let exec = format!("boundary exec --state {STATE} --report report.json --events events.jsonl {options}");
+        let exec = format!(
+            "boundary exec --state {STATE} --report report.json --events events.jsonl {options}"
+        );
         self.lab.unwrapped(&exec).args(["--", "sh", "-c", script])
     }
 
@@ -70,10 +80,22 @@ impl<'lab> Door<'lab> {
         let ending = run.await_exit();
         let mut left = processes::all();
         left.retain(|process| !process.name.starts_with("boundary"));
-        assert!(left.is_empty(), "the command ended ({ending:?}) and left {left:?}");
-        assert!(run.reaches_eof_within(Duration::ZERO), "the command ended and its output is still open");
+        assert!(
+            left.is_empty(),
+            "the command ended ({ending:?}) and left {left:?}"
+        );
+        assert!(
+            run.reaches_eof_within(Duration::ZERO),
+            "the command ended and its output is still open"
+        );
         let (stdout, stderr) = (run.stdout.text(), run.stderr.text());
-        Outcome { ending, dumped_core: false, stdout, stderr, elapsed: Duration::ZERO }
+        Outcome {
+            ending,
+            dumped_core: false,
+            stdout,
+            stderr,
+            elapsed: Duration::ZERO,
+        }
     }
 
     /// Reaps the layers that a killed launcher leaves. Those of `exec` are the live boundary's to reap.
@@ -98,8 +120,14 @@ impl<'lab> Door<'lab> {
     /// Starts a script whose stdout is a FIFO, which is read only when the test says so.
     pub fn start_piped(&self, options: &str, script: &str) -> (Run<'lab>, Reader) {
         self.clear();
-        let reader = Reader { pipe: self.lab.fifo("pipe"), bytes: Vec::new() };
-        let run = self.sh(options, &format!(": >app.ready; {script}")).redirect(">pipe").start_until_ready(&["app"]);
+        let reader = Reader {
+            pipe: self.lab.fifo("pipe"),
+            bytes: Vec::new(),
+        };
+        let run = self
+            .sh(options, &format!(": >app.ready; {script}"))
+            .redirect(">pipe")
+            .start_until_ready(&["app"]);
         (run, reader)
     }
 }
@@ -128,7 +156,11 @@ impl Reader {
 
     fn read_page(&mut self) -> Option<usize> {
         let mut page = [0; 4096];
-        let read = self.pipe.read(&mut page).inspect_err(|error| assert_eq!(error.kind(), ErrorKind::WouldBlock));
-        read.ok().inspect(|&count| self.bytes.extend(&page[..count]))
+        let read = self
+            .pipe
+            .read(&mut page)
+            .inspect_err(|error| assert_eq!(error.kind(), ErrorKind::WouldBlock));
+        read.ok()
+            .inspect(|&count| self.bytes.extend(&page[..count]))
     }
 }

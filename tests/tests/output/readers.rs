@@ -14,7 +14,10 @@ const OVERFLOW: &str = "seq 20000";
 fn assert_the_rest_is_counted(door: &Door, received: &str) {
     let counts = door.counts();
     assert!(counts.truncated && counts.dropped_bytes > 0, "{counts:?}");
-    assert_eq!(Some(received.len() + counts.dropped_bytes), counts.stdout_bytes);
+    assert_eq!(
+        Some(received.len() + counts.dropped_bytes),
+        counts.stdout_bytes
+    );
 }
 
 #[test]
@@ -24,7 +27,10 @@ fn a_slow_reader_gets_every_byte() {
             let (run, mut reader) = door.start_piped(relay, "seq 100000");
             reader.dawdle(100, Duration::from_millis(1));
             assert!(reader.read_all() == numbers(100_000), "with {relay}");
-            assert_eq!((door.finish(run).ending, door.counts().truncated), (Exited(0), false));
+            assert_eq!(
+                (door.finish(run).ending, door.counts().truncated),
+                (Exited(0), false)
+            );
         }
     });
 }
@@ -32,11 +38,18 @@ fn a_slow_reader_gets_every_byte() {
 #[test]
 fn after_a_natural_exit_the_reader_may_take_its_time() {
     through_both(|door| {
-        let (mut run, reader) = door.start_piped("--idle-timeout 1h --grace 0 --kill-wait 0.1", OVERFLOW);
+        let (mut run, reader) =
+            door.start_piped("--idle-timeout 1h --grace 0 --kill-wait 0.1", OVERFLOW);
         door.lab.await_event("tree_empty");
-        assert!(!run.reaches_eof_within(Duration::from_secs(2)), "it gave up on the reader");
+        assert!(
+            !run.reaches_eof_within(Duration::from_secs(2)),
+            "it gave up on the reader"
+        );
         assert!(reader.read_all() == numbers(20_000));
-        assert_eq!((door.finish(run).ending, door.counts().truncated), (Exited(0), false));
+        assert_eq!(
+            (door.finish(run).ending, door.counts().truncated),
+            (Exited(0), false)
+        );
     });
 }
 
@@ -44,7 +57,8 @@ fn after_a_natural_exit_the_reader_may_take_its_time() {
 fn a_caller_may_wait_first_and_then_read_what_fits_in_a_pipe() {
     through_both(|door| {
         for relay in RELAYS {
-            let (run, reader) = door.start_piped(relay, "for n in $(seq 40); do seq 100; sleep 0.001; done");
+            let (run, reader) =
+                door.start_piped(relay, "for n in $(seq 40); do seq 100; sleep 0.001; done");
             assert_eq!(door.finish(run).ending, Exited(0));
             assert_eq!(reader.read_all(), numbers(100).repeat(40));
         }
@@ -66,10 +80,16 @@ fn a_stalled_reader_does_not_delay_a_deadline_and_its_loss_is_counted() {
 #[test]
 fn a_stop_ends_the_wait_for_a_reader_and_keeps_the_status() {
     through_both(|door| {
-        let (run, reader) = door.start_piped("--idle-timeout 1h --grace 1h", &format!("{OVERFLOW}; exit 3"));
+        let (run, reader) = door.start_piped(
+            "--idle-timeout 1h --grace 1h",
+            &format!("{OVERFLOW}; exit 3"),
+        );
         door.lab.await_event("tree_empty");
         run.signal(libc::SIGTERM);
-        assert_eq!((door.finish(run).ending, door.lab.report().cause.as_str()), (Exited(3), "exited"));
+        assert_eq!(
+            (door.finish(run).ending, door.lab.report().cause.as_str()),
+            (Exited(3), "exited")
+        );
         assert_the_rest_is_counted(door, &reader.read_all());
     });
 }
@@ -78,7 +98,10 @@ fn a_stop_ends_the_wait_for_a_reader_and_keeps_the_status() {
 fn at_the_deadline_a_finished_commands_output_is_left_in_the_pipe() {
     through_both(|door| {
         let (run, reader) = door.start_piped("--max-output 16M --timeout 2", OVERFLOW);
-        assert_eq!((door.finish(run).ending, door.counts().truncated), (Exited(0), false));
+        assert_eq!(
+            (door.finish(run).ending, door.counts().truncated),
+            (Exited(0), false)
+        );
         assert!(reader.read_all() == numbers(20_000));
     });
 }
@@ -86,13 +109,25 @@ fn at_the_deadline_a_finished_commands_output_is_left_in_the_pipe() {
 #[test]
 fn a_command_learns_that_its_reader_has_gone() {
     through_both(|door| {
-        for (relay, signal) in [(RELAYS[0], "PIPE"), ("--max-output 1K", "PIPE"), ("--tty", "HUP")] {
-            let script = if relay == "--tty" { "exec sleep 3600" } else { "exec yes" };
+        for (relay, signal) in [
+            (RELAYS[0], "PIPE"),
+            ("--max-output 1K", "PIPE"),
+            ("--tty", "HUP"),
+        ] {
+            let script = if relay == "--tty" {
+                "exec sleep 3600"
+            } else {
+                "exec yes"
+            };
             let (run, reader) = door.start_piped(relay, script);
             drop(reader);
             door.finish(run);
             let report = door.lab.report();
-            assert_eq!((report.signal.as_deref(), report.error), (Some(signal), None), "with {relay}");
+            assert_eq!(
+                (report.signal.as_deref(), report.error),
+                (Some(signal), None),
+                "with {relay}"
+            );
         }
     });
 }
@@ -101,13 +136,20 @@ fn a_command_learns_that_its_reader_has_gone() {
 fn what_a_reader_leaves_behind_is_counted() {
     through_both(|door| {
         for relay in RELAYS {
-            let (run, reader) = door.start_piped(relay, &format!("{OVERFLOW}; : >written; {}", until_exists("end")));
+            let (run, reader) = door.start_piped(
+                relay,
+                &format!("{OVERFLOW}; : >written; {}", until_exists("end")),
+            );
             door.lab.await_file("written");
             drop(reader);
             door.lab.touch("end");
             assert_eq!(door.finish(run).ending, Exited(0));
             let counts = door.counts();
-            assert_eq!((counts.stdout_bytes, counts.truncated), (Some(numbers(20_000).len()), true), "with {relay}");
+            assert_eq!(
+                (counts.stdout_bytes, counts.truncated),
+                (Some(numbers(20_000).len()), true),
+                "with {relay}"
+            );
         }
     });
 }
@@ -115,8 +157,15 @@ fn what_a_reader_leaves_behind_is_counted() {
 #[test]
 fn output_that_cannot_be_written_is_an_error() {
     through_both(|door| {
-        let outcome = door.finish(door.sh(RELAYS[1], "echo lost").redirect(">/dev/full").start());
-        assert_eq!((outcome.ending, door.counts().dropped_bytes), (Exited(125), 5));
+        let outcome = door.finish(
+            door.sh(RELAYS[1], "echo lost")
+                .redirect(">/dev/full")
+                .start(),
+        );
+        assert_eq!(
+            (outcome.ending, door.counts().dropped_bytes),
+            (Exited(125), 5)
+        );
         assert!(outcome.stderr.contains("No space left"));
     });
 }

@@ -16,16 +16,27 @@ fn the_command_gets_a_controlling_terminal_whose_output_is_stdout() {
     through_both(|door| {
         let script = "[ -t 0 ] && [ -t 1 ] && [ -t 2 ] && stty size; echo err >&2; echo tty >/dev/tty; exit 3";
         let outcome = door.run("--tty", script);
-        assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(3), "24 80\r\nerr\r\ntty\r\n"));
-        assert_eq!((outcome.stderr.as_str(), door.counts().stdout_bytes), ("", Some(outcome.stdout.len())));
+        assert_eq!(
+            (outcome.ending, outcome.stdout.as_str()),
+            (Exited(3), "24 80\r\nerr\r\ntty\r\n")
+        );
+        assert_eq!(
+            (outcome.stderr.as_str(), door.counts().stdout_bytes),
+            ("", Some(outcome.stdout.len()))
+        );
     });
 }
 
 #[test]
 fn no_output_is_lost_at_the_exit_and_a_cap_applies() {
     through_both(|door| {
-        assert!(door.run("--tty", "exec seq 20000").stdout == numbers(20_000).replace('\n', "\r\n"));
-        assert_eq!(door.run("--tty --max-output 4", "printf abcdefg").stdout, "ab\n[boundary: 3 bytes cut]\nfg");
+        assert!(
+            door.run("--tty", "exec seq 20000").stdout == numbers(20_000).replace('\n', "\r\n")
+        );
+        assert_eq!(
+            door.run("--tty --max-output 4", "printf abcdefg").stdout,
+            "ab\n[boundary: 3 bytes cut]\nfg"
+        );
     });
 }
 
@@ -41,7 +52,12 @@ fn piped_input_arrives_whole_and_ends() {
 
 #[test]
 fn the_end_of_input_is_there_for_every_read() {
-    through_both(|door| assert_eq!(with_input(door, "", "cat; cat; read line || exit 4").ending, Exited(4)));
+    through_both(|door| {
+        assert_eq!(
+            with_input(door, "", "cat; cat; read line || exit 4").ending,
+            Exited(4)
+        )
+    });
 }
 
 #[test]
@@ -51,7 +67,10 @@ fn the_end_of_input_reaches_a_line_editor() {
             return skip("it needs bash");
         }
         let outcome = with_input(door, "echo $((6 * 7))\n", "HISTFILE= exec bash --norc");
-        assert_eq!((outcome.ending, outcome.stdout.contains("42\r\n")), (Exited(0), true));
+        assert_eq!(
+            (outcome.ending, outcome.stdout.contains("42\r\n")),
+            (Exited(0), true)
+        );
         let handed_over = with_input(door, "bash --norc\n", "HISTFILE= exec bash --norc");
         assert_eq!(handed_over.ending, Exited(0));
     });
@@ -59,7 +78,12 @@ fn the_end_of_input_reaches_a_line_editor() {
 
 #[test]
 fn the_end_of_input_passes_through_two_terminals() {
-    through_both(|door| assert_eq!(with_input(door, "", "exec boundary run --tty -- cat").ending, Exited(0)));
+    through_both(|door| {
+        assert_eq!(
+            with_input(door, "", "exec boundary run --tty -- cat").ending,
+            Exited(0)
+        )
+    });
 }
 
 /// Runs Python code that has made its terminal raw, and whose input is empty.
@@ -68,9 +92,13 @@ fn assert_raw_reader_exits(code: &str, status: i32) {
         if !door.lab.has_program("python3") {
             return skip("it needs python3");
         }
-        let opening = "import fcntl, os, select, termios, tty; cooked = termios.tcgetattr(0); tty.setraw(0)";
+        let opening =
+            "import fcntl, os, select, termios, tty; cooked = termios.tcgetattr(0); tty.setraw(0)";
         door.lab.write("reader.py", &format!("{opening}\n{code}"));
-        assert_eq!(with_input(door, "", "exec python3 reader.py").ending, Exited(status));
+        assert_eq!(
+            with_input(door, "", "exec python3 reader.py").ending,
+            Exited(status)
+        );
     });
 }
 
@@ -103,7 +131,9 @@ exit(40 + len(os.read(0, 9)))";
 fn at_a_terminal<'lab>(door: &Door<'lab>, options: &str, script: &str) -> (Pty, Run<'lab>) {
     let mut pty = Pty::open();
     pty.resize(30, 100);
-    let run = pty.attach(door.sh(&format!("--tty {options}"), script)).start();
+    let run = pty
+        .attach(door.sh(&format!("--tty {options}"), script))
+        .start();
     pty.expect("ready\r\n");
     assert!(!pty.is_cooked(), "the caller's terminal is not raw");
     (pty, run)
@@ -115,7 +145,10 @@ fn keys_are_edited_and_echoed_once_by_the_new_terminal() {
         let (mut pty, run) = at_a_terminal(door, "", "echo ready; cat >got; echo over");
         pty.press(&format!("once\rab\x7fc\r{CTRL_D}"));
         assert_eq!(pty.expect("over").matches("once").count(), 1);
-        assert_eq!((door.finish(run).ending, door.lab.read("got").as_str()), (Exited(0), "once\nac\n"));
+        assert_eq!(
+            (door.finish(run).ending, door.lab.read("got").as_str()),
+            (Exited(0), "once\nac\n")
+        );
         assert!(pty.is_cooked());
     });
 }
@@ -123,7 +156,8 @@ fn keys_are_edited_and_echoed_once_by_the_new_terminal() {
 #[test]
 fn the_size_follows_the_callers_terminal() {
     through_both(|door| {
-        let script = "trap 'stty size; exit' WINCH; echo ready; stty size; while :; do sleep 0.01; done";
+        let script =
+            "trap 'stty size; exit' WINCH; echo ready; stty size; while :; do sleep 0.01; done";
         let (mut pty, run) = at_a_terminal(door, "", script);
         pty.expect("30 100");
         pty.resize(41, 132);
@@ -136,10 +170,17 @@ fn the_size_follows_the_callers_terminal() {
 fn ctrl_c_is_one_int_and_begins_no_stop() {
     through_both(|door| {
         door.clear();
-        let (pty, run) = at_a_terminal(door, "", "echo ready; exec fixture app --stop-signal 2 --cleanup-ms 100");
+        let (pty, run) = at_a_terminal(
+            door,
+            "",
+            "echo ready; exec fixture app --stop-signal 2 --cleanup-ms 100",
+        );
         door.lab.await_ready("app");
         pty.press(CTRL_C);
-        assert_eq!((door.finish(run).ending, door.lab.report().cause.as_str()), (Exited(0), "exited"));
+        assert_eq!(
+            (door.finish(run).ending, door.lab.report().cause.as_str()),
+            (Exited(0), "exited")
+        );
         assert_eq!(door.lab.signals("app"), [libc::SIGINT]);
     });
 }
@@ -147,13 +188,21 @@ fn ctrl_c_is_one_int_and_begins_no_stop() {
 #[test]
 fn the_modes_are_restored_whoever_is_stopped_or_killed() {
     through_both(|door| {
-        let start = || at_a_terminal(door, "", "stty raw -echo opost; echo ready; exec sleep 3600");
+        let start = || {
+            at_a_terminal(
+                door,
+                "",
+                "stty raw -echo opost; echo ready; exec sleep 3600",
+            )
+        };
         let (pty, run) = start();
         run.signal(libc::SIGTERM);
         door.finish(run);
         assert!(pty.is_cooked(), "after a stop");
 
-        await_that("the supervisor to go", || processes::named(processes::SUPERVISOR).is_empty());
+        await_that("the supervisor to go", || {
+            processes::named(processes::SUPERVISOR).is_empty()
+        });
         let (pty, run) = start();
         processes::signal(processes::await_named(processes::SUPERVISOR), libc::SIGKILL);
         assert_eq!(door.finish(run).ending, Exited(125));
@@ -164,7 +213,10 @@ fn the_modes_are_restored_whoever_is_stopped_or_killed() {
             let (pty, mut run) = start();
             run.signal(libc::SIGKILL);
             run.await_exit();
-            await_that("the modes to be restored after the launcher was killed", || pty.is_cooked());
+            await_that(
+                "the modes to be restored after the launcher was killed",
+                || pty.is_cooked(),
+            );
             door.await_orphans();
         }
     });

@@ -22,7 +22,10 @@ fn auto_picks_the_strongest_and_says_why() {
     everywhere(|lab| {
         let outcome = lab.run("-v --containment auto -- true").finish();
         let report = lab.report();
-        assert_eq!(report.containment, if lab.is_init() { "init" } else { "namespace" });
+        assert_eq!(
+            report.containment,
+            if lab.is_init() { "init" } else { "namespace" }
+        );
         assert_ne!(report.containment_reason, "");
         assert!(outcome.stderr.contains(&report.containment_reason));
     });
@@ -32,13 +35,21 @@ fn auto_picks_the_strongest_and_says_why() {
 fn auto_falls_back_on_a_late_refusal() {
     only_where(needs_a_user_namespace, |lab| {
         mask_part_of_proc();
-        let script = "echo once; readlink /proc/self/ns/pid; readlink /proc/self/ns/user; sleep 3600 &";
+        let script =
+            "echo once; readlink /proc/self/ns/pid; readlink /proc/self/ns/user; sleep 3600 &";
         let outcome = lab.run_sh("--containment auto", script).finish();
-        let [pid, user] = ["pid", "user"].map(|kind| fs::read_link(format!("/proc/thread-self/ns/{kind}")).unwrap());
-        assert_eq!(outcome.stdout, format!("once\n{}\n{}\n", pid.display(), user.display()));
+        let [pid, user] = ["pid", "user"]
+            .map(|kind| fs::read_link(format!("/proc/thread-self/ns/{kind}")).unwrap());
+        assert_eq!(
+            outcome.stdout,
+            format!("once\n{}\n{}\n", pid.display(), user.display())
+        );
         assert_eq!((outcome.ending, outcome.stderr.as_str()), (Exited(0), ""));
         let report = lab.report();
-        assert_eq!((report.containment.as_str(), report.leftover_count), ("subreaper", 1));
+        assert_eq!(
+            (report.containment.as_str(), report.leftover_count),
+            ("subreaper", 1)
+        );
         assert!(report.containment_reason.contains("/proc"));
     });
 }
@@ -47,7 +58,11 @@ fn auto_falls_back_on_a_late_refusal() {
 fn a_namespace_asked_for_by_name_is_not_replaced() {
     only_where(needs_a_user_namespace, |lab| {
         mask_part_of_proc();
-        assert_refused(lab, &lab.run("--containment namespace -- touch ran").finish(), "/proc");
+        assert_refused(
+            lab,
+            &lab.run("--containment namespace -- touch ran").finish(),
+            "/proc",
+        );
         assert_eq!(lab.report().cause, "start_failed");
     });
 }
@@ -55,7 +70,11 @@ fn a_namespace_asked_for_by_name_is_not_replaced() {
 #[test]
 fn init_is_refused_to_any_process_but_pid_1() {
     only_where(one_containment, |lab| {
-        assert_refused(lab, &lab.run("--containment init -- touch ran").finish(), "PID 1");
+        assert_refused(
+            lab,
+            &lab.run("--containment init -- touch ran").finish(),
+            "PID 1",
+        );
     });
 }
 
@@ -70,12 +89,20 @@ fn proc_matches_the_commands_own_pids() {
 #[test]
 fn a_bystander_is_never_signalled_and_only_a_subreaper_shows_it() {
     everywhere(|lab| {
-        let bystander = lab.unwrapped("fixture app --name bystander").start_until_ready(&["bystander"]);
-        let script = "grep -qx fixture /proc/[0-9]*/comm && : >visible; exec fixture app --stubborn";
-        let mut run = lab.run_sh("--grace 0.1", script).start_until_ready(&["app"]);
+        let bystander = lab
+            .unwrapped("fixture app --name bystander")
+            .start_until_ready(&["bystander"]);
+        let script =
+            "grep -qx fixture /proc/[0-9]*/comm && : >visible; exec fixture app --stubborn";
+        let mut run = lab
+            .run_sh("--grace 0.1", script)
+            .start_until_ready(&["app"]);
         run.signal(libc::SIGTERM);
         assert_eq!(run.await_exit(), lab.death_by(libc::SIGKILL));
-        assert_eq!(lab.exists("visible"), lab.setting.containment == Containment::Subreaper);
+        assert_eq!(
+            lab.exists("visible"),
+            lab.setting.containment == Containment::Subreaper
+        );
         assert_eq!(lab.log("bystander"), [""; 0]);
         assert_eq!(bystander.stop().ending, Exited(0));
     });
@@ -84,7 +111,10 @@ fn a_bystander_is_never_signalled_and_only_a_subreaper_shows_it() {
 #[test]
 fn a_child_inherited_through_exec_is_not_part_of_the_tree() {
     only_where(has_a_caller, |lab| {
-        let caller = format!(r#"fixture app --name elder & {}; exec "$@""#, until_exists("elder.ready"));
+        let caller = format!(
+            r#"fixture app --name elder & {}; exec "$@""#,
+            until_exists("elder.ready")
+        );
         let mut run = lab.run_sh("", "sleep 3600 &").called_by_sh(&caller).start();
         assert_eq!(run.await_exit(), Exited(0));
         assert_eq!(processes::named("fixture").len(), 1);
@@ -95,8 +125,17 @@ fn a_child_inherited_through_exec_is_not_part_of_the_tree() {
 #[test]
 fn the_hosts_new_mounts_come_in_and_ours_do_not_go_out() {
     only_where(one_containment, |lab| {
-        mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC).unwrap();
-        let mount_count = || fs::read_to_string("/proc/thread-self/mountinfo").unwrap().lines().count();
+        mount_change(
+            "/",
+            MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+        )
+        .unwrap();
+        let mount_count = || {
+            fs::read_to_string("/proc/thread-self/mountinfo")
+                .unwrap()
+                .lines()
+                .count()
+        };
         let before = mount_count();
         let script = format!(": >app.ready; {}", until_exists("disk/file"));
         let run = lab.run_sh("", &script).start_until_ready(&["app"]);

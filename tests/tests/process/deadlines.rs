@@ -12,10 +12,18 @@ fn a_timeout_is_124_and_comes_on_time() {
         assert_eq!(outcome.ending, Exited(124));
         assert!(outcome.elapsed.as_secs_f64() >= 0.3);
         let report = lab.report();
-        assert_eq!((report.cause.as_str(), report.escalated), ("timeout", false));
+        assert_eq!(
+            (report.cause.as_str(), report.escalated),
+            ("timeout", false)
+        );
         assert_eq!(report.main_process(), (None, Some("TERM")));
 
-        let last_start = lab.events().iter().rfind(|event| event.event == "started").expect("a start").time;
+        let last_start = lab
+            .events()
+            .iter()
+            .rfind(|event| event.event == "started")
+            .expect("a start")
+            .time;
         assert!(lab.await_event("signal_sent").time - last_start < 0.3 + kill_lateness());
     });
 }
@@ -24,7 +32,9 @@ fn a_timeout_is_124_and_comes_on_time() {
 fn a_timeout_is_124_even_when_it_needed_kill() {
     everywhere(|lab| {
         // Ignored from the start, so there is no instant at which TERM would work.
-        let launch = lab.run("--timeout 0.2 --grace 0.2 -- sleep 3600").called_by_sh(r#"trap '' TERM; exec "$@""#);
+        let launch = lab
+            .run("--timeout 0.2 --grace 0.2 -- sleep 3600")
+            .called_by_sh(r#"trap '' TERM; exec "$@""#);
         assert_eq!(launch.finish().ending, Exited(124));
         let report = lab.report();
         assert_eq!((report.cause.as_str(), report.escalated), ("timeout", true));
@@ -34,8 +44,13 @@ fn a_timeout_is_124_even_when_it_needed_kill() {
 
 /// With TERM blocked from the start, the app handles it even if the deadline comes before it is ready.
 fn time_out_an_app(lab: &Lab, options: &str) -> Ending {
-    let launch = lab.run(&format!("--timeout 0.2 --grace 1h {options} -- fixture app --exit 9"));
-    launch.called_by(&format!("fixture exec --block {SIGTERM} --")).finish().ending
+    let launch = lab.run(&format!(
+        "--timeout 0.2 --grace 1h {options} -- fixture app --exit 9"
+    ));
+    launch
+        .called_by(&format!("fixture exec --block {SIGTERM} --"))
+        .finish()
+        .ending
 }
 
 #[test]
@@ -51,7 +66,12 @@ fn preserve_status_gives_the_commands_own_status() {
     everywhere(|lab| {
         assert_eq!(time_out_an_app(lab, "--preserve-status"), Exited(9));
         assert_eq!(lab.report().cause, "timeout");
-        assert_eq!(lab.run("--timeout 0.2 --preserve-status -- sleep 3600").finish().ending, lab.death_by(SIGTERM));
+        assert_eq!(
+            lab.run("--timeout 0.2 --preserve-status -- sleep 3600")
+                .finish()
+                .ending,
+            lab.death_by(SIGTERM)
+        );
     });
 }
 
@@ -59,9 +79,17 @@ fn preserve_status_gives_the_commands_own_status() {
 fn exit_124_and_exit_137_are_not_timeouts() {
     everywhere(|lab| {
         for code in [124, 137] {
-            assert_eq!(lab.run_sh("--timeout 1h", &format!("exit {code}")).finish().ending, Exited(code));
+            assert_eq!(
+                lab.run_sh("--timeout 1h", &format!("exit {code}"))
+                    .finish()
+                    .ending,
+                Exited(code)
+            );
             let report = lab.report();
-            assert_eq!((report.cause.as_str(), report.main_process()), ("exited", (Some(code), None)));
+            assert_eq!(
+                (report.cause.as_str(), report.main_process()),
+                ("exited", (Some(code), None))
+            );
         }
     });
 }
@@ -69,7 +97,9 @@ fn exit_124_and_exit_137_are_not_timeouts() {
 #[test]
 fn a_kill_from_elsewhere_is_not_a_timeout() {
     everywhere(|lab| {
-        let run = lab.run("--timeout 1h -- fixture app").start_until_ready(&["app"]);
+        let run = lab
+            .run("--timeout 1h -- fixture app")
+            .start_until_ready(&["app"]);
         processes::signal(processes::await_named("fixture"), SIGKILL);
         assert_eq!(run.finish().ending, lab.death_by(SIGKILL));
         let report = lab.report();
@@ -84,10 +114,20 @@ fn a_success_just_before_the_deadline_keeps_its_status_and_all_its_output() {
         let text = "a line of output\n".repeat(20_000);
         lab.write("text", &text);
         // The leftover makes the clean-up, and only the clean-up, run past the deadline.
-        let script = format!("fixture app --stubborn & {}; cat text", until_exists("app.ready"));
-        let outcome = lab.run_sh("--timeout 2 --leftover-grace 2.2", &script).finish();
+        let script = format!(
+            "fixture app --stubborn & {}; cat text",
+            until_exists("app.ready")
+        );
+        let outcome = lab
+            .run_sh("--timeout 2 --leftover-grace 2.2", &script)
+            .finish();
         assert_eq!(outcome.ending, Exited(0));
-        assert!(outcome.stdout == text, "{} of {} bytes arrived", outcome.stdout.len(), text.len());
+        assert!(
+            outcome.stdout == text,
+            "{} of {} bytes arrived",
+            outcome.stdout.len(),
+            text.len()
+        );
         assert!(outcome.elapsed.as_secs() >= 2);
         assert_eq!(lab.report().cause, "exited");
     });
@@ -98,9 +138,14 @@ fn a_photo_finish_with_the_deadline_is_called_one_way_or_the_other() {
     everywhere(|lab| {
         lab.repeat(100, |jitter| {
             let timeout = 0.001 + jitter.delay().as_secs_f64();
-            let outcome = lab.run_sh(&format!("--timeout {timeout:.4} --grace 1h"), "echo done").finish();
+            let outcome = lab
+                .run_sh(&format!("--timeout {timeout:.4} --grace 1h"), "echo done")
+                .finish();
             match lab.report().cause.as_str() {
-                "exited" => assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), "done\n")),
+                "exited" => assert_eq!(
+                    (outcome.ending, outcome.stdout.as_str()),
+                    (Exited(0), "done\n")
+                ),
                 cause => assert_eq!((outcome.ending, cause), (Exited(124), "timeout")),
             }
         });

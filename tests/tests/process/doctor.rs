@@ -28,7 +28,12 @@ fn diagnose(lab: &Lab) -> Diagnosis {
     assert_eq!(diagnosis.version, 1);
     assert!(!diagnosis.checks.is_empty() && !diagnosis.reason.is_empty());
     assert!(text.stdout.contains(&diagnosis.containment));
-    assert!(diagnosis.checks.iter().all(|check| text.stdout.contains(&check.name)));
+    assert!(
+        diagnosis
+            .checks
+            .iter()
+            .all(|check| text.stdout.contains(&check.name))
+    );
 
     lab.run("--containment auto -- true").finish();
     assert_eq!(diagnosis.containment, lab.report().containment);
@@ -37,7 +42,12 @@ fn diagnose(lab: &Lab) -> Diagnosis {
 
 #[test]
 fn it_predicts_what_auto_picks() {
-    everywhere(|lab| assert_eq!(diagnose(lab).containment, if lab.is_init() { "init" } else { "namespace" }));
+    everywhere(|lab| {
+        assert_eq!(
+            diagnose(lab).containment,
+            if lab.is_init() { "init" } else { "namespace" }
+        )
+    });
 }
 
 #[test]
@@ -49,6 +59,11 @@ fn it_finds_a_late_refusal_and_says_what_to_do() {
         assert!(diagnosis.reason.contains("/proc"));
         let refused: Vec<_> = diagnosis.checks.iter().filter(|check| !check.ok).collect();
         assert!(!refused.is_empty());
-        assert!(refused.iter().all(|check| check.advice.as_ref().is_some_and(|advice| !advice.is_empty())));
+        assert!(refused.iter().all(|check| {
+            check
+                .advice
+                .as_ref()
+                .is_some_and(|advice| !advice.is_empty())
+        }));
     });
 }

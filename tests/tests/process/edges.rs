@@ -20,20 +20,35 @@ fn chmod(lab: &Lab, name: &str, mode: u32) {
 #[test]
 fn many_chains_of_pid_hoppers_are_killed_in_time() {
     everywhere(|lab| {
-        let script = "trap '' TERM; for n in $(seq 16); do fixture hop & done; : >all.ready; sleep 3600";
-        assert_eq!(lab.run_sh("--grace 0.2", script).start_until_ready(&["all"]).stop().ending, lab.death_by(SIGKILL));
+        let script =
+            "trap '' TERM; for n in $(seq 16); do fixture hop & done; : >all.ready; sleep 3600";
+        assert_eq!(
+            lab.run_sh("--grace 0.2", script)
+                .start_until_ready(&["all"])
+                .stop()
+                .ending,
+            lab.death_by(SIGKILL)
+        );
         let report = lab.report();
-        assert_eq!((report.cause.as_str(), report.escalated, report.error), ("signal", true, None));
+        assert_eq!(
+            (report.cause.as_str(), report.escalated, report.error),
+            ("signal", true, None)
+        );
         assert_eq!(lab.log("app"), [""; 0], "a chain ran to its end");
         let waited = lab.await_event("escalated").time - lab.await_event("stop_requested").time;
         // The event follows a whole sweep, which competes with the hoppers of every setting for the processor.
-        assert!(waited < 0.2 + 6.0 * kill_lateness(), "KILL came after {waited} s");
+        assert!(
+            waited < 0.2 + 6.0 * kill_lateness(),
+            "KILL came after {waited} s"
+        );
     });
 }
 
 #[test]
 fn a_leftover_that_proc_hides_is_ended() {
-    let applies = |setting: Setting| setting.containment == Containment::Subreaper && setting.user == User::Ordinary;
+    let applies = |setting: Setting| {
+        setting.containment == Containment::Subreaper && setting.user == User::Ordinary
+    };
     only_where(applies, |lab| {
         mount("proc", "/proc", "proc", MountFlags::empty(), c"hidepid=2").unwrap();
         // A program that its user may not read is not dumpable.
@@ -58,13 +73,19 @@ fn a_record_lock_taken_before_exec_is_still_held() {
              fcntl.lockf(9, fcntl.LOCK_EX)\n\
              os.execvp(sys.argv[1], sys.argv[1:])\n",
         );
-        let launch = lab.run("-- fixture app").called_by("python3 locker.py").redirect("9>lock");
+        let launch = lab
+            .run("-- fixture app")
+            .called_by("python3 locker.py")
+            .redirect("9>lock");
         let run = launch.start_until_ready(&["app"]);
         // Once a signal has gone through every layer, each has closed what it was going to close.
         run.signal(libc::SIGUSR1);
         lab.await_signal("app", libc::SIGUSR1);
         let rival = File::options().write(true).open(lab.path("lock")).unwrap();
-        assert!(fcntl_lock(&rival, FlockOperation::NonBlockingLockExclusive).is_err(), "the lock was released");
+        assert!(
+            fcntl_lock(&rival, FlockOperation::NonBlockingLockExclusive).is_err(),
+            "the lock was released"
+        );
         run.stop();
         fcntl_lock(&rival, FlockOperation::NonBlockingLockExclusive).unwrap();
     });
@@ -74,7 +95,12 @@ fn a_record_lock_taken_before_exec_is_still_held() {
 fn the_command_may_remove_the_reports_folder_and_make_it_again() {
     everywhere(|lab| {
         fs::create_dir(lab.path("out")).unwrap();
-        assert_eq!(lab.run_sh("--report out/report", "rm -r out; mkdir out; exit 3").finish().ending, Exited(3));
+        assert_eq!(
+            lab.run_sh("--report out/report", "rm -r out; mkdir out; exit 3")
+                .finish()
+                .ending,
+            Exited(3)
+        );
         assert_eq!(Report::parse(&lab.read("out/report")).exit_code, Some(3));
     });
 }
@@ -86,7 +112,14 @@ fn a_report_keeps_the_mode_of_the_file_that_it_replaces() {
         chmod(lab, "report.json", 0o640);
         lab.run("-- true").finish();
         assert_eq!(lab.report().exit_code, Some(0));
-        assert_eq!(fs::metadata(lab.path("report.json")).unwrap().permissions().mode() & 0o777, 0o640);
+        assert_eq!(
+            fs::metadata(lab.path("report.json"))
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o777,
+            0o640
+        );
     });
 }
 
@@ -103,12 +136,24 @@ fn a_report_is_written_through_a_dangling_link() {
 #[test]
 fn auto_falls_back_under_a_filter_that_kills_on_mount() {
     only_where(one_containment, |lab| {
-        let (rules, machine) = ([(libc::SYS_mount, Vec::new())].into(), std::env::consts::ARCH.try_into().unwrap());
-        let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::KillProcess, machine).unwrap();
+        let (rules, machine) = (
+            [(libc::SYS_mount, Vec::new())].into(),
+            std::env::consts::ARCH.try_into().unwrap(),
+        );
+        let filter = SeccompFilter::new(
+            rules,
+            SeccompAction::Allow,
+            SeccompAction::KillProcess,
+            machine,
+        )
+        .unwrap();
         seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 
         let outcome = lab.run("--containment auto -- echo once").finish();
-        assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), "once\n"));
+        assert_eq!(
+            (outcome.ending, outcome.stdout.as_str()),
+            (Exited(0), "once\n")
+        );
         let report = lab.report();
         assert_eq!(report.containment, "subreaper");
         assert!(report.containment_reason.contains("filter"));
@@ -121,8 +166,13 @@ fn a_parent_that_is_already_dead_keeps_the_command_from_running() {
         let parent = lab.unwrapped("true").start();
         let pid = parent.pid();
         parent.finish();
-        let outcome = lab.run(&format!("--stop-with-parent={pid} -- touch ran")).finish();
-        assert_eq!((outcome.ending, lab.exists("ran")), (Exited(128 + SIGTERM), false));
+        let outcome = lab
+            .run(&format!("--stop-with-parent={pid} -- touch ran"))
+            .finish();
+        assert_eq!(
+            (outcome.ending, lab.exists("ran")),
+            (Exited(128 + SIGTERM), false)
+        );
         assert_eq!(lab.report().cause, "parent_died");
     });
 }
@@ -130,11 +180,17 @@ fn a_parent_that_is_already_dead_keeps_the_command_from_running() {
 #[test]
 fn a_launcher_killed_while_the_boundary_is_suspended_takes_the_tree_with_it() {
     only_where(has_a_caller, |lab| {
-        let run = lab.run("--grace 1h -- fixture app --stubborn").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 1h -- fixture app --stubborn")
+            .start_until_ready(&["app"]);
         // The launcher goes first, because it would continue the boundary.
         for pid in [run.pid(), processes::await_named(BOUNDARY)] {
             processes::signal(pid, SIGSTOP);
-            await_that("it to stop", || processes::all().iter().any(|it| it.pid == pid && it.state == 'T'));
+            await_that("it to stop", || {
+                processes::all()
+                    .iter()
+                    .any(|it| it.pid == pid && it.state == 'T')
+            });
         }
         run.kill();
         assert_eq!(lab.report().cause, "launcher_lost");
@@ -146,7 +202,9 @@ fn a_folder_in_path_that_cannot_be_searched_does_not_make_a_missing_command_126(
     everywhere(|lab| {
         fs::create_dir(lab.path("closed")).unwrap();
         chmod(lab, "closed", 0);
-        let launch = lab.run("-- no-such-command").called_by_sh(r#"PATH="$PWD/closed:$PATH" exec "$@""#);
+        let launch = lab
+            .run("-- no-such-command")
+            .called_by_sh(r#"PATH="$PWD/closed:$PATH" exec "$@""#);
         assert_eq!(launch.finish().ending, Exited(127));
     });
 }
@@ -157,8 +215,16 @@ fn the_user_namespace_opens_no_folder_to_the_command() {
         fs::create_dir(lab.path("closed")).unwrap();
         fs::copy("/bin/true", lab.path("closed/program")).unwrap();
         chmod(lab, "closed", 0);
-        for (words, status) in [("closed/program", 126), ("ls closed/program", 2), ("--cwd closed -- true", 125)] {
-            assert_eq!(lab.run(words).finish().ending, Exited(status), "with {words}");
+        for (words, status) in [
+            ("closed/program", 126),
+            ("ls closed/program", 2),
+            ("--cwd closed -- true", 125),
+        ] {
+            assert_eq!(
+                lab.run(words).finish().ending,
+                Exited(status),
+                "with {words}"
+            );
         }
     });
 }
@@ -166,7 +232,9 @@ fn the_user_namespace_opens_no_folder_to_the_command() {
 #[test]
 fn as_timeout_it_keeps_its_deadline_after_a_forwarded_int() {
     only_where(one_containment, |lab| {
-        let run = lab.boundary("as timeout 3 fixture app").start_until_ready(&["app"]);
+        let run = lab
+            .boundary("as timeout 3 fixture app")
+            .start_until_ready(&["app"]);
         run.signal(SIGINT);
         assert_eq!(run.finish().ending, Exited(124));
         assert_eq!(lab.signals("app"), [SIGINT, SIGTERM]);

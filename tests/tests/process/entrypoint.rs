@@ -24,7 +24,9 @@ fn time_to(lab: &Lab, kind: &str) -> f64 {
 #[test]
 fn the_grace_begins_when_the_stop_delay_ends() {
     everywhere(|lab| {
-        let run = lab.run("--stop-delay 0.6 --grace 0.4 -- fixture app --stubborn").start_until_ready(&["app"]);
+        let run = lab
+            .run("--stop-delay 0.6 --grace 0.4 -- fixture app --stubborn")
+            .start_until_ready(&["app"]);
         assert_eq!(run.stop().ending, lab.death_by(SIGKILL));
         assert_eq!(lab.signals("app"), [SIGTERM]);
         assert!(time_to(lab, "signal_sent") >= 0.6);
@@ -35,7 +37,9 @@ fn the_grace_begins_when_the_stop_delay_ends() {
 #[test]
 fn during_the_stop_delay_the_command_runs_on_and_gets_other_signals() {
     everywhere(|lab| {
-        let options = format!("--stop-delay 1h --heartbeat 20ms -- fixture app --stop-signal {SIGHUP} --exit 7");
+        let options = format!(
+            "--stop-delay 1h --heartbeat 20ms -- fixture app --stop-signal {SIGHUP} --exit 7"
+        );
         let mut run = lab.run(&options).start_until_ready(&["app"]);
         run.signal(SIGTERM);
         lab.await_event("stop_requested");
@@ -50,7 +54,9 @@ fn during_the_stop_delay_the_command_runs_on_and_gets_other_signals() {
 #[test]
 fn later_requests_neither_shorten_nor_restart_the_stop_delay() {
     everywhere(|lab| {
-        let run = lab.run("--stop-delay 0.5 -- fixture app --cleanup-until go").start_until_ready(&["app"]);
+        let run = lab
+            .run("--stop-delay 0.5 -- fixture app --cleanup-until go")
+            .start_until_ready(&["app"]);
         await_that("the delay to end", || {
             run.signal(SIGTERM);
             !lab.signals("app").is_empty()
@@ -64,7 +70,12 @@ fn later_requests_neither_shorten_nor_restart_the_stop_delay() {
 #[test]
 fn a_deadline_does_not_wait_for_the_stop_delay() {
     everywhere(|lab| {
-        assert_eq!(lab.run("--stop-delay 1h --timeout 0.1 -- sleep 3600").finish().ending, Exited(124));
+        assert_eq!(
+            lab.run("--stop-delay 1h --timeout 0.1 -- sleep 3600")
+                .finish()
+                .ending,
+            Exited(124)
+        );
     });
 }
 
@@ -83,7 +94,11 @@ fn a_cwd_that_is_no_folder_is_our_failure_and_not_the_commands() {
     everywhere(|lab| {
         lab.touch("plain-file");
         for cwd in ["no-such-folder", "plain-file"] {
-            let outcome = lab.run("--cwd").args([cwd, "--", "touch"]).args([lab.path("ran")]).finish();
+            let outcome = lab
+                .run("--cwd")
+                .args([cwd, "--", "touch"])
+                .args([lab.path("ran")])
+                .finish();
             assert_refused(lab, &outcome, cwd);
         }
     });
@@ -93,10 +108,21 @@ fn a_cwd_that_is_no_folder_is_our_failure_and_not_the_commands() {
 fn env_adds_and_replaces_variables_and_the_last_one_wins() {
     everywhere(|lab| {
         let launch = lab.run("--env OLD=new --env TWICE=1 --env TWICE=2 --env EMPTY= --env");
-        let outcome = launch.args(["TEXT=a=b $c", "--", "env"]).env("OLD", "old").env("OLDER", "kept").finish();
-        let mut variables: Vec<_> = outcome.stdout.lines().filter(|line| !line.starts_with("PATH=")).collect();
+        let outcome = launch
+            .args(["TEXT=a=b $c", "--", "env"])
+            .env("OLD", "old")
+            .env("OLDER", "kept")
+            .finish();
+        let mut variables: Vec<_> = outcome
+            .stdout
+            .lines()
+            .filter(|line| !line.starts_with("PATH="))
+            .collect();
         variables.sort_unstable();
-        assert_eq!(variables, ["EMPTY=", "OLD=new", "OLDER=kept", "TEXT=a=b $c", "TWICE=2"]);
+        assert_eq!(
+            variables,
+            ["EMPTY=", "OLD=new", "OLDER=kept", "TEXT=a=b $c", "TWICE=2"]
+        );
     });
 }
 
@@ -104,7 +130,10 @@ fn env_adds_and_replaces_variables_and_the_last_one_wins() {
 fn the_command_is_looked_for_in_the_path_that_env_sets() {
     everywhere(|lab| {
         lab.write_executable("tools/tool", "#!/bin/sh\nexit 7\n");
-        assert_eq!(lab.run("--env PATH=tools -- tool").finish().ending, Exited(7));
+        assert_eq!(
+            lab.run("--env PATH=tools -- tool").finish().ending,
+            Exited(7)
+        );
     });
 }
 
@@ -112,7 +141,12 @@ fn the_command_is_looked_for_in_the_path_that_env_sets() {
 fn env_needs_a_name_and_a_value() {
     everywhere(|lab| {
         for assignment in ["NAME", "=value"] {
-            assert_refused(lab, &lab.run(&format!("--env {assignment} -- touch ran")).finish(), "NAME=VALUE");
+            assert_refused(
+                lab,
+                &lab.run(&format!("--env {assignment} -- touch ran"))
+                    .finish(),
+                "NAME=VALUE",
+            );
         }
     });
 }
@@ -120,7 +154,10 @@ fn env_needs_a_name_and_a_value() {
 /// The `LISTEN_PID` that the command sees, and its own PID, when the caller sets it to this shell word.
 fn listen_pid_and_own(lab: &Lab, options: &str, word: &str) -> (String, String) {
     let caller = format!(r#"LISTEN_PID={word} exec "$@""#);
-    let outcome = lab.run_sh(options, "echo $LISTEN_PID $$").called_by_sh(&caller).finish();
+    let outcome = lab
+        .run_sh(options, "echo $LISTEN_PID $$")
+        .called_by_sh(&caller)
+        .finish();
     let (listen_pid, own) = outcome.stdout.trim().split_once(' ').expect("two numbers");
     (listen_pid.into(), own.into())
 }
@@ -137,7 +174,10 @@ fn a_listen_pid_that_named_us_names_the_command() {
 fn any_other_listen_pid_is_left_alone() {
     everywhere(|lab| {
         assert_eq!(listen_pid_and_own(lab, "", "99999").0, "99999");
-        assert_eq!(listen_pid_and_own(lab, "--env LISTEN_PID=99999", "$$").0, "99999");
+        assert_eq!(
+            listen_pid_and_own(lab, "--env LISTEN_PID=99999", "$$").0,
+            "99999"
+        );
     });
 }
 
@@ -145,8 +185,12 @@ fn any_other_listen_pid_is_left_alone() {
 fn enter(lab: &Lab, run: &Run, options: &str) -> JoinHandle<Ending> {
     let namespace = File::open(format!("/proc/{}/ns/pid", run.pid())).unwrap();
     let mut command = Command::new("fixture");
-    command.args(["app", "--name", "entrant"]).args(options.split_whitespace());
-    command.env("PATH", lab.search_path()).current_dir(lab.folder());
+    command
+        .args(["app", "--name", "entrant"])
+        .args(options.split_whitespace());
+    command
+        .env("PATH", lab.search_path())
+        .current_dir(lab.folder());
     let parent = thread::spawn(move || {
         move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::ProcessID)).unwrap();
         command.status().unwrap().into()
@@ -158,7 +202,9 @@ fn enter(lab: &Lab, run: &Run, options: &str) -> JoinHandle<Ending> {
 #[test]
 fn a_process_that_entered_gets_term_and_its_whole_grace() {
     only_where(as_pid_1, |lab| {
-        let run = lab.run("--grace 1h -- fixture app --exit 7").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 1h -- fixture app --exit 7")
+            .start_until_ready(&["app"]);
         // The clean-up outlasts the command, and what a leftover would be given.
         let entrant = enter(lab, &run, "--cleanup-ms 1500 --exit 3");
         let outcome = run.stop();
@@ -171,7 +217,9 @@ fn a_process_that_entered_gets_term_and_its_whole_grace() {
 #[test]
 fn a_process_that_entered_gets_term_while_the_command_still_cleans_up() {
     only_where(as_pid_1, |lab| {
-        let run = lab.run("--grace 1h -- fixture app --cleanup-until go").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 1h -- fixture app --cleanup-until go")
+            .start_until_ready(&["app"]);
         let entrant = enter(lab, &run, "");
         run.signal(SIGTERM);
         lab.await_signal("entrant", SIGTERM);
@@ -184,13 +232,18 @@ fn a_process_that_entered_gets_term_while_the_command_still_cleans_up() {
 #[test]
 fn a_process_that_entered_is_spared_for_the_stop_delay_too() {
     only_where(as_pid_1, |lab| {
-        let run = lab.run("--stop-delay 0.5 -- fixture app").start_until_ready(&["app"]);
+        let run = lab
+            .run("--stop-delay 0.5 -- fixture app")
+            .start_until_ready(&["app"]);
         let entrant = enter(lab, &run, "");
         let asked = monotonic_seconds();
         run.signal(SIGTERM);
         lab.await_signal("entrant", SIGTERM);
         assert!(monotonic_seconds() - asked >= 0.5);
-        assert_eq!((run.finish().ending, entrant.join().unwrap()), (Exited(0), Exited(0)));
+        assert_eq!(
+            (run.finish().ending, entrant.join().unwrap()),
+            (Exited(0), Exited(0))
+        );
     });
 }
 
@@ -198,10 +251,15 @@ fn a_process_that_entered_is_spared_for_the_stop_delay_too() {
 fn a_process_that_entered_gets_term_when_the_command_exits_by_itself() {
     only_where(as_pid_1, |lab| {
         let script = format!("touch app.ready; {}; exit 7", until_exists("go"));
-        let run = lab.run_sh("--grace 1h --leftover-grace 1h", &script).start_until_ready(&["app"]);
+        let run = lab
+            .run_sh("--grace 1h --leftover-grace 1h", &script)
+            .start_until_ready(&["app"]);
         let entrant = enter(lab, &run, "--cleanup-ms 100");
         lab.touch("go");
-        assert_eq!((run.finish().ending, entrant.join().unwrap()), (Exited(7), Exited(0)));
+        assert_eq!(
+            (run.finish().ending, entrant.join().unwrap()),
+            (Exited(7), Exited(0))
+        );
         assert_eq!(lab.signals("entrant"), [SIGTERM]);
     });
 }
@@ -209,13 +267,19 @@ fn a_process_that_entered_gets_term_when_the_command_exits_by_itself() {
 #[track_caller]
 fn assert_says_it_escalated(outcome: &Outcome) {
     let lines: Vec<_> = outcome.stderr.lines().collect();
-    assert!(matches!(lines[..], [line] if line.starts_with("boundary: escalated to KILL")), "{lines:?}");
+    assert!(
+        matches!(lines[..], [line] if line.starts_with("boundary: escalated to KILL")),
+        "{lines:?}"
+    );
 }
 
 #[test]
 fn pid_1_says_in_one_line_that_it_killed_the_command() {
     only_where(as_pid_1, |lab| {
-        let outcome = lab.boundary("run --grace 0.1 -- fixture app --stubborn").start_until_ready(&["app"]).stop();
+        let outcome = lab
+            .boundary("run --grace 0.1 -- fixture app --stubborn")
+            .start_until_ready(&["app"])
+            .stop();
         assert_eq!(outcome.ending, Exited(137));
         assert_says_it_escalated(&outcome);
     });
@@ -224,10 +288,15 @@ fn pid_1_says_in_one_line_that_it_killed_the_command() {
 #[test]
 fn pid_1_says_that_it_killed_a_process_that_entered_and_keeps_the_commands_status() {
     only_where(as_pid_1, |lab| {
-        let run = lab.run("--grace 2 -- fixture app --exit 7").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 2 -- fixture app --exit 7")
+            .start_until_ready(&["app"]);
         let entrant = enter(lab, &run, "--stubborn");
         let outcome = run.stop();
-        assert_eq!((outcome.ending, entrant.join().unwrap()), (Exited(7), Killed(SIGKILL)));
+        assert_eq!(
+            (outcome.ending, entrant.join().unwrap()),
+            (Exited(7), Killed(SIGKILL))
+        );
         assert_says_it_escalated(&outcome);
         assert!(lab.report().escalated);
         assert!((2.0..2.0 + kill_lateness()).contains(&time_to(lab, "escalated")));

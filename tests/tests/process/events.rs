@@ -6,7 +6,12 @@ const LAYERS: [&str; 3] = ["launcher", "boundary", "supervisor"];
 
 /// The events of one layer, with repeats folded.
 fn steps(lab: &Lab, layer: &str) -> Vec<String> {
-    let mut steps: Vec<_> = lab.events().into_iter().filter(|it| it.layer == layer).map(|it| it.event).collect();
+    let mut steps: Vec<_> = lab
+        .events()
+        .into_iter()
+        .filter(|it| it.layer == layer)
+        .map(|it| it.event)
+        .collect();
     steps.dedup();
     steps
 }
@@ -14,7 +19,9 @@ fn steps(lab: &Lab, layer: &str) -> Vec<String> {
 #[test]
 fn every_layer_shows_that_it_handled_the_stop_itself() {
     everywhere(|lab| {
-        lab.run("--grace 1h -- fixture app --exit 3").start_until_ready(&["app"]).stop();
+        lab.run("--grace 1h -- fixture app --exit 3")
+            .start_until_ready(&["app"])
+            .stop();
         for layer in ["launcher", "boundary"] {
             let mut steps = steps(lab, layer);
             // An outer layer may check the tree for itself.
@@ -23,14 +30,34 @@ fn every_layer_shows_that_it_handled_the_stop_itself() {
         }
         assert_eq!(
             steps(lab, "supervisor"),
-            ["started", "stop_requested", "signal_sent", "workload_exited", "tree_empty", "layer_exited"]
+            [
+                "started",
+                "stop_requested",
+                "signal_sent",
+                "workload_exited",
+                "tree_empty",
+                "layer_exited"
+            ]
         );
-        assert_eq!(lab.await_event("stop_requested").cause.as_deref(), Some("signal"));
-        assert_eq!(lab.await_event("signal_sent").signal.as_deref(), Some("TERM"));
+        assert_eq!(
+            lab.await_event("stop_requested").cause.as_deref(),
+            Some("signal")
+        );
+        assert_eq!(
+            lab.await_event("signal_sent").signal.as_deref(),
+            Some("TERM")
+        );
         assert_eq!(lab.await_event("workload_exited").exit_code, Some(3));
 
-        let exits = lab.events().into_iter().filter(|it| it.event == "layer_exited").map(|it| it.layer);
-        assert!(exits.rev().eq(LAYERS), "the layers exit from the inside out");
+        let exits = lab
+            .events()
+            .into_iter()
+            .filter(|it| it.event == "layer_exited")
+            .map(|it| it.layer);
+        assert!(
+            exits.rev().eq(LAYERS),
+            "the layers exit from the inside out"
+        );
     });
 }
 
@@ -42,7 +69,11 @@ fn times_are_those_of_the_monotonic_clock() {
         let (events, after) = (lab.events(), monotonic_seconds());
         assert!(events.iter().all(|event| event.version == 1));
         for layer in LAYERS {
-            let times: Vec<_> = events.iter().filter(|it| it.layer == layer).map(|it| it.time).collect();
+            let times: Vec<_> = events
+                .iter()
+                .filter(|it| it.layer == layer)
+                .map(|it| it.time)
+                .collect();
             assert!(!times.is_empty());
             assert!([vec![before], times, vec![after]].concat().is_sorted());
         }
@@ -53,7 +84,9 @@ fn times_are_those_of_the_monotonic_clock() {
 fn a_killed_layer_does_not_claim_to_have_exited() {
     everywhere(|lab| {
         let run = lab.run("-- fixture app").start_until_ready(&["app"]);
-        await_that("the supervisor's first event", || !steps(lab, "supervisor").is_empty());
+        await_that("the supervisor's first event", || {
+            !steps(lab, "supervisor").is_empty()
+        });
         processes::signal(processes::await_named(processes::SUPERVISOR), libc::SIGKILL);
         run.finish();
         assert_eq!(steps(lab, "supervisor"), ["started"]);
@@ -67,19 +100,31 @@ fn the_log_is_appended_to() {
         for code in [1, 2] {
             lab.run_sh("", &format!("exit {code}")).finish();
         }
-        let exits = lab.events().into_iter().filter(|event| event.event == "workload_exited");
-        assert_eq!(exits.map(|event| event.exit_code).collect::<Vec<_>>(), [Some(1), Some(2)]);
+        let exits = lab
+            .events()
+            .into_iter()
+            .filter(|event| event.event == "workload_exited");
+        assert_eq!(
+            exits.map(|event| event.exit_code).collect::<Vec<_>>(),
+            [Some(1), Some(2)]
+        );
     });
 }
 
 #[test]
 fn verbose_tells_the_story_of_a_stop_on_stderr() {
     everywhere(|lab| {
-        let outcome = lab.run("-v --grace 0.1 -- fixture app --stubborn").start_until_ready(&["app"]).stop();
+        let outcome = lab
+            .run("-v --grace 0.1 -- fixture app --stubborn")
+            .start_until_ready(&["app"])
+            .stop();
         assert_eq!(outcome.stdout, "");
         let mut story = outcome.stderr.as_str();
         for word in [lab.setting.containment.name(), "TERM", "KILL"] {
-            story = story.split_once(word).unwrap_or_else(|| panic!("{word} is missing or out of order")).1;
+            story = story
+                .split_once(word)
+                .unwrap_or_else(|| panic!("{word} is missing or out of order"))
+                .1;
         }
     });
 }

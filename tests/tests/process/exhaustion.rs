@@ -15,8 +15,7 @@ const LONER: &str = "-- fixture thicket --seed 1 --size 0 --life-us 0 --exit 42"
 const SUCCESS: Ending = Exited(42);
 const EVIDENCE: &str = "--report disk/report.json --events disk/events.jsonl --stop-file stop";
 /// A boundary refuses a descriptor whose number is beyond its limit, and the suite may have inherited one.
-const CLOSE_INHERITED: &str =
-    r#"exec bash -c 'for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done; exec "$@"' bash "$@""#;
+const CLOSE_INHERITED: &str = r#"exec bash -c 'for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done; exec "$@"' bash "$@""#;
 /// More of anything than a run needs.
 const PLENTY: u32 = 64;
 const PAGE: u32 = 4096;
@@ -36,11 +35,14 @@ struct Ration(Resource, u32);
 impl Ration {
     fn impose(self, launch: Launch<'_>) -> Launch<'_> {
         match self {
-            Self(Resource::Descriptors, spare) => launch.called_by(&format!("prlimit --nofile={}", 3 + spare)),
-            // In a user namespace of its own, the user's other processes do not count.
-            Self(Resource::Processes, spare) => {
-                launch.called_by(&format!("unshare --map-current-user prlimit --nproc={}", 1 + spare))
+            Self(Resource::Descriptors, spare) => {
+                launch.called_by(&format!("prlimit --nofile={}", 3 + spare))
             }
+            // In a user namespace of its own, the user's other processes do not count.
+            Self(Resource::Processes, spare) => launch.called_by(&format!(
+                "unshare --map-current-user prlimit --nproc={}",
+                1 + spare
+            )),
             _ => launch,
         }
     }
@@ -52,13 +54,24 @@ impl Ration {
             _ => "size=1m".into(),
         };
         fs::create_dir_all(lab.path("disk")).unwrap();
-        mount("disk", lab.path("disk"), "tmpfs", MountFlags::empty(), &*CString::new(options).unwrap()).unwrap();
+        mount(
+            "disk",
+            lab.path("disk"),
+            "tmpfs",
+            MountFlags::empty(),
+            &*CString::new(options).unwrap(),
+        )
+        .unwrap();
         // To tmpfs, a size of zero means no limit.
         lab.write("disk/ballast", ".");
     }
 
     fn command(self) -> &'static str {
-        if self.0 == Resource::Processes { LONER } else { TREE }
+        if self.0 == Resource::Processes {
+            LONER
+        } else {
+            TREE
+        }
     }
 
     /// Returns whether it was enough.
@@ -69,8 +82,12 @@ impl Ration {
             Resource::Processes => &["temporarily unavailable"],
             Resource::Blocks | Resource::Inodes => &["no space left"],
         };
-        let says_why = stderr.starts_with("boundary: ") && causes.iter().any(|it| stderr.to_lowercase().contains(it));
-        assert!(ending == success || (ending == Exited(125) && says_why), "{self:?}: {ending:?}, {stderr:?}");
+        let says_why = stderr.starts_with("boundary: ")
+            && causes.iter().any(|it| stderr.to_lowercase().contains(it));
+        assert!(
+            ending == success || (ending == Exited(125) && says_why),
+            "{self:?}: {ending:?}, {stderr:?}"
+        );
         ending == success
     }
 }
@@ -79,24 +96,45 @@ impl Ration {
 fn step_up(lab: &Lab, attempt: impl Fn(Ration) -> bool) {
     // The limit on processes does not bind root.
     let processes = (lab.setting.user == User::Ordinary).then_some(Resource::Processes);
-    for resource in [Resource::Descriptors, Resource::Blocks, Resource::Inodes].into_iter().chain(processes) {
-        let enough = (0..PLENTY).map(|spare| Ration(resource, spare)).position(|ration| {
-            ration.mount_disk(lab);
-            let is_enough = attempt(ration);
-            let is_draft = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-            assert!(!fs::read_dir(lab.path("disk")).unwrap().flatten().any(is_draft), "{ration:?} left a draft");
-            unmount(lab.path("disk"), UnmountFlags::empty()).expect("nothing holds the disk");
-            is_enough
-        });
-        assert!(matches!(enough, Some(1..)), "{resource:?}: the first success came at {enough:?}");
+    for resource in [Resource::Descriptors, Resource::Blocks, Resource::Inodes]
+        .into_iter()
+        .chain(processes)
+    {
+        let enough = (0..PLENTY)
+            .map(|spare| Ration(resource, spare))
+            .position(|ration| {
+                ration.mount_disk(lab);
+                let is_enough = attempt(ration);
+                let is_draft =
+                    |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+                assert!(
+                    !fs::read_dir(lab.path("disk"))
+                        .unwrap()
+                        .flatten()
+                        .any(is_draft),
+                    "{ration:?} left a draft"
+                );
+                unmount(lab.path("disk"), UnmountFlags::empty()).expect("nothing holds the disk");
+                is_enough
+            });
+        assert!(
+            matches!(enough, Some(1..)),
+            "{resource:?}: the first success came at {enough:?}"
+        );
     }
 }
 
 fn step_up_run(lab: &Lab, options: &str) {
     step_up(lab, |ration| {
-        let outcome = ration.impose(lab.run(&format!("{options} {EVIDENCE} {}", ration.command()))).finish();
+        let outcome = ration
+            .impose(lab.run(&format!("{options} {EVIDENCE} {}", ration.command())))
+            .finish();
         if outcome.ending == SUCCESS || lab.exists("disk/report.json") {
-            assert_eq!(Exited(lab.report_in("disk/report.json").exit_status), outcome.ending, "{ration:?}");
+            assert_eq!(
+                Exited(lab.report_in("disk/report.json").exit_status),
+                outcome.ending,
+                "{ration:?}"
+            );
         }
         ration.judge(outcome.ending, SUCCESS, &outcome.stderr)
     });
@@ -109,12 +147,18 @@ fn run_fails_cleanly_at_every_step() {
 
 #[test]
 fn a_run_that_relays_output_fails_cleanly_at_every_step() {
-    everywhere(|lab| ["--max-output 1K", "--tty"].into_iter().for_each(|options| step_up_run(lab, options)));
+    everywhere(|lab| {
+        ["--max-output 1K", "--tty"]
+            .into_iter()
+            .for_each(|options| step_up_run(lab, options))
+    });
 }
 
 #[test]
 fn a_sandbox_fails_cleanly_at_every_step() {
-    only_where(one_containment, |lab| step_up_run(lab, "--sandbox --quiet --read ../bin"));
+    only_where(one_containment, |lab| {
+        step_up_run(lab, "--sandbox --quiet --read ../bin")
+    });
 }
 
 #[test]
@@ -122,10 +166,19 @@ fn hold_fails_cleanly_at_every_step_and_so_do_its_commands() {
     everywhere(|lab| {
         step_up(lab, |ration| {
             let holder = ration.impose(lab.holder("--state disk/state")).start();
-            let has_ended = || processes::all().iter().any(|it| it.pid == holder.pid() && it.state == 'Z');
-            await_that("hold to start or fail", || has_ended() || !processes::named(BOUNDARY).is_empty());
+            let has_ended = || {
+                processes::all()
+                    .iter()
+                    .any(|it| it.pid == holder.pid() && it.state == 'Z')
+            };
+            await_that("hold to start or fail", || {
+                has_ended() || !processes::named(BOUNDARY).is_empty()
+            });
             let has_served = !has_ended() && {
-                let client = lab.unwrapped(&format!("boundary exec --state disk/state {}", ration.command()));
+                let client = lab.unwrapped(&format!(
+                    "boundary exec --state disk/state {}",
+                    ration.command()
+                ));
                 let reply = client.called_by_sh(CLOSE_INHERITED).reply();
                 ration.judge(reply.ending, SUCCESS, &reply.stderr)
             };
@@ -140,11 +193,19 @@ fn a_client_fails_cleanly_at_every_step_and_its_boundary_lives_on() {
     everywhere(|lab| {
         let holder = lab.hold("");
         step_up(lab, |ration| {
-            let reply = ration.impose(lab.exec(&format!("{EVIDENCE} {}", ration.command()))).reply();
+            let reply = ration
+                .impose(lab.exec(&format!("{EVIDENCE} {}", ration.command())))
+                .reply();
             let left = processes::all();
-            assert_eq!(left.len(), 2, "{ration:?} left more than the boundary: {left:?}, {}", reply.stderr);
+            assert_eq!(
+                left.len(),
+                2,
+                "{ration:?} left more than the boundary: {left:?}, {}",
+                reply.stderr
+            );
             // A client starts no process, so it has enough from the first.
-            ration.judge(reply.ending, SUCCESS, &reply.stderr) && !matches!(ration, Ration(Resource::Processes, 0))
+            ration.judge(reply.ending, SUCCESS, &reply.stderr)
+                && !matches!(ration, Ration(Resource::Processes, 0))
         });
         assert_eq!(holder.stop().ending, Exited(0));
     });

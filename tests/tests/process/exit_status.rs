@@ -8,9 +8,15 @@ fn the_commands_own_code_is_passed_on_in_silence() {
     everywhere(|lab| {
         for code in [0, 1, 42, 125, 126, 127, 143, 255] {
             let outcome = lab.run_sh("", &format!("exit {code}")).finish();
-            assert_eq!((outcome.ending, outcome.stdout + &outcome.stderr), (Exited(code), String::new()));
+            assert_eq!(
+                (outcome.ending, outcome.stdout + &outcome.stderr),
+                (Exited(code), String::new())
+            );
             let report = lab.report();
-            assert_eq!((report.cause.as_str(), report.exit_status), ("exited", code));
+            assert_eq!(
+                (report.cause.as_str(), report.exit_status),
+                ("exited", code)
+            );
         }
     });
 }
@@ -18,8 +24,21 @@ fn the_commands_own_code_is_passed_on_in_silence() {
 #[test]
 fn death_by_a_signal_is_mirrored() {
     everywhere(|lab| {
-        for signal in [SIGHUP, SIGINT, SIGKILL, SIGSEGV, SIGPIPE, SIGTERM, libc::SIGRTMIN() + 3] {
-            assert_eq!(lab.run_sh("", &format!("kill -{signal} $$")).finish().ending, lab.death_by(signal));
+        for signal in [
+            SIGHUP,
+            SIGINT,
+            SIGKILL,
+            SIGSEGV,
+            SIGPIPE,
+            SIGTERM,
+            libc::SIGRTMIN() + 3,
+        ] {
+            assert_eq!(
+                lab.run_sh("", &format!("kill -{signal} $$"))
+                    .finish()
+                    .ending,
+                lab.death_by(signal)
+            );
             let report = lab.report();
             assert_eq!((report.cause.as_str(), report.exit_code), ("exited", None));
             assert_eq!(report.exit_status, 128 + signal);
@@ -31,7 +50,9 @@ fn death_by_a_signal_is_mirrored() {
 fn mirroring_a_crash_dumps_no_core() {
     everywhere(|lab| {
         let launch = lab.run_sh("", "ulimit -c 0; kill -ABRT $$");
-        let outcome = launch.called_by_sh(r#"ulimit -c "$(ulimit -H -c)"; exec "$@""#).finish();
+        let outcome = launch
+            .called_by_sh(r#"ulimit -c "$(ulimit -H -c)"; exec "$@""#)
+            .finish();
         assert_eq!(outcome.ending, lab.death_by(SIGABRT));
         assert!(!outcome.dumped_core);
     });
@@ -40,10 +61,16 @@ fn mirroring_a_crash_dumps_no_core() {
 #[track_caller]
 fn assert_fails_to_start(lab: &Lab, command: &str, status: i32, culprit: &str) {
     let outcome = lab.run("--").args([command]).finish();
-    assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(status), ""));
+    assert_eq!(
+        (outcome.ending, outcome.stdout.as_str()),
+        (Exited(status), "")
+    );
     assert!(outcome.stderr.contains(culprit));
     let report = lab.report();
-    assert_eq!((report.cause.as_str(), report.main_process()), ("start_failed", (None, None)));
+    assert_eq!(
+        (report.cause.as_str(), report.main_process()),
+        ("start_failed", (None, None))
+    );
     assert!(report.error.is_some());
 }
 

@@ -24,7 +24,8 @@ const SCRIPT: &str = r#"
 "#;
 
 fn start<'lab>(launch: Launch<'lab>, jitter: &mut Jitter) -> Run<'lab> {
-    let delays = [jitter.delay(), jitter.delay()].map(|delay| format!("{:.4}", delay.as_secs_f64()));
+    let delays =
+        [jitter.delay(), jitter.delay()].map(|delay| format!("{:.4}", delay.as_secs_f64()));
     launch.args(["sh", "-c", SCRIPT, "sh"]).args(delays).start()
 }
 
@@ -34,11 +35,21 @@ fn the_caller_reads_eof_promptly_and_no_sleep_is_left() {
         let mut leaks_caught = 0;
         lab.repeat(REPEATS, |jitter| {
             let outcome = start(lab.run("--grace 1h --"), jitter).finish();
-            assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), "done\n"));
-            assert!(outcome.elapsed < Duration::from_secs(5), "EOF took {:?}", outcome.elapsed);
+            assert_eq!(
+                (outcome.ending, outcome.stdout.as_str()),
+                (Exited(0), "done\n")
+            );
+            assert!(
+                outcome.elapsed < Duration::from_secs(5),
+                "EOF took {:?}",
+                outcome.elapsed
+            );
             leaks_caught += lab.report().leftover_count;
         });
-        assert!(leaks_caught > 0, "the race was never lost, so nothing was tested");
+        assert!(
+            leaks_caught > 0,
+            "the race was never lost, so nothing was tested"
+        );
     });
 }
 

@@ -5,7 +5,9 @@ use boundary_tests::*;
 #[test]
 fn whole_lines_appear_on_stderr_no_faster_than_asked() {
     everywhere(|lab| {
-        let mut run = lab.run("--heartbeat 50ms -- fixture app").start_until_ready(&["app"]);
+        let mut run = lab
+            .run("--heartbeat 50ms -- fixture app")
+            .start_until_ready(&["app"]);
         run.await_more_stderr_lines(5);
         let outcome = run.stop();
         assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), ""));

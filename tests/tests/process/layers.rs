@@ -8,17 +8,30 @@ use crate::{has_a_caller, kill_lateness};
 
 /// A tree that only KILL ends, with one member out of reach of its process group.
 fn start_stubborn_tree<'lab>(lab: &'lab Lab, options: &str) -> Run<'lab> {
-    let script = "(fixture app --name daemon --stubborn --new-session &); exec fixture app --stubborn";
-    lab.run_sh(options, script).start_until_ready(&["daemon", "app"])
+    let script =
+        "(fixture app --name daemon --stubborn --new-session &); exec fixture app --stubborn";
+    lab.run_sh(options, script)
+        .start_until_ready(&["daemon", "app"])
 }
 
 #[test]
 fn a_run_has_three_layers_and_no_other_process() {
     everywhere(|lab| {
-        let run = lab.run("--heartbeat 1h --timeout 1h --stop-file stop -- fixture app").start_until_ready(&["app"]);
+        let run = lab
+            .run("--heartbeat 1h --timeout 1h --stop-file stop -- fixture app")
+            .start_until_ready(&["app"]);
         // Until then the supervisor may not have reaped the founder of the command's process group.
-        await_that("the start to be over", || processes::all().iter().filter(|it| it.name == SUPERVISOR).count() == 1);
-        let names: Vec<_> = processes::all().into_iter().map(|process| process.name).collect();
+        await_that("the start to be over", || {
+            processes::all()
+                .iter()
+                .filter(|it| it.name == SUPERVISOR)
+                .count()
+                == 1
+        });
+        let names: Vec<_> = processes::all()
+            .into_iter()
+            .map(|process| process.name)
+            .collect();
         assert_eq!(names, [LAUNCHER, BOUNDARY, SUPERVISOR, "fixture"]);
         assert_eq!(run.stop().ending, Exited(0));
     });
@@ -66,7 +79,9 @@ fn a_stopped_inner_layer_is_continued() {
     everywhere(|lab| {
         for layer in [SUPERVISOR, BOUNDARY] {
             lab.clear();
-            let run = lab.run("--grace 1h --stop-file stop -- fixture app --exit 4").start_until_ready(&["app"]);
+            let run = lab
+                .run("--grace 1h --stop-file stop -- fixture app --exit 4")
+                .start_until_ready(&["app"]);
             processes::signal(processes::await_named(layer), SIGSTOP);
             lab.touch("stop");
             assert_eq!(run.finish().ending, Exited(4), "with {layer} stopped");
@@ -84,7 +99,10 @@ fn stop_with_frozen(lab: &Lab, layer: &str) {
     await_that("the tree to die", || processes::named("fixture").is_empty());
     let waited = monotonic_seconds() - requested;
     // Seen from outside, the time includes dying and being noticed.
-    assert!((GRACE..GRACE + 2.0 * kill_lateness()).contains(&waited), "the tree died after {waited} s");
+    assert!(
+        (GRACE..GRACE + 2.0 * kill_lateness()).contains(&waited),
+        "the tree died after {waited} s"
+    );
     assert_eq!(run.finish().ending, Exited(125));
     assert_eq!(lab.report().cause, "supervisor_lost");
 }
@@ -114,7 +132,9 @@ fn a_frozen_supervisor_does_not_outlive_a_killed_launcher() {
         let run = start_stubborn_tree(lab, "--grace 1h");
         trace::freeze(processes::await_named(SUPERVISOR));
         run.signal(SIGKILL);
-        await_that("every process to die", || processes::all().iter().all(|process| process.state == 'Z'));
+        await_that("every process to die", || {
+            processes::all().iter().all(|process| process.state == 'Z')
+        });
     });
 }
 
@@ -130,7 +150,13 @@ fn what_a_layer_above_has_killed_is_not_listed_as_ended_by_term() {
         drop(starved);
         run.wind_down();
         let report = lab.report();
-        assert!(report.escalated && report.leftover_endings().iter().all(|(_, signal)| *signal == Some("KILL")));
+        assert!(
+            report.escalated
+                && report
+                    .leftover_endings()
+                    .iter()
+                    .all(|(_, signal)| *signal == Some("KILL"))
+        );
     });
 }
 
@@ -139,8 +165,12 @@ fn boundaries_nest() {
     everywhere(|lab| {
         for inner in ["auto", "subreaper"] {
             lab.clear();
-            let nested = format!("boundary run --grace 1h --containment={inner} -- fixture app --exit 6");
-            let run = lab.run("--grace 1h --").args(nested.split(' ')).start_until_ready(&["app"]);
+            let nested =
+                format!("boundary run --grace 1h --containment={inner} -- fixture app --exit 6");
+            let run = lab
+                .run("--grace 1h --")
+                .args(nested.split(' '))
+                .start_until_ready(&["app"]);
             assert_eq!(run.stop().ending, Exited(6));
             assert!(lab.finished("app"));
         }
@@ -150,7 +180,8 @@ fn boundaries_nest() {
 #[test]
 fn main_first_spares_a_nested_workload_a_second_term() {
     everywhere(|lab| {
-        let launch = lab.run("--grace 1h --stop-order main-first -- boundary -- fixture app --cleanup-ms 200");
+        let launch = lab
+            .run("--grace 1h --stop-order main-first -- boundary -- fixture app --cleanup-ms 200");
         assert_eq!(launch.start_until_ready(&["app"]).stop().ending, Exited(0));
         assert_eq!(lab.signals("app"), [SIGTERM]);
     });
@@ -159,8 +190,9 @@ fn main_first_spares_a_nested_workload_a_second_term() {
 #[test]
 fn an_outer_boundary_does_not_wait_for_an_inner_grace() {
     everywhere(|lab| {
-        let run =
-            lab.run("--grace 0.2 -- boundary run --grace 1h -- fixture app --stubborn").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 0.2 -- boundary run --grace 1h -- fixture app --stubborn")
+            .start_until_ready(&["app"]);
         run.stop();
         assert!(lab.report().escalated);
     });

@@ -7,13 +7,21 @@ use crate::{kill_lateness, until_exists};
 
 /// A script that leaves an app behind and exits with 3.
 fn daemonize(app_options: &str) -> String {
-    format!("fixture app --new-session {app_options} & {}; exit 3", until_exists("app.ready"))
+    format!(
+        "fixture app --new-session {app_options} & {}; exit 3",
+        until_exists("app.ready")
+    )
 }
 
 #[test]
 fn a_leftover_is_stopped_and_listed() {
     everywhere(|lab| {
-        assert_eq!(lab.run_sh("--grace 1h --leftover-grace 1h", &daemonize("")).finish().ending, Exited(3));
+        assert_eq!(
+            lab.run_sh("--grace 1h --leftover-grace 1h", &daemonize(""))
+                .finish()
+                .ending,
+            Exited(3)
+        );
         assert_eq!(lab.signals("app"), [SIGTERM]);
         let report = lab.report();
         assert_eq!((report.cause.as_str(), report.escalated), ("exited", false));
@@ -24,12 +32,25 @@ fn a_leftover_is_stopped_and_listed() {
 #[test]
 fn a_stubborn_leftover_is_killed_after_the_shorter_of_the_two_graces() {
     everywhere(|lab| {
-        for (options, grace) in [("--grace 1h", 1.0), ("--leftover-grace 0.2", 0.2), ("--grace 0.2", 0.2)] {
+        for (options, grace) in [
+            ("--grace 1h", 1.0),
+            ("--leftover-grace 0.2", 0.2),
+            ("--grace 0.2", 0.2),
+        ] {
             lab.clear();
-            assert_eq!(lab.run_sh(options, &daemonize("--stubborn")).finish().ending, Exited(3));
+            assert_eq!(
+                lab.run_sh(options, &daemonize("--stubborn"))
+                    .finish()
+                    .ending,
+                Exited(3)
+            );
             assert_eq!(lab.report().leftover_endings(), [("fixture", Some("KILL"))]);
-            let waited = lab.await_event("escalated").time - lab.await_event("workload_exited").time;
-            assert!((grace - 0.05..grace + kill_lateness()).contains(&waited), "KILL came after {waited} s");
+            let waited =
+                lab.await_event("escalated").time - lab.await_event("workload_exited").time;
+            assert!(
+                (grace - 0.05..grace + kill_lateness()).contains(&waited),
+                "KILL came after {waited} s"
+            );
         }
     });
 }
@@ -49,7 +70,10 @@ fn a_filter_behind_the_command_loses_no_output() {
 #[test]
 fn a_leftover_that_stays_busy_is_not_waited_for() {
     everywhere(|lab| {
-        let script = format!("fixture burn --cpu-ms 60000 & {}", until_exists("app.ready"));
+        let script = format!(
+            "fixture burn --cpu-ms 60000 & {}",
+            until_exists("app.ready")
+        );
         assert_eq!(lab.run_sh("", &script).finish().ending, Exited(0));
         assert_eq!(lab.report().leftover_endings(), [("fixture", Some("TERM"))]);
     });
@@ -58,7 +82,12 @@ fn a_leftover_that_stays_busy_is_not_waited_for() {
 #[test]
 fn a_leftover_that_keeps_changing_its_pid_is_caught() {
     everywhere(|lab| {
-        assert_eq!(lab.run("--leftover-grace 20ms -- fixture hop").finish().ending, Exited(0));
+        assert_eq!(
+            lab.run("--leftover-grace 20ms -- fixture hop")
+                .finish()
+                .ending,
+            Exited(0)
+        );
         assert_eq!(lab.log("app"), [""; 0], "it hopped until it gave up");
     });
 }
@@ -76,7 +105,12 @@ fn the_list_is_capped_and_the_count_is_not() {
 #[test]
 fn wait_lets_a_daemon_run_to_its_own_end() {
     everywhere(|lab| {
-        let mut run = lab.run_sh("--leftovers wait --grace 0 --heartbeat 30ms", &daemonize("")).start();
+        let mut run = lab
+            .run_sh(
+                "--leftovers wait --grace 0 --heartbeat 30ms",
+                &daemonize(""),
+            )
+            .start();
         lab.await_event("workload_exited");
         run.await_more_stderr_lines(10);
         assert_eq!(lab.signals("app"), [0; 0]);
@@ -90,7 +124,12 @@ fn wait_lets_a_daemon_run_to_its_own_end() {
 #[test]
 fn a_stop_while_waiting_gives_the_whole_grace_and_keeps_the_status() {
     everywhere(|lab| {
-        let run = lab.run_sh("--leftovers wait --grace 1h", &daemonize("--cleanup-ms 1300")).start();
+        let run = lab
+            .run_sh(
+                "--leftovers wait --grace 1h",
+                &daemonize("--cleanup-ms 1300"),
+            )
+            .start();
         lab.await_event("workload_exited");
         assert_eq!(run.stop().ending, Exited(3));
         assert!(lab.finished("app"));
@@ -100,7 +139,12 @@ fn a_stop_while_waiting_gives_the_whole_grace_and_keeps_the_status() {
 #[test]
 fn a_deadline_ends_the_wait_and_keeps_the_status() {
     everywhere(|lab| {
-        assert_eq!(lab.run_sh("--leftovers wait --timeout 2", &daemonize("")).finish().ending, Exited(3));
+        assert_eq!(
+            lab.run_sh("--leftovers wait --timeout 2", &daemonize(""))
+                .finish()
+                .ending,
+            Exited(3)
+        );
         assert_eq!(lab.signals("app"), [SIGTERM]);
     });
 }
@@ -110,7 +154,9 @@ fn orphans_are_reaped_while_the_command_runs() {
     everywhere(|lab| {
         let script = "for i in 1 2 3 4 5 6 7 8; do (exit 9 &); done; exec fixture app";
         let run = lab.run_sh("", script).start_until_ready(&["app"]);
-        await_that("the orphans to be reaped", || processes::all().iter().all(|process| process.name != "sh"));
+        await_that("the orphans to be reaped", || {
+            processes::all().iter().all(|process| process.name != "sh")
+        });
         assert_eq!(run.stop().ending, Exited(0));
     });
 }

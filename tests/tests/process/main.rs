@@ -35,7 +35,11 @@ const REPEATS: usize = 500;
 /// How long after the end of the grace period KILL may be sent, in seconds.
 fn kill_lateness() -> f64 {
     // An emulated processor is too slow to be held to it.
-    if boundary_tests::is_emulated() { 10.0 } else { 0.5 }
+    if boundary_tests::is_emulated() {
+        10.0
+    } else {
+        0.5
+    }
 }
 
 /// A container's entrypoint has no caller that it could see, and no choice of containment.
@@ -54,5 +58,8 @@ fn assert_refused(lab: &Lab, outcome: &Outcome, culprit: &str) {
     assert_eq!(outcome.ending, Exited(125));
     assert!(!lab.exists("ran"), "the command ran");
     assert_eq!(outcome.stdout, "");
-    assert!(outcome.stderr.contains(culprit), "the message does not mention {culprit:?}");
+    assert!(
+        outcome.stderr.contains(culprit),
+        "the message does not mention {culprit:?}"
+    );
 }

@@ -5,19 +5,37 @@
 use boundary_tests::manual::{PAGES, README, blocks, page};
 use boundary_tests::*;
 
-const STAND_INS: [&str; 9] =
-    ["bin/cargo", "bin/curl", "bin/gunicorn", "bin/make", "bin/my-server", "bin/python3", "build.sh", "job", "worker"];
+const STAND_INS: [&str; 9] = [
+    "bin/cargo",
+    "bin/curl",
+    "bin/gunicorn",
+    "bin/make",
+    "bin/my-server",
+    "bin/python3",
+    "build.sh",
+    "job",
+    "worker",
+];
 
 /// Runs the script among the stand-ins, with its stderr in its stdout.
 fn play(lab: &Lab, script: &str) -> Outcome {
-    for folder in ["home/.cargo", "home/datasets", "run", "project/node_modules", "out"] {
+    for folder in [
+        "home/.cargo",
+        "home/datasets",
+        "run",
+        "project/node_modules",
+        "out",
+    ] {
         std::fs::create_dir_all(lab.path(folder)).unwrap();
     }
-    STAND_INS.iter().for_each(|name| lab.write_executable(name, "#!/bin/sh\n"));
+    STAND_INS
+        .iter()
+        .for_each(|name| lab.write_executable(name, "#!/bin/sh\n"));
     let setting = "exec 2>&1; export HOME=$PWD/home XDG_RUNTIME_DIR=$PWD/run PATH=$PWD/bin:$PATH";
     lab.write("example", &format!("{setting}\n{script}\n"));
     // A detached boundary is an orphan, which this one reaps.
-    lab.boundary("run --containment subreaper -- sh -e example").finish()
+    lab.boundary("run --containment subreaper -- sh -e example")
+        .finish()
 }
 
 #[track_caller]
@@ -27,16 +45,26 @@ fn assert_succeeds(lab: &Lab, script: &str) {
 }
 
 fn all_blocks(language: &str) -> Vec<&'static str> {
-    let found: Vec<_> =
-        PAGES.iter().flat_map(|(_, page)| blocks(page, language)).chain(blocks(README, language)).collect();
-    assert!(!found.is_empty(), "the manual has lost its {language} examples");
+    let found: Vec<_> = PAGES
+        .iter()
+        .flat_map(|(_, page)| blocks(page, language))
+        .chain(blocks(README, language))
+        .collect();
+    assert!(
+        !found.is_empty(),
+        "the manual has lost its {language} examples"
+    );
     found
 }
 
 #[test]
 fn the_readme_lists_the_pages_that_are_tested() {
     let table = README.split_once("## Manual").unwrap().1;
-    let mut listed: Vec<_> = table.split("(docs/").skip(1).filter_map(|link| link.split(".md").next()).collect();
+    let mut listed: Vec<_> = table
+        .split("(docs/")
+        .skip(1)
+        .filter_map(|link| link.split(".md").next())
+        .collect();
     listed.sort_unstable();
     assert_eq!(listed, PAGES.map(|(name, _)| name));
 }
@@ -46,17 +74,25 @@ fn the_command_lines_succeed() {
     only_where(one_containment, |lab| {
         let calls_us = |line: &&str| line.starts_with("boundary ") || line.contains("$(boundary ");
         // Before Linux 6.14, nothing but a cgroup holds root to --pids.
-        let is_possible = |line: &&str| lab.setting.user == User::Ordinary || !line.contains("--pids");
+        let is_possible =
+            |line: &&str| lab.setting.user == User::Ordinary || !line.contains("--pids");
         for block in all_blocks("sh") {
             let lines: Vec<_> = block.lines().filter(calls_us).filter(is_possible).collect();
             if !lines.is_empty() {
                 assert_succeeds(lab, &lines.join("\n"));
             }
         }
-        let cells = README.lines().filter(|line| line.starts_with('|')).flat_map(|row| row.split('`'));
+        let cells = README
+            .lines()
+            .filter(|line| line.starts_with('|'))
+            .flat_map(|row| row.split('`'));
         assert_succeeds(
             lab,
-            &cells.filter(calls_us).filter(|cell| !cell.ends_with("...")).collect::<Vec<_>>().join("\n"),
+            &cells
+                .filter(calls_us)
+                .filter(|cell| !cell.ends_with("..."))
+                .collect::<Vec<_>>()
+                .join("\n"),
         );
     });
 }
@@ -64,7 +100,10 @@ fn the_command_lines_succeed() {
 #[test]
 fn the_readmes_main_job_times_out() {
     only_where(one_containment, |lab| {
-        let job = README.lines().find_map(|line| line.strip_prefix("cargo run --bin boundary -- ")).unwrap();
+        let job = README
+            .lines()
+            .find_map(|line| line.strip_prefix("cargo run --bin boundary -- "))
+            .unwrap();
         assert_eq!(play(lab, &format!("boundary {job}")).ending, Exited(124));
     });
 }
@@ -78,8 +117,12 @@ fn the_transcripts_are_what_is_printed() {
             if command.contains(" -v ") {
                 // The steps between these depend on how far the command had come by its deadline.
                 let ends = |timeline: &str| {
-                    let steps: Vec<_> = timeline.lines().map(|line| line.replace(char::is_numeric, "")).collect();
-                    [steps.first(), steps.last()].map(|step| step.unwrap().split_whitespace().collect::<String>())
+                    let steps: Vec<_> = timeline
+                        .lines()
+                        .map(|line| line.replace(char::is_numeric, ""))
+                        .collect();
+                    [steps.first(), steps.last()]
+                        .map(|step| step.unwrap().split_whitespace().collect::<String>())
                 };
                 assert_eq!(ends(&printed), ends(shown));
             } else {
@@ -94,11 +137,21 @@ fn the_entrypoints_run_their_command() {
     only_where(one_containment, |lab| {
         for block in all_blocks("dockerfile") {
             let words = |instruction| {
-                let list = block.lines().find_map(|line| line.strip_prefix(instruction))?;
+                let list = block
+                    .lines()
+                    .find_map(|line| line.strip_prefix(instruction))?;
                 Some(serde_json::from_str::<Vec<String>>(list).unwrap().join(" "))
             };
-            let entrypoint = words("ENTRYPOINT ").unwrap().replace("/sbin/tini", "boundary as tini");
-            assert_succeeds(lab, &format!("{entrypoint} {}", words("CMD ").unwrap_or("my-server".into())));
+            let entrypoint = words("ENTRYPOINT ")
+                .unwrap()
+                .replace("/sbin/tini", "boundary as tini");
+            assert_succeeds(
+                lab,
+                &format!(
+                    "{entrypoint} {}",
+                    words("CMD ").unwrap_or("my-server".into())
+                ),
+            );
         }
     });
 }
@@ -106,7 +159,10 @@ fn the_entrypoints_run_their_command() {
 #[test]
 fn the_policy_is_accepted() {
     only_where(one_containment, |lab| {
-        lab.write("project/policy.toml", blocks(page("sandbox"), "toml").next().unwrap());
+        lab.write(
+            "project/policy.toml",
+            blocks(page("sandbox"), "toml").next().unwrap(),
+        );
         lab.write("project/.env", "secret");
         assert_succeeds(
             lab,

@@ -17,7 +17,10 @@ fn assert_still_running(lab: &Lab) {
 fn the_callers_death_begins_a_graceful_stop() {
     only_where(has_a_caller, |lab| {
         let launch = lab.run("--stop-with-parent --grace 1h -- fixture app --cleanup-ms 200");
-        launch.called_by_sh(r#""$@"; exit"#).start_until_ready(&["app"]).kill();
+        launch
+            .called_by_sh(r#""$@"; exit"#)
+            .start_until_ready(&["app"])
+            .kill();
         assert!(lab.finished("app"));
         assert_eq!(lab.report().cause, "parent_died");
     });
@@ -30,7 +33,9 @@ fn the_end_of_the_spawning_thread_is_not_the_callers_death() {
         let caller = launch.called_by("fixture call --name caller --thread-until app.ready --");
         let caller = caller.start_until_ready(&["caller"]);
         let threads = format!("/proc/{}/task", caller.pid());
-        await_that("the thread to be gone", || std::fs::read_dir(&threads).unwrap().count() == 1);
+        await_that("the thread to be gone", || {
+            std::fs::read_dir(&threads).unwrap().count() == 1
+        });
         assert_still_running(lab);
 
         caller.kill();
@@ -42,7 +47,10 @@ fn the_end_of_the_spawning_thread_is_not_the_callers_death() {
 #[test]
 fn without_the_option_a_run_outlives_its_caller() {
     only_where(has_a_caller, |lab| {
-        let mut caller = lab.run("-- fixture app").called_by_sh(r#""$@"; exit"#).start_until_ready(&["app"]);
+        let mut caller = lab
+            .run("-- fixture app")
+            .called_by_sh(r#""$@"; exit"#)
+            .start_until_ready(&["app"]);
         caller.signal(SIGKILL);
         caller.await_exit();
         assert_still_running(lab);

@@ -9,7 +9,11 @@ use boundary_tests::*;
 /// Makes a full FIFO called `pipe`, and returns the reader that never reads.
 fn stalled_pipe(lab: &Lab) -> File {
     let reader = lab.fifo("pipe");
-    let mut writer = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(lab.path("pipe")).unwrap();
+    let mut writer = File::options()
+        .write(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(lab.path("pipe"))
+        .unwrap();
     while writer.write(&[b'\n'; libc::PIPE_BUF]).is_ok() {}
     reader
 }
@@ -18,7 +22,13 @@ fn stalled_pipe(lab: &Lab) -> File {
 fn a_stalled_stdout_does_not_delay_the_deadline() {
     everywhere(|lab| {
         let _reader = stalled_pipe(lab);
-        assert_eq!(lab.run("--timeout 0.2 -- echo blocked").redirect(">pipe").finish().ending, Exited(124));
+        assert_eq!(
+            lab.run("--timeout 0.2 -- echo blocked")
+                .redirect(">pipe")
+                .finish()
+                .ending,
+            Exited(124)
+        );
     });
 }
 
@@ -26,7 +36,8 @@ fn a_stalled_stdout_does_not_delay_the_deadline() {
 fn a_stalled_stderr_does_not_delay_the_deadline() {
     everywhere(|lab| {
         let _reader = stalled_pipe(lab);
-        let launch = lab.run("-v --heartbeat 10ms --timeout 0.2 --grace 0.1 -- fixture app --stubborn");
+        let launch =
+            lab.run("-v --heartbeat 10ms --timeout 0.2 --grace 0.1 -- fixture app --stubborn");
         assert_eq!(launch.redirect("2>pipe").finish().ending, Exited(124));
         assert!(lab.report().wall_seconds < 2.0);
     });
@@ -36,7 +47,12 @@ fn a_stalled_stderr_does_not_delay_the_deadline() {
 fn a_stalled_event_log_does_not_delay_the_deadline() {
     everywhere(|lab| {
         let _reader = stalled_pipe(lab);
-        assert_eq!(lab.run("--events pipe --timeout 0.2 -- sleep 3600").finish().ending, Exited(124));
+        assert_eq!(
+            lab.run("--events pipe --timeout 0.2 -- sleep 3600")
+                .finish()
+                .ending,
+            Exited(124)
+        );
         assert!(lab.report().wall_seconds < 2.0);
     });
 }
@@ -45,8 +61,14 @@ fn a_stalled_event_log_does_not_delay_the_deadline() {
 fn a_stalled_report_reader_does_not_hang_the_run() {
     everywhere(|lab| {
         let _reader = stalled_pipe(lab);
-        let outcome = lab.run("--report pipe --timeout 0.2 -- sleep 3600").finish();
-        assert_eq!(outcome.ending, Exited(125), "a lost report is a failure of boundary's own");
+        let outcome = lab
+            .run("--report pipe --timeout 0.2 -- sleep 3600")
+            .finish();
+        assert_eq!(
+            outcome.ending,
+            Exited(125),
+            "a lost report is a failure of boundary's own"
+        );
     });
 }
 
@@ -54,7 +76,9 @@ fn a_stalled_report_reader_does_not_hang_the_run() {
 fn a_reader_that_has_gone_does_not_disturb_the_run() {
     everywhere(|lab| {
         let reader = lab.fifo("pipe");
-        let launch = lab.run("-v --heartbeat 10ms --events pipe --grace 1h -- fixture app --cleanup-ms 100 --exit 3");
+        let launch = lab.run(
+            "-v --heartbeat 10ms --events pipe --grace 1h -- fixture app --cleanup-ms 100 --exit 3",
+        );
         let run = launch.redirect("2>pipe").start_until_ready(&["app"]);
         drop(reader);
         assert_eq!(run.stop().ending, Exited(3));

@@ -24,13 +24,22 @@ const ENDLESS_BUILD_SCRIPT: &str = r#"
 #[test]
 fn a_cargo_build_runs_to_its_end_or_stops_midway() {
     everywhere(|lab| {
-        let Some(toolchain) = Path::new(env!("CARGO")).ancestors().nth(2).filter(|folder| folder.exists()) else {
+        let Some(toolchain) = Path::new(env!("CARGO"))
+            .ancestors()
+            .nth(2)
+            .filter(|folder| folder.exists())
+        else {
             return skip("the Rust toolchain is out of reach");
         };
         let tools = lab.import(toolchain, "toolchain").join("bin");
         let build = || {
-            let launch = lab.run("--grace 1h --").args([tools.join("cargo")]).args(["build", "--offline"]);
-            launch.env("RUSTC", tools.join("rustc")).env("CARGO_HOME", lab.path("cargo-home"))
+            let launch = lab
+                .run("--grace 1h --")
+                .args([tools.join("cargo")])
+                .args(["build", "--offline"]);
+            launch
+                .env("RUSTC", tools.join("rustc"))
+                .env("CARGO_HOME", lab.path("cargo-home"))
         };
         lab.write("Cargo.toml", MANIFEST);
         lab.write("src/lib.rs", "pub fn sample() {}");
@@ -38,7 +47,10 @@ fn a_cargo_build_runs_to_its_end_or_stops_midway() {
         assert!(lab.exists("target/debug/libsample.rlib"));
 
         lab.write("build.rs", ENDLESS_BUILD_SCRIPT);
-        assert_eq!(build().start_until_ready(&["build"]).stop().ending, lab.death_by(SIGTERM));
+        assert_eq!(
+            build().start_until_ready(&["build"]).stop().ending,
+            lab.death_by(SIGTERM)
+        );
         assert!(!lab.report().escalated);
     });
 }
@@ -50,8 +62,13 @@ fn a_python_server_and_its_workers_stop_cleanly() {
             return skip("python3 is not installed");
         }
         lab.write("workers.py", include_str!("workers.py"));
-        let run = lab.run("--grace 1h -- python3 workers.py").start_until_ready(&["server"]);
-        let address = (Ipv4Addr::LOCALHOST, lab.read("port").parse::<u16>().unwrap());
+        let run = lab
+            .run("--grace 1h -- python3 workers.py")
+            .start_until_ready(&["server"]);
+        let address = (
+            Ipv4Addr::LOCALHOST,
+            lab.read("port").parse::<u16>().unwrap(),
+        );
         let mut client = TcpStream::connect(address).unwrap();
         client.set_read_timeout(Some(PATIENCE)).unwrap();
         client.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
@@ -71,6 +88,9 @@ fn a_script_with_a_heartbeat_loop_runs_its_trap_and_leaves_nothing() {
         let run = lab.run_sh("--grace 1h", script).start();
         await_that("both sleeps", || processes::named("sleep").len() == 2);
         let outcome = run.stop();
-        assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), "beat\ncleaned up\n"));
+        assert_eq!(
+            (outcome.ending, outcome.stdout.as_str()),
+            (Exited(0), "beat\ncleaned up\n")
+        );
     });
 }

@@ -12,7 +12,10 @@ fn a_plain_run_is_described_in_full() {
     everywhere(|lab| {
         let outcome = lab.run("-- sleep 0.1").finish();
         let report = lab.report();
-        assert_eq!((report.version, report.cause.as_str(), report.exit_status), (1, "exited", 0));
+        assert_eq!(
+            (report.version, report.cause.as_str(), report.exit_status),
+            (1, "exited", 0)
+        );
         assert_eq!(report.main_process(), (Some(0), None));
         assert_eq!(report.containment, lab.setting.containment.name());
         assert_eq!((report.leftover_count, report.survivor_count), (0, 0));
@@ -25,7 +28,8 @@ fn a_plain_run_is_described_in_full() {
 #[test]
 fn processor_time_is_summed_and_memory_is_the_largest_process() {
     everywhere(|lab| {
-        let script = "(fixture burn --mib 32 --cpu-ms 60 &); fixture burn --mib 32 --cpu-ms 60; true";
+        let script =
+            "(fixture burn --mib 32 --cpu-ms 60 &); fixture burn --mib 32 --cpu-ms 60; true";
         lab.run_sh("--leftovers wait", script).finish();
         let report = lab.report();
         assert!(report.cpu_seconds >= 0.11);
@@ -42,15 +46,25 @@ fn it_replaces_an_older_file_in_one_step_after_the_run() {
         assert!(!lab.read("report.json").contains("cause"));
         run.stop();
         assert_eq!(lab.report().cause, "signal");
-        assert_eq!(read_to_string(older).unwrap(), "older", "it was rewritten in place");
-        assert_eq!(lab.files(), ["app.log", "app.ready", "events.jsonl", "report.json"]);
+        assert_eq!(
+            read_to_string(older).unwrap(),
+            "older",
+            "it was rewritten in place"
+        );
+        assert_eq!(
+            lab.files(),
+            ["app.log", "app.ready", "events.jsonl", "report.json"]
+        );
     });
 }
 
 #[test]
 fn it_can_go_to_a_descriptor() {
     everywhere(|lab| {
-        let outcome = lab.run_sh("--report /dev/fd/5", "exit 3").redirect("5>&1 >/dev/null").finish();
+        let outcome = lab
+            .run_sh("--report /dev/fd/5", "exit 3")
+            .redirect("5>&1 >/dev/null")
+            .finish();
         assert_eq!(Report::parse(&outcome.stdout).exit_code, Some(3));
     });
 }
@@ -58,9 +72,14 @@ fn it_can_go_to_a_descriptor() {
 #[test]
 fn it_does_not_overwrite_what_a_descriptors_file_holds() {
     everywhere(|lab| {
-        lab.run("--report /dev/fd/1 -- echo output").redirect(">both").finish();
+        lab.run("--report /dev/fd/1 -- echo output")
+            .redirect(">both")
+            .finish();
         let both = lab.read("both");
-        assert_eq!(Report::parse(both.strip_prefix("output\n").expect("the output")).exit_code, Some(0));
+        assert_eq!(
+            Report::parse(both.strip_prefix("output\n").expect("the output")).exit_code,
+            Some(0)
+        );
     });
 }
 
@@ -69,7 +88,10 @@ fn it_can_go_to_a_fifo() {
     everywhere(|lab| {
         let reader = lab.fifo("pipe");
         lab.run_sh("--report pipe", "exit 3").finish();
-        assert_eq!(Report::parse(&read_to_string(reader).unwrap()).exit_code, Some(3));
+        assert_eq!(
+            Report::parse(&read_to_string(reader).unwrap()).exit_code,
+            Some(3)
+        );
     });
 }
 
@@ -78,8 +100,16 @@ fn a_path_that_cannot_be_written_is_refused_before_the_command_starts() {
     everywhere(|lab| {
         lab.touch("folder/file");
         for flag in ["--report", "--events"] {
-            for path in ["missing/out", "folder", "folder/file/out", "/dev/fd/9", "/dev/fd/0"] {
-                let launch = lab.run(&format!("{flag} {path} -- touch ran")).redirect("<folder/file");
+            for path in [
+                "missing/out",
+                "folder",
+                "folder/file/out",
+                "/dev/fd/9",
+                "/dev/fd/0",
+            ] {
+                let launch = lab
+                    .run(&format!("{flag} {path} -- touch ran"))
+                    .redirect("<folder/file");
                 assert_refused(lab, &launch.finish(), path);
             }
         }
@@ -89,8 +119,15 @@ fn a_path_that_cannot_be_written_is_refused_before_the_command_starts() {
 #[test]
 fn no_environment_value_is_recorded() {
     everywhere(|lab| {
-        let outcome = lab.run_sh("-v", "sleep 3600 &").env("TOKEN", "swordfish").finish();
-        for evidence in [lab.read("report.json"), lab.read("events.jsonl"), outcome.stderr] {
+        let outcome = lab
+            .run_sh("-v", "sleep 3600 &")
+            .env("TOKEN", "swordfish")
+            .finish();
+        for evidence in [
+            lab.read("report.json"),
+            lab.read("events.jsonl"),
+            outcome.stderr,
+        ] {
             assert!(!evidence.is_empty() && !evidence.contains("swordfish"));
         }
     });

@@ -11,7 +11,11 @@ const SLEEPER: &str = "--grace 1h --stop-file stop -- sleep 3600";
 /// A stop that comes before the command exists ends the run with 143.
 #[track_caller]
 fn assert_terminated(outcome: &Outcome) {
-    assert!([Killed(SIGTERM), Exited(143)].contains(&outcome.ending), "it ended with {:?}", outcome.ending);
+    assert!(
+        [Killed(SIGTERM), Exited(143)].contains(&outcome.ending),
+        "it ended with {:?}",
+        outcome.ending
+    );
 }
 
 #[test]
@@ -21,7 +25,9 @@ fn term_is_never_lost() {
             let run = lab.run(SLEEPER).start();
             if lab.is_init() {
                 // The kernel drops what comes before the first instruction that could prevent it.
-                await_that("PID 1 to listen", || processes::listens_for(run.pid(), SIGTERM));
+                await_that("PID 1 to listen", || {
+                    processes::listens_for(run.pid(), SIGTERM)
+                });
             }
             jitter.pause();
             assert_terminated(&run.stop());
@@ -49,7 +55,9 @@ fn the_stop_file_is_never_missed() {
 fn a_killed_launcher_leaves_nothing() {
     everywhere(|lab| {
         lab.repeat(REPEATS, |jitter| {
-            let run = lab.run_sh("--grace 1h", "trap '' TERM; sleep 3600 & sleep 3600").start();
+            let run = lab
+                .run_sh("--grace 1h", "trap '' TERM; sleep 3600 & sleep 3600")
+                .start();
             jitter.pause();
             assert_eq!(run.kill().ending, Killed(SIGKILL));
             if lab.has_report() {
@@ -98,7 +106,9 @@ fn a_stopped_supervisor_loses_no_request() {
 fn a_workload_that_keeps_changing_its_pid_is_caught() {
     everywhere(|lab| {
         lab.repeat(REPEATS, |jitter| {
-            let run = lab.run("--grace 1ms --leftovers wait -- fixture hop").start_until_ready(&["app"]);
+            let run = lab
+                .run("--grace 1ms --leftovers wait -- fixture hop")
+                .start_until_ready(&["app"]);
             jitter.pause();
             run.stop();
             assert_eq!(lab.log("app"), [""; 0], "it hopped until it gave up");
@@ -118,7 +128,9 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 os.kill(os.getpid(), signal.SIGTERM)
 os.execvp(sys.argv[1], sys.argv[1:])";
         lab.write("caller.py", caller);
-        lab.run("--grace 0 -- sleep 3600").called_by("python3 caller.py").finish();
+        lab.run("--grace 0 -- sleep 3600")
+            .called_by("python3 caller.py")
+            .finish();
         assert_eq!(lab.report().cause, "signal");
     });
 }

@@ -8,7 +8,11 @@ use libc::SIGTERM;
 /// Starts an app, lets `request` make the stop file appear, and checks the stop.
 #[track_caller]
 fn assert_stops(lab: &Lab, path: &str, request: impl FnOnce()) {
-    let run = lab.run(&format!("--grace 1h --stop-file {path} -- fixture app --exit 4")).start_until_ready(&["app"]);
+    let run = lab
+        .run(&format!(
+            "--grace 1h --stop-file {path} -- fixture app --exit 4"
+        ))
+        .start_until_ready(&["app"]);
     request();
     assert_eq!(run.finish().ending, Exited(4));
     assert_eq!(lab.signals("app"), [SIGTERM]);
@@ -25,7 +29,9 @@ fn creating_it_stops_the_run() {
 fn renaming_a_file_to_it_stops_the_run() {
     everywhere(|lab| {
         lab.touch("draft");
-        assert_stops(lab, "stop", || fs::rename(lab.path("draft"), lab.path("stop")).unwrap());
+        assert_stops(lab, "stop", || {
+            fs::rename(lab.path("draft"), lab.path("stop")).unwrap()
+        });
     });
 }
 
@@ -57,6 +63,9 @@ fn if_it_is_there_at_the_start_the_command_is_not_run() {
         assert_eq!(outcome.stderr.lines().count(), 1);
         assert!(outcome.stderr.contains("halt-now"));
         let report = lab.report();
-        assert_eq!((report.cause.as_str(), report.main_process()), ("stop_file", (None, None)));
+        assert_eq!(
+            (report.cause.as_str(), report.main_process()),
+            ("stop_file", (None, None))
+        );
     });
 }

@@ -8,7 +8,9 @@ use crate::{kill_lateness, until_exists};
 #[test]
 fn a_shell_loop_around_a_long_sleep_stops_at_once() {
     everywhere(|lab| {
-        let run = lab.run_sh("--grace 1h", "while :; do sleep 3600; done").start();
+        let run = lab
+            .run_sh("--grace 1h", "while :; do sleep 3600; done")
+            .start();
         processes::await_named("sleep");
         assert_eq!(run.stop().ending, lab.death_by(SIGTERM));
         let report = lab.report();
@@ -20,7 +22,9 @@ fn a_shell_loop_around_a_long_sleep_stops_at_once() {
 #[test]
 fn a_handler_that_takes_three_seconds_finishes_and_keeps_its_status() {
     everywhere(|lab| {
-        let run = lab.run("-- fixture app --cleanup-ms 3000 --exit 7").start_until_ready(&["app"]);
+        let run = lab
+            .run("-- fixture app --cleanup-ms 3000 --exit 7")
+            .start_until_ready(&["app"]);
         assert_eq!(run.stop().ending, Exited(7));
         assert!(lab.finished("app"));
         assert_eq!(lab.signals("app"), [SIGTERM]);
@@ -31,12 +35,18 @@ fn a_handler_that_takes_three_seconds_finishes_and_keeps_its_status() {
 #[test]
 fn a_workload_that_ignores_term_is_killed_at_the_end_of_the_grace() {
     everywhere(|lab| {
-        let run = lab.run("--grace 0.7 -- fixture app --stubborn").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 0.7 -- fixture app --stubborn")
+            .start_until_ready(&["app"]);
         let outcome = run.stop();
         assert_eq!(outcome.ending, lab.death_by(SIGKILL));
         assert_eq!(lab.signals("app"), [SIGTERM]);
         assert_killed_after(lab, 0.7);
-        assert_eq!(outcome.stderr.is_empty(), !lab.is_init(), "only a PID 1 says that it escalated");
+        assert_eq!(
+            outcome.stderr.is_empty(),
+            !lab.is_init(),
+            "only a PID 1 says that it escalated"
+        );
     });
 }
 
@@ -44,7 +54,10 @@ fn a_workload_that_ignores_term_is_killed_at_the_end_of_the_grace() {
 fn assert_killed_after(lab: &Lab, grace: f64) {
     assert!(lab.report().escalated);
     let waited = lab.await_event("escalated").time - lab.await_event("stop_requested").time;
-    assert!((grace..grace + kill_lateness()).contains(&waited), "KILL came after {waited} s of a grace of {grace} s");
+    assert!(
+        (grace..grace + kill_lateness()).contains(&waited),
+        "KILL came after {waited} s of a grace of {grace} s"
+    );
 }
 
 /// The shell dies of TERM at once, and the app behind it must still be left to finish.
@@ -60,7 +73,9 @@ fn assert_app_outlasts_its_shell(lab: &Lab, run: Run) {
 fn an_app_behind_a_shell_gets_term_and_its_whole_grace() {
     everywhere(|lab| {
         // The clean-up is longer than what a leftover would be given.
-        let run = lab.run_sh("--grace 1h", "fixture app --cleanup-ms 1500; true").start_until_ready(&["app"]);
+        let run = lab
+            .run_sh("--grace 1h", "fixture app --cleanup-ms 1500; true")
+            .start_until_ready(&["app"]);
         assert_app_outlasts_its_shell(lab, run);
     });
 }
@@ -69,7 +84,10 @@ fn an_app_behind_a_shell_gets_term_and_its_whole_grace() {
 fn an_app_in_another_session_gets_term_and_its_whole_grace() {
     everywhere(|lab| {
         let script = "fixture app --new-session --cleanup-ms 1500; true";
-        assert_app_outlasts_its_shell(lab, lab.run_sh("--grace 1h", script).start_until_ready(&["app"]));
+        assert_app_outlasts_its_shell(
+            lab,
+            lab.run_sh("--grace 1h", script).start_until_ready(&["app"]),
+        );
     });
 }
 
@@ -77,8 +95,17 @@ fn an_app_in_another_session_gets_term_and_its_whole_grace() {
 fn a_stopped_app_gets_term_and_its_whole_grace() {
     everywhere(|lab| {
         // In the shell's process group, the kernel would wake it when the shell's death orphans that group.
-        let run = lab.run_sh("--grace 1h", "fixture app --new-session --stopped --cleanup-ms 1500; true").start();
-        await_that("the app to stop", || processes::named("fixture").iter().any(|app| app.state == 'T'));
+        let run = lab
+            .run_sh(
+                "--grace 1h",
+                "fixture app --new-session --stopped --cleanup-ms 1500; true",
+            )
+            .start();
+        await_that("the app to stop", || {
+            processes::named("fixture")
+                .iter()
+                .any(|app| app.state == 'T')
+        });
         assert_app_outlasts_its_shell(lab, run);
     });
 }
@@ -90,9 +117,13 @@ fn every_process_is_signalled_once_however_often_the_stop_is_requested() {
                       fixture app --name child --cleanup-until go &
                       exec fixture app --name main --cleanup-until main-go";
         let workloads = ["orphan", "child", "main"];
-        let run = lab.run_sh("--grace 1h --stop-file stop", script).start_until_ready(&workloads);
+        let run = lab
+            .run_sh("--grace 1h --stop-file stop", script)
+            .start_until_ready(&workloads);
         run.signal(SIGTERM);
-        workloads.iter().for_each(|workload| lab.await_signal(workload, SIGTERM));
+        workloads
+            .iter()
+            .for_each(|workload| lab.await_signal(workload, SIGTERM));
         run.signal(SIGTERM);
         lab.touch("stop");
         // Becoming an orphan must not earn the child a second signal.
@@ -101,7 +132,10 @@ fn every_process_is_signalled_once_however_often_the_stop_is_requested() {
         lab.touch("go");
 
         assert_eq!(run.finish().ending, Exited(0));
-        assert_eq!(workloads.map(|workload| lab.signals(workload)), [[SIGTERM]; 3]);
+        assert_eq!(
+            workloads.map(|workload| lab.signals(workload)),
+            [[SIGTERM]; 3]
+        );
         assert_eq!(lab.report().cause, "signal");
     });
 }
@@ -109,7 +143,9 @@ fn every_process_is_signalled_once_however_often_the_stop_is_requested() {
 #[test]
 fn later_requests_do_not_restart_the_grace() {
     everywhere(|lab| {
-        let run = lab.run("--grace 0.5 -- fixture app --stubborn").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 0.5 -- fixture app --stubborn")
+            .start_until_ready(&["app"]);
         await_that("the app to be killed", || {
             run.signal(SIGTERM);
             processes::named("fixture").is_empty()
@@ -122,7 +158,9 @@ fn later_requests_do_not_restart_the_grace() {
 #[test]
 fn a_grace_of_zero_kills_at_once() {
     everywhere(|lab| {
-        let run = lab.run("--grace 0 -- fixture app --stubborn").start_until_ready(&["app"]);
+        let run = lab
+            .run("--grace 0 -- fixture app --stubborn")
+            .start_until_ready(&["app"]);
         assert_eq!(run.stop().ending, lab.death_by(SIGKILL));
         assert_killed_after(lab, 0.0);
     });
@@ -133,7 +171,9 @@ fn the_environment_sets_the_grace_unless_the_flag_does() {
     everywhere(|lab| {
         for (flag, variable) in [("", "200ms"), ("--grace 200ms", "1h")] {
             lab.clear();
-            let launch = lab.run(&format!("{flag} -- fixture app --stubborn")).env("BOUNDARY_GRACE", variable);
+            let launch = lab
+                .run(&format!("{flag} -- fixture app --stubborn"))
+                .env("BOUNDARY_GRACE", variable);
             launch.start_until_ready(&["app"]).stop();
             assert_killed_after(lab, 0.2);
         }
@@ -143,7 +183,9 @@ fn the_environment_sets_the_grace_unless_the_flag_does() {
 #[test]
 fn the_default_grace_is_five_seconds() {
     everywhere(|lab| {
-        lab.run("-- fixture app --stubborn").start_until_ready(&["app"]).stop();
+        lab.run("-- fixture app --stubborn")
+            .start_until_ready(&["app"])
+            .stop();
         assert_killed_after(lab, 5.0);
     });
 }
@@ -152,11 +194,17 @@ fn the_default_grace_is_five_seconds() {
 fn the_stop_signal_can_be_chosen_by_any_of_its_names() {
     everywhere(|lab| {
         let (number, real_time) = (SIGUSR1.to_string(), libc::SIGRTMIN() + 3);
-        for (name, signal) in
-            [("USR1", SIGUSR1), ("SIGUSR1", SIGUSR1), ("usr1", SIGUSR1), (&number, SIGUSR1), ("RTMIN+3", real_time)]
-        {
+        for (name, signal) in [
+            ("USR1", SIGUSR1),
+            ("SIGUSR1", SIGUSR1),
+            ("usr1", SIGUSR1),
+            (&number, SIGUSR1),
+            ("RTMIN+3", real_time),
+        ] {
             lab.clear();
-            let launch = lab.run(&format!("--grace 1h --signal {name} -- fixture app --stop-signal {signal}"));
+            let launch = lab.run(&format!(
+                "--grace 1h --signal {name} -- fixture app --stop-signal {signal}"
+            ));
             assert_eq!(launch.start_until_ready(&["app"]).stop().ending, Exited(0));
             assert_eq!(lab.signals("app"), [signal]);
         }
@@ -166,8 +214,11 @@ fn the_stop_signal_can_be_chosen_by_any_of_its_names() {
 #[test]
 fn main_first_signals_the_rest_once_the_main_process_has_exited() {
     everywhere(|lab| {
-        let script = "fixture app --name worker & exec fixture app --name main --cleanup-until go --exit 3";
-        let run = lab.run_sh("--grace 1h --stop-order main-first", script).start_until_ready(&["worker", "main"]);
+        let script =
+            "fixture app --name worker & exec fixture app --name main --cleanup-until go --exit 3";
+        let run = lab
+            .run_sh("--grace 1h --stop-order main-first", script)
+            .start_until_ready(&["worker", "main"]);
         run.signal(SIGTERM);
         lab.await_signal("main", SIGTERM);
         // Once a later signal has been forwarded, the first round of the stop is over.
@@ -184,8 +235,11 @@ fn main_first_signals_the_rest_once_the_main_process_has_exited() {
 #[test]
 fn main_first_has_one_grace_for_the_whole_tree() {
     everywhere(|lab| {
-        let script = "fixture app --name worker --stubborn & exec fixture app --name main --cleanup-ms 700";
-        let run = lab.run_sh("--grace 1.5 --stop-order main-first", script).start_until_ready(&["worker", "main"]);
+        let script =
+            "fixture app --name worker --stubborn & exec fixture app --name main --cleanup-ms 700";
+        let run = lab
+            .run_sh("--grace 1.5 --stop-order main-first", script)
+            .start_until_ready(&["worker", "main"]);
         assert_eq!(run.stop().ending, Exited(0));
         assert_killed_after(lab, 1.5);
     });
@@ -199,7 +253,9 @@ fn a_handlers_helper_is_left_alone_until_it_is_an_orphan() {
             until_exists("start-helper"),
             until_exists("go")
         );
-        let mut run = lab.run_sh("--grace 1h --heartbeat 30ms", &script).start_until_ready(&["app"]);
+        let mut run = lab
+            .run_sh("--grace 1h --heartbeat 30ms", &script)
+            .start_until_ready(&["app"]);
         run.signal(SIGTERM);
         lab.await_event("signal_sent");
         lab.touch("start-helper");
@@ -224,7 +280,9 @@ fn a_helper_is_signalled_when_orphaned_deep_in_the_tree() {
             until_exists("helper.ready"),
             until_exists("helper.log")
         );
-        let run = lab.run_sh("--grace 1h", &script).start_until_ready(&["app"]);
+        let run = lab
+            .run_sh("--grace 1h", &script)
+            .start_until_ready(&["app"]);
         run.signal(SIGTERM);
         lab.await_event("signal_sent");
         lab.touch("start-helper");
@@ -236,7 +294,9 @@ fn a_helper_is_signalled_when_orphaned_deep_in_the_tree() {
 #[test]
 fn a_process_that_will_not_die_is_named_and_the_status_is_125() {
     everywhere(|lab| {
-        let mut run = lab.run("--grace 0 --kill-wait 0.3 -- fixture app").start_until_ready(&["app"]);
+        let mut run = lab
+            .run("--grace 0 --kill-wait 0.3 -- fixture app")
+            .start_until_ready(&["app"]);
         let undying = trace::Undying::new(processes::await_named("fixture"));
         run.signal(SIGTERM);
         if lab.is_init() {
@@ -251,6 +311,9 @@ fn a_process_that_will_not_die_is_named_and_the_status_is_125() {
         assert_eq!(outcome.ending, Exited(125));
         assert!(outcome.stderr.contains("fixture"));
         let report = lab.report();
-        assert_eq!((report.survivor_count, report.survivors[0].name.as_str()), (1, "fixture"));
+        assert_eq!(
+            (report.survivor_count, report.survivors[0].name.as_str()),
+            (1, "fixture")
+        );
     });
 }

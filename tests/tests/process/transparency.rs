@@ -13,15 +13,31 @@ use crate::has_a_caller;
 /// Checks that a command inherits the same with and without `boundary`, and that this includes `facts`.
 #[track_caller]
 fn assert_same_state(lab: &Lab, facts: &[&str], arrange: impl Fn(Launch) -> Launch) {
-    let [bare, wrapped] = [lab.unwrapped(""), lab.run("--timeout 1h --stop-file stop --")].map(|launch| {
+    let [bare, wrapped] = [
+        lab.unwrapped(""),
+        lab.run("--timeout 1h --stop-file stop --"),
+    ]
+    .map(|launch| {
         lab.clear();
-        assert_eq!(arrange(launch.args(["fixture", "state", "--"])).finish().ending, Exited(0));
+        assert_eq!(
+            arrange(launch.args(["fixture", "state", "--"]))
+                .finish()
+                .ending,
+            Exited(0)
+        );
         lab.log("app")
     });
     for fact in facts {
-        assert!(bare.iter().any(|line| line.starts_with(fact)), "the control lacks {fact:?}: {bare:#?}");
+        assert!(
+            bare.iter().any(|line| line.starts_with(fact)),
+            "the control lacks {fact:?}: {bare:#?}"
+        );
     }
-    let differences: Vec<_> = bare.iter().zip(&wrapped).filter(|(bare, wrapped)| bare != wrapped).collect();
+    let differences: Vec<_> = bare
+        .iter()
+        .zip(&wrapped)
+        .filter(|(bare, wrapped)| bare != wrapped)
+        .collect();
     assert!(bare == wrapped, "bare and wrapped differ: {differences:#?}");
 }
 
@@ -29,10 +45,19 @@ fn assert_same_state(lab: &Lab, facts: &[&str], arrange: impl Fn(Launch) -> Laun
 fn arguments_and_environment_arrive_byte_for_byte() {
     everywhere(|lab| {
         let bytes = OsStr::from_bytes(b"\xff\n=");
-        assert_same_state(lab, &[r"arg \xff\n=", r"env RAW=\xff\n=", "cwd /"], |launch| {
-            let launch = launch.args(["", "two words", "--", "--grace", "*"]).args([bytes]);
-            launch.env("RAW", bytes).env("EMPTY", "").env("BOUNDARY_GRACE", "3")
-        });
+        assert_same_state(
+            lab,
+            &[r"arg \xff\n=", r"env RAW=\xff\n=", "cwd /"],
+            |launch| {
+                let launch = launch
+                    .args(["", "two words", "--", "--grace", "*"])
+                    .args([bytes]);
+                launch
+                    .env("RAW", bytes)
+                    .env("EMPTY", "")
+                    .env("BOUNDARY_GRACE", "3")
+            },
+        );
     });
 }
 
@@ -40,7 +65,9 @@ fn arguments_and_environment_arrive_byte_for_byte() {
 fn umask_and_limits_are_kept() {
     everywhere(|lab| {
         assert_same_state(lab, &["Umask: 0027", "Max open files 99 "], |launch| {
-            launch.called_by_sh(r#"umask 027; ulimit -S -n 99; ulimit -S -c "$(ulimit -H -c)"; exec "$@""#)
+            launch.called_by_sh(
+                r#"umask 027; ulimit -S -n 99; ulimit -S -c "$(ulimit -H -c)"; exec "$@""#,
+            )
         });
     });
 }
@@ -49,7 +76,9 @@ fn umask_and_limits_are_kept() {
 fn descriptors_are_open_or_closed_as_the_caller_left_them() {
     everywhere(|lab| {
         for redirections in ["", "3>three", "0<&-", "1>&-", "2>&-", "0<&- 1>&- 2>&-"] {
-            assert_same_state(lab, &["fd 7 "], |launch| launch.redirect(&format!("7>>seven {redirections}")));
+            assert_same_state(lab, &["fd 7 "], |launch| {
+                launch.redirect(&format!("7>>seven {redirections}"))
+            });
         }
     });
 }
@@ -58,12 +87,20 @@ fn descriptors_are_open_or_closed_as_the_caller_left_them() {
 fn blocked_and_ignored_signals_are_kept() {
     everywhere(|lab| {
         for (fact, option) in [
-            ("SigBlk: 0000000000014200", format!("--block {SIGUSR1},{SIGTERM},{SIGCHLD}")),
-            ("SigIgn: ", format!("--ignore {SIGHUP},{SIGINT},{SIGPIPE},{SIGTERM},{SIGTTOU}")),
+            (
+                "SigBlk: 0000000000014200",
+                format!("--block {SIGUSR1},{SIGTERM},{SIGCHLD}"),
+            ),
+            (
+                "SigIgn: ",
+                format!("--ignore {SIGHUP},{SIGINT},{SIGPIPE},{SIGTERM},{SIGTTOU}"),
+            ),
             // While CHLD is ignored the kernel discards exit statuses, so `boundary` must undo it and redo it.
             ("SigIgn: ", format!("--ignore {SIGCHLD}")),
         ] {
-            assert_same_state(lab, &[fact], |launch| launch.called_by(&format!("fixture exec {option} --")));
+            assert_same_state(lab, &[fact], |launch| {
+                launch.called_by(&format!("fixture exec {option} --"))
+            });
         }
     });
 }
@@ -72,7 +109,9 @@ fn blocked_and_ignored_signals_are_kept() {
 fn the_command_leads_its_process_group_exactly_if_it_would_have() {
     everywhere(|lab| {
         assert_same_state(lab, &["leads-group false"], |launch| launch);
-        assert_same_state(lab, &["leads-group true"], |launch| launch.called_by("fixture exec --new-group --"));
+        assert_same_state(lab, &["leads-group true"], |launch| {
+            launch.called_by("fixture exec --new-group --")
+        });
     });
 }
 
@@ -80,8 +119,14 @@ fn the_command_leads_its_process_group_exactly_if_it_would_have() {
 fn the_standard_streams_pass_through() {
     everywhere(|lab| {
         lab.write("input", "in\n");
-        let outcome = lab.run_sh("", "cat; echo err >&2").redirect("<input").finish();
-        assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("in\n", "err\n"));
+        let outcome = lab
+            .run_sh("", "cat; echo err >&2")
+            .redirect("<input")
+            .finish();
+        assert_eq!(
+            (outcome.stdout.as_str(), outcome.stderr.as_str()),
+            ("in\n", "err\n")
+        );
     });
 }
 
@@ -91,7 +136,10 @@ fn the_path_search_skips_what_cannot_be_run() {
         lab.write("first/tool", "#!/bin/sh\necho first");
         lab.write_executable("second/tool", "#!/bin/sh\necho second");
         lab.write_executable("third/tool", "#!/bin/sh\necho third");
-        let outcome = lab.run("-- tool").called_by_sh(r#"PATH=missing:first:second:third:$PATH exec "$@""#).finish();
+        let outcome = lab
+            .run("-- tool")
+            .called_by_sh(r#"PATH=missing:first:second:third:$PATH exec "$@""#)
+            .finish();
         assert_eq!(outcome.stdout, "second\n");
     });
 }
@@ -100,7 +148,10 @@ fn the_path_search_skips_what_cannot_be_run() {
 fn a_script_without_an_interpreter_line_is_run_by_the_shell() {
     everywhere(|lab| {
         lab.write_executable("script", r#"echo "$0" "$1""#);
-        assert_eq!(lab.run("-- ./script word").finish().stdout, "./script word\n");
+        assert_eq!(
+            lab.run("-- ./script word").finish().stdout,
+            "./script word\n"
+        );
     });
 }
 
@@ -108,10 +159,14 @@ fn a_script_without_an_interpreter_line_is_run_by_the_shell() {
 fn the_reader_sees_eof_when_the_command_closes_a_descriptor() {
     everywhere(|lab| {
         let mut extra = lab.fifo("extra");
-        let launch = lab.run_sh("", "exec fixture app >&- 5>&-").redirect("5>extra");
+        let launch = lab
+            .run_sh("", "exec fixture app >&- 5>&-")
+            .redirect("5>extra");
         let mut run = launch.start_until_ready(&["app"]);
         run.await_that("EOF on stdout", |run| run.stdout.at_eof());
-        await_that("EOF on descriptor 5", || matches!(extra.read(&mut [0]), Ok(0)));
+        await_that("EOF on descriptor 5", || {
+            matches!(extra.read(&mut [0]), Ok(0))
+        });
         assert_eq!(run.stop().ending, Exited(0));
     });
 }
@@ -126,11 +181,19 @@ fn that_holds_at_either_side_of_the_end_of_a_small_descriptor_table() {
             lab.clear();
             let mut extra = lab.fifo("extra");
             // A fork gets a table just large enough for what is open.
-            let close_inherited = "for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done";
-            lab.write("caller", &format!(r#"{close_inherited}; "$@" {number}>extra; exit"#));
-            let launch = lab.run("--stop-file stop -- bash -c").args([format!("exec fixture app {number}>&-")]);
+            let close_inherited =
+                "for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done";
+            lab.write(
+                "caller",
+                &format!(r#"{close_inherited}; "$@" {number}>extra; exit"#),
+            );
+            let launch = lab
+                .run("--stop-file stop -- bash -c")
+                .args([format!("exec fixture app {number}>&-")]);
             let run = launch.called_by("bash caller").start_until_ready(&["app"]);
-            await_that("EOF on that descriptor", || matches!(extra.read(&mut [0]), Ok(0)));
+            await_that("EOF on that descriptor", || {
+                matches!(extra.read(&mut [0]), Ok(0))
+            });
             lab.touch("stop");
             assert_eq!(run.finish().ending, Exited(0));
         }
@@ -142,9 +205,14 @@ fn the_writer_sees_a_broken_pipe_when_the_command_closes_stdin() {
     everywhere(|lab| {
         let reader = lab.fifo("input");
         let writer = File::create(lab.path("input")).unwrap();
-        let run = lab.run_sh("", "exec fixture app <&-").redirect("<input").start_until_ready(&["app"]);
+        let run = lab
+            .run_sh("", "exec fixture app <&-")
+            .redirect("<input")
+            .start_until_ready(&["app"]);
         drop(reader);
-        await_that("a broken pipe", || rustix::io::write(&writer, b".") == Err(rustix::io::Errno::PIPE));
+        await_that("a broken pipe", || {
+            rustix::io::write(&writer, b".") == Err(rustix::io::Errno::PIPE)
+        });
         assert_eq!(run.stop().ending, Exited(0));
     });
 }
@@ -154,7 +222,9 @@ fn kill_zero_reaches_neither_the_caller_nor_the_layers() {
     only_where(has_a_caller, |lab| {
         for signal in [SIGTERM, libc::SIGKILL] {
             let script = format!("kill -{signal} 0");
-            let caller = lab.run_sh("", &script).called_by_sh(r#""$@"; echo "survived $?""#);
+            let caller = lab
+                .run_sh("", &script)
+                .called_by_sh(r#""$@"; echo "survived $?""#);
             let outcome = caller.called_by("fixture exec --new-group --").finish();
             assert_eq!(outcome.stdout, format!("survived {}\n", 128 + signal));
             assert_eq!(lab.report().cause, "exited");

@@ -7,24 +7,56 @@ use crate::assert_refused;
 #[track_caller]
 fn assert_values_refused(lab: &Lab, flag: &str, values: &[&str]) {
     for value in values {
-        let outcome = lab.boundary("run").args([&format!("{flag}={value}"), "--", "touch", "ran"]).finish();
+        let outcome = lab
+            .boundary("run")
+            .args([&format!("{flag}={value}"), "--", "touch", "ran"])
+            .finish();
         assert_refused(lab, &outcome, flag);
     }
 }
 
 #[test]
 fn nan_negative_and_zero_timeouts_are_refused() {
-    everywhere(|lab| assert_values_refused(lab, "--timeout", &["NaN", "nan", "-1", "-0.5s", "0", "0s", "0.0", "0h0m"]));
+    everywhere(|lab| {
+        assert_values_refused(
+            lab,
+            "--timeout",
+            &["NaN", "nan", "-1", "-0.5s", "0", "0s", "0.0", "0h0m"],
+        )
+    });
 }
 
 #[test]
 fn malformed_durations_are_refused() {
     only_where(one_containment, |lab| {
-        let malformed = ["", "inf", "infinity", "nan", "-1", "1e999", "99999999999999999999d", "5x", "s", "1..2"];
-        for flag in ["--timeout", "--grace", "--kill-wait", "--leftover-grace", "--heartbeat"] {
+        let malformed = [
+            "",
+            "inf",
+            "infinity",
+            "nan",
+            "-1",
+            "1e999",
+            "99999999999999999999d",
+            "5x",
+            "s",
+            "1..2",
+        ];
+        for flag in [
+            "--timeout",
+            "--grace",
+            "--kill-wait",
+            "--leftover-grace",
+            "--heartbeat",
+        ] {
             assert_values_refused(lab, flag, &malformed);
         }
-        assert_refused(lab, &lab.run("-- touch ran").env("BOUNDARY_GRACE", "soon").finish(), "soon");
+        assert_refused(
+            lab,
+            &lab.run("-- touch ran")
+                .env("BOUNDARY_GRACE", "soon")
+                .finish(),
+            "soon",
+        );
     });
 }
 
@@ -32,7 +64,12 @@ fn malformed_durations_are_refused() {
 fn every_form_of_duration_is_accepted() {
     only_where(one_containment, |lab| {
         for duration in ["30", "1.5", "500ms", "0.3s", "2m", "1h30m", "1d"] {
-            assert_eq!(lab.run(&format!("--grace {duration} -- true")).finish().ending, Exited(0));
+            assert_eq!(
+                lab.run(&format!("--grace {duration} -- true"))
+                    .finish()
+                    .ending,
+                Exited(0)
+            );
         }
         assert_eq!(lab.run("--timeout none -- true").finish().ending, Exited(0));
     });
@@ -43,7 +80,12 @@ fn unknown_names_are_refused() {
     only_where(one_containment, |lab| {
         assert_values_refused(lab, "--signal", &["", "NOPE", "0", "-15", "65", "RTMIN+99"]);
         assert_values_refused(lab, "--stop-on", &["HUP,NOPE", "KILL", "STOP"]);
-        for flag in ["--containment", "--stop-order", "--leftovers", "--no-such-flag"] {
+        for flag in [
+            "--containment",
+            "--stop-order",
+            "--leftovers",
+            "--no-such-flag",
+        ] {
             assert_values_refused(lab, flag, &["other"]);
         }
     });
@@ -52,7 +94,14 @@ fn unknown_names_are_refused() {
 #[test]
 fn a_missing_command_is_bad_usage() {
     only_where(one_containment, |lab| {
-        for words in ["", "run", "run --", "--", "run --grace 1", "no-such-subcommand"] {
+        for words in [
+            "",
+            "run",
+            "run --",
+            "--",
+            "run --grace 1",
+            "no-such-subcommand",
+        ] {
             assert_refused(lab, &lab.boundary(words).finish(), "Usage");
         }
     });
@@ -62,8 +111,13 @@ fn a_missing_command_is_bad_usage() {
 fn run_and_the_double_dash_are_each_optional() {
     everywhere(|lab| {
         for prefix in ["run --", "run", "--", "run --grace 1"] {
-            let outcome = lab.boundary(&format!("{prefix} echo word -v --grace 2")).finish();
-            assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("word -v --grace 2\n", ""));
+            let outcome = lab
+                .boundary(&format!("{prefix} echo word -v --grace 2"))
+                .finish();
+            assert_eq!(
+                (outcome.stdout.as_str(), outcome.stderr.as_str()),
+                ("word -v --grace 2\n", "")
+            );
         }
     });
 }
@@ -71,10 +125,18 @@ fn run_and_the_double_dash_are_each_optional() {
 #[test]
 fn help_and_version_go_to_stdout() {
     only_where(one_containment, |lab| {
-        for (words, expected) in [("--help", "Examples"), ("run --help", "--stop-file"), ("--version", "boundary ")] {
+        for (words, expected) in [
+            ("--help", "Examples"),
+            ("run --help", "--stop-file"),
+            ("--version", "boundary "),
+        ] {
             let outcome = lab.boundary(words).finish();
             assert_eq!((outcome.ending, outcome.stderr.as_str()), (Exited(0), ""));
-            assert!(outcome.stdout.contains(expected), "{expected:?} is not in:\n{}", outcome.stdout);
+            assert!(
+                outcome.stdout.contains(expected),
+                "{expected:?} is not in:\n{}",
+                outcome.stdout
+            );
         }
     });
 }

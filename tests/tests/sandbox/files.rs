@@ -13,8 +13,14 @@ fn the_host_is_read_only_submounts_included() {
         host.mount_tmpfs("@/disk");
         host.make("@/file @/disk/file @/spare");
         host.link("link", "@/file");
-        assert_eq!(host.allows("", "read:@/file read:@/disk/file read:link"), ["host"; 3]);
-        host.refuses("", "write:@/file write:@/new write:@/disk/file write:link mkdir:@/folder");
+        assert_eq!(
+            host.allows("", "read:@/file read:@/disk/file read:link"),
+            ["host"; 3]
+        );
+        host.refuses(
+            "",
+            "write:@/file write:@/new write:@/disk/file write:link mkdir:@/folder",
+        );
         host.refuses("", "chmod:@/file rename:@/file remove:@/spare");
     });
 }
@@ -35,7 +41,8 @@ fn the_working_directory_is_writable_in_tmp_and_outside_it() {
         assert_eq!([host.read("file"), host.read("disk/file")], ["+"; 2]);
 
         host.mkdir("@/project");
-        host.attempt("--sandbox --cwd @/project", "write:file").all_succeed();
+        host.attempt("--sandbox --cwd @/project", "write:file")
+            .all_succeed();
         assert_eq!(host.read("@/project/file"), "+");
     });
 }
@@ -44,7 +51,11 @@ fn the_working_directory_is_writable_in_tmp_and_outside_it() {
 fn a_file_can_be_linked_into_another_folder() {
     on_a_host(|host| {
         // Unlike `mv`, `ln` does not fall back on a copy.
-        host.sh("--sandbox", "for top in . /tmp ~; do cd $top; mkdir a b; touch a/file; ln a/file b; done").succeeds();
+        host.sh(
+            "--sandbox",
+            "for top in . /tmp ~; do cd $top; mkdir a b; touch a/file; ln a/file b; done",
+        )
+        .succeeds();
     });
 }
 
@@ -54,7 +65,10 @@ fn the_root_and_the_home_are_refused_as_working_directory_without_write() {
         host.mkdir("@/out");
         for folder in ["/", "@/home"] {
             host.rejects(&format!("--sandbox --cwd {folder}"), "--write");
-            host.run("--sandbox -- true").in_folder(&host.expand(folder)).reply().assert_refused("--write");
+            host.run("--sandbox -- true")
+                .in_folder(&host.expand(folder))
+                .reply()
+                .assert_refused("--write");
             host.allows(&format!("--cwd {folder} --write @/out"), "write:@/out/file");
         }
         host.refuses("--cwd / --write @/out", "write:@/file");
@@ -73,8 +87,20 @@ fn tmp_and_shm_are_private_and_run_is_hidden() {
         if host.lab.folder().starts_with("/tmp") {
             host.refuses("", "read:../beside");
         }
-        let in_tmp = format!("/tmp/{}.new", host.lab.folder().parent().unwrap().file_name().unwrap().display());
-        host.allows("", &format!("write:{in_tmp} write:/dev/shm/new read:{in_tmp}"));
+        let in_tmp = format!(
+            "/tmp/{}.new",
+            host.lab
+                .folder()
+                .parent()
+                .unwrap()
+                .file_name()
+                .unwrap()
+                .display()
+        );
+        host.allows(
+            "",
+            &format!("write:{in_tmp} write:/dev/shm/new read:{in_tmp}"),
+        );
         assert!(!host.exists(&in_tmp) && !host.exists("/dev/shm/new"));
     });
 }
@@ -83,9 +109,19 @@ fn tmp_and_shm_are_private_and_run_is_hidden() {
 fn dev_is_minimal_and_works() {
     on_a_host(|host| {
         let listed = host.allows("", "list:/dev write:/dev/null pty").remove(0);
-        assert_eq!(listed, "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero");
-        assert_eq!(host.sh("--sandbox", "head -c 5 /dev/urandom | wc -c").succeeds().trim(), "5");
-        host.sh("--sandbox", "echo said >/dev/stdout").redirect(&host.expand(">@/log")).succeeds();
+        assert_eq!(
+            listed,
+            "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+        );
+        assert_eq!(
+            host.sh("--sandbox", "head -c 5 /dev/urandom | wc -c")
+                .succeeds()
+                .trim(),
+            "5"
+        );
+        host.sh("--sandbox", "echo said >/dev/stdout")
+            .redirect(&host.expand(">@/log"))
+            .succeeds();
         assert_eq!(host.read("@/log"), "said\n");
     });
 }
@@ -93,8 +129,13 @@ fn dev_is_minimal_and_works() {
 #[test]
 fn a_mount_that_the_host_makes_later_is_not_writable() {
     on_a_host(|host| {
-        mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC).unwrap();
-        let script = host.expand(": >app.ready; until [ -e go ]; do sleep 0.01; done; exec chmod 700 @/late");
+        mount_change(
+            "/",
+            MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+        )
+        .unwrap();
+        let script = host
+            .expand(": >app.ready; until [ -e go ]; do sleep 0.01; done; exec chmod 700 @/late");
         let run = host.sh("--sandbox", &script).start_until_ready(&["app"]);
         host.mount_tmpfs("@/late");
         host.make("go");
@@ -105,12 +146,23 @@ fn a_mount_that_the_host_makes_later_is_not_writable() {
 #[test]
 fn no_mount_and_no_file_is_left_on_the_host() {
     on_a_host(|host| {
-        mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC).unwrap();
+        mount_change(
+            "/",
+            MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+        )
+        .unwrap();
         host.make("@/home/.cargo/credentials.toml @/cache/file @/secret/file");
-        let state = || (fs::read_to_string("/proc/thread-self/mountinfo").unwrap(), host.command("find @ .").output());
+        let state = || {
+            (
+                fs::read_to_string("/proc/thread-self/mountinfo").unwrap(),
+                host.command("find @ .").output(),
+            )
+        };
         let before = state();
         let script = "touch ~/new ~/.cargo/new /tmp/new; echo ready; exec sleep 3600";
-        let mut run = host.sh("--sandbox --overlay @/cache --hide @/secret", script).start();
+        let mut run = host
+            .sh("--sandbox --overlay @/cache --hide @/secret", script)
+            .start();
         run.await_that("the command", |run| run.stdout.text() == "ready\n");
         assert_eq!(state(), before);
         assert_eq!(run.stop().ending, Killed(libc::SIGTERM));

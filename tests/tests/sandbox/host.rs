@@ -12,7 +12,8 @@ use rustix::mount::{MountFlags, mount, mount_bind, mount_bind_recursive};
 use rustix::process::{getegid, geteuid};
 use serde_json::Value;
 
-pub const SOCKET_WARNING: &str = "boundary: warning: this kernel is too old to block every host Unix socket\n";
+pub const SOCKET_WARNING: &str =
+    "boundary: warning: this kernel is too old to block every host Unix socket\n";
 
 pub struct Host<'lab> {
     pub lab: &'lab Lab,
@@ -25,7 +26,8 @@ pub fn on_a_host(test: impl FnOnce(&Host)) {
 }
 
 pub fn on_a_host_as(user: User, test: impl FnOnce(&Host)) {
-    let applies = |setting: Setting| setting.containment == Containment::Namespace && setting.user == user;
+    let applies =
+        |setting: Setting| setting.containment == Containment::Namespace && setting.user == user;
     only_where(applies, |lab| test(&Host::new(lab)));
 }
 
@@ -33,7 +35,10 @@ impl<'lab> Host<'lab> {
     pub fn new(lab: &'lab Lab) -> Self {
         let is_spare = |top: &&str| Path::new(top).is_dir() && !lab.folder().starts_with(top);
         // Only a guest's bare root has none.
-        let top = ["/srv", "/mnt", "/media"].into_iter().find(is_spare).unwrap_or("/srv");
+        let top = ["/srv", "/mnt", "/media"]
+            .into_iter()
+            .find(is_spare)
+            .unwrap_or("/srv");
         let host = Self { lab, top };
         host.mount_tmpfs("@");
         for folder in ["@/bin", "@/home", "@/account"] {
@@ -41,7 +46,10 @@ impl<'lab> Host<'lab> {
         }
         mount_bind_recursive(lab.folder().with_file_name("bin"), host.expand("@/bin")).unwrap();
         let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
-        host.write("@/passwd", &format!("tester:x:{uid}:{gid}::{top}/account:/bin/sh\nservice:x:2:2::{top}/bin:\n"));
+        host.write(
+            "@/passwd",
+            &format!("tester:x:{uid}:{gid}::{top}/account:/bin/sh\nservice:x:2:2::{top}/bin:\n"),
+        );
         if Path::new("/etc/passwd").exists() {
             mount_bind(host.expand("@/passwd"), "/etc/passwd").unwrap();
         }
@@ -58,7 +66,9 @@ impl<'lab> Host<'lab> {
 
     /// Makes each file, with "host" in it.
     pub fn make(&self, names: &str) {
-        names.split_whitespace().for_each(|name| self.write(name, "host"));
+        names
+            .split_whitespace()
+            .for_each(|name| self.write(name, "host"));
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -79,13 +89,23 @@ impl<'lab> Host<'lab> {
 
     pub fn mount_tmpfs(&self, name: &str) {
         self.mkdir(name);
-        mount("host", self.lab.path(&self.expand(name)), "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
+        mount(
+            "host",
+            self.lab.path(&self.expand(name)),
+            "tmpfs",
+            MountFlags::empty(),
+            c"mode=755",
+        )
+        .unwrap();
     }
 
     /// Any command, with this host's `HOME` and `PATH`.
     pub fn command(&self, words: &str) -> Launch<'lab> {
         let path = format!("{}/bin:/usr/bin:/bin:/usr/sbin:/sbin", self.top);
-        self.lab.unwrapped(&self.expand(words)).env("HOME", self.expand("@/home")).env("PATH", path)
+        self.lab
+            .unwrapped(&self.expand(words))
+            .env("HOME", self.expand("@/home"))
+            .env("PATH", path)
     }
 
     pub fn run(&self, words: &str) -> Launch<'lab> {
@@ -104,20 +124,24 @@ impl<'lab> Host<'lab> {
     /// The actions succeed under `--sandbox` with these options. Returns what each found.
     #[track_caller]
     pub fn allows(&self, options: &str, actions: &str) -> Vec<String> {
-        self.attempt(&format!("--sandbox {options}"), actions).all_succeed()
+        self.attempt(&format!("--sandbox {options}"), actions)
+            .all_succeed()
     }
 
     /// The actions fail under `--sandbox` with these options, and then succeed without it.
     #[track_caller]
     pub fn refuses(&self, options: &str, actions: &str) {
-        self.attempt(&format!("--sandbox {options}"), actions).all_fail();
+        self.attempt(&format!("--sandbox {options}"), actions)
+            .all_fail();
         self.attempt("", actions).all_succeed();
     }
 
     /// The run does not start, and its message has this in it.
     #[track_caller]
     pub fn rejects(&self, options: &str, culprit: &str) {
-        self.run(&format!("{options} -- echo ran")).reply().assert_refused(&self.expand(culprit));
+        self.run(&format!("{options} -- echo ran"))
+            .reply()
+            .assert_refused(&self.expand(culprit));
     }
 
     /// The sandbox's part of `report.json`.
@@ -127,8 +151,15 @@ impl<'lab> Host<'lab> {
 
     /// Whether `doctor` finds this check in order.
     pub fn has(&self, check: &str) -> bool {
-        let findings: Value = serde_json::from_str(&self.command("boundary doctor --json").output()).unwrap();
-        findings["checks"].as_array().unwrap().iter().find(|it| it["name"] == check).unwrap()["ok"] == true
+        let findings: Value =
+            serde_json::from_str(&self.command("boundary doctor --json").output()).unwrap();
+        findings["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == check)
+            .unwrap()["ok"]
+            == true
     }
 }
 
@@ -144,21 +175,34 @@ impl Expect for Launch<'_> {
     #[track_caller]
     fn succeeds(self) -> String {
         let reply = self.reply();
-        Reply { stderr: reply.stderr.replacen(SOCKET_WARNING, "", 1), ..reply }.success()
+        Reply {
+            stderr: reply.stderr.replacen(SOCKET_WARNING, "", 1),
+            ..reply
+        }
+        .success()
     }
 
     #[track_caller]
     fn all_succeed(self) -> Vec<String> {
         let lines = self.succeeds();
-        let found: Option<Vec<_>> = lines.lines().map(|line| Some(line.split_once(" ok ")?.1.into())).collect();
-        assert!(found.as_ref().is_some_and(|found| !found.is_empty()), "not all succeeded:\n{lines}");
+        let found: Option<Vec<_>> = lines
+            .lines()
+            .map(|line| Some(line.split_once(" ok ")?.1.into()))
+            .collect();
+        assert!(
+            found.as_ref().is_some_and(|found| !found.is_empty()),
+            "not all succeeded:\n{lines}"
+        );
         found.unwrap_or_default()
     }
 
     #[track_caller]
     fn all_fail(self) {
         let lines = self.succeeds();
-        assert!(!lines.is_empty() && !lines.contains(" ok "), "not all failed:\n{lines}");
+        assert!(
+            !lines.is_empty() && !lines.contains(" ok "),
+            "not all failed:\n{lines}"
+        );
     }
 
     fn in_folder(self, folder: &str) -> Self {

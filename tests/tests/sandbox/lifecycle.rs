@@ -5,34 +5,54 @@ use libc::{SIGKILL, SIGTERM};
 
 use crate::host::*;
 
-const STUBBORN_TREE: &str = "fixture app --name stray --stubborn --new-session & exec fixture app --stubborn";
+const STUBBORN_TREE: &str =
+    "fixture app --name stray --stubborn --new-session & exec fixture app --stubborn";
 
 #[test]
 fn a_stop_is_graceful_and_then_forced() {
     on_a_host(|host| {
-        let run = host.run("--sandbox --grace 1h -- fixture app --name polite --exit 7").start_until_ready(&["polite"]);
+        let run = host
+            .run("--sandbox --grace 1h -- fixture app --name polite --exit 7")
+            .start_until_ready(&["polite"]);
         assert_eq!(run.stop().ending, Exited(7));
 
         let options = "--sandbox --grace 0.2 --stop-file @/stop --report report.json";
-        let run = host.sh(options, STUBBORN_TREE).start_until_ready(&["app", "stray"]);
+        let run = host
+            .sh(options, STUBBORN_TREE)
+            .start_until_ready(&["app", "stray"]);
         host.make("@/stop");
         assert_eq!(run.finish().ending, Killed(SIGKILL));
         assert!(host.lab.report().escalated && host.lab.report().cause == "stop_file");
-        assert_eq!(host.run("--sandbox --timeout 0.1 -- sleep 3600").finish().ending, Exited(124));
+        assert_eq!(
+            host.run("--sandbox --timeout 0.1 -- sleep 3600")
+                .finish()
+                .ending,
+            Exited(124)
+        );
     });
 }
 
 #[test]
 fn the_tree_ends_whichever_layer_is_killed() {
     on_a_host(|host| {
-        for layer in [processes::LAUNCHER, processes::BOUNDARY, processes::SUPERVISOR] {
+        for layer in [
+            processes::LAUNCHER,
+            processes::BOUNDARY,
+            processes::SUPERVISOR,
+        ] {
             host.lab.clear();
-            let run = host.sh("--sandbox --report report.json", STUBBORN_TREE).start_until_ready(&["app", "stray"]);
+            let run = host
+                .sh("--sandbox --report report.json", STUBBORN_TREE)
+                .start_until_ready(&["app", "stray"]);
             processes::signal(processes::await_named(layer), SIGKILL);
             run.wind_down();
             assert_eq!(
                 host.lab.report().cause,
-                if layer == processes::LAUNCHER { "launcher_lost" } else { "supervisor_lost" }
+                if layer == processes::LAUNCHER {
+                    "launcher_lost"
+                } else {
+                    "supervisor_lost"
+                }
             );
         }
     });
@@ -40,11 +60,19 @@ fn the_tree_ends_whichever_layer_is_killed() {
 
 #[test]
 fn a_boundary_runs_inside_a_sandbox() {
-    on_a_host(|host| assert_eq!(host.sh("--sandbox -- boundary run", "sleep 3600 & echo ran").succeeds(), "ran\n"));
+    on_a_host(|host| {
+        assert_eq!(
+            host.sh("--sandbox -- boundary run", "sleep 3600 & echo ran")
+                .succeeds(),
+            "ran\n"
+        )
+    });
 }
 
 fn hold<'lab>(host: &Host<'lab>, options: &str) -> Run<'lab> {
-    let boundary = host.command(&format!("boundary hold --state state {options}")).start();
+    let boundary = host
+        .command(&format!("boundary hold --state state {options}"))
+        .start();
     host.lab.await_live();
     boundary
 }
@@ -59,11 +87,17 @@ fn every_exec_is_confined() {
         host.make("@/home/notes");
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let attempt =
-            format!("fixture attempt write:@/file read:@/home/notes read:state/events.jsonl keyring tcp:{port}");
+        let attempt = format!(
+            "fixture attempt write:@/file read:@/home/notes read:state/events.jsonl keyring tcp:{port}"
+        );
         let inherited = || {
-            let launch = exec(host, "--env GIVEN=given -- sh -c").args(["echo $TOKEN $GIVEN; cat 2>/dev/null <&7"]);
-            launch.env("TOKEN", "made-up").redirect(&host.expand("7<@/home/notes")).reply().stdout
+            let launch = exec(host, "--env GIVEN=given -- sh -c")
+                .args(["echo $TOKEN $GIVEN; cat 2>/dev/null <&7"]);
+            launch
+                .env("TOKEN", "made-up")
+                .redirect(&host.expand("7<@/home/notes"))
+                .reply()
+                .stdout
         };
 
         let boundary = hold(host, "--sandbox");
@@ -82,11 +116,25 @@ fn every_exec_is_confined() {
 fn execs_share_one_sandbox_and_stop_alone() {
     on_a_host(|host| {
         let boundary = hold(host, "--sandbox --grace 1h");
-        exec(host, "fixture attempt write:/tmp/shared write:@/home/shared write:kept").all_succeed();
-        exec(host, "fixture attempt read:/tmp/shared read:@/home/shared read:kept").in_folder(".").all_succeed();
+        exec(
+            host,
+            "fixture attempt write:/tmp/shared write:@/home/shared write:kept",
+        )
+        .all_succeed();
+        exec(
+            host,
+            "fixture attempt read:/tmp/shared read:@/home/shared read:kept",
+        )
+        .in_folder(".")
+        .all_succeed();
         exec(host, "--detach -- fixture app").succeeds();
         host.lab.await_ready("app");
-        assert_eq!(exec(host, "--timeout 0.1 --report report.json -- sleep 3600").reply().ending, Exited(124));
+        assert_eq!(
+            exec(host, "--timeout 0.1 --report report.json -- sleep 3600")
+                .reply()
+                .ending,
+            Exited(124)
+        );
         assert_eq!(host.sandbox_report()["mode"], "default");
         assert_eq!(host.lab.signals("app"), [0; 0]);
         assert_eq!(boundary.stop().ending, Exited(0));
@@ -100,7 +148,9 @@ fn one_exec_cannot_widen_the_rules_of_the_next() {
         host.mkdir("@/home/way/out");
         let _reader = host.lab.fifo(&host.expand("@/fifo"));
         let boundary = hold(host, "--sandbox --write @/home/way/out");
-        exec(host, "sh -ec").args(["cd; mv way old; mkdir way; ln -s / way/out"]).succeeds();
+        exec(host, "sh -ec")
+            .args(["cd; mv way old; mkdir way; ln -s / way/out"])
+            .succeeds();
         exec(host, "fixture attempt write:@/fifo").all_fail();
         boundary.stop();
     });

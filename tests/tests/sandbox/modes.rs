@@ -12,22 +12,43 @@ fn refuse_namespaces() {
 }
 
 fn missing(report: &Value) -> Vec<&str> {
-    report["missing"].as_array().unwrap().iter().map(|gap| gap["layer"].as_str().unwrap()).collect()
+    report["missing"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|gap| gap["layer"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn the_report_and_doctor_agree_on_the_layers() {
     on_a_host(|host| {
-        host.run("--sandbox --report report.json -- true").succeeds();
+        host.run("--sandbox --report report.json -- true")
+            .succeeds();
         let report = host.sandbox_report();
-        let always =
-            ["files", "processes", "network", "ipc", "hostname", "capabilities", "environment", "seccomp", "landlock"];
+        let always = [
+            "files",
+            "processes",
+            "network",
+            "ipc",
+            "hostname",
+            "capabilities",
+            "environment",
+            "seccomp",
+            "landlock",
+        ];
         assert_eq!(report["mode"], "default");
-        assert_eq!(json!(report["layers"].as_array().unwrap()[..always.len()]), json!(always));
+        assert_eq!(
+            json!(report["layers"].as_array().unwrap()[..always.len()]),
+            json!(always)
+        );
         for layer in ["files", "network", "ipc", "hostname", "seccomp", "landlock"] {
             assert!(host.has(&format!("sandbox-{layer}")), "{layer}");
         }
-        assert_eq!(missing(&report), Vec::from_iter((!host.has("sandbox-sockets")).then_some("unix_sockets")));
+        assert_eq!(
+            missing(&report),
+            Vec::from_iter((!host.has("sandbox-sockets")).then_some("unix_sockets"))
+        );
 
         host.run("--report report.json -- true").succeeds();
         assert_eq!(host.sandbox_report(), Value::Null);
@@ -46,11 +67,19 @@ fn strict_allows_no_exception() {
 fn without_namespaces_only_best_effort_runs() {
     on_a_host_as(User::Ordinary, |host| {
         refuse_namespaces();
-        for options in ["--sandbox", "--sandbox=strict", "--sandbox=best-effort --root @"] {
+        for options in [
+            "--sandbox",
+            "--sandbox=strict",
+            "--sandbox=best-effort --root @",
+        ] {
             host.rejects(&format!("{options} --report report.json"), "/proc");
             assert_eq!(host.lab.report().cause, "start_failed");
         }
-        assert!(!host.has("sandbox-files") && !host.has("sandbox-network") && host.has("sandbox-landlock"));
+        assert!(
+            !host.has("sandbox-files")
+                && !host.has("sandbox-network")
+                && host.has("sandbox-landlock")
+        );
     });
 }
 
@@ -62,13 +91,27 @@ fn best_effort_keeps_what_it_can_and_lists_the_rest() {
             "sleep 3600 & cat /proc/[0-9]*/environ 2>/dev/null | grep -c made-up || :
              fixture attempt write:file write:@/file write:@/home/file keyring | cut -d' ' -f2",
         );
-        let outcome = host.sh("--sandbox=best-effort --report report.json", &script).env("TOKEN", "made-up").finish();
+        let outcome = host
+            .sh("--sandbox=best-effort --report report.json", &script)
+            .env("TOKEN", "made-up")
+            .finish();
         assert_eq!(outcome.stdout, "0\nok\nrefused:\nrefused:\nrefused:\n");
-        assert!(outcome.stderr.contains("lacks files, processes, network, ipc, hostname: "), "{}", outcome.stderr);
-        assert_eq!(missing(&host.sandbox_report())[..5], ["files", "processes", "network", "ipc", "hostname"]);
+        assert!(
+            outcome
+                .stderr
+                .contains("lacks files, processes, network, ipc, hostname: "),
+            "{}",
+            outcome.stderr
+        );
+        assert_eq!(
+            missing(&host.sandbox_report())[..5],
+            ["files", "processes", "network", "ipc", "hostname"]
+        );
         assert_eq!(host.lab.report().containment, "subreaper");
 
-        let read_only = host.attempt("--sandbox=best-effort --read @ --cwd @", "write:file").finish();
+        let read_only = host
+            .attempt("--sandbox=best-effort --read @ --cwd @", "write:file")
+            .finish();
         assert!(read_only.stdout.contains("refused"));
     });
 }

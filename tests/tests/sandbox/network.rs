@@ -36,26 +36,45 @@ fn the_hosts_unix_sockets_are_out_of_reach_unless_named() {
 #[test]
 fn a_socket_that_is_bound_later_is_refused_or_else_there_was_a_warning() {
     on_a_host(|host| {
-        let script = host.expand(": >app.ready; until [ -e go ]; do sleep 0.01; done; fixture attempt unix:@/late");
-        let run = host.sh("--sandbox --report report.json", &script).start_until_ready(&["app"]);
+        let script = host.expand(
+            ": >app.ready; until [ -e go ]; do sleep 0.01; done; fixture attempt unix:@/late",
+        );
+        let run = host
+            .sh("--sandbox --report report.json", &script)
+            .start_until_ready(&["app"]);
         let _listener = UnixListener::bind(host.expand("@/late")).unwrap();
         host.make("go");
         let outcome = run.finish();
         let is_reachable = outcome.stdout.contains(" ok ");
-        assert_eq!(outcome.stderr, if is_reachable { SOCKET_WARNING } else { "" });
-        assert_eq!(host.sandbox_report()["missing"][0]["layer"] == "unix_sockets", is_reachable);
+        assert_eq!(
+            outcome.stderr,
+            if is_reachable { SOCKET_WARNING } else { "" }
+        );
+        assert_eq!(
+            host.sandbox_report()["missing"][0]["layer"] == "unix_sockets",
+            is_reachable
+        );
     });
 }
 
 #[test]
 fn another_boundary_takes_no_command_from_inside() {
     on_a_host(|host| {
-        let other = host.command("boundary run --state @/other -- fixture app").start_until_ready(&["app"]);
+        let other = host
+            .command("boundary run --state @/other -- fixture app")
+            .start_until_ready(&["app"]);
         let statuses = ["", "--sandbox"].map(|options| {
-            let mut run = host.run(&format!("{options} -- boundary exec --state @/other -- true")).start();
+            let mut run = host
+                .run(&format!(
+                    "{options} -- boundary exec --state @/other -- true"
+                ))
+                .start();
             run.await_exit()
         });
-        assert_eq!(statuses, [boundary_tests::Exited(0), boundary_tests::Exited(125)]);
+        assert_eq!(
+            statuses,
+            [boundary_tests::Exited(0), boundary_tests::Exited(125)]
+        );
         other.stop();
     });
 }

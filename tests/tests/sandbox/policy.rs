@@ -19,11 +19,21 @@ OTHER = "by the file"
 fn it_has_the_flags_meaning_however_it_was_saved() {
     on_a_host(|host| {
         host.make("@/conf/out/file @/conf/secret @/home/data/file");
-        let script = host.expand("touch @/conf/out/new; cat ~/data/file @/conf/secret - <&7; echo $KEPT, $SET, $OTHER");
-        for text in [POLICY.into(), format!("\u{feff}{}", POLICY.replace('\n', "\r\n"))] {
+        let script = host.expand(
+            "touch @/conf/out/new; cat ~/data/file @/conf/secret - <&7; echo $KEPT, $SET, $OTHER",
+        );
+        for text in [
+            POLICY.into(),
+            format!("\u{feff}{}", POLICY.replace('\n', "\r\n")),
+        ] {
             host.write("@/conf/policy.toml", &text);
-            let launch = host.sh("--policy @/conf/policy.toml --env OTHER=flag", &script).env("KEPT", "kept");
-            assert_eq!(launch.redirect("7</dev/null").succeeds(), "hostkept, by the file, flag\n");
+            let launch = host
+                .sh("--policy @/conf/policy.toml --env OTHER=flag", &script)
+                .env("KEPT", "kept");
+            assert_eq!(
+                launch.redirect("7</dev/null").succeeds(),
+                "hostkept, by the file, flag\n"
+            );
         }
     });
 }
@@ -33,8 +43,14 @@ fn a_flag_wins_over_it() {
     on_a_host(|host| {
         host.write("policy.toml", "net = 'host'\nsandbox = 'strict'\n");
         let has_network = |options: &str| {
-            host.run(&format!("--policy policy.toml --sandbox=default --report report.json {options} true")).succeeds();
-            host.sandbox_report()["layers"].as_array().unwrap().contains(&"network".into())
+            host.run(&format!(
+                "--policy policy.toml --sandbox=default --report report.json {options} true"
+            ))
+            .succeeds();
+            host.sandbox_report()["layers"]
+                .as_array()
+                .unwrap()
+                .contains(&"network".into())
         };
         assert!(!has_network("") && has_network("--net none"));
     });
@@ -44,8 +60,14 @@ fn a_flag_wins_over_it() {
 fn a_fault_is_named_with_its_line() {
     on_a_host(|host| {
         for (text, culprit) in [
-            ("read = []\r\n\r\nwirte = []\r\n", r#"line 3: there is no key "wirte"; did you mean "write"?"#),
-            ("\u{feff}keep_env = []", r#"line 1: there is no key "keep_env"; did you mean "keep-env"?"#),
+            (
+                "read = []\r\n\r\nwirte = []\r\n",
+                r#"line 3: there is no key "wirte"; did you mean "write"?"#,
+            ),
+            (
+                "\u{feff}keep_env = []",
+                r#"line 1: there is no key "keep_env"; did you mean "keep-env"?"#,
+            ),
             ("\nwrite = 'out'", "line 2"),
             ("net = 'all'", "`none` or `host`"),
             ("version = 2", "version 1"),
@@ -62,6 +84,9 @@ fn a_fault_is_named_with_its_line() {
 fn the_command_cannot_edit_it_for_its_next_run() {
     on_a_host(|host| {
         host.write("conf/policy.toml", "");
-        host.refuses("--policy conf/policy.toml", "write:conf/policy.toml rename:conf/policy.toml rename:conf");
+        host.refuses(
+            "--policy conf/policy.toml",
+            "write:conf/policy.toml rename:conf/policy.toml rename:conf",
+        );
     });
 }

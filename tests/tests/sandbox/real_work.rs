@@ -19,19 +19,30 @@ print(urllib.request.urlopen(f"http://localhost:{server.server_port}/page").read
 #[test]
 fn a_cargo_build_and_test() {
     on_a_host(|host| {
-        let Some(toolchain) = Path::new(env!("CARGO")).ancestors().nth(2).filter(|folder| folder.exists()) else {
+        let Some(toolchain) = Path::new(env!("CARGO"))
+            .ancestors()
+            .nth(2)
+            .filter(|folder| folder.exists())
+        else {
             return skip("the Rust toolchain is out of reach");
         };
         host.mkdir("@/toolchain");
         mount_bind_recursive(toolchain, host.expand("@/toolchain")).unwrap();
         host.make("@/home/.cargo/marker");
-        host.write("Cargo.toml", "[package]\nname = 'sample'\nedition = '2021'\n[lib]\ndoctest = false\n[workspace]");
+        host.write(
+            "Cargo.toml",
+            "[package]\nname = 'sample'\nedition = '2021'\n[lib]\ndoctest = false\n[workspace]",
+        );
         host.write(
             "src/lib.rs",
             "#[test] fn writes() { std::fs::write(std::env::temp_dir().join(\"x\"), \"\").unwrap() }",
         );
         let script = host.expand("PATH=@/toolchain/bin:$PATH; cargo build -q; cargo test -q");
-        assert!(host.sh("--sandbox", &script).succeeds().contains("1 passed"));
+        assert!(
+            host.sh("--sandbox", &script)
+                .succeeds()
+                .contains("1 passed")
+        );
         assert!(host.exists("target/debug/libsample.rlib"));
         assert_eq!(host.command("ls -A @/home/.cargo").output(), "marker\n");
     });
@@ -45,8 +56,16 @@ fn a_python_venv_with_multiprocessing_and_a_server() {
         }
         host.make("page");
         host.write("work.py", POOL_AND_SERVER);
-        let outcome = host.sh("--sandbox", "python3 -m venv --without-pip venv; venv/bin/python work.py").finish();
-        assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), "True [1, 2]\nhost\n"));
+        let outcome = host
+            .sh(
+                "--sandbox",
+                "python3 -m venv --without-pip venv; venv/bin/python work.py",
+            )
+            .finish();
+        assert_eq!(
+            (outcome.ending, outcome.stdout.as_str()),
+            (Exited(0), "True [1, 2]\nhost\n")
+        );
     });
 }
 
@@ -56,19 +75,27 @@ fn git_commits_in_a_repository_and_in_a_worktree_elsewhere() {
         if !host.exists("/usr/bin/git") {
             return skip("git is not installed");
         }
-        host.write("@/home/.gitconfig", "[user]\nname = Tester\nemail = tester\n[init]\ndefaultBranch = main\n");
+        host.write(
+            "@/home/.gitconfig",
+            "[user]\nname = Tester\nemail = tester\n[init]\ndefaultBranch = main\n",
+        );
         host.command("git init -q @/home/main").output();
         let commit = |folder: &str| {
             let script = "pwd >file; git add file; git commit -qm sandboxed; ! git config core.pager x 2>/dev/null";
-            host.sh(&format!("--sandbox --cwd {folder}"), script).succeeds();
+            host.sh(&format!("--sandbox --cwd {folder}"), script)
+                .succeeds();
         };
         commit("@/home/main");
-        host.command("git -C @/home/main worktree add -q -b side").args([host.lab.path("side")]).output();
+        host.command("git -C @/home/main worktree add -q -b side")
+            .args([host.lab.path("side")])
+            .output();
         commit("side");
         assert_eq!(
-            host.command("git -C @/home/main log --format=%an:%s side").output(),
+            host.command("git -C @/home/main log --format=%an:%s side")
+                .output(),
             "Tester:sandboxed\n".repeat(2)
         );
-        host.sh("--sandbox --cwd side --read side", "git log >/dev/null").succeeds();
+        host.sh("--sandbox --cwd side --read side", "git log >/dev/null")
+            .succeeds();
     });
 }

@@ -8,7 +8,9 @@ use libc::{SIGHUP, SIGINT, SIGTERM, SIGWINCH};
 fn each_key_and_resize_is_one_signal() {
     everywhere(|lab| {
         let pty = Pty::open();
-        let run = pty.attach(lab.run("fixture app")).start_until_ready(&["app"]);
+        let run = pty
+            .attach(lab.run("fixture app"))
+            .start_until_ready(&["app"]);
         pty.press(CTRL_C);
         lab.await_signal("app", SIGINT);
         pty.resize(30, 100);
@@ -34,7 +36,9 @@ fn ctrl_z_does_not_wedge() {
     everywhere(|lab| {
         for redirection in ["", ">/dev/null"] {
             let mut pty = Pty::open();
-            let command = lab.run_sh("", "exec sed s/ping/pong/ >&2").redirect(redirection);
+            let command = lab
+                .run_sh("", "exec sed s/ping/pong/ >&2")
+                .redirect(redirection);
             let run = pty.attach(command).start();
             processes::await_named("sed");
             for round in 0..5 {
@@ -53,14 +57,18 @@ fn an_interactive_shell_has_job_control() {
     everywhere(|lab| {
         for shell in ["bash --norc -i", "dash -i"] {
             let mut pty = Pty::open();
-            let run = pty.attach(lab.run(shell).env("PS1", "in> ").env("HISTFILE", "")).start();
+            let run = pty
+                .attach(lab.run(shell).env("PS1", "in> ").env("HISTFILE", ""))
+                .start();
             pty.expect("in> ");
             pty.enter("cat");
             processes::await_named("cat");
             pty.press(CTRL_Z);
             pty.expect("Stopped");
             pty.enter("fg; exit 5");
-            await_that("cat to resume", || processes::named("cat").iter().any(|cat| cat.state == 'S'));
+            await_that("cat to resume", || {
+                processes::named("cat").iter().any(|cat| cat.state == 'S')
+            });
             pty.press(CTRL_D);
             assert_eq!(run.finish().ending, Exited(5));
         }

@@ -11,13 +11,18 @@ use crate::{SENTINEL, await_sentinels, await_state, until_exists};
 const RAW_APP: &str = "sh -c 'stty -echo -icanon </dev/tty; exec fixture app --stubborn'";
 
 fn start_script(shell: &mut Shell, command: &str) {
-    shell.lab.write("script", &format!("{command}\necho ended=$?.; ./ask"));
+    shell
+        .lab
+        .write("script", &format!("{command}\necho ended=$?.; ./ask"));
     shell.enter("sh script");
 }
 
 /// A script learns of the launcher's death no later than the sentinels do, so this one then waits for the file `go`.
 fn start_held_script(shell: &mut Shell, wrapped: &str) {
-    start_script(shell, &format!("{wrapped} {RAW_APP}; {}", until_exists("go")));
+    start_script(
+        shell,
+        &format!("{wrapped} {RAW_APP}; {}", until_exists("go")),
+    );
     shell.lab.await_ready("app");
     await_sentinels(2);
 }
@@ -32,7 +37,12 @@ fn assert_given_back(shell: &mut Shell, status: i32) {
 
 #[test]
 fn after_an_exit_or_a_failed_start() {
-    let cases = [("sh -c 'exit 3'", 3), ("./missing", 127), ("./script", 126), ("--cwd missing true", 125)];
+    let cases = [
+        ("sh -c 'exit 3'", 3),
+        ("./missing", 127),
+        ("./script", 126),
+        ("--cwd missing true", 125),
+    ];
     in_each_shell_with(&cases, |shell, (command, status)| {
         start_script(shell, &format!("$RUN {command}"));
         assert_given_back(shell, status);
@@ -49,9 +59,16 @@ fn after_a_timeout() {
 
 #[test]
 fn after_a_signal_to_the_command_or_a_layer() {
-    let cases =
-        [("fixture", SIGKILL, 137), (LAUNCHER, SIGTERM, 137), (SUPERVISOR, SIGKILL, 125), (BOUNDARY, SIGKILL, 125)];
-    let cases: Vec<_> = WRAPPINGS.into_iter().flat_map(|wrapped| cases.map(|case| (wrapped, case))).collect();
+    let cases = [
+        ("fixture", SIGKILL, 137),
+        (LAUNCHER, SIGTERM, 137),
+        (SUPERVISOR, SIGKILL, 125),
+        (BOUNDARY, SIGKILL, 125),
+    ];
+    let cases: Vec<_> = WRAPPINGS
+        .into_iter()
+        .flat_map(|wrapped| cases.map(|case| (wrapped, case)))
+        .collect();
     in_each_shell_with(&cases, |shell, (wrapped, (victim, signal, status))| {
         start_script(shell, &format!("BOUNDARY_GRACE=0 {wrapped} {RAW_APP}"));
         shell.lab.await_ready("app");
@@ -96,7 +113,10 @@ fn after_the_launcher_and_the_commands_whole_group_are_killed() {
         processes::signal(launcher, libc::SIGSTOP);
         await_state(LAUNCHER, 'T');
         let group = shell.foreground().expect("the command's group");
-        for member in processes::all().iter().filter(|process| process.group == group) {
+        for member in processes::all()
+            .iter()
+            .filter(|process| process.group == group)
+        {
             processes::signal(member.pid, SIGKILL);
         }
         processes::signal(launcher, SIGKILL);
@@ -110,7 +130,10 @@ fn after_the_launcher_and_the_commands_whole_group_are_killed() {
 fn after_the_launcher_is_killed_while_it_clears_up() {
     in_each_shell(|shell| {
         start_held_script(shell, "$RUN");
-        let (launcher, command) = (processes::await_named(LAUNCHER), processes::await_named("fixture"));
+        let (launcher, command) = (
+            processes::await_named(LAUNCHER),
+            processes::await_named("fixture"),
+        );
         let undying = Undying::new(command);
         processes::signal(processes::await_named(BOUNDARY), SIGKILL);
         await_sentinels(0);
@@ -129,11 +152,18 @@ fn nothing_stands_by_to_restore_it_while_the_shell_has_it() {
         shell.lab.await_ready("app");
         await_sentinels(2);
         let group = shell.foreground();
-        let wardens = || processes::named(SENTINEL).iter().filter(|it| Some(it.group) != group).count();
+        let wardens = || {
+            processes::named(SENTINEL)
+                .iter()
+                .filter(|it| Some(it.group) != group)
+                .count()
+        };
         shell.suspend();
         assert_eq!(wardens(), 0);
         shell.enter("fg");
-        await_that("a new warden", || shell.foreground() == group && wardens() == 1);
+        await_that("a new warden", || {
+            shell.foreground() == group && wardens() == 1
+        });
         processes::signal(processes::await_named(LAUNCHER), SIGTERM);
         assert_eq!(shell.await_status(), 143);
     });
@@ -153,16 +183,24 @@ fn modes_that_a_command_sets_on_purpose_stay() {
 #[test]
 fn a_command_that_outlives_its_script_cannot_take_it_from_the_shell() {
     in_each_shell(|shell| {
-        shell.lab.write("app", &format!(": >app.ready; {}; read -r late", until_exists("go")));
+        shell.lab.write(
+            "app",
+            &format!(": >app.ready; {}; read -r late", until_exists("go")),
+        );
         shell.lab.write("script", "$RUN --grace 0 bash app; :");
         shell.enter("dash script");
         shell.lab.await_ready("app");
-        processes::signal(processes::named("dash").last().expect("the script").pid, SIGKILL);
+        processes::signal(
+            processes::named("dash").last().expect("the script").pid,
+            SIGKILL,
+        );
         shell.await_prompt();
         shell.lab.touch("go");
         await_state("bash", 'T');
         processes::signal(processes::await_named(LAUNCHER), SIGTERM);
-        await_that("the launcher to exit", || processes::named(LAUNCHER).is_empty());
+        await_that("the launcher to exit", || {
+            processes::named(LAUNCHER).is_empty()
+        });
         assert_eq!(shell.foreground(), Some(shell.pid()));
     });
 }

@@ -25,7 +25,9 @@ fn ctrl_z_suspends_and_fg_resumes() {
 #[test]
 fn ctrl_z_suspends_a_calling_script_too() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.lab.write("script", &format!("{wrapped} sh -c './ask; ./ask'; ./ask"));
+        shell
+            .lab
+            .write("script", &format!("{wrapped} sh -c './ask; ./ask'; ./ask"));
         shell.enter("bash script");
         shell.answer("zero");
         shell.expect("question?");
@@ -42,17 +44,23 @@ fn ctrl_z_suspends_a_calling_script_too() {
 #[test]
 fn ctrl_z_suspends_a_script_whose_command_has_not_asked_for_the_terminal() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.lab.write("script", &format!("{wrapped} bash -c 'sleep 1000; :'; :"));
+        shell
+            .lab
+            .write("script", &format!("{wrapped} bash -c 'sleep 1000; :'; :"));
         shell.enter("bash script");
         await_state("sleep", 'S');
         shell.suspend();
         await_state("sleep", 'T');
         await_that("every launcher to follow", || {
-            processes::named(processes::LAUNCHER).iter().all(|it| it.state == 'T')
+            processes::named(processes::LAUNCHER)
+                .iter()
+                .all(|it| it.state == 'T')
         });
         shell.enter("fg");
         await_state("sleep", 'S');
-        await_that("the shells to wait", || processes::named("bash").iter().all(|it| it.state == 'S'));
+        await_that("the shells to wait", || {
+            processes::named("bash").iter().all(|it| it.state == 'S')
+        });
         shell.press(pty::CTRL_C);
         assert_eq!(shell.await_status(), 130);
     });
@@ -69,7 +77,9 @@ fn bg_lets_it_finish_and_the_shell_keeps_the_terminal() {
         await_state("sleep", 'S');
         assert_eq!(shell.foreground(), Some(shell.pid()));
         processes::signal(processes::await_named("sleep"), libc::SIGKILL);
-        await_that("the job to end", || processes::named(processes::LAUNCHER).is_empty());
+        await_that("the job to end", || {
+            processes::named(processes::LAUNCHER).is_empty()
+        });
         assert_eq!(shell.foreground(), Some(shell.pid()));
     });
 }
@@ -90,10 +100,15 @@ fn a_background_job_that_reads_stops_until_fg() {
 #[test]
 fn a_running_job_that_was_brought_forward_can_read() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.run(&format!("{wrapped} sh -c ': >app.ready; {}; ./ask' &", until_exists("go")));
+        shell.run(&format!(
+            "{wrapped} sh -c ': >app.ready; {}; ./ask' &",
+            until_exists("go")
+        ));
         shell.lab.await_ready("app");
         shell.enter("fg");
-        await_that("the shell to let go", || shell.foreground() != Some(shell.pid()));
+        await_that("the shell to let go", || {
+            shell.foreground() != Some(shell.pid())
+        });
         shell.lab.touch("go");
         shell.answer("now");
         assert_eq!(shell.await_status(), 0);
@@ -107,7 +122,9 @@ fn a_suspended_job_can_be_stopped() {
         shell.expect("question?");
         shell.suspend();
         shell.run("kill %1; kill -CONT %1");
-        await_that("the job to end", || processes::named(processes::LAUNCHER).is_empty());
+        await_that("the job to end", || {
+            processes::named(processes::LAUNCHER).is_empty()
+        });
         assert_eq!(shell.lab.report().cause, "signal");
         shell.run("jobs");
     });

@@ -32,7 +32,9 @@ fn each_key_and_resize_is_one_signal() {
 #[test]
 fn ctrl_c_does_not_cut_a_handler_short() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.enter(&format!("{wrapped} --grace 0 fixture app --stop-signal {SIGINT} --cleanup-ms 100 --exit 7"));
+        shell.enter(&format!(
+            "{wrapped} --grace 0 fixture app --stop-signal {SIGINT} --cleanup-ms 100 --exit 7"
+        ));
         shell.lab.await_ready("app");
         shell.press(CTRL_C);
         assert_eq!(shell.await_status(), 7);
@@ -44,7 +46,10 @@ fn ctrl_c_does_not_cut_a_handler_short() {
 #[test]
 fn ctrl_c_begins_a_stop_if_asked_to() {
     in_each_shell_with(&WRAPPINGS[..3], |shell, wrapped| {
-        shell.enter(&format!("{} fixture app --exit 7", wrapped.replacen("$RUN", "$RUN --stop-on INT", 1)));
+        shell.enter(&format!(
+            "{} fixture app --exit 7",
+            wrapped.replacen("$RUN", "$RUN --stop-on INT", 1)
+        ));
         shell.lab.await_ready("app");
         shell.press(CTRL_C);
         assert_eq!(shell.await_status(), 7);
@@ -55,11 +60,18 @@ fn ctrl_c_begins_a_stop_if_asked_to() {
 fn interrupt_loop(shell: &mut Shell, interpreter: &str, command: &str) -> (i32, bool) {
     let lab = shell.lab;
     lab.clear();
-    lab.write("loop", &format!("for round in 1 2; do [ $round = 2 ] && exec touch went-on; {command}; done"));
+    lab.write(
+        "loop",
+        &format!("for round in 1 2; do [ $round = 2 ] && exec touch went-on; {command}; done"),
+    );
     shell.enter(&format!("{interpreter} loop"));
     lab.await_ready("app");
     // What bash does with an INT depends on whether it has begun to wait.
-    await_that("the script to wait", || processes::named(interpreter).iter().all(|it| it.state == 'S'));
+    await_that("the script to wait", || {
+        processes::named(interpreter)
+            .iter()
+            .all(|it| it.state == 'S')
+    });
     shell.press(CTRL_C);
     (shell.await_status(), lab.exists("went-on"))
 }
@@ -69,7 +81,12 @@ fn ctrl_c_ends_a_calling_loop_as_it_would_unwrapped() {
     let dies = "sh -c ': >app.ready; while :; do :; done'";
     let handles = &format!("fixture app --stop-signal {SIGINT}");
     // bash goes on after a command that has handled the INT, and dash does not.
-    let cases = [("bash", dies, false), ("dash", dies, false), ("bash", handles, true), ("dash", handles, false)];
+    let cases = [
+        ("bash", dies, false),
+        ("dash", dies, false),
+        ("bash", handles, true),
+        ("dash", handles, false),
+    ];
     in_each_shell_with(&cases, |shell, (interpreter, command, goes_on)| {
         let unwrapped = interrupt_loop(shell, interpreter, command);
         assert_eq!(unwrapped.1, goes_on);
@@ -84,19 +101,32 @@ fn ctrl_c_ends_a_calling_loop_as_it_would_unwrapped() {
 #[test]
 fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
     in_each_shell(|shell| {
-        shell.lab.write("leftover", "trap '' INT TERM; sleep 1000 & exec tail -f /dev/null");
-        shell.lab.write("script", "$RUN --grace 0 sh -c 'sh leftover & exec cat'; touch went-on");
+        shell.lab.write(
+            "leftover",
+            "trap '' INT TERM; sleep 1000 & exec tail -f /dev/null",
+        );
+        shell.lab.write(
+            "script",
+            "$RUN --grace 0 sh -c 'sh leftover & exec cat'; touch went-on",
+        );
         shell.enter("dash script");
         processes::await_named("cat");
         processes::await_named("tail");
         processes::signal(processes::await_named("sleep"), libc::SIGKILL);
-        await_that("the zombie", || processes::all().iter().any(|it| it.state == 'Z'));
+        await_that("the zombie", || {
+            processes::all().iter().any(|it| it.state == 'Z')
+        });
         await_sentinels(2);
-        let messenger = processes::named(SENTINEL).into_iter().find(|it| Some(it.group) == shell.foreground());
+        let messenger = processes::named(SENTINEL)
+            .into_iter()
+            .find(|it| Some(it.group) == shell.foreground());
         processes::signal(messenger.expect("the messenger").pid, libc::SIGSTOP);
         await_state(SENTINEL, 'T');
         shell.press(CTRL_C);
-        assert_eq!((shell.await_status(), shell.lab.exists("went-on")), (130, false));
+        assert_eq!(
+            (shell.await_status(), shell.lab.exists("went-on")),
+            (130, false)
+        );
     });
 }
 
@@ -104,7 +134,10 @@ fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
 fn an_int_that_is_not_from_the_keyboard_spares_the_calling_script() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
         let app = format!("fixture app --stop-signal {SIGINT}");
-        shell.lab.write("script", &format!("{wrapped} sh -c 'kill -INT 0'; {wrapped} {app}; exit 9"));
+        shell.lab.write(
+            "script",
+            &format!("{wrapped} sh -c 'kill -INT 0'; {wrapped} {app}; exit 9"),
+        );
         shell.enter("dash script");
         shell.lab.await_ready("app");
         processes::signal(processes::await_named(processes::LAUNCHER), SIGINT);
@@ -125,7 +158,9 @@ fn ctrl_c_reaches_the_rest_of_the_pipeline() {
         shell.press(CTRL_C);
         lab.await_signal("app", SIGINT);
         await_that("the next command to finish", || lab.finished("next"));
-        await_that("its launcher to exit", || processes::named(processes::LAUNCHER).len() == 1);
+        await_that("its launcher to exit", || {
+            processes::named(processes::LAUNCHER).len() == 1
+        });
         stop_outermost();
         assert_eq!(shell.await_status(), 0);
         assert_eq!(lab.signals("app"), [SIGINT, SIGTERM]);

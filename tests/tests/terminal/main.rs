@@ -21,13 +21,17 @@ echo "got $answer."
 /// Waits until a process with this name is in the state that `ps` shows by this letter.
 #[track_caller]
 fn await_state(name: &str, state: char) {
-    await_that(&format!("{name} to be in state {state}"), || processes::named(name).iter().any(|it| it.state == state));
+    await_that(&format!("{name} to be in state {state}"), || {
+        processes::named(name).iter().any(|it| it.state == state)
+    });
 }
 
 /// A sentinel takes its name only once it has been scheduled, which may be after the command is ready.
 #[track_caller]
 fn await_sentinels(count: usize) {
-    await_that(&format!("{count} sentinels"), || processes::named(SENTINEL).len() == count);
+    await_that(&format!("{count} sentinels"), || {
+        processes::named(SENTINEL).len() == count
+    });
 }
 
 /// Shell code that waits for a file. It forks nothing, because dash cannot be suspended in the middle of a `vfork`.

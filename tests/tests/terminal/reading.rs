@@ -28,7 +28,10 @@ fn a_prompt_works_however_the_streams_are_redirected() {
 #[test]
 fn a_script_and_its_commands_read_in_turn() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.lab.write("script", &format!("./ask; {wrapped} ./ask; ./ask; {wrapped} ./ask; ./ask"));
+        shell.lab.write(
+            "script",
+            &format!("./ask; {wrapped} ./ask; ./ask; {wrapped} ./ask; ./ask"),
+        );
         shell.enter("sh script");
         (0..5).for_each(|turn| shell.answer(&turn.to_string()));
         assert_eq!(shell.await_status(), 0);
@@ -51,12 +54,20 @@ fn a_pager_gets_the_keyboard_back_after_a_prompt_and_keeps_its_modes() {
     with_a_caller(|lab| {
         // dash does not notice that a member of a job has been continued.
         let mut shell = Shell::start(lab, "bash --norc -i");
-        lab.write("pager", &format!("read -r line; echo $line; stty -echo </dev/tty; ./ask; {}", until_exists("quit")));
+        lab.write(
+            "pager",
+            &format!(
+                "read -r line; echo $line; stty -echo </dev/tty; ./ask; {}",
+                until_exists("quit")
+            ),
+        );
         shell.enter("$RUN sh -c './ask; exec sleep 1000' | sh pager");
         shell.answer("password");
         shell.answer("q");
         processes::signal(processes::await_named("sleep"), libc::SIGKILL);
-        await_that("the launcher to exit", || processes::named(processes::LAUNCHER).is_empty());
+        await_that("the launcher to exit", || {
+            processes::named(processes::LAUNCHER).is_empty()
+        });
         assert!(!shell.is_cooked(), "the pager's modes were undone");
         lab.touch("quit");
         assert_eq!(shell.await_status(), 0);
@@ -66,7 +77,12 @@ fn a_pager_gets_the_keyboard_back_after_a_prompt_and_keeps_its_modes() {
 
 #[test]
 fn an_interactive_shell_has_job_control() {
-    let lines = ["$RUN INNER", "$RUN $RUN INNER", "sh -c '$RUN INNER; exit $?'", "$RUN INNER </dev/tty >/dev/null"];
+    let lines = [
+        "$RUN INNER",
+        "$RUN $RUN INNER",
+        "sh -c '$RUN INNER; exit $?'",
+        "$RUN INNER </dev/tty >/dev/null",
+    ];
     in_each_shell_with(&["bash --norc -i", "dash -i"], |shell, inner| {
         for line in lines {
             shell.enter(&line.replace("INNER", &format!(r#"env PS1=in\>\  {inner}"#)));
@@ -95,7 +111,13 @@ fn two_commands_of_one_script_take_turns() {
     with_a_caller(|lab| {
         let mut shell = Shell::start(lab, "dash -i");
         let first = format!("$RUN sh -c './ask; : >first.ready; {}'", until_exists("go"));
-        lab.write("script", &format!("({}; $RUN ./ask) & {first}; wait; exec dash -i", until_exists("first.ready")));
+        lab.write(
+            "script",
+            &format!(
+                "({}; $RUN ./ask) & {first}; wait; exec dash -i",
+                until_exists("first.ready")
+            ),
+        );
         shell.enter("set +m; exec sh script");
         shell.answer("one");
         shell.expect("question?");
@@ -115,7 +137,9 @@ fn a_background_job_in_a_foreign_namespace_leaves_the_terminal_alone() {
         |setting| setting.containment == Containment::Namespace && setting.user == User::Ordinary,
         |lab| {
             let mut shell = Shell::start(lab, "dash -i");
-            shell.run("unshare --map-root-user --pid --fork --mount-proc boundary run fixture app &");
+            shell.run(
+                "unshare --map-root-user --pid --fork --mount-proc boundary run fixture app &",
+            );
             lab.await_ready("app");
             assert_eq!(shell.foreground(), Some(shell.pid()));
             processes::signal(processes::await_named("fixture"), libc::SIGTERM);

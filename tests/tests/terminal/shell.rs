@@ -10,7 +10,12 @@ use crate::ASK;
 const PROMPT: &str = "prompt> ";
 
 /// The terminal lent at once, lent on demand, and each of those through a second boundary.
-pub const WRAPPINGS: [&str; 4] = ["$RUN", "</dev/null $RUN", "$RUN $RUN", "</dev/null $RUN $RUN"];
+pub const WRAPPINGS: [&str; 4] = [
+    "$RUN",
+    "</dev/null $RUN",
+    "$RUN $RUN",
+    "</dev/null $RUN $RUN",
+];
 
 pub struct Shell<'lab> {
     pub lab: &'lab Lab,
@@ -46,8 +51,15 @@ impl<'lab> Shell<'lab> {
         lab.clear();
         lab.write_executable("ask", ASK);
         let pty = Pty::open();
-        let wrapper = format!("boundary run --containment {}", lab.setting.containment.name());
-        let launch = lab.unwrapped(program).env("PS1", PROMPT).env("HISTFILE", "").env("RUN", wrapper);
+        let wrapper = format!(
+            "boundary run --containment {}",
+            lab.setting.containment.name()
+        );
+        let launch = lab
+            .unwrapped(program)
+            .env("PS1", PROMPT)
+            .env("HISTFILE", "")
+            .env("RUN", wrapper);
         let run = pty.attach(launch).start();
         let mut shell = Self { lab, pty, run };
         shell.await_prompt();

@@ -18,7 +18,10 @@ pub struct Archive {
 impl Archive {
     /// Takes over what earlier holders of the folder have left.
     pub fn new(files: JobFiles) -> Self {
-        Self { ended: files.ids().into(), files }
+        Self {
+            ended: files.ids().into(),
+            files,
+        }
     }
 
     pub fn highest_id(&self) -> u64 {

@@ -78,8 +78,15 @@ pub fn serve(mut assignment: Assignment, service: Service, mut post: Post) -> ! 
     let (policy, started) = (assignment.policy, Instant::now());
     let journal = assignment.evidence.journal.clone();
     let sinks = std::mem::take(&mut assignment.evidence.sinks);
-    let evidence = Evidence { journal, report: assignment.evidence.report.clone(), sinks };
-    let argv = assignment.workload.as_ref().map_or(&[][..], |workload| &workload.argv);
+    let evidence = Evidence {
+        journal,
+        report: assignment.evidence.report.clone(),
+        sinks,
+    };
+    let argv = assignment
+        .workload
+        .as_ref()
+        .map_or(&[][..], |workload| &workload.argv);
     let main_title = (!argv.is_empty()).then(|| title(argv.iter().map(|word| word.to_bytes())));
     let main = match main_title.map(|title| (fork_supervisor(), title)) {
         None => None,
@@ -90,18 +97,44 @@ pub fn serve(mut assignment: Assignment, service: Service, mut post: Post) -> ! 
             drop((service, evidence));
             post.become_supervisor(assignment, boundary, None)
         }
-        Some((Err(error), _)) => super::leave(evidence.failure(Cause::StartFailed, error), &mut { evidence }, post),
+        Some((Err(error), _)) => super::leave(
+            evidence.failure(Cause::StartFailed, error),
+            &mut { evidence },
+            post,
+        ),
     };
     drop(assignment.descriptors);
     post.walls.gate = None;
 
-    let Service { tenancy: Tenancy { lock, listener, jobs }, exec_timeout, surroundings } = service;
+    let Service {
+        tenancy: Tenancy {
+            lock,
+            listener,
+            jobs,
+        },
+        exec_timeout,
+        surroundings,
+    } = service;
     let open_files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
-    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(32);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: open_files.maximum,
+            ..open_files
+        },
+    );
+    let descriptors = getrlimit(Resource::Nofile)
+        .current
+        .unwrap_or(u64::MAX)
+        .saturating_sub(32);
     let capacity = (descriptors / DESCRIPTORS_PER_COMMAND).clamp(1, COMMAND_LIMIT) as usize;
     let archive = Archive::new(jobs);
-    let own_policy = Policy { idle_timeout: None, heartbeat: None, order: StopOrder::All, ..policy };
+    let own_policy = Policy {
+        idle_timeout: None,
+        heartbeat: None,
+        order: StopOrder::All,
+        ..policy
+    };
     let mut live = Live {
         post,
         evidence,
@@ -110,7 +143,10 @@ pub fn serve(mut assignment: Assignment, service: Service, mut post: Post) -> ! 
         started,
         lock,
         reception: Reception::new(listener, capacity),
-        template: Template { surroundings, open_files: open_files.current },
+        template: Template {
+            surroundings,
+            open_files: open_files.current,
+        },
         exec_timeout,
         capacity,
         main,
@@ -124,7 +160,11 @@ pub fn serve(mut assignment: Assignment, service: Service, mut post: Post) -> ! 
         shutdown: None,
         has_killed: false,
     };
-    let Newborn { admitted, boundary, client } = loop {
+    let Newborn {
+        admitted,
+        boundary,
+        client,
+    } = loop {
         if let ControlFlow::Break(newborn) = live.turn() {
             break newborn;
         }
@@ -150,13 +190,19 @@ impl Live {
             if self.main.is_none() {
                 self.leave();
             } else if std::mem::take(&mut self.is_main_draining) {
-                self.handle(Event::Reaped { main: None, tree_empty: true });
+                self.handle(Event::Reaped {
+                    main: None,
+                    tree_empty: true,
+                });
                 self.post.launcher.send(Notice::Draining);
             }
         }
-        self.waiters
-            .retain_mut(|(_, waiter)| !ready.has(waiter) || (waiter.receive().is_none() && !waiter.is_closed()));
-        self.reception.next(&ready).map_or(ControlFlow::Continue(()), |visitor| self.receive(visitor))
+        self.waiters.retain_mut(|(_, waiter)| {
+            !ready.has(waiter) || (waiter.receive().is_none() && !waiter.is_closed())
+        });
+        self.reception
+            .next(&ready)
+            .map_or(ControlFlow::Continue(()), |visitor| self.receive(visitor))
     }
 
     fn wait(&self) -> Ready {
@@ -173,7 +219,9 @@ impl Live {
         for (_, waiter) in &self.waiters {
             waiter.watch(&mut poll);
         }
-        poll.read(&self.post.signals).until(self.lifecycle.wake_at()).wait()
+        poll.read(&self.post.signals)
+            .until(self.lifecycle.wake_at())
+            .wait()
     }
 
     fn take_orders(&mut self, ready: &Ready) {
@@ -221,8 +269,15 @@ impl Live {
                     self.shutdown = Some(Report::tally());
                     self.post.launcher.send(Notice::Stopping(cause, grace));
                     // To a command, the end of the boundary's own is a signal from elsewhere.
-                    let is_mains_own = matches!(cause, Cause::Exited | Cause::StartFailed | Cause::SupervisorLost);
-                    let order = Order::ShutDown(self.shutdown_for(if is_mains_own { Cause::Signal } else { cause }));
+                    let is_mains_own = matches!(
+                        cause,
+                        Cause::Exited | Cause::StartFailed | Cause::SupervisorLost
+                    );
+                    let order = Order::ShutDown(self.shutdown_for(if is_mains_own {
+                        Cause::Signal
+                    } else {
+                        cause
+                    }));
                     for command in &mut self.commands {
                         command.ward.order(order);
                     }
@@ -238,12 +293,17 @@ impl Live {
     }
 
     fn shutdown_for(&self, cause: Cause) -> Shutdown {
-        Shutdown { cause, signal: self.policy.signal, grace: self.policy.grace.unwrap_or(LONGEST) }
+        Shutdown {
+            cause,
+            signal: self.policy.signal,
+            grace: self.policy.grace.unwrap_or(LONGEST),
+        }
     }
 
     fn reap(&mut self) {
         process::reap_children(|change| {
-            self.clerks.retain(|&clerk| !matches!(change, Change::Ended(pid, _) if pid == clerk));
+            self.clerks
+                .retain(|&clerk| !matches!(change, Change::Ended(pid, _) if pid == clerk));
             let main = self.main.iter_mut().map(|(main, _)| main);
             main.chain(self.commands.iter_mut().map(|command| &mut command.ward))
                 .for_each(|ward| ward.notice_change(change));
@@ -252,22 +312,37 @@ impl Live {
 
     /// Our children that are at work. Any other is what a lost supervisor has left.
     fn staff(&self) -> Vec<Pid> {
-        let wards = self.main.iter().map(|(main, _)| main).chain(self.commands.iter().map(|command| &command.ward));
-        wards.filter_map(Ward::supervisor).chain(self.clerks.iter().copied()).collect()
+        let wards = self
+            .main
+            .iter()
+            .map(|(main, _)| main)
+            .chain(self.commands.iter().map(|command| &command.ward));
+        wards
+            .filter_map(Ward::supervisor)
+            .chain(self.clerks.iter().copied())
+            .collect()
     }
 
     fn attend_main(&mut self) {
         let staff = self.staff();
-        let Some((main, _)) = &mut self.main else { return };
+        let Some((main, _)) = &mut self.main else {
+            return;
+        };
         let mut ending = None;
         let hear = |notice| match notice {
             Notice::Stopping(cause, _) => ending = Some(cause),
-            Notice::Draining => (self.is_main_draining, ending) = (true, ending.or(Some(Cause::Exited))),
+            Notice::Draining => {
+                (self.is_main_draining, ending) = (true, ending.or(Some(Cause::Exited)))
+            }
             Notice::Suspended(_) => self.post.launcher.send(notice),
             _ => {}
         };
         self.main_verdict = main.advance(true, hear, || Tree::own().sparing(staff.iter().copied()));
-        if let Some(cause) = ending.or(self.main_verdict.as_ref().map(|verdict| verdict.report.cause)) {
+        if let Some(cause) = ending.or(self
+            .main_verdict
+            .as_ref()
+            .map(|verdict| verdict.report.cause))
+        {
             self.handle(Event::ShutDown(self.shutdown_for(cause)));
         }
         self.main.take_if(|_| self.main_verdict.is_some());
@@ -277,7 +352,9 @@ impl Live {
         let staff = self.staff();
         self.commands.retain_mut(|command| {
             let orphans = || Tree::own().sparing(staff.iter().copied());
-            let Some(mut report) = command.advance(ready, orphans) else { return true };
+            let Some(mut report) = command.advance(ready, orphans) else {
+                return true;
+            };
             if let Some(shutdown) = &mut self.shutdown {
                 shutdown.absorb(&report);
             }
@@ -287,8 +364,14 @@ impl Live {
                 // It never started.
                 self.archive.files.forget(command.id);
             }
-            for (_, mut waiter) in self.waiters.extract_if(.., |(job, _)| *job == Some(command.id)) {
-                waiter.send(Notice::Finished(Verdict { report: report.clone(), is_recorded: true }));
+            for (_, mut waiter) in self
+                .waiters
+                .extract_if(.., |(job, _)| *job == Some(command.id))
+            {
+                waiter.send(Notice::Finished(Verdict {
+                    report: report.clone(),
+                    is_recorded: true,
+                }));
             }
             false
         });
@@ -297,7 +380,8 @@ impl Live {
     fn leave(&mut self) -> ! {
         self.reception.close();
         for clerk in self.clerks.drain(..) {
-            let _ = signals::send(clerk, Signal::KILL).and_then(|()| waitpid(Some(clerk), WaitOptions::empty()));
+            let _ = signals::send(clerk, Signal::KILL)
+                .and_then(|()| waitpid(Some(clerk), WaitOptions::empty()));
         }
         let mut verdict = self.main_verdict.take().unwrap_or_else(|| {
             let mut report = self.evidence.report.clone();

@@ -21,9 +21,19 @@ impl Live {
         self.post.launcher.send(Notice::Killing);
         // A stop that has survivors of its own has spent its wait.
         let has_failed = report.survivor_count > 0;
-        let mut purge = Purge::at_once(Tree::own(), if has_failed { Duration::ZERO } else { self.policy.kill_wait });
+        let mut purge = Purge::at_once(
+            Tree::own(),
+            if has_failed {
+                Duration::ZERO
+            } else {
+                self.policy.kill_wait
+            },
+        );
         while !purge.advance(&mut self.evidence.journal) {
-            Poll::default().read(&self.post.signals).until(purge.wake_at()).wait();
+            Poll::default()
+                .read(&self.post.signals)
+                .until(purge.wake_at())
+                .wait();
             self.post.signals.drain_for_term();
             reap_children(drop);
         }
@@ -32,7 +42,9 @@ impl Live {
         if !has_failed {
             return report.absorb(&remains);
         }
-        remains.survivors.retain(|found| report.survivors.iter().all(|named| named.pid != found.pid));
+        remains
+            .survivors
+            .retain(|found| report.survivors.iter().all(|named| named.pid != found.pid));
         if !remains.survivors.is_empty() && report.survivors.len() == report.survivor_count {
             report.add_survivors(remains.survivors);
         }

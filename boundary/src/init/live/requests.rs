@@ -34,11 +34,21 @@ impl Live {
     /// Breaks only in a new supervisor.
     pub(super) fn receive(&mut self, Visitor { socket, request }: Visitor) -> ControlFlow<Newborn> {
         match request {
-            Ok((Request::Exec(exec), descriptors)) => return self.exec(*exec, descriptors, Upward::new(socket)),
+            Ok((Request::Exec(exec), descriptors)) => {
+                return self.exec(*exec, descriptors, Upward::new(socket));
+            }
             Ok((Request::Stop { job }, _)) => {
-                match self.commands.iter_mut().find(|command| Some(command.id) == job) {
-                    Some(Command { ward, .. }) => ward.order(Order::Stop(Cause::StopFile, ward.policy.signal)),
-                    None if job.is_none() => self.obey(Order::Stop(Cause::StopFile, self.policy.signal)),
+                match self
+                    .commands
+                    .iter_mut()
+                    .find(|command| Some(command.id) == job)
+                {
+                    Some(Command { ward, .. }) => {
+                        ward.order(Order::Stop(Cause::StopFile, ward.policy.signal))
+                    }
+                    None if job.is_none() => {
+                        self.obey(Order::Stop(Cause::StopFile, self.policy.signal))
+                    }
                     None => {}
                 }
                 self.add_waiter(job, socket);
@@ -49,7 +59,9 @@ impl Live {
             }
             Ok((Request::Wait { job }, _)) => self.add_waiter(job, socket),
             Ok((Request::Status, _)) => self.answer_status(&socket),
-            Err(error) => Upward::new(socket).send(Notice::Finished(self.evidence.failure(Cause::StartFailed, error))),
+            Err(error) => Upward::new(socket).send(Notice::Finished(
+                self.evidence.failure(Cause::StartFailed, error),
+            )),
         }
         ControlFlow::Continue(())
     }
@@ -63,7 +75,10 @@ impl Live {
         if self.waiters.len() < self.capacity {
             self.waiters.push((job, waiter));
         } else if job.is_some() {
-            waiter.send(Notice::Refused(StepError::new("take on another waiting client", Errno::AGAIN)));
+            waiter.send(Notice::Refused(StepError::new(
+                "take on another waiting client",
+                Errno::AGAIN,
+            )));
         }
     }
 
@@ -78,18 +93,30 @@ impl Live {
             supervisor: ward.supervisor(),
             is_job,
         };
-        let main = self.main.iter().map(|(main, title)| subject(0, title, main, false));
-        let commands = self.commands.iter().map(|it| subject(it.id, &it.title, &it.ward, it.is_job));
+        let main = self
+            .main
+            .iter()
+            .map(|(main, title)| subject(0, title, main, false));
+        let commands = self
+            .commands
+            .iter()
+            .map(|it| subject(it.id, &it.title, &it.ward, it.is_job));
         let activity = Activity {
             containment: self.evidence.report.containment,
             stopping: self.shutdown.is_some(),
             seconds: seconds(self.started.elapsed()),
             ..Activity::default()
         };
-        self.clerks.extend(clerk::answer(client, activity, main.chain(commands)));
+        self.clerks
+            .extend(clerk::answer(client, activity, main.chain(commands)));
     }
 
-    fn exec(&mut self, exec: Exec, descriptors: Vec<OwnedFd>, mut client: Upward) -> ControlFlow<Newborn> {
+    fn exec(
+        &mut self,
+        exec: Exec,
+        descriptors: Vec<OwnedFd>,
+        mut client: Upward,
+    ) -> ControlFlow<Newborn> {
         let forked = self.admit(exec, descriptors).and_then(|admitted| {
             client.send(Notice::Accepted(Box::new(admitted.evidence.report.clone())));
             // Only now, since a client that hangs up before it has that notice says that nothing was run.
@@ -100,14 +127,32 @@ impl Live {
         });
         match forked {
             Ok((admitted, Fork::Supervisor(boundary))) => {
-                return ControlFlow::Break(Newborn { admitted, boundary, client });
+                return ControlFlow::Break(Newborn {
+                    admitted,
+                    boundary,
+                    client,
+                });
             }
             Ok((Admitted { exec, evidence, .. }, Fork::Boundary(supervisor, channel))) => {
-                let Exec { title, policy, is_detached, .. } = exec;
+                let Exec {
+                    title,
+                    policy,
+                    is_detached,
+                    ..
+                } = exec;
                 let ward = Ward::new(supervisor, channel, policy, evidence);
-                self.commands.push(Command { id: self.last_id, title, ward, client, is_detached, is_job: false });
+                self.commands.push(Command {
+                    id: self.last_id,
+                    title,
+                    ward,
+                    client,
+                    is_detached,
+                    is_job: false,
+                });
             }
-            Err(error) => client.send(Notice::Finished(self.evidence.failure(Cause::StartFailed, error))),
+            Err(error) => client.send(Notice::Finished(
+                self.evidence.failure(Cause::StartFailed, error),
+            )),
         }
         ControlFlow::Continue(())
     }
@@ -117,17 +162,31 @@ impl Live {
             refuse!("the boundary is stopping, and takes no more commands");
         }
         if self.commands.len() >= self.capacity {
-            refuse!("the boundary is running {} commands, which is its limit; wait for one to end", self.capacity);
+            refuse!(
+                "the boundary is running {} commands, which is its limit; wait for one to end",
+                self.capacity
+            );
         }
         if let Some(limit) = getrlimit(Resource::Nofile).current
-            && let Some(number) = exec.numbers.iter().find(|number| u64::from(number.unsigned_abs()) >= limit)
+            && let Some(number) = exec
+                .numbers
+                .iter()
+                .find(|number| u64::from(number.unsigned_abs()) >= limit)
         {
-            refuse!("descriptor {number} is open, and beyond the boundary's limit of {limit} (ulimit -n); close it");
+            refuse!(
+                "descriptor {number} is open, and beyond the boundary's limit of {limit} (ulimit -n); close it"
+            );
         }
         if !exec.has_own_timeout {
             exec.policy.timeout = self.exec_timeout;
         }
         self.last_id = self.last_id.wrapping_add(1);
-        Admitted::new(self.last_id, exec, descriptors, self.evidence.report.clone(), &self.archive.files)
+        Admitted::new(
+            self.last_id,
+            exec,
+            descriptors,
+            self.evidence.report.clone(),
+            &self.archive.files,
+        )
     }
 }

@@ -34,8 +34,14 @@ const SECTIONS: [Section; 9] = [
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
-    if let Some(unknown) = wanted.iter().find(|name| SECTIONS.iter().all(|(section, _)| section != name)) {
-        eprintln!("no section {unknown:?}; there are: {}", SECTIONS.map(|(name, _)| name).join(", "));
+    if let Some(unknown) = wanted
+        .iter()
+        .find(|name| SECTIONS.iter().all(|(section, _)| section != name))
+    {
+        eprintln!(
+            "no section {unknown:?}; there are: {}",
+            SECTIONS.map(|(name, _)| name).join(", ")
+        );
         return ExitCode::FAILURE;
     }
     if !rustix::process::geteuid().is_root() {
@@ -44,12 +50,24 @@ fn main() -> ExitCode {
     }
     if std::env::var_os(INSIDE).is_none() {
         let mut inside = Command::new("unshare");
-        inside.args(["-pf", "--mount-proc", "--kill-child"]).arg(std::env::current_exe().unwrap()).args(wanted);
-        panic!("cannot run unshare: {}", inside.env("BOUNDARY_BIN", program()).env(INSIDE, "1").exec());
+        inside
+            .args(["-pf", "--mount-proc", "--kill-child"])
+            .arg(std::env::current_exe().unwrap())
+            .args(wanted);
+        panic!(
+            "cannot run unshare: {}",
+            inside
+                .env("BOUNDARY_BIN", program())
+                .env(INSIDE, "1")
+                .exec()
+        );
     }
     assert_eq!(std::process::id(), 1, "unset {INSIDE}");
     let bench = Bench::new(&program());
-    for (name, section) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    for (name, section) in SECTIONS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
         println!("\n## {name}");
         section(&bench);
         // The peers leave orphans, and we are PID 1.
@@ -60,12 +78,25 @@ fn main() -> ExitCode {
 
 /// The program as it is released, unless `BOUNDARY_BIN` names another.
 fn program() -> PathBuf {
-    std::env::var_os("BOUNDARY_BIN").map(PathBuf::from).unwrap_or_else(|| {
-        let mut build = Command::new(env!("CARGO"));
-        build
-            .args(["build", "--quiet", "--release", "--package", "boundary-runtime"])
-            .current_dir(env!("CARGO_MANIFEST_DIR"));
-        assert!(build.status().unwrap().success());
-        std::env::current_exe().unwrap().parent().and_then(Path::parent).unwrap().join("release/boundary")
-    })
+    std::env::var_os("BOUNDARY_BIN")
+        .map(PathBuf::from)
+        .unwrap_or_else(|| {
+            let mut build = Command::new(env!("CARGO"));
+            build
+                .args([
+                    "build",
+                    "--quiet",
+                    "--release",
+                    "--package",
+                    "boundary-runtime",
+                ])
+                .current_dir(env!("CARGO_MANIFEST_DIR"));
+            assert!(build.status().unwrap().success());
+            std::env::current_exe()
+                .unwrap()
+                .parent()
+                .and_then(Path::parent)
+                .unwrap()
+                .join("release/boundary")
+        })
 }

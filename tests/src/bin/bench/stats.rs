@@ -9,8 +9,12 @@ pub struct Results(Vec<(String, Vec<Duration>)>);
 
 /// The order is shuffled in each round, because a run pays for the kernel's clean-up of the one before.
 pub fn interleave(rounds: usize, mut contenders: Vec<Contender<'_>>) -> Results {
-    let mut results: Vec<_> = contenders.iter().map(|(name, _)| (name.to_string(), Vec::new())).collect();
-    let (mut order, mut random): (Vec<_>, _) = ((0..contenders.len()).collect(), fastrand::Rng::with_seed(1));
+    let mut results: Vec<_> = contenders
+        .iter()
+        .map(|(name, _)| (name.to_string(), Vec::new()))
+        .collect();
+    let (mut order, mut random): (Vec<_>, _) =
+        ((0..contenders.len()).collect(), fastrand::Rng::with_seed(1));
     let warm_up = rounds / 20;
     for round in 0..warm_up + rounds {
         random.shuffle(&mut order);
@@ -19,10 +23,19 @@ pub fn interleave(rounds: usize, mut contenders: Vec<Contender<'_>>) -> Results 
             results[index].1.extend((round >= warm_up).then_some(time));
         }
     }
-    println!("{:<44} {:>11} {:>11}   ({rounds} rounds)", "", "median", if rounds < 100 { "slowest" } else { "p99" });
+    println!(
+        "{:<44} {:>11} {:>11}   ({rounds} rounds)",
+        "",
+        "median",
+        if rounds < 100 { "slowest" } else { "p99" }
+    );
     for (name, times) in &mut results {
         times.sort();
-        println!("{name:<44} {:>8.3} ms {:>8.3} ms", millis(times, 0.5), millis(times, 0.99));
+        println!(
+            "{name:<44} {:>8.3} ms {:>8.3} ms",
+            millis(times, 0.5),
+            millis(times, 0.99)
+        );
     }
     Results(results)
 }
@@ -33,10 +46,21 @@ fn millis(sorted: &[Duration], quantile: f64) -> f64 {
 
 impl Results {
     pub fn median(&self, name: &str) -> f64 {
-        millis(&self.0.iter().find(|(contender, _)| contender == name).expect("it took part").1, 0.5)
+        millis(
+            &self
+                .0
+                .iter()
+                .find(|(contender, _)| contender == name)
+                .expect("it took part")
+                .1,
+            0.5,
+        )
     }
 
     pub fn ratio(&self, ours: &str, theirs: &str) {
-        println!("=> {ours} / {theirs}: {:.3}x", self.median(ours) / self.median(theirs));
+        println!(
+            "=> {ours} / {theirs}: {:.3}x",
+            self.median(ours) / self.median(theirs)
+        );
     }
 }

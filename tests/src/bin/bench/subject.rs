@@ -31,30 +31,57 @@ impl Bench {
         // A sandbox also shows the toolchains in the account's home, which the peer is not asked to. The mount is in
         // the benchmark's own namespace.
         let passwd = folder.path().join("passwd");
-        std::fs::write(&passwd, format!("root:x:0:0::{}/home:/bin/sh\n", folder.path().display())).unwrap();
+        std::fs::write(
+            &passwd,
+            format!("root:x:0:0::{}/home:/bin/sh\n", folder.path().display()),
+        )
+        .unwrap();
         rustix::mount::mount_bind(passwd, "/etc/passwd").unwrap();
-        rustix::mount::mount("tmpfs", folder.path().join("memory"), "tmpfs", MountFlags::empty(), None).unwrap();
+        rustix::mount::mount(
+            "tmpfs",
+            folder.path().join("memory"),
+            "tmpfs",
+            MountFlags::empty(),
+            None,
+        )
+        .unwrap();
         // A copy, like an installed program, and safe from a build that runs meanwhile.
         let copy = folder.path().join("boundary");
         std::fs::copy(program, &copy).unwrap();
-        Self { program: copy, folder }
+        Self {
+            program: copy,
+            folder,
+        }
     }
 
     /// The words are split at spaces. In them `boundary` is our program, and `@` the benchmark's folder.
     pub fn command(&self, words: &str) -> Command {
         let folder = self.folder.path();
         let words = words.replace('@', folder.to_str().unwrap());
-        let mut words =
-            words.split_whitespace().map(|word| if word == "boundary" { self.program.clone() } else { word.into() });
+        let mut words = words.split_whitespace().map(|word| {
+            if word == "boundary" {
+                self.program.clone()
+            } else {
+                word.into()
+            }
+        });
         let first = words.next().unwrap();
         let found = ["/usr/bin", "/usr/local/bin"]
             .map(|folder| Path::new(folder).join(&first))
             .into_iter()
             .find(|path| path.exists());
-        let mut command = Command::new(found.unwrap_or_else(|| panic!("{first:?} is not installed")));
+        let mut command =
+            Command::new(found.unwrap_or_else(|| panic!("{first:?} is not installed")));
         // With no locale to load, the peers are at their best.
-        command.args(words).env_clear().env("PATH", "/usr/bin:/bin").env("HOME", folder.join("home"));
-        command.current_dir(folder.join("work")).stdin(Stdio::null()).stdout(Stdio::null());
+        command
+            .args(words)
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", folder.join("home"));
+        command
+            .current_dir(folder.join("work"))
+            .stdin(Stdio::null())
+            .stdout(Stdio::null());
         command
     }
 
@@ -71,7 +98,12 @@ impl Bench {
     /// Returns once the script has written a line.
     pub fn start(&self, wrapper: &str, script: &str) -> Running {
         let mut command = self.command(wrapper);
-        let mut child = command.args(["sh", "-c", script]).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
+        let mut child = command
+            .args(["sh", "-c", script])
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         Running(child)
     }
@@ -90,7 +122,12 @@ impl Running {
 
     /// Until nothing holds the pipe, and the wrapper is reaped.
     pub fn await_gone(mut self) {
-        self.0.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+        self.0
+            .stdout
+            .take()
+            .unwrap()
+            .read_to_end(&mut Vec::new())
+            .unwrap();
         self.0.wait().unwrap();
     }
 

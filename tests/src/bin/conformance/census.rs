@@ -16,9 +16,19 @@ pub fn members(sandbox: &Sandbox) -> Vec<Member> {
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
         let words: Vec<_> = line.split_terminator('\0').map(String::from).collect();
         let mut commands = sandbox.guests.iter().chain([&sandbox.command]);
-        (line.contains(&sandbox.folder) && commands.any(|command| command.ends_with(&words))).then_some(())?;
-        Some(Member { pid, name: fs::read_to_string(format!("/proc/{pid}/comm")).ok()?.trim_end().into() })
+        (line.contains(&sandbox.folder) && commands.any(|command| command.ends_with(&words)))
+            .then_some(())?;
+        Some(Member {
+            pid,
+            name: fs::read_to_string(format!("/proc/{pid}/comm"))
+                .ok()?
+                .trim_end()
+                .into(),
+        })
     };
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter_map(member).collect()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter_map(member)
+        .collect()
 }

@@ -21,13 +21,26 @@ pub struct Client {
 impl Client {
     pub fn start(command: &mut Command) -> Result<Self> {
         let program = command.get_program().display().to_string();
-        let words = command.get_args().fold(program.clone(), |words, word| format!("{words} {}", word.display()));
+        let words = command.get_args().fold(program.clone(), |words, word| {
+            format!("{words} {}", word.display())
+        });
         let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
         let append_to = |file: &NamedTempFile| File::options().append(true).open(file);
         // In a group of its own, a Ctrl-C does not catch it halfway through making something.
-        command.process_group(0).stdin(Stdio::null()).stdout(append_to(&stdout)?).stderr(append_to(&stderr)?);
-        let child = command.spawn().with_context(|| format!("cannot run {program}; is it installed?"))?;
-        Ok(Self { child, words, stdout, stderr })
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(append_to(&stdout)?)
+            .stderr(append_to(&stderr)?);
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot run {program}; is it installed?"))?;
+        Ok(Self {
+            child,
+            words,
+            stdout,
+            stderr,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -50,7 +63,12 @@ impl Client {
     /// Waits for it to succeed.
     pub fn finish(&mut self, deadline: Deadline) -> Result<()> {
         let status = deadline.wait_for(&format!("`{}`", self.words), || self.status())?;
-        ensure!(status.success(), "`{}` failed ({status}): {}", self.words, self.stderr().trim());
+        ensure!(
+            status.success(),
+            "`{}` failed ({status}): {}",
+            self.words,
+            self.stderr().trim()
+        );
         Ok(())
     }
 }

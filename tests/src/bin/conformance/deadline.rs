@@ -37,7 +37,10 @@ pub struct Deadline {
 
 impl Deadline {
     pub fn after(time: Duration) -> Self {
-        Self { end: Instant::now() + time, is_interruptible: true }
+        Self {
+            end: Instant::now() + time,
+            is_interruptible: true,
+        }
     }
 
     /// For a step that is not under test. It is long enough for an emulated machine.
@@ -47,11 +50,18 @@ impl Deadline {
 
     /// For a step that makes or removes something: cut short, it could leave that behind.
     pub fn uninterruptible() -> Self {
-        Self { is_interruptible: false, ..Self::patient() }
+        Self {
+            is_interruptible: false,
+            ..Self::patient()
+        }
     }
 
     /// Polls until `probe` has a value. Fails with [`Late`], [`Interrupted`] or the probe's own error.
-    pub fn wait_for<T>(self, what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    pub fn wait_for<T>(
+        self,
+        what: &str,
+        mut probe: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<T> {
         loop {
             if self.is_interruptible && is_interrupted() {
                 bail!(Interrupted);

@@ -44,7 +44,10 @@ pub struct Evidence {
 impl Evidence {
     /// Starts the clock of the timeline.
     pub fn begin() -> Self {
-        Self { began: monotonic_seconds(), ..Self::default() }
+        Self {
+            began: monotonic_seconds(),
+            ..Self::default()
+        }
     }
 
     pub fn elapsed(&self) -> f64 {
@@ -57,35 +60,57 @@ impl Evidence {
     }
 
     fn add(&mut self, time: f64, actor: String, event: &str, details: Map<String, Value>) {
-        self.timeline.push(Step { time: time - self.began, actor, event: event.into(), details });
+        self.timeline.push(Step {
+            time: time - self.began,
+            actor,
+            event: event.into(),
+            details,
+        });
     }
 
     /// Reads the folder. A file that is missing is no error: it is for the verdict to miss it.
     pub fn collect(&mut self, plan: &Plan) -> Result<()> {
-        let read =
-            |name, kind| fs::read_to_string(format!("{}/{name}.{kind}", plan.sandbox.folder)).unwrap_or_default();
+        let read = |name, kind| {
+            fs::read_to_string(format!("{}/{name}.{kind}", plan.sandbox.folder)).unwrap_or_default()
+        };
         for &workload in &plan.workloads {
             for line in read(workload, "log").lines() {
-                let (time, event) = line.split_once(' ').with_context(|| format!("a fixture logged {line:?}"))?;
+                let (time, event) = line
+                    .split_once(' ')
+                    .with_context(|| format!("a fixture logged {line:?}"))?;
                 self.add(time.parse()?, workload.into(), event, Map::new());
             }
         }
         for (name, prefix) in [(MAIN, ""), (BOUNDARY_EXEC, "exec ")] {
             for line in read(name, "jsonl").lines() {
-                let Logged { time, layer, event, mut details } =
-                    serde_json::from_str(line).with_context(|| format!("boundary logged {line:?}"))?;
+                let Logged {
+                    time,
+                    layer,
+                    event,
+                    mut details,
+                } = serde_json::from_str(line)
+                    .with_context(|| format!("boundary logged {line:?}"))?;
                 details.remove("version");
                 self.add(time, format!("{prefix}{layer}"), &event, details);
             }
-            self.reports.extend(serde_json::from_str(&read(name, "json")).ok().map(|report| (name, report)));
+            self.reports.extend(
+                serde_json::from_str(&read(name, "json"))
+                    .ok()
+                    .map(|report| (name, report)),
+            );
         }
-        self.timeline.sort_by(|one, other| one.time.total_cmp(&other.time));
+        self.timeline
+            .sort_by(|one, other| one.time.total_cmp(&other.time));
         Ok(())
     }
 
     /// When the actor took this step, each time that it did.
     pub fn times(&self, actor: &str, event: &str) -> Vec<f64> {
-        self.timeline.iter().filter(|step| step.actor == actor && step.event == event).map(|step| step.time).collect()
+        self.timeline
+            .iter()
+            .filter(|step| step.actor == actor && step.event == event)
+            .map(|step| step.time)
+            .collect()
     }
 
     pub fn has(&self, actor: &str, event: &str) -> bool {

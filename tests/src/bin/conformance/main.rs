@@ -32,7 +32,10 @@ use crate::trial::Bench;
 
 /// Test that every layer of a sandbox handles the platform's stop, and really ends
 #[derive(Parser)]
-#[command(name = "conformance", after_help = "Exit status: 0 passed, 1 failed, 2 could not be tested.")]
+#[command(
+    name = "conformance",
+    after_help = "Exit status: 0 passed, 1 failed, 2 could not be tested."
+)]
 struct Options {
     /// The platform that creates and deletes the sandboxes
     #[arg(long, required_unless_present = "write_image")]
@@ -76,7 +79,9 @@ fn run(options: &Options) -> Result<ExitCode> {
     if let Some(archive) = &options.write_image {
         let programs = find_programs()?;
         File::create(archive).with_context(|| format!("cannot write {}", archive.display()))?;
-        programs.image.write_loadable(archive, &options.cluster.image);
+        programs
+            .image
+            .write_loadable(archive, &options.cluster.image);
         return Ok(ExitCode::SUCCESS);
     }
     let platform = options.driver.context("name a --driver")?;
@@ -87,22 +92,58 @@ fn run(options: &Options) -> Result<ExitCode> {
     let parent = options.scratch.clone().unwrap_or_else(env::temp_dir);
     let id = format!("conformance-{:08x}", fastrand::u32(..));
     let scratch = fs::canonicalize(&parent)
-        .and_then(|parent| tempfile::Builder::new().prefix(&id).rand_bytes(0).tempdir_in(parent))
-        .with_context(|| format!("cannot make a folder in {}; name another with --scratch", parent.display()))?;
-    let driver =
-        platform.open(&driver::Run { id: &id, scratch: scratch.path(), programs: &programs }, &options.cluster)?;
+        .and_then(|parent| {
+            tempfile::Builder::new()
+                .prefix(&id)
+                .rand_bytes(0)
+                .tempdir_in(parent)
+        })
+        .with_context(|| {
+            format!(
+                "cannot make a folder in {}; name another with --scratch",
+                parent.display()
+            )
+        })?;
+    let driver = platform.open(
+        &driver::Run {
+            id: &id,
+            scratch: scratch.path(),
+            programs: &programs,
+        },
+        &options.cluster,
+    )?;
 
     let deadline = Duration::from_secs(options.deadline);
-    let bench = Bench { driver: &*driver, programs: &programs, id: &id, scratch: scratch.path(), deadline };
-    let is_chosen = |it: &&Scenario| options.scenario.is_empty() || options.scenario.iter().any(|name| name == it.name);
-    let outcomes = try_all(&bench, SCENARIOS.iter().filter(is_chosen).collect(), options.jobs);
+    let bench = Bench {
+        driver: &*driver,
+        programs: &programs,
+        id: &id,
+        scratch: scratch.path(),
+        deadline,
+    };
+    let is_chosen = |it: &&Scenario| {
+        options.scenario.is_empty() || options.scenario.iter().any(|name| name == it.name)
+    };
+    let outcomes = try_all(
+        &bench,
+        SCENARIOS.iter().filter(is_chosen).collect(),
+        options.jobs,
+    );
 
-    let closed = driver.close().and_then(|()| Ok(scratch.close()?)).context("cannot clean up");
+    let closed = driver
+        .close()
+        .and_then(|()| Ok(scratch.close()?))
+        .context("cannot clean up");
     if deadline::is_interrupted() {
         return closed.and(Err(deadline::Interrupted.into()));
     }
 
-    let results = Results::new(platform, options.entrypoint.clone(), options.deadline, outcomes);
+    let results = Results::new(
+        platform,
+        options.entrypoint.clone(),
+        options.deadline,
+        outcomes,
+    );
     files.write(&results)?;
     write!(io::stdout(), "{results}").context("cannot print the results")?;
     closed.map(|()| results.exit_code())
@@ -110,11 +151,26 @@ fn run(options: &Options) -> Result<ExitCode> {
 
 fn try_all(bench: &Bench, scenarios: Vec<&Scenario>, jobs: NonZeroUsize) -> Vec<Outcome> {
     let queue = Mutex::new(scenarios.into_iter().enumerate());
-    let next = || queue.lock().ok()?.next().filter(|_| !deadline::is_interrupted());
-    let work = || std::iter::from_fn(next).map(|(place, it)| (place, bench.try_out(it))).collect::<Vec<_>>();
+    let next = || {
+        queue
+            .lock()
+            .ok()?
+            .next()
+            .filter(|_| !deadline::is_interrupted())
+    };
+    let work = || {
+        std::iter::from_fn(next)
+            .map(|(place, it)| (place, bench.try_out(it)))
+            .collect::<Vec<_>>()
+    };
     let mut outcomes: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..jobs.get().min(SCENARIOS.len())).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().expect("a panic aborts")).collect()
+        let workers: Vec<_> = (0..jobs.get().min(SCENARIOS.len()))
+            .map(|_| scope.spawn(work))
+            .collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().expect("a panic aborts"))
+            .collect()
     });
     outcomes.sort_by_key(|&(place, _)| place);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()

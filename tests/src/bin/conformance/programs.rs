@@ -23,27 +23,54 @@ impl Programs {
     pub fn find(entrypoint: Option<&str>) -> Result<Self> {
         let mut image = Image::bare();
         let own = |name: &str| {
-            let path = image.source_of(name).context("the bare image lacks a program")?;
-            ensure!(path.is_file(), "{} is not a file; check {}_BIN", path.display(), name.to_uppercase());
+            let path = image
+                .source_of(name)
+                .context("the bare image lacks a program")?;
+            ensure!(
+                path.is_file(),
+                "{} is not a file; check {}_BIN",
+                path.display(),
+                name.to_uppercase()
+            );
             Ok(path::absolute(path)?)
         };
         let (boundary, fixture) = (own("boundary")?, own("fixture")?);
         let entrypoint = entrypoint.map(Entrypoint::parse).transpose()?;
-        for program in [&boundary, &fixture].into_iter().chain(entrypoint.iter().map(|it| &it.program)) {
+        for program in [&boundary, &fixture]
+            .into_iter()
+            .chain(entrypoint.iter().map(|it| &it.program))
+        {
             image = image.with_program(program);
         }
-        Ok(Self { image, boundary, fixture, entrypoint })
+        Ok(Self {
+            image,
+            boundary,
+            fixture,
+            entrypoint,
+        })
     }
 }
 
 impl Entrypoint {
     fn parse(text: &str) -> Result<Self> {
         let mut words = text.split_whitespace();
-        let name = words.next().context("--entrypoint is empty; name a program, as in 'tini-static --'")?;
-        let places = if name.contains('/') { ".".into() } else { env::var_os("PATH").unwrap_or_default() };
-        let program = env::split_paths(&places).map(|place| place.join(name)).find(|path| path.is_file());
-        let program = program.with_context(|| format!("--entrypoint: there is no program {name} on this machine"))?;
-        Ok(Self { program: path::absolute(program)?, arguments: words.map(String::from).collect() })
+        let name = words
+            .next()
+            .context("--entrypoint is empty; name a program, as in 'tini-static --'")?;
+        let places = if name.contains('/') {
+            ".".into()
+        } else {
+            env::var_os("PATH").unwrap_or_default()
+        };
+        let program = env::split_paths(&places)
+            .map(|place| place.join(name))
+            .find(|path| path.is_file());
+        let program = program
+            .with_context(|| format!("--entrypoint: there is no program {name} on this machine"))?;
+        Ok(Self {
+            program: path::absolute(program)?,
+            arguments: words.map(String::from).collect(),
+        })
     }
 }
 

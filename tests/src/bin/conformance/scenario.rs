@@ -35,16 +35,52 @@ pub enum Kind {
 
 /// The longest come first, so that the others run beside them.
 pub const SCENARIOS: [Scenario; 10] = [
-    Scenario { name: "control-drops-term", kind: Kind::Control { init: "deaf", breaks: Rule::Deadline } },
-    Scenario { name: "control-exits-early", kind: Kind::Control { init: "deserter", breaks: Rule::Term } },
-    Scenario { name: "ignores-term", kind: Kind::IgnoresTerm },
-    Scenario { name: "slow-handler", kind: Kind::SlowHandler },
-    Scenario { name: "inside-handler", kind: Kind::InsideHandler },
-    Scenario { name: "exec", kind: Kind::Exec },
-    Scenario { name: "idle", kind: Kind::Idle },
-    Scenario { name: "hold", kind: Kind::Hold },
-    Scenario { name: "start-up", kind: Kind::StartUp },
-    Scenario { name: "forced", kind: Kind::Forced },
+    Scenario {
+        name: "control-drops-term",
+        kind: Kind::Control {
+            init: "deaf",
+            breaks: Rule::Deadline,
+        },
+    },
+    Scenario {
+        name: "control-exits-early",
+        kind: Kind::Control {
+            init: "deserter",
+            breaks: Rule::Term,
+        },
+    },
+    Scenario {
+        name: "ignores-term",
+        kind: Kind::IgnoresTerm,
+    },
+    Scenario {
+        name: "slow-handler",
+        kind: Kind::SlowHandler,
+    },
+    Scenario {
+        name: "inside-handler",
+        kind: Kind::InsideHandler,
+    },
+    Scenario {
+        name: "exec",
+        kind: Kind::Exec,
+    },
+    Scenario {
+        name: "idle",
+        kind: Kind::Idle,
+    },
+    Scenario {
+        name: "hold",
+        kind: Kind::Hold,
+    },
+    Scenario {
+        name: "start-up",
+        kind: Kind::StartUp,
+    },
+    Scenario {
+        name: "forced",
+        kind: Kind::Forced,
+    },
 ];
 
 /// The names of the workloads. Their files in the evidence folder begin with these.
@@ -75,7 +111,8 @@ pub struct Stage<'a> {
 impl Stage<'_> {
     /// The plan, or the reason why the scenario does not apply.
     pub fn plan(self, kind: Kind) -> Result<Plan, &'static str> {
-        let is_boundary = self.programs.entrypoint.is_none() && !matches!(kind, Kind::Control { .. });
+        let is_boundary =
+            self.programs.entrypoint.is_none() && !matches!(kind, Kind::Control { .. });
         let mut workloads = vec![MAIN];
         let mut guests = Vec::new();
         let wrapped = |options| [self.entrypoint(kind), self.witness(MAIN, options)].concat();
@@ -106,14 +143,26 @@ impl Stage<'_> {
                 wrapped(&[])
             }
         };
-        let sandbox = Sandbox { name: self.name, folder: self.folder, command, guests };
-        Ok(Plan { kind, sandbox, workloads, is_boundary })
+        let sandbox = Sandbox {
+            name: self.name,
+            folder: self.folder,
+            command,
+            guests,
+        };
+        Ok(Plan {
+            kind,
+            sandbox,
+            workloads,
+            is_boundary,
+        })
     }
 
     fn entrypoint(&self, kind: Kind) -> Vec<String> {
         match (kind, &self.programs.entrypoint) {
             (Kind::Control { init, .. }, _) => self.fixture("init", &["init", init, "--"]),
-            (_, Some(other)) => [self.command(&other.program, &[]), other.arguments.clone()].concat(),
+            (_, Some(other)) => {
+                [self.command(&other.program, &[]), other.arguments.clone()].concat()
+            }
             (Kind::Exec, None) => self.boundary("run", MAIN, &[&self.state(), "--"]),
             (_, None) => self.boundary("run", MAIN, &["--"]),
         }
@@ -126,7 +175,10 @@ impl Stage<'_> {
     fn boundary(&self, subcommand: &str, name: &str, rest: &[&str]) -> Vec<String> {
         let events = format!("--events={}/{name}.jsonl", self.folder);
         let report = format!("--report={}/{name}.json", self.folder);
-        self.command(&self.programs.boundary, &[&[subcommand, &events, &report], rest].concat())
+        self.command(
+            &self.programs.boundary,
+            &[&[subcommand, &events, &report], rest].concat(),
+        )
     }
 
     fn witness(&self, name: &str, options: &[&str]) -> Vec<String> {
@@ -134,11 +186,21 @@ impl Stage<'_> {
     }
 
     fn fixture(&self, name: &str, rest: &[&str]) -> Vec<String> {
-        self.command(&self.programs.fixture, &[&[&*format!("--name={}/{name}", self.folder)], rest].concat())
+        self.command(
+            &self.programs.fixture,
+            &[&[&*format!("--name={}/{name}", self.folder)], rest].concat(),
+        )
     }
 
     fn command(&self, program: &Path, arguments: &[&str]) -> Vec<String> {
-        let program = if self.has_containers { in_image(program) } else { PathBuf::from(program) };
-        [program.display().to_string()].into_iter().chain(arguments.iter().map(|&word| word.into())).collect()
+        let program = if self.has_containers {
+            in_image(program)
+        } else {
+            PathBuf::from(program)
+        };
+        [program.display().to_string()]
+            .into_iter()
+            .chain(arguments.iter().map(|&word| word.into()))
+            .collect()
     }
 }

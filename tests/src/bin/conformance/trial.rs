@@ -31,15 +31,27 @@ pub struct Bench<'a> {
 impl Bench<'_> {
     pub fn try_out(&self, scenario: &Scenario) -> Outcome {
         // The extension keeps one folder's path from being the start of another's.
-        let folder = self.scratch.join(scenario.name).with_extension("d").display().to_string();
+        let folder = self
+            .scratch
+            .join(scenario.name)
+            .with_extension("d")
+            .display()
+            .to_string();
         let name = format!("{}-{}", self.id, scenario.name);
-        let stage = Stage { programs: self.programs, has_containers: self.driver.has_containers(), name, folder };
+        let stage = Stage {
+            programs: self.programs,
+            has_containers: self.driver.has_containers(),
+            name,
+            folder,
+        };
         let plan = match stage.plan(scenario.kind) {
             Ok(plan) => plan,
             Err(reason) => return Outcome::skipped(scenario, reason),
         };
         let evidence = self.observe(&plan);
-        let removal = self.remove(&plan.sandbox).context("cannot remove the sandbox");
+        let removal = self
+            .remove(&plan.sandbox)
+            .context("cannot remove the sandbox");
         match evidence.and_then(|evidence| removal.map(|()| evidence)) {
             Ok(evidence) => Outcome::judged(scenario, verdict::faults(&plan, &evidence), evidence),
             Err(error) => Outcome::error(scenario, &error),
@@ -48,7 +60,9 @@ impl Bench<'_> {
 
     fn remove(&self, sandbox: &Sandbox) -> Result<()> {
         self.driver.remove(sandbox)?;
-        Deadline::uninterruptible().wait_until("its processes to end", || Ok(census::members(sandbox).is_empty()))
+        Deadline::uninterruptible().wait_until("its processes to end", || {
+            Ok(census::members(sandbox).is_empty())
+        })
     }
 
     fn observe(&self, plan: &Plan) -> Result<Evidence> {
@@ -58,7 +72,10 @@ impl Bench<'_> {
             Ok(()) => evidence.seconds = Some(evidence.elapsed()),
             Err(error) => {
                 evidence.overdue = Some(error.downcast::<Late>()?.to_string());
-                evidence.alive = census::members(&plan.sandbox).into_iter().map(|member| member.name).collect();
+                evidence.alive = census::members(&plan.sandbox)
+                    .into_iter()
+                    .map(|member| member.name)
+                    .collect();
                 evidence.note("deadline_passed");
             }
         }
@@ -68,12 +85,19 @@ impl Bench<'_> {
 
     /// Returns when every workload is ready, with the clients of those that were exec'd.
     fn start(&self, plan: &Plan) -> Result<Vec<Client>> {
-        let Plan { sandbox, workloads, .. } = plan;
-        let file = |name, extension| Path::new(&sandbox.folder).join(name).with_extension(extension);
+        let Plan {
+            sandbox, workloads, ..
+        } = plan;
+        let file = |name, extension| {
+            Path::new(&sandbox.folder)
+                .join(name)
+                .with_extension(extension)
+        };
         fs::create_dir(&sandbox.folder)?;
         self.driver.create(sandbox)?;
         self.await_ready(sandbox, || match plan.kind {
-            Kind::Hold => fs::read_to_string(file(MAIN, "jsonl")).is_ok_and(|log| log.contains(r#":"boundary""#)),
+            Kind::Hold => fs::read_to_string(file(MAIN, "jsonl"))
+                .is_ok_and(|log| log.contains(r#":"boundary""#)),
             _ => file(MAIN, "ready").exists(),
         })?;
 
@@ -81,7 +105,11 @@ impl Bench<'_> {
         for (guest, &name) in sandbox.guests.iter().zip(workloads.iter().skip(1)) {
             let mut client = Client::start(&mut self.driver.exec(sandbox, guest))?;
             Deadline::patient().wait_until(&format!("{name} to be ready"), || {
-                ensure!(client.status()?.is_none(), "{name} ended before it was ready: {}", client.stderr().trim());
+                ensure!(
+                    client.status()?.is_none(),
+                    "{name} ended before it was ready: {}",
+                    client.stderr().trim()
+                );
                 Ok(file(name, "ready").exists())
             })?;
             clients.push(client);
@@ -89,9 +117,18 @@ impl Bench<'_> {
 
         // Absence proves something only to an observer that can see presence.
         let deadline = Deadline::patient();
-        ensure!(self.driver.get(sandbox, deadline)?, "get does not find the running sandbox");
-        ensure!(self.driver.list(deadline)?.contains(&sandbox.name), "list does not show the running sandbox");
-        ensure!(!census::members(sandbox).is_empty(), "/proc does not show the sandbox; run this on its machine");
+        ensure!(
+            self.driver.get(sandbox, deadline)?,
+            "get does not find the running sandbox"
+        );
+        ensure!(
+            self.driver.list(deadline)?.contains(&sandbox.name),
+            "list does not show the running sandbox"
+        );
+        ensure!(
+            !census::members(sandbox).is_empty(),
+            "/proc does not show the sandbox; run this on its machine"
+        );
         Ok(clients)
     }
 
@@ -110,7 +147,8 @@ impl Bench<'_> {
 
     /// Everything here shares one deadline, which starts before the platform hears of the delete.
     fn delete(&self, plan: &Plan, evidence: &mut Evidence) -> Result<()> {
-        let (driver, sandbox, deadline) = (self.driver, &plan.sandbox, Deadline::after(self.deadline));
+        let (driver, sandbox, deadline) =
+            (self.driver, &plan.sandbox, Deadline::after(self.deadline));
         evidence.note("delete_called");
         match plan.kind {
             Kind::Forced => driver.force_delete(sandbox, deadline)?,
@@ -118,9 +156,13 @@ impl Bench<'_> {
         }
         evidence.note("delete_returned");
         deadline.wait_until("absence from get", || Ok(!driver.get(sandbox, deadline)?))?;
-        deadline.wait_until("absence from list", || Ok(!driver.list(deadline)?.contains(&sandbox.name)))?;
+        deadline.wait_until("absence from list", || {
+            Ok(!driver.list(deadline)?.contains(&sandbox.name))
+        })?;
         evidence.note("absent");
-        deadline.wait_until("its processes to end", || Ok(census::members(sandbox).is_empty()))?;
+        deadline.wait_until("its processes to end", || {
+            Ok(census::members(sandbox).is_empty())
+        })?;
         evidence.note("no_process_left");
         Ok(())
     }

@@ -23,11 +23,18 @@ pub fn examine(lab: &Lab, plan: &Plan, seen: &Seen) -> String {
     let log = lab.log("app");
     let logged = |line: &str| log.iter().any(|it| it == line);
 
-    check(!seen.stderr.contains("panicked") && !seen.stderr.contains("fixture:"), "a program failed");
+    check(
+        !seen.stderr.contains("panicked") && !seen.stderr.contains("fixture:"),
+        "a program failed",
+    );
     // Only KILL in the midst of writing the report may leave its draft.
-    let died_early = plan.request == Request::Term && seen.ending == Killed(SIGTERM) && lab.events().is_empty();
+    let died_early =
+        plan.request == Request::Term && seen.ending == Killed(SIGTERM) && lab.events().is_empty();
     let has_draft = lab.files().iter().any(|name| name.starts_with('.'));
-    check(!has_draft || victim.is_some() || died_early, "a temporary file is left");
+    check(
+        !has_draft || victim.is_some() || died_early,
+        "a temporary file is left",
+    );
     // This fails on a torn line.
     let events = lab.events();
 
@@ -51,7 +58,10 @@ pub fn examine(lab: &Lab, plan: &Plan, seen: &Seen) -> String {
     };
     check(is_true, "the cause is false");
     check(claims.survivor_count == 0, "a survivor is claimed");
-    check(claims.error.is_some() == (claims.exit_status == 125), "the error and the status disagree");
+    check(
+        claims.error.is_some() == (claims.exit_status == 125),
+        "the error and the status disagree",
+    );
 
     let own_status = match (claims.exit_code, claims.signal.as_deref()) {
         (Some(EXIT_CODE), None) if logged("done") || logged("stopped") => Some(EXIT_CODE),
@@ -66,13 +76,22 @@ pub fn examine(lab: &Lab, plan: &Plan, seen: &Seen) -> String {
         "timeout" => 124,
         _ => own_status.unwrap_or(128 + SIGTERM),
     };
-    check(claims.exit_status == status, "the status does not follow from the cause");
+    check(
+        claims.exit_status == status,
+        "the status does not follow from the cause",
+    );
     let shown = match seen.ending {
         Exited(code) => code,
         Killed(signal) => 128 + signal,
     };
-    check(shown == status || lost_launcher && shown == 128 + SIGKILL, "the status is not the report's");
+    check(
+        shown == status || lost_launcher && shown == 128 + SIGKILL,
+        "the status is not the report's",
+    );
     let escalated = events.iter().any(|event| event.event == "escalated");
-    check(victim.is_some() || escalated == claims.escalated, "the events and the report disagree on KILL");
+    check(
+        victim.is_some() || escalated == claims.escalated,
+        "the events and the report disagree on KILL",
+    );
     claims.cause
 }

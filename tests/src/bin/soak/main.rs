@@ -68,7 +68,10 @@ impl Soak {
         thread::scope(|scope| {
             for (lane, sender) in (0..).zip(vec![sender; lanes]) {
                 let rounds = (lane..self.rounds).step_by(lanes);
-                let seeds = rounds.map(|round| self.seed.saturating_add(if self.replay { 0 } else { round }));
+                let seeds = rounds.map(|round| {
+                    self.seed
+                        .saturating_add(if self.replay { 0 } else { round })
+                });
                 let scratch = scratch.path();
                 scope.spawn(move || employ_workers(seeds, scratch, &sender));
             }
@@ -78,7 +81,11 @@ impl Soak {
                     None => failures.push(seed),
                 }
                 if played % PROGRESS_EVERY == 0 {
-                    eprintln!("{played} rounds, {} failed, {:.0?}", failures.len(), started.elapsed());
+                    eprintln!(
+                        "{played} rounds, {} failed, {:.0?}",
+                        failures.len(),
+                        started.elapsed()
+                    );
                 }
                 if failures.len() >= self.max_failures {
                     break;
@@ -86,12 +93,26 @@ impl Soak {
             }
         });
 
-        tally.iter().for_each(|(ending, rounds)| println!("{rounds:>8}  {ending}"));
-        println!("{} rounds passed in {:.0?}", tally.values().sum::<u64>(), started.elapsed());
-        failures.iter().for_each(|seed| println!("FAILED; to play it again: soak --replay --seed {seed}"));
+        tally
+            .iter()
+            .for_each(|(ending, rounds)| println!("{rounds:>8}  {ending}"));
+        println!(
+            "{} rounds passed in {:.0?}",
+            tally.values().sum::<u64>(),
+            started.elapsed()
+        );
+        failures
+            .iter()
+            .for_each(|seed| println!("FAILED; to play it again: soak --replay --seed {seed}"));
         let leaked = &cgroups(Path::new("/sys/fs/cgroup")) - &cgroups_before;
-        leaked.iter().for_each(|cgroup| println!("FAILED; a cgroup is left: {}", cgroup.display()));
-        if failures.is_empty() && leaked.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        leaked
+            .iter()
+            .for_each(|cgroup| println!("FAILED; a cgroup is left: {}", cgroup.display()));
+        if failures.is_empty() && leaked.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        }
     }
 }
 
@@ -100,13 +121,21 @@ fn employ_workers(seeds: impl Iterator<Item = u64>, scratch: &Path, results: &Se
     let mut seeds = seeds.peekable();
     while let Some(first) = seeds.peek() {
         let mut command = worker::command();
-        command.args(["--seed", &first.to_string(), "--work-in"]).arg(scratch);
-        let mut worker = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("start a worker");
+        command
+            .args(["--seed", &first.to_string(), "--work-in"])
+            .arg(scratch);
+        let mut worker = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("start a worker");
         let mut orders = worker.stdin.take().expect("piped");
         let mut endings = BufReader::new(worker.stdout.take().expect("piped")).lines();
         let mut is_heard = true;
         for seed in seeds.by_ref() {
-            let ending = writeln!(orders, "{seed}").ok().and_then(|()| endings.next()?.ok());
+            let ending = writeln!(orders, "{seed}")
+                .ok()
+                .and_then(|()| endings.next()?.ok());
             let has_failed = ending.is_none();
             is_heard = results.send((seed, ending)).is_ok();
             if has_failed || !is_heard {
@@ -143,7 +172,13 @@ fn cgroups(folder: &Path) -> BTreeSet<PathBuf> {
     let mut found = BTreeSet::new();
     for group in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
         found.extend(cgroups(&group.path()));
-        found.extend(group.file_name().to_string_lossy().starts_with("boundary").then(|| group.path()));
+        found.extend(
+            group
+                .file_name()
+                .to_string_lossy()
+                .starts_with("boundary")
+                .then(|| group.path()),
+        );
     }
     found
 }

@@ -64,11 +64,24 @@ pub enum Harm {
 }
 
 pub fn settings() -> Vec<Setting> {
-    let containments = [Containment::Namespace, Containment::Subreaper, Containment::Init];
+    let containments = [
+        Containment::Namespace,
+        Containment::Subreaper,
+        Containment::Init,
+    ];
     [User::Root, User::Ordinary]
         .into_iter()
         .flat_map(|user| containments.map(|containment| Setting { containment, user }))
-        .map(|setting| if geteuid().is_root() { setting } else { Setting { user: User::Ordinary, ..setting } })
+        .map(|setting| {
+            if geteuid().is_root() {
+                setting
+            } else {
+                Setting {
+                    user: User::Ordinary,
+                    ..setting
+                }
+            }
+        })
         .collect()
 }
 
@@ -84,18 +97,27 @@ impl Plan {
             _ => Door::Run,
         };
         let mut options = format!("--grace {}", pick(&mut dice, &["0", "1ms", "3ms", "8ms"]));
-        for option in ["--stop-order main-first", "--max-output 1K", "--idle-timeout 1h", "--stop-with-parent"] {
-            let applies = setting.containment != Containment::Init || option != "--stop-with-parent";
+        for option in [
+            "--stop-order main-first",
+            "--max-output 1K",
+            "--idle-timeout 1h",
+            "--stop-with-parent",
+        ] {
+            let applies =
+                setting.containment != Containment::Init || option != "--stop-with-parent";
             if dice.u8(..6) == 0 && applies {
                 options = format!("{options} {option}");
             }
         }
         let wants_limit = dice.u8(..8) == 0 || std::env::var_os("BOUNDARY_TEST_CGROUPS").is_some();
-        let layer = pick(&mut dice, &[Layer::Launcher, Layer::Boundary, Layer::Supervisor]);
+        let layer = pick(
+            &mut dice,
+            &[Layer::Launcher, Layer::Boundary, Layer::Supervisor],
+        );
         let harm = pick(&mut dice, &[Harm::Kill, Harm::Stop(jitter.delay())]);
         // KILL to a PID 1 takes every layer at once. It is the engine that removes a container's cgroups then.
-        let takes_all_layers =
-            setting.containment == Containment::Init && (layer, harm) == (Layer::Launcher, Harm::Kill);
+        let takes_all_layers = setting.containment == Containment::Init
+            && (layer, harm) == (Layer::Launcher, Harm::Kill);
         if wants_limit && door != Door::Exec && !takes_all_layers {
             options += " --memory 4G";
         }
@@ -107,15 +129,32 @@ impl Plan {
             size: pick(&mut dice, &[0, 1, 2, 3, 4, 6, 12]),
             is_stubborn: dice.u8(..3) == 0,
             awaits_tree: dice.bool(),
-            request: pick(&mut dice, &[Request::NaturalExit, Request::Term, Request::StopFile, Request::Timeout]),
+            request: pick(
+                &mut dice,
+                &[
+                    Request::NaturalExit,
+                    Request::Term,
+                    Request::StopFile,
+                    Request::Timeout,
+                ],
+            ),
             request_at: jitter.delay(),
-            blow: (dice.u8(..5) > 0).then(|| Blow { layer, harm, at: jitter.delay() }),
+            blow: (dice.u8(..5) > 0).then(|| Blow {
+                layer,
+                harm,
+                at: jitter.delay(),
+            }),
         }
     }
 
     /// The options and the command of `run` or `exec`.
     pub fn words(&self) -> String {
-        let Self { seed, options, size, .. } = self;
+        let Self {
+            seed,
+            options,
+            size,
+            ..
+        } = self;
         let micros = self.request_at.as_micros();
         let (trigger, life) = match self.request {
             Request::NaturalExit => (String::new(), format!("--life-us {micros}")),

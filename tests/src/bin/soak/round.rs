@@ -16,21 +16,33 @@ use crate::plan::{Blow, Door, Harm, Layer, Plan, Request};
 
 /// Lets a mount that a run fails to keep to itself reach us, as it would under systemd. It goes no further.
 pub fn share_mounts() {
-    mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC).expect("share the mounts");
+    mount_change(
+        "/",
+        MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+    )
+    .expect("share the mounts");
 }
 
 /// Returns how the round ended, for the tally. Panics if a promise was broken.
 pub fn play(lab: &Lab, plan: &Plan) -> String {
     let mounts = || fs::read_to_string("/proc/self/mountinfo").expect("list the mounts");
     let mounts_before = mounts();
-    let seen = if plan.door == Door::Exec { play_exec(lab, plan) } else { play_run(lab, plan) };
+    let seen = if plan.door == Door::Exec {
+        play_exec(lab, plan)
+    } else {
+        play_run(lab, plan)
+    };
     assert_eq!(mounts(), mounts_before, "the mounts have changed");
     let cause = judge::examine(lab, plan, &seen);
     let had_cgroup = lab.has_report() && lab.report().enforcement_of("memory") == Some("cgroup");
     let cgroup = if had_cgroup { ", in a cgroup" } else { "" };
     lab.clear();
     let blow = match seen.blow {
-        Some(Blow { layer, harm: Harm::Kill, .. }) => format!("KILL {layer:?}"),
+        Some(Blow {
+            layer,
+            harm: Harm::Kill,
+            ..
+        }) => format!("KILL {layer:?}"),
         Some(Blow { layer, .. }) => format!("STOP {layer:?}"),
         None => "unharmed".into(),
     };
@@ -38,45 +50,89 @@ pub fn play(lab: &Lab, plan: &Plan) -> String {
 }
 
 fn play_run(lab: &Lab, plan: &Plan) -> Seen {
-    let sandbox = if plan.door == Door::Sandbox { "--sandbox --read ../bin" } else { "" };
+    let sandbox = if plan.door == Door::Sandbox {
+        "--sandbox --read ../bin"
+    } else {
+        ""
+    };
     let run = lab.run(&format!("{sandbox} {}", plan.words())).start();
     // The kernel drops a TERM for which a PID 1 is not yet listening.
     if lab.is_init() && plan.request == Request::Term {
-        await_that("PID 1 to listen", || processes::listens_for(run.pid(), SIGTERM));
+        await_that("PID 1 to listen", || {
+            processes::listens_for(run.pid(), SIGTERM)
+        });
     }
     let blow = disturb(lab, plan, &run, run.pid());
-    let outcome = if killed(blow) == Some(Layer::Launcher) { run.wind_down() } else { run.finish() };
-    Seen { blow, ending: outcome.ending, stderr: outcome.stderr }
+    let outcome = if killed(blow) == Some(Layer::Launcher) {
+        run.wind_down()
+    } else {
+        run.finish()
+    };
+    Seen {
+        blow,
+        ending: outcome.ending,
+        stderr: outcome.stderr,
+    }
 }
 
 fn play_exec(lab: &Lab, plan: &Plan) -> Seen {
     let holder = lab.holder("").start();
     let boundary = await_value("the boundary to be idle", || {
-        processes::named(processes::BOUNDARY).iter().find(|it| it.state == 'S').map(|it| it.pid)
+        processes::named(processes::BOUNDARY)
+            .iter()
+            .find(|it| it.state == 'S')
+            .map(|it| it.pid)
     });
-    let descriptors = || fs::read_dir(format!("/proc/{boundary}/fd")).map(Iterator::count).ok();
+    let descriptors = || {
+        fs::read_dir(format!("/proc/{boundary}/fd"))
+            .map(Iterator::count)
+            .ok()
+    };
     let descriptors_before = descriptors();
 
-    let mut client = lab.exec(&format!("--report report.json --events events.jsonl {}", plan.words())).start();
+    let mut client = lab
+        .exec(&format!(
+            "--report report.json --events events.jsonl {}",
+            plan.words()
+        ))
+        .start();
     let blow = disturb(lab, plan, &client, holder.pid());
     let ending = client.await_exit();
-    let is_clear = || processes::all().iter().all(|process| [holder.pid(), boundary].contains(&process.pid));
+    let is_clear = || {
+        processes::all()
+            .iter()
+            .all(|process| [holder.pid(), boundary].contains(&process.pid))
+    };
     // A client that TERM reached before it was ready is as dead as one that was killed.
     if killed(blow) == Some(Layer::Launcher) || ending == Ending::Killed(SIGTERM) {
-        client.await_that("the pipes to close", |client| client.stdout.at_eof() && client.stderr.at_eof());
+        client.await_that("the pipes to close", |client| {
+            client.stdout.at_eof() && client.stderr.at_eof()
+        });
         await_that("the command to be killed", is_clear);
     }
-    assert!(client.reaches_eof_within(Duration::ZERO), "the client ended ({ending:?}) and its output is still open");
-    assert!(is_clear(), "the client ended ({ending:?}) and left its command");
+    assert!(
+        client.reaches_eof_within(Duration::ZERO),
+        "the client ended ({ending:?}) and its output is still open"
+    );
+    assert!(
+        is_clear(),
+        "the client ended ({ending:?}) and left its command"
+    );
 
     if killed(blow) == Some(Layer::Boundary) {
         assert_eq!(holder.finish().ending, Exited(125));
     } else {
-        await_that("the boundary to close the command's descriptors", || descriptors() == descriptors_before);
+        await_that("the boundary to close the command's descriptors", || {
+            descriptors() == descriptors_before
+        });
         lab.touch(&format!("{STATE}/stop"));
         assert_eq!(holder.finish().ending, Exited(0));
     }
-    Seen { blow, ending, stderr: client.stderr.text() }
+    Seen {
+        blow,
+        ending,
+        stderr: client.stderr.text(),
+    }
 }
 
 /// Makes the request and deals the blow, each at its time. Returns the blow if it found its layer.
@@ -95,7 +151,9 @@ fn disturb(lab: &Lab, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
     }
     steps.sort_by_key(|(at, _)| *at);
     if plan.awaits_tree {
-        await_that("the tree", || lab.exists("app.ready") || !is_alive(run.pid()));
+        await_that("the tree", || {
+            lab.exists("app.ready") || !is_alive(run.pid())
+        });
     }
 
     let (start, mut landed) = (Instant::now(), None);
@@ -112,9 +170,15 @@ fn disturb(lab: &Lab, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
                     Layer::Boundary => first_child(outermost),
                     Layer::Supervisor => first_child(outermost).and_then(first_child),
                 };
-                let signal = if blow.harm == Harm::Kill { Signal::KILL } else { Signal::STOP };
+                let signal = if blow.harm == Harm::Kill {
+                    Signal::KILL
+                } else {
+                    Signal::STOP
+                };
                 let target = target.filter(|&pid| is_alive(pid)).and_then(Pid::from_raw);
-                landed = target.and_then(|pid| kill_process(pid, signal).ok()).map(|()| blow);
+                landed = target
+                    .and_then(|pid| kill_process(pid, signal).ok())
+                    .map(|()| blow);
             }
         }
     }
@@ -122,12 +186,25 @@ fn disturb(lab: &Lab, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
 }
 
 pub fn killed(blow: Option<Blow>) -> Option<Layer> {
-    blow.filter(|blow| blow.harm == Harm::Kill).map(|blow| blow.layer)
+    blow.filter(|blow| blow.harm == Harm::Kill)
+        .map(|blow| blow.layer)
 }
 
 /// What a failed round has left to go by.
 pub fn remains(folder: &Path) -> String {
-    let show = |name| format!("{name}:\n{}", fs::read_to_string(folder.join(name)).unwrap_or_default());
-    let files = ["app.log", "report.json", "events.jsonl", "state/events.jsonl"].map(show).concat();
+    let show = |name| {
+        format!(
+            "{name}:\n{}",
+            fs::read_to_string(folder.join(name)).unwrap_or_default()
+        )
+    };
+    let files = [
+        "app.log",
+        "report.json",
+        "events.jsonl",
+        "state/events.jsonl",
+    ]
+    .map(show)
+    .concat();
     format!("{files}processes: {:?}", processes::all())
 }

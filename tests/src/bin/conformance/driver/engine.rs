@@ -24,30 +24,59 @@ pub struct Engine {
 impl Engine {
     pub fn docker(run: &Run) -> Result<Self> {
         // So that we own the evidence, and can remove it.
-        let run_options = vec![format!("--user={}:{}", geteuid().as_raw(), getegid().as_raw())];
-        Self { program: "docker", global_options: Vec::new(), run_options, id: run.id.into() }.with_image(run)
+        let run_options = vec![format!(
+            "--user={}:{}",
+            geteuid().as_raw(),
+            getegid().as_raw()
+        )];
+        Self {
+            program: "docker",
+            global_options: Vec::new(),
+            run_options,
+            id: run.id.into(),
+        }
+        .with_image(run)
     }
 
     /// A Podman with storage of its own, which needs neither systemd nor overlayfs, nor cgroup v2 as crun does.
     pub fn podman(run: &Run) -> Result<Self> {
         let words = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
-        let mut global_options = words("--runtime=runc --storage-driver=vfs --cgroup-manager=cgroupfs");
+        let mut global_options =
+            words("--runtime=runc --storage-driver=vfs --cgroup-manager=cgroupfs");
         global_options.push("--events-backend=none".into());
         for folder in ["root", "runroot", "tmpdir", "network-config-dir"] {
             global_options.push(format!("--{folder}={}", run.scratch.join(folder).display()));
         }
         // Podman's default limits may be above our own, which it may not be able to raise.
-        let mut run_options = words("--ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --cgroups=no-conmon");
-        run_options.extend(geteuid().is_root().then(|| format!("--cgroup-parent=/{}", run.id)));
-        Self { program: "podman", global_options, run_options, id: run.id.into() }.with_image(run)
+        let mut run_options =
+            words("--ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --cgroups=no-conmon");
+        run_options.extend(
+            geteuid()
+                .is_root()
+                .then(|| format!("--cgroup-parent=/{}", run.id)),
+        );
+        Self {
+            program: "podman",
+            global_options,
+            run_options,
+            id: run.id.into(),
+        }
+        .with_image(run)
     }
 
     fn with_image(self, run: &Run) -> Result<Self> {
-        call(&mut self.client("version"), Deadline::patient())
-            .with_context(|| format!("this driver needs a working {} on this machine", self.program))?;
+        call(&mut self.client("version"), Deadline::patient()).with_context(|| {
+            format!(
+                "this driver needs a working {} on this machine",
+                self.program
+            )
+        })?;
         let archive = run.scratch.join("image.tar");
         run.programs.image.write_archive(&archive);
-        call(self.client("import").arg(archive).arg(self.image()), Deadline::uninterruptible())?;
+        call(
+            self.client("import").arg(archive).arg(self.image()),
+            Deadline::uninterruptible(),
+        )?;
         Ok(self)
     }
 
@@ -63,16 +92,32 @@ impl Engine {
 
     fn inspect(&self, sandbox: &Sandbox, field: &str, deadline: Deadline) -> Result<String> {
         let format = format!("{{{{.State.{field}}}}}");
-        Ok(call(self.client("container inspect --format").args([&format, &sandbox.name]), deadline)?.trim().into())
+        Ok(call(
+            self.client("container inspect --format")
+                .args([&format, &sandbox.name]),
+            deadline,
+        )?
+        .trim()
+        .into())
     }
 }
 
 impl Driver for Engine {
     fn create(&self, sandbox: &Sandbox) -> Result<()> {
-        let Sandbox { name, folder, command, .. } = sandbox;
+        let Sandbox {
+            name,
+            folder,
+            command,
+            ..
+        } = sandbox;
         let mut run = self.client("run --detach --pull=never --network=none");
-        run.args(&self.run_options).args([format!("--name={name}"), format!("--label={LABEL}={}", self.id)]);
-        run.arg(format!("--volume={folder}:{folder}")).arg(self.image()).args(command);
+        run.args(&self.run_options).args([
+            format!("--name={name}"),
+            format!("--label={LABEL}={}", self.id),
+        ]);
+        run.arg(format!("--volume={folder}:{folder}"))
+            .arg(self.image())
+            .args(command);
         call(&mut run, Deadline::uninterruptible()).map(drop)
     }
 
@@ -83,15 +128,26 @@ impl Driver for Engine {
     }
 
     fn delete(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<i32> {
-        call(self.client(&format!("stop -t {PLATFORM_GRACE_SECONDS}")).arg(&sandbox.name), deadline)?;
-        let status = self.inspect(sandbox, "ExitCode", deadline)?.parse().context("the exit status is no number")?;
+        call(
+            self.client(&format!("stop -t {PLATFORM_GRACE_SECONDS}"))
+                .arg(&sandbox.name),
+            deadline,
+        )?;
+        let status = self
+            .inspect(sandbox, "ExitCode", deadline)?
+            .parse()
+            .context("the exit status is no number")?;
         call(self.client("rm").arg(&sandbox.name), deadline)?;
         Ok(status)
     }
 
     fn force_delete(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<()> {
         // Podman would grant a grace even now.
-        let words = if self.program == "podman" { "rm --force --time=0" } else { "rm --force" };
+        let words = if self.program == "podman" {
+            "rm --force --time=0"
+        } else {
+            "rm --force"
+        };
         match call(self.client(words).arg(&sandbox.name), deadline) {
             Err(error) if self.get(sandbox, deadline)? => Err(error),
             _ => Ok(()),
@@ -101,14 +157,27 @@ impl Driver for Engine {
     fn get(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<bool> {
         match self.inspect(sandbox, "Status", deadline) {
             // An engine that fails in any other way has not said that the container is gone.
-            Err(error) if error.to_string().to_lowercase().contains("no such container") => Ok(false),
+            Err(error)
+                if error
+                    .to_string()
+                    .to_lowercase()
+                    .contains("no such container") =>
+            {
+                Ok(false)
+            }
             answer => answer.map(|_| true),
         }
     }
 
     fn list(&self, deadline: Deadline) -> Result<Vec<String>> {
         let mut list = self.client("ps --all --format={{.Names}}");
-        Ok(call(list.arg(format!("--filter=label={LABEL}={}", self.id)), deadline)?.lines().map(String::from).collect())
+        Ok(call(
+            list.arg(format!("--filter=label={LABEL}={}", self.id)),
+            deadline,
+        )?
+        .lines()
+        .map(String::from)
+        .collect())
     }
 
     fn post_mortem(&self, sandbox: &Sandbox) -> Result<Option<String>> {
@@ -119,7 +188,11 @@ impl Driver for Engine {
         let mut logs = Client::start(self.client("logs").arg(&sandbox.name))?;
         logs.finish(deadline)?;
         let status = self.inspect(sandbox, "ExitCode", deadline)?;
-        Ok(Some(format!("exit status {status}: {}{}", logs.stdout(), logs.stderr())))
+        Ok(Some(format!(
+            "exit status {status}: {}{}",
+            logs.stdout(),
+            logs.stderr()
+        )))
     }
 
     fn remove(&self, sandbox: &Sandbox) -> Result<()> {
@@ -134,16 +207,29 @@ impl Driver for Engine {
     }
 
     fn close(&self) -> Result<()> {
-        let image = call(self.client("image rm").arg(self.image()), Deadline::uninterruptible());
+        let image = call(
+            self.client("image rm").arg(self.image()),
+            Deadline::uninterruptible(),
+        );
         // Version 2 has one hierarchy, and version 1 has one for each controller.
-        let controllers = fs::read_dir(CGROUPS).into_iter().flatten().flatten().map(|entry| entry.path());
-        controllers.chain([PathBuf::from(CGROUPS)]).try_for_each(|root| remove_cgroup(&root.join(&self.id)))?;
+        let controllers = fs::read_dir(CGROUPS)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        controllers
+            .chain([PathBuf::from(CGROUPS)])
+            .try_for_each(|root| remove_cgroup(&root.join(&self.id)))?;
         image.map(drop)
     }
 }
 
 fn remove_cgroup(group: &Path) -> Result<()> {
-    let Ok(entries) = fs::read_dir(group) else { return Ok(()) };
-    entries.flatten().try_for_each(|entry| remove_cgroup(&entry.path()))?;
+    let Ok(entries) = fs::read_dir(group) else {
+        return Ok(());
+    };
+    entries
+        .flatten()
+        .try_for_each(|entry| remove_cgroup(&entry.path()))?;
     fs::remove_dir(group).with_context(|| format!("cannot remove the cgroup {}", group.display()))
 }

@@ -25,7 +25,11 @@ pub struct Options {
     #[arg(long, value_name = "NAME", default_value = "default")]
     namespace: String,
     /// The image that --write-image writes. It must be on the node, for it is never pulled
-    #[arg(long, value_name = "NAME", default_value = "localhost/boundary-conformance:latest")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "localhost/boundary-conformance:latest"
+    )]
     pub image: String,
     /// The node on which this program runs; needed if the cluster has several
     #[arg(long, value_name = "NAME")]
@@ -45,15 +49,28 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn open(run: &Run, options: &Options) -> Result<Self> {
-        let context = options.context.clone().context("name the cluster with --context")?;
-        let cluster = Self { options: options.clone(), context, id: run.id.into(), watches: Mutex::default() };
-        cluster.list(Deadline::patient()).context("this driver needs kubectl and a cluster that answers")?;
+        let context = options
+            .context
+            .clone()
+            .context("name the cluster with --context")?;
+        let cluster = Self {
+            options: options.clone(),
+            context,
+            id: run.id.into(),
+            watches: Mutex::default(),
+        };
+        cluster
+            .list(Deadline::patient())
+            .context("this driver needs kubectl and a cluster that answers")?;
         Ok(cluster)
     }
 
     fn kubectl(&self, words: &str) -> Command {
         let mut command = Command::new("kubectl");
-        command.args([format!("--context={}", self.context), format!("--namespace={}", self.options.namespace)]);
+        command.args([
+            format!("--context={}", self.context),
+            format!("--namespace={}", self.options.namespace),
+        ]);
         command.args(words.split(' '));
         command
     }
@@ -90,13 +107,18 @@ impl Cluster {
     /// The watch's latest event.
     fn latest(&self, sandbox: &Sandbox) -> Result<Value> {
         let mut watches = self.watches();
-        let watch = watches.get_mut(&sandbox.name).context("the pod is not watched")?;
+        let watch = watches
+            .get_mut(&sandbox.name)
+            .context("the pod is not watched")?;
         let has_ended = watch.status()?.is_some();
         let text = watch.stdout();
         let events = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
         let latest = events.map_while(Result::ok).last().unwrap_or_default();
         if has_ended && latest["type"] != "DELETED" {
-            bail!("the watch of the pod ended early: {}", watch.stderr().trim());
+            bail!(
+                "the watch of the pod ended early: {}",
+                watch.stderr().trim()
+            );
         }
         Ok(latest)
     }
@@ -110,15 +132,25 @@ impl Driver for Cluster {
     fn create(&self, sandbox: &Sandbox) -> Result<()> {
         let mut manifest = NamedTempFile::new()?;
         write!(manifest, "{}", self.manifest(sandbox))?;
-        call(self.kubectl("create --validate=false --filename").arg(manifest.path()), Deadline::uninterruptible())?;
-        let watch = Client::start(self.kubectl("get pod --watch --output-watch-events -o json").arg(&sandbox.name))?;
+        call(
+            self.kubectl("create --validate=false --filename")
+                .arg(manifest.path()),
+            Deadline::uninterruptible(),
+        )?;
+        let watch = Client::start(
+            self.kubectl("get pod --watch --output-watch-events -o json")
+                .arg(&sandbox.name),
+        )?;
         self.watches().insert(sandbox.name.clone(), watch);
         // `kubectl exec` is refused until the API server has heard that the container runs.
         Deadline::patient().wait_until("the pod to start", || {
             let latest = self.latest(sandbox)?;
             let state = container_state(&latest);
             if state["waiting"]["reason"] == "ErrImageNeverPull" {
-                bail!("the node lacks the image {}; import what --write-image writes", self.options.image);
+                bail!(
+                    "the node lacks the image {}; import what --write-image writes",
+                    self.options.image
+                );
             }
             Ok(state["running"].is_object() || state["terminated"].is_object())
         })
@@ -131,29 +163,49 @@ impl Driver for Cluster {
     }
 
     fn delete(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<i32> {
-        call(self.kubectl("delete pod --wait=false").arg(&sandbox.name), deadline)?;
+        call(
+            self.kubectl("delete pod --wait=false").arg(&sandbox.name),
+            deadline,
+        )?;
         let is_last = |event: &Value| event["type"] == "DELETED";
-        let last = deadline.wait_for("the pod to be deleted", || Ok(Some(self.latest(sandbox)?).filter(is_last)))?;
+        let last = deadline.wait_for("the pod to be deleted", || {
+            Ok(Some(self.latest(sandbox)?).filter(is_last))
+        })?;
         let state = container_state(&last);
         serde_json::from_value(state["terminated"]["exitCode"].clone())
             .with_context(|| format!("the pod was deleted with no exit status: {state}"))
     }
 
     fn force_delete(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<()> {
-        let mut delete = self.kubectl("delete pod --force --grace-period=0 --wait=false --ignore-not-found");
+        let mut delete =
+            self.kubectl("delete pod --force --grace-period=0 --wait=false --ignore-not-found");
         call(delete.arg(&sandbox.name), deadline).map(drop)
     }
 
     fn get(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<bool> {
-        Ok(!call(self.kubectl("get pod --ignore-not-found -o name").arg(&sandbox.name), deadline)?.is_empty())
+        Ok(!call(
+            self.kubectl("get pod --ignore-not-found -o name")
+                .arg(&sandbox.name),
+            deadline,
+        )?
+        .is_empty())
     }
 
     fn list(&self, deadline: Deadline) -> Result<Vec<String>> {
-        let names = call(self.kubectl("get pods -o name").arg(format!("--selector={LABEL}={}", self.id)), deadline)?;
-        Ok(names.lines().map(|name| name.trim_start_matches("pod/").into()).collect())
+        let names = call(
+            self.kubectl("get pods -o name")
+                .arg(format!("--selector={LABEL}={}", self.id)),
+            deadline,
+        )?;
+        Ok(names
+            .lines()
+            .map(|name| name.trim_start_matches("pod/").into())
+            .collect())
     }
 
     fn post_mortem(&self, sandbox: &Sandbox) -> Result<Option<String>> {
-        Ok(container_state(&self.latest(sandbox)?).get("terminated").map(Value::to_string))
+        Ok(container_state(&self.latest(sandbox)?)
+            .get("terminated")
+            .map(Value::to_string))
     }
 }

@@ -23,8 +23,15 @@ impl Processes {
         self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn with_child<T>(&self, sandbox: &Sandbox, act: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
-        act(self.children().get_mut(&sandbox.name).context("there is no such process")?)
+    fn with_child<T>(
+        &self,
+        sandbox: &Sandbox,
+        act: impl FnOnce(&mut Client) -> Result<T>,
+    ) -> Result<T> {
+        act(self
+            .children()
+            .get_mut(&sandbox.name)
+            .context("there is no such process")?)
     }
 }
 
@@ -42,7 +49,10 @@ impl Driver for Processes {
     fn exec(&self, sandbox: &Sandbox, words: &[String]) -> Command {
         let mut command = Command::new(&words[0]);
         // As in a container, no variable of ours changes a default.
-        command.args(&words[1..]).env_clear().current_dir(&sandbox.folder);
+        command
+            .args(&words[1..])
+            .env_clear()
+            .current_dir(&sandbox.folder);
         command
     }
 
@@ -51,9 +61,14 @@ impl Driver for Processes {
             None => signal(child.pid().cast_signed(), Signal::TERM),
             Some(_) => Ok(()),
         })?;
-        let status = deadline.wait_for("the process to exit", || self.with_child(sandbox, Client::status))?;
+        let status = deadline.wait_for("the process to exit", || {
+            self.with_child(sandbox, Client::status)
+        })?;
         self.children().remove(&sandbox.name);
-        status.code().or(status.signal().map(|signal| 128 + signal)).context("the process has no exit status")
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .context("the process has no exit status")
     }
 
     fn force_delete(&self, sandbox: &Sandbox, _: Deadline) -> Result<()> {
@@ -71,7 +86,11 @@ impl Driver for Processes {
     }
 
     fn post_mortem(&self, sandbox: &Sandbox) -> Result<Option<String>> {
-        self.with_child(sandbox, |child| Ok(child.status()?.map(|status| format!("{status}: {}", child.stderr()))))
+        self.with_child(sandbox, |child| {
+            Ok(child
+                .status()?
+                .map(|status| format!("{status}: {}", child.stderr())))
+        })
     }
 
     /// No container ends what a bad init leaves behind here.
@@ -80,12 +99,17 @@ impl Driver for Processes {
         self.force_delete(sandbox, deadline)?;
         deadline.wait_until("the orphans to die", || {
             let orphans = census::members(sandbox);
-            orphans.iter().for_each(|orphan| drop(signal(orphan.pid, Signal::KILL)));
+            orphans
+                .iter()
+                .for_each(|orphan| drop(signal(orphan.pid, Signal::KILL)));
             Ok(orphans.is_empty())
         })
     }
 }
 
 fn signal(pid: i32, signal: Signal) -> Result<()> {
-    Ok(kill_process(Pid::from_raw(pid).context("not a PID")?, signal)?)
+    Ok(kill_process(
+        Pid::from_raw(pid).context("not a PID")?,
+        signal,
+    )?)
 }
