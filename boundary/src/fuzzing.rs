@@ -1,4 +1,4 @@
-//! What must hold of each parser for any input, beyond not panicking. The targets in `fuzz/` call these.
+//! What must hold of each parser for any input, beyond not panicking. The targets in `tests/fuzz/` call these.
 
 use std::ffi::{CString, OsStr};
 use std::fmt::Debug;

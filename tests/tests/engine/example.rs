@@ -1,4 +1,4 @@
-//! `examples/Dockerfile`
+//! `docs/examples/Dockerfile`
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::docker::{Loaded, output_of};
 fn the_example_builds_serves_and_stops() {
     let programs = tempfile::tempdir().unwrap();
     Image::bare().with_busybox().write_folder(programs.path());
-    let dockerfile = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/Dockerfile");
+    let dockerfile = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/examples/Dockerfile");
     let image = Loaded::build(&dockerfile, &programs.path().join("bin"));
 
     let container = Container::start(Arc::new(image), "--read-only", "");

@@ -1,5 +1,5 @@
 # A task with a deadline. A failure is tried again, but a timeout is not.
-# `localhost/hello` is the image of examples/Dockerfile.
+# `localhost/hello` is the image of docs/examples/Dockerfile.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,5 +1,5 @@
 # A web server that keeps serving for 5 s after its deletion begins, while load balancers drop it.
-# `localhost/hello` is the image of examples/Dockerfile.
+# `localhost/hello` is the image of docs/examples/Dockerfile.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -1,7 +1,7 @@
 # A web server in an otherwise empty image. From the top of the repository, with Debian's busybox-static:
 #
 #   cargo build --release && mkdir -p target/image && cp target/release/boundary /bin/busybox target/image
-#   docker build --file examples/Dockerfile --tag hello target/image
+#   docker build --file docs/examples/Dockerfile --tag hello target/image
 FROM scratch
 COPY boundary busybox /bin/
 RUN ["busybox", "sh", "-c", "mkdir /www && echo hello >/www/index.html"]
