@@ -61,7 +61,8 @@ fn the_published_schemas_are_those_of_the_types() {
         let published = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("schemas")
             .join(name);
-        let cure = "run: cargo run -p boundary-runtime --example assets -- schemas boundary/schemas";
+        let cure =
+            "run: cargo run -p boundary-runtime --example assets -- schemas boundary/schemas";
         assert!(
             std::fs::read_to_string(published).unwrap() == schema,
             "{name} is out of date; {cure}"

@@ -50,7 +50,7 @@ pub fn refusal() -> Option<&'static io::Error> {
 }
 
 /// The first steps of a test inside its namespace: a `/proc`, a scratch folder and the right user.
-pub fn settle_in(scratch: &Path, user: User) -> io::Result<()> {
+pub fn enter_scratch_folder(scratch: &Path, user: User) -> io::Result<()> {
     assert!(
         getpid().is_init(),
         "a test signals freely, so it must be PID 1 of its own namespace"

@@ -3,24 +3,24 @@
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, Stdio};
 
-use crate::{Lab, Outcome, Run, isolation};
+use crate::{Outcome, Run, TestContext, isolation};
 
-/// It starts in the lab's working folder, with only `PATH` in its environment and with its output captured.
+/// It starts in the ctx's working folder, with only `PATH` in its environment and with its output captured.
 #[must_use]
-pub struct Launch<'lab> {
-    lab: &'lab Lab,
+pub struct Launch<'ctx> {
+    ctx: &'ctx TestContext,
     as_init: bool,
     argv: Vec<OsString>,
     environment: Vec<(OsString, OsString)>,
 }
 
-impl<'lab> Launch<'lab> {
-    pub(crate) fn new(lab: &'lab Lab, as_init: bool) -> Self {
+impl<'ctx> Launch<'ctx> {
+    pub(crate) fn new(ctx: &'ctx TestContext, as_init: bool) -> Self {
         Self {
-            lab,
+            ctx,
             as_init,
             argv: Vec::new(),
-            environment: vec![("PATH".into(), lab.search_path().clone())],
+            environment: vec![("PATH".into(), ctx.search_path().clone())],
         }
     }
 
@@ -59,8 +59,8 @@ impl<'lab> Launch<'lab> {
         self
     }
 
-    pub fn start(self) -> Run<'lab> {
-        self.lab
+    pub fn start(self) -> Run<'ctx> {
+        self.ctx
             .transcript
             .replace(format!("command: {:?}\n", self.argv));
         let mut command = Command::new(&self.argv[0]);
@@ -68,12 +68,12 @@ impl<'lab> Launch<'lab> {
             .args(&self.argv[1..])
             .env_clear()
             .envs(self.environment)
-            .current_dir(self.lab.folder());
+            .current_dir(self.ctx.folder());
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Run::start(self.lab, || {
+        Run::start(self.ctx, || {
             if self.as_init {
                 isolation::spawn_as_init(&mut command)
             } else {
@@ -84,11 +84,11 @@ impl<'lab> Launch<'lab> {
 
     /// Starts the command and waits until each of these workloads is ready.
     #[track_caller]
-    pub fn start_until_ready(self, workloads: &[&str]) -> Run<'lab> {
-        let lab = self.lab;
+    pub fn start_until_ready(self, workloads: &[&str]) -> Run<'ctx> {
+        let ctx = self.ctx;
         let run = self.start();
         for workload in workloads {
-            lab.await_ready(workload);
+            ctx.await_ready(workload);
         }
         run
     }

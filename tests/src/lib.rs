@@ -3,11 +3,11 @@
 //! ```no_run
 //! use boundary_tests::*;
 //!
-//! everywhere(|lab| {
-//!     let run = lab.run("--grace 1h -- fixture app --exit 7").start();
-//!     lab.await_ready("app");
+//! everywhere(|ctx| {
+//!     let run = ctx.run("--grace 1h -- fixture app --exit 7").start();
+//!     ctx.await_ready("app");
 //!     assert_eq!(run.stop().ending, Exited(7));
-//!     assert_eq!(lab.report().cause, "signal");
+//!     assert_eq!(ctx.report().cause, "signal");
 //! });
 //! ```
 //!
@@ -18,10 +18,10 @@
 //! The harness builds `boundary` and `fixture` with Cargo, unless `BOUNDARY_BIN` and `FIXTURE_BIN` name them.
 
 mod binaries;
+mod context;
 mod evidence;
 pub mod image;
 mod isolation;
-mod lab;
 mod launch;
 pub mod live;
 pub mod manual;
@@ -34,10 +34,12 @@ pub mod trace;
 mod waiting;
 pub mod worker;
 
+pub use context::TestContext;
 pub use evidence::{Event, Leftover, Report};
-pub use lab::Lab;
 pub use launch::Launch;
 pub use matrix::{Containment, Setting, User, everywhere, one_containment, only_where, skip};
 pub use run::Ending::{self, Exited, Killed};
 pub use run::{Capture, Outcome, Run};
-pub use waiting::{Jitter, PATIENCE, await_that, await_value, is_emulated, monotonic_seconds};
+pub use waiting::{
+    Jitter, LIVENESS_LIMIT, await_that, await_value, is_emulated, monotonic_seconds,
+};

@@ -1,28 +1,28 @@
-//! A live boundary in the lab's folder `state`, and its clients.
+//! A live boundary in the ctx's folder `state`, and its clients.
 //!
 //! Clients start beside the boundary, whatever its containment, and end while it lives on. So they are awaited with
-//! [`Run::reply`], and the check that nothing is left comes when the boundary itself [finishes](Run::finish).
+//! [`Run::finish_client`], and the check that nothing is left comes when the boundary itself [finishes](Run::finish).
 
 use std::fs;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{Ending, Exited, Lab, Launch, Report, Run, await_that, processes};
+use crate::{Ending, Exited, Launch, Report, Run, TestContext, await_that, processes};
 
 pub const STATE: &str = "state";
 
 /// How a client ended.
 #[derive(Debug)]
-pub struct Reply {
+pub struct ClientOutcome {
     pub ending: Ending,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Lab {
+impl TestContext {
     /// `boundary hold` in this setting's containment.
-    pub fn holder(&self, options: &str) -> Launch<'_> {
+    pub fn hold_command(&self, options: &str) -> Launch<'_> {
         let place = if options.contains("--state") || options.contains("--name") {
             ""
         } else {
@@ -34,10 +34,10 @@ impl Lab {
         ))
     }
 
-    /// Starts a [holder](Lab::holder), and waits until it takes commands.
+    /// Starts a [holder](TestContext::holder), and waits until it takes commands.
     #[track_caller]
     pub fn hold(&self, options: &str) -> Run<'_> {
-        let boundary = self.holder(options).start();
+        let boundary = self.hold_command(options).start();
         self.await_live();
         boundary
     }
@@ -45,7 +45,7 @@ impl Lab {
     #[track_caller]
     pub fn await_live(&self) {
         await_that("the boundary to be live", || {
-            self.client("status", "").reply().ending == Exited(0)
+            self.client("status", "").finish_client().ending == Exited(0)
         });
         // A fork of the boundary has answered, and a test may count processes next.
         await_that("the clerk to be reaped", || {
@@ -92,14 +92,14 @@ impl Lab {
         Report::parse(
             &self
                 .client("wait", &format!("--json --job {job}"))
-                .reply()
+                .finish_client()
                 .stdout,
         )
     }
 
     #[track_caller]
     pub fn status(&self) -> Value {
-        serde_json::from_str(&self.client("status", "--json").reply().stdout)
+        serde_json::from_str(&self.client("status", "--json").finish_client().stdout)
             .expect("a status in JSON")
     }
 
@@ -121,27 +121,27 @@ impl Lab {
 
 impl Launch<'_> {
     #[track_caller]
-    pub fn reply(self) -> Reply {
-        self.start().reply()
+    pub fn finish_client(self) -> ClientOutcome {
+        self.start().finish_client()
     }
 
     /// The stdout of a client that must succeed, and have nothing to complain of.
     #[track_caller]
     pub fn output(self) -> String {
-        self.reply().success()
+        self.finish_client().success()
     }
 }
 
 impl Run<'_> {
     /// Waits for a client's end, and checks that at that moment nothing holds its pipes.
     #[track_caller]
-    pub fn reply(mut self) -> Reply {
+    pub fn finish_client(mut self) -> ClientOutcome {
         let ending = self.await_exit();
         assert!(
             self.reaches_eof_within(Duration::ZERO),
             "the client ended and its output is still open"
         );
-        Reply {
+        ClientOutcome {
             ending,
             stdout: self.stdout.text(),
             stderr: self.stderr.text(),
@@ -149,7 +149,7 @@ impl Run<'_> {
     }
 }
 
-impl Reply {
+impl ClientOutcome {
     #[track_caller]
     pub fn success(self) -> String {
         assert_eq!((self.ending, self.stderr.as_str()), (Exited(0), ""));

@@ -9,7 +9,7 @@ use rustix::process::geteuid;
 
 use crate::binaries::BINARIES;
 use crate::waiting::is_emulated;
-use crate::{Lab, isolation};
+use crate::{TestContext, isolation};
 
 const SETTING_VARIABLE: &str = "BOUNDARY_TEST_SETTING";
 const SCRATCH_VARIABLE: &str = "BOUNDARY_TEST_SCRATCH";
@@ -67,12 +67,12 @@ impl fmt::Display for Setting {
 /// Runs the test in every containment, as an ordinary user and, if the suite has the right, as root.
 ///
 /// It must be all that the calling `#[test]` does, because that function is entered again for each setting.
-pub fn everywhere(test: impl FnOnce(&Lab)) {
+pub fn everywhere(test: impl FnOnce(&TestContext)) {
     only_where(|_| true, test);
 }
 
 /// Like [`everywhere`], for a test that makes sense only in some settings.
-pub fn only_where(applies: impl Fn(Setting) -> bool, test: impl FnOnce(&Lab)) {
+pub fn only_where(applies: impl Fn(Setting) -> bool, test: impl FnOnce(&TestContext)) {
     let users: &[User] = if geteuid().is_root() {
         &[User::Root, User::Ordinary]
     } else {
@@ -86,9 +86,9 @@ pub fn only_where(applies: impl Fn(Setting) -> bool, test: impl FnOnce(&Lab)) {
         let setting = settings
             .find(|setting| setting.to_string() == chosen)
             .expect("a known setting");
-        isolation::settle_in(Path::new(&scratch), setting.user)
+        isolation::enter_scratch_folder(Path::new(&scratch), setting.user)
             .expect("furnish the test's namespaces");
-        return test(&Lab::new(scratch.into(), setting, users.len()));
+        return test(&TestContext::new(scratch.into(), setting, users.len()));
     }
     if settings.peek().is_none() {
         return skip("it needs root");

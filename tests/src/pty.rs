@@ -52,7 +52,7 @@ impl Pty {
     }
 
     /// Has the command lead a new session, with this as its controlling terminal, stdin, stdout and stderr.
-    pub fn attach<'lab>(&self, launch: Launch<'lab>) -> Launch<'lab> {
+    pub fn attach<'ctx>(&self, launch: Launch<'ctx>) -> Launch<'ctx> {
         launch
             .called_by("setsid -c")
             .redirect(&format!("<>{} >&0 2>&0", self.path))
@@ -60,7 +60,7 @@ impl Pty {
     }
 
     /// The end for a program that is started in some other way.
-    pub fn far_end(&self) -> File {
+    pub fn open_slave(&self) -> File {
         self.slave.try_clone().expect("copy the pty's other end")
     }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use crate::{Lab, PATIENCE, processes};
+use crate::{LIVENESS_LIMIT, TestContext, processes};
 
 /// Unlike a shell's `$?`, this tells `exit 143` from death by TERM.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,8 +38,8 @@ pub struct Outcome {
     pub elapsed: Duration,
 }
 
-pub struct Run<'lab> {
-    lab: &'lab Lab,
+pub struct Run<'ctx> {
+    ctx: &'ctx TestContext,
     child: Child,
     pidfd: OwnedFd,
     started: Instant,
@@ -48,15 +48,15 @@ pub struct Run<'lab> {
     pub stderr: Capture,
 }
 
-impl<'lab> Run<'lab> {
-    pub(crate) fn start(lab: &'lab Lab, spawn: impl FnOnce() -> io::Result<Child>) -> Self {
+impl<'ctx> Run<'ctx> {
+    pub(crate) fn start(ctx: &'ctx TestContext, spawn: impl FnOnce() -> io::Result<Child>) -> Self {
         let started = Instant::now();
         let mut child = spawn().expect("start the command");
         let pidfd = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).expect("open a pidfd");
         let stdout = Capture::new(child.stdout.take().expect("piped").into());
         let stderr = Capture::new(child.stderr.take().expect("piped").into());
         Self {
-            lab,
+            ctx,
             child,
             pidfd,
             started,
@@ -98,19 +98,19 @@ impl<'lab> Run<'lab> {
         self.outcome(ending)
     }
 
-    /// Sends KILL, and lets the run [wind down](Run::wind_down).
+    /// Sends KILL, and lets the run [wind down](Run::finish_without_parent).
     #[track_caller]
     pub fn kill(self) -> Outcome {
         self.signal(libc::SIGKILL);
-        self.wind_down()
+        self.finish_without_parent()
     }
 
     /// Like [`Run::finish`], for a run whose outermost process cannot wait for the others.
     #[track_caller]
-    pub fn wind_down(mut self) -> Outcome {
+    pub fn finish_without_parent(mut self) -> Outcome {
         let ending = self.await_exit();
         assert!(
-            self.reaches_eof_within(PATIENCE),
+            self.reaches_eof_within(LIVENESS_LIMIT),
             "something still holds the output open"
         );
         processes::await_none();
@@ -127,7 +127,10 @@ impl<'lab> Run<'lab> {
     /// Reads the output until the condition holds.
     #[track_caller]
     pub fn await_that(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
-        assert!(self.watch(PATIENCE, holds), "gave up waiting for {what}");
+        assert!(
+            self.watch(LIVENESS_LIMIT, holds),
+            "gave up waiting for {what}"
+        );
     }
 
     /// With `--heartbeat`, this lets a test see that time passed and something did not happen.
@@ -188,7 +191,7 @@ impl Drop for Run<'_> {
             self.status.map(Ending::from),
             self.stderr.text()
         );
-        self.lab.transcript.borrow_mut().push_str(&summary);
+        self.ctx.transcript.borrow_mut().push_str(&summary);
     }
 }
 

@@ -46,9 +46,9 @@ impl Drop for Starved {
 }
 
 /// Holds a killed process short of its death until dropped, as uninterruptible sleep would.
-pub struct Undying(i32);
+pub struct Unkillable(i32);
 
-impl Undying {
+impl Unkillable {
     pub fn new(pid: i32) -> Self {
         sys::ptrace(
             pid,
@@ -61,7 +61,7 @@ impl Undying {
     }
 }
 
-impl Drop for Undying {
+impl Drop for Unkillable {
     fn drop(&mut self) {
         // Only a tracee that has stopped can be let go.
         await_that("the process to be killed", || {

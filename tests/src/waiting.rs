@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 
 /// How long anything may take. It tells a hang from a busy machine, and measures nothing.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const LIVENESS_LIMIT: Duration = Duration::from_secs(30);
 
 /// Whether the suite runs on an emulated processor, where it tries fewer settings and rounds, one at a time.
 pub fn is_emulated() -> bool {
@@ -21,7 +21,10 @@ pub fn await_value<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(
+            start.elapsed() < LIVENESS_LIMIT,
+            "gave up waiting for {what}"
+        );
         let pause =
             (start.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(10));
         thread::sleep(if is_emulated() {

@@ -10,35 +10,35 @@ use serde_json::Value;
 const PATIENT: &str = "--driver process --deadline 29";
 
 /// The program chooses its own containment, so one setting for each user is enough.
-fn for_each_user(test: impl FnOnce(&Lab)) {
+fn for_each_user(test: impl FnOnce(&TestContext)) {
     only_where(one_containment, test);
 }
 
-fn conformance<'lab>(lab: &'lab Lab, words: &str) -> Launch<'lab> {
+fn conformance<'ctx>(ctx: &'ctx TestContext, words: &str) -> Launch<'ctx> {
     let program = PathBuf::from(
         env::var_os("CONFORMANCE_BIN").unwrap_or(env!("CARGO_BIN_EXE_conformance").into()),
     );
-    if !lab.exists("programs") {
-        lab.import(program.parent().unwrap(), "programs");
+    if !ctx.exists("programs") {
+        ctx.import(program.parent().unwrap(), "programs");
     }
-    lab.unwrapped(&format!(
+    ctx.unwrapped(&format!(
         "programs/conformance --output . --scratch . {words}"
     ))
-    .env("TMPDIR", lab.folder())
-    .env("BOUNDARY_BIN", installed(lab, "boundary"))
-    .env("FIXTURE_BIN", installed(lab, "fixture"))
+    .env("TMPDIR", ctx.folder())
+    .env("BOUNDARY_BIN", installed(ctx, "boundary"))
+    .env("FIXTURE_BIN", installed(ctx, "fixture"))
 }
 
-fn installed(lab: &Lab, name: &str) -> PathBuf {
-    env::split_paths(lab.search_path())
+fn installed(ctx: &TestContext, name: &str) -> PathBuf {
+    env::split_paths(ctx.search_path())
         .next()
         .unwrap()
         .join(name)
 }
 
 /// Each scenario's result, followed by the rule and the layer of each fault.
-fn verdicts(lab: &Lab) -> Vec<String> {
-    let results: Value = serde_json::from_str(&lab.read("process.json")).unwrap();
+fn verdicts(ctx: &TestContext) -> Vec<String> {
+    let results: Value = serde_json::from_str(&ctx.read("process.json")).unwrap();
     let verdict = |it: &Value| {
         let faults = it["faults"]
             .as_array()
@@ -62,13 +62,13 @@ fn verdicts(lab: &Lab) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_only_results_are_left(lab: &Lab) {
-    assert_eq!(lab.files(), ["process.json", "process.xml", "programs"]);
+fn assert_only_results_are_left(ctx: &TestContext) {
+    assert_eq!(ctx.files(), ["process.json", "process.xml", "programs"]);
 }
 
 #[test]
 fn boundary_passes_every_scenario() {
-    for_each_user(|lab| {
+    for_each_user(|ctx| {
         let names = [
             "ignores-term",
             "slow-handler",
@@ -80,33 +80,36 @@ fn boundary_passes_every_scenario() {
             "forced",
         ];
         let outcome = conformance(
-            lab,
+            ctx,
             &format!("{PATIENT} --jobs 8 --scenario {}", names.join(",")),
         )
         .start()
-        .wind_down();
+        .finish_without_parent();
         assert_eq!(outcome.ending, Exited(0));
-        assert_eq!(verdicts(lab), names.map(|name| format!("{name} passed")));
+        assert_eq!(verdicts(ctx), names.map(|name| format!("{name} passed")));
         assert!(
-            lab.read("process.xml")
+            ctx.read("process.xml")
                 .contains(r#"tests="8" failures="0" errors="0" skipped="0""#)
         );
-        assert_only_results_are_left(lab);
+        assert_only_results_are_left(ctx);
     });
 }
 
 #[test]
 fn the_controls_are_caught_and_their_processes_removed() {
-    for_each_user(|lab| {
+    for_each_user(|ctx| {
         let words =
             "--driver process --deadline 3 --scenario control-drops-term,control-exits-early";
         assert_eq!(
-            conformance(lab, words).start().wind_down().ending,
+            conformance(ctx, words)
+                .start()
+                .finish_without_parent()
+                .ending,
             Exited(0)
         );
         let caught = |name| format!("{name} passed term/entrypoint deadline/entrypoint");
         assert_eq!(
-            verdicts(lab),
+            verdicts(ctx),
             ["control-drops-term", "control-exits-early"].map(caught)
         );
     });
@@ -114,9 +117,9 @@ fn the_controls_are_caught_and_their_processes_removed() {
 
 #[test]
 fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
-    for_each_user(|lab| {
-        let boundary = installed(lab, "boundary");
-        lab.write_executable(
+    for_each_user(|ctx| {
+        let boundary = installed(ctx, "boundary");
+        ctx.write_executable(
             "hasty",
             &format!(
                 "#!/bin/sh\nBOUNDARY_GRACE=1 exec {} \"$@\"\n",
@@ -124,7 +127,7 @@ fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
             ),
         );
         let run = conformance(
-            lab,
+            ctx,
             &format!("{PATIENT} --scenario ignores-term,slow-handler"),
         );
         let outcome = run.env("BOUNDARY_BIN", "hasty").finish();
@@ -133,8 +136,8 @@ fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
             "ignores-term failed escalation/supervisor",
             "slow-handler failed escalation/supervisor status/launcher handler/supervisor status/launcher",
         ];
-        assert_eq!(verdicts(lab), expected);
-        for text in [outcome.stdout, lab.read("process.xml")] {
+        assert_eq!(verdicts(ctx), expected);
+        for text in [outcome.stdout, ctx.read("process.xml")] {
             assert!(
                 text.contains("at fault: supervisor: workload was cut short")
                     && text.contains("delete_called")
@@ -145,44 +148,44 @@ fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
 
 #[test]
 fn a_boundary_whose_layers_show_nothing_fails() {
-    for_each_user(|lab| {
+    for_each_user(|ctx| {
         let divert = r#"for word; do shift; case $word in *.jsonl) word=${word%l};; esac; set -- "$@" "$word"; done"#;
-        lab.write_executable(
+        ctx.write_executable(
             "mute",
             &format!(
                 "#!/bin/sh\n{divert}\nexec {} \"$@\"\n",
-                installed(lab, "boundary").display()
+                installed(ctx, "boundary").display()
             ),
         );
-        let outcome = conformance(lab, &format!("{PATIENT} --scenario idle"))
+        let outcome = conformance(ctx, &format!("{PATIENT} --scenario idle"))
             .env("BOUNDARY_BIN", "mute")
             .finish();
         assert_eq!(outcome.ending, Exited(1));
         assert!(
-            verdicts(lab)[0].starts_with("idle failed layers/launcher"),
+            verdicts(ctx)[0].starts_with("idle failed layers/launcher"),
             "{:?}",
-            verdicts(lab)
+            verdicts(ctx)
         );
     });
 }
 
 #[test]
 fn another_entrypoint_is_judged_without_events() {
-    for_each_user(|lab| {
+    for_each_user(|ctx| {
         let test = |init| {
-            conformance(lab, &format!("{PATIENT} --scenario idle,hold"))
+            conformance(ctx, &format!("{PATIENT} --scenario idle,hold"))
                 .args(["--entrypoint", init])
         };
         assert_eq!(test("env").finish().ending, Exited(0));
-        assert_eq!(verdicts(lab), ["idle passed", "hold skipped"]);
+        assert_eq!(verdicts(ctx), ["idle passed", "hold skipped"]);
 
-        lab.write_executable(
+        ctx.write_executable(
             "liar",
             "#!/bin/sh\ntrap 'kill $!; wait; exit 3' TERM\n(\"$@\") &\nwait\n",
         );
         assert_eq!(test("./liar").finish().ending, Exited(1));
         assert_eq!(
-            verdicts(lab),
+            verdicts(ctx),
             ["idle failed status/entrypoint", "hold skipped"]
         );
     });
@@ -190,7 +193,7 @@ fn another_entrypoint_is_judged_without_events() {
 
 #[test]
 fn what_cannot_be_tested_is_an_error_and_never_a_pass() {
-    for_each_user(|lab| {
+    for_each_user(|ctx| {
         for (words, cause) in [
             ("--driver docker", "cannot run docker"),
             ("--driver podman", "cannot run podman"),
@@ -207,8 +210,8 @@ fn what_cannot_be_tested_is_an_error_and_never_a_pass() {
                 "0 passed",
             ),
         ] {
-            let outcome = conformance(lab, words)
-                .env("PATH", lab.path("nothing"))
+            let outcome = conformance(ctx, words)
+                .env("PATH", ctx.path("nothing"))
                 .finish();
             assert_eq!(outcome.ending, Exited(2), "{words}");
             assert!(
@@ -221,17 +224,17 @@ fn what_cannot_be_tested_is_an_error_and_never_a_pass() {
 
 #[test]
 fn an_interrupted_run_removes_what_it_made() {
-    for_each_user(|lab| {
-        let run = conformance(lab, &format!("{PATIENT} --scenario control-drops-term")).start();
+    for_each_user(|ctx| {
+        let run = conformance(ctx, &format!("{PATIENT} --scenario control-drops-term")).start();
         await_that("the init and its workload", || {
             processes::named("fixture").len() == 2
         });
         run.signal(libc::SIGINT);
-        let outcome = run.wind_down();
+        let outcome = run.finish_without_parent();
         assert_eq!(
             (outcome.ending, outcome.stderr.as_str()),
             (Exited(2), "conformance: interrupted\n")
         );
-        assert_only_results_are_left(lab);
+        assert_only_results_are_left(ctx);
     });
 }

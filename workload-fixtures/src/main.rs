@@ -13,11 +13,11 @@ mod hog;
 mod hopper;
 mod inherited;
 mod init;
+mod random_tree;
 mod record;
 mod storm;
 mod sys;
-mod thicket;
-mod witness;
+mod timed_log;
 
 use std::io;
 use std::path::PathBuf;
@@ -49,8 +49,8 @@ enum Workload {
     Init(init::Init),
     State(inherited::State),
     Storm(storm::Storm),
-    Thicket(thicket::Thicket),
-    Witness(witness::Witness),
+    RandomTree(random_tree::RandomTree),
+    TimedLog(timed_log::TimedLog),
 }
 
 fn run() -> i32 {
@@ -67,8 +67,8 @@ fn run() -> i32 {
         Workload::Init(init) => init.run(&record),
         Workload::State(state) => state.run(&record),
         Workload::Storm(storm) => storm.run(&record),
-        Workload::Thicket(thicket) => thicket.run(&record),
-        Workload::Witness(witness) => witness.run(&record),
+        Workload::RandomTree(tree) => tree.run(&record),
+        Workload::TimedLog(log) => log.run(&record),
     };
     status.unwrap_or_else(|error| {
         eprintln!("fixture: {error}");

@@ -5,7 +5,7 @@ use libc::{SIGCONT, SIGHUP, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 
 use crate::{LEAVES_A_CHILD, Pair, anywhere, below_pid_1, count_escapes};
 
-fn compare(applies: fn(Setting) -> bool, test: impl Fn(&Lab, Pair)) {
+fn compare(applies: fn(Setting) -> bool, test: impl Fn(&TestContext, Pair)) {
     crate::compare(&["dumb-init"], applies, test);
 }
 
@@ -41,7 +41,7 @@ fn flags_end_at_the_command_and_may_be_shortened() {
 
 #[test]
 fn signals_are_rewritten_once_and_by_the_last_rule() {
-    compare(anywhere, |lab, pair| {
+    compare(anywhere, |ctx, pair| {
         for mode in ["", "-c"] {
             let seen = pair.agree(|tool| {
                 let rules = "-r 1:0 -r 10:2 -r 10:12 -r 12:1 -r 15:3";
@@ -50,8 +50,8 @@ fn signals_are_rewritten_once_and_by_the_last_rule() {
                     .start_until_ready(&["app"]);
                 run.signal(SIGHUP);
                 run.signal(SIGUSR1);
-                lab.await_signal("app", SIGUSR2);
-                (run.stop().ending, lab.signals("app"))
+                ctx.await_signal("app", SIGUSR2);
+                (run.stop().ending, ctx.signals("app"))
             });
             assert_eq!(seen, (Exited(0), vec![SIGUSR2, SIGQUIT]));
         }
@@ -60,14 +60,14 @@ fn signals_are_rewritten_once_and_by_the_last_rule() {
 
 #[test]
 fn term_can_be_dropped() {
-    compare(anywhere, |lab, pair| {
+    compare(anywhere, |ctx, pair| {
         let seen = pair.agree(|tool| {
             let run = tool
                 .with("-r 15:0 fixture app --stop-signal 40")
                 .start_until_ready(&["app"]);
             run.signal(SIGTERM);
             run.signal(40);
-            (run.finish().ending, lab.signals("app"))
+            (run.finish().ending, ctx.signals("app"))
         });
         assert_eq!(seen, (Exited(0), vec![40]));
     });
@@ -106,10 +106,10 @@ fn tstp_suspends_a_job_and_cont_resumes_it() {
 
 #[test]
 fn a_natural_exit_stops_the_children_unless_single_child() {
-    compare(below_pid_1, |lab, pair| {
+    compare(below_pid_1, |ctx, pair| {
         let signals = pair.agree(|tool| {
-            tool.sh("", LEAVES_A_CHILD).start().wind_down();
-            lab.signals("child")
+            tool.sh("", LEAVES_A_CHILD).start().finish_without_parent();
+            ctx.signals("child")
         });
         assert_eq!(signals, [SIGTERM]);
         assert_eq!(

@@ -51,7 +51,7 @@ fn the_command_inherits_the_same_signal_state() {
 
 #[test]
 fn signals_reach_the_command_or_its_group() {
-    compare(INITS, anywhere, |lab, pair| {
+    compare(INITS, anywhere, |ctx, pair| {
         let signals = [
             SIGHUP,
             SIGINT,
@@ -73,13 +73,13 @@ fn signals_reach_the_command_or_its_group() {
                     .start_until_ready(&MEMBERS);
                 signals
                     .iter()
-                    .for_each(|&signal| relay(lab, &run, signal, reached));
-                let seen = MEMBERS.map(|member| lab.signals(member).len());
+                    .for_each(|&signal| relay(ctx, &run, signal, reached));
+                let seen = MEMBERS.map(|member| ctx.signals(member).len());
                 processes::named("fixture")
                     .iter()
                     .rev()
                     .for_each(|app| processes::signal(app.pid, libc::SIGKILL));
-                run.wind_down();
+                run.finish_without_parent();
                 seen
             });
             assert_eq!(
@@ -96,16 +96,16 @@ fn signals_reach_the_command_or_its_group() {
 
 #[test]
 fn every_term_is_passed_on_and_none_leads_to_kill() {
-    compare(INITS, anywhere, |lab, pair| {
+    compare(INITS, anywhere, |ctx, pair| {
         let seen = pair.agree(|tool| {
             // The clean-up outlasts the grace that other processes get.
             let run = tool.with("-- fixture app --cleanup-ms 1500 --cleanup-until done --exit 3");
             let run = run.start_until_ready(&["app"]);
-            relay(lab, &run, SIGTERM, &["app"]);
+            relay(ctx, &run, SIGTERM, &["app"]);
             run.signal(SIGTERM);
-            await_that("the second TERM", || lab.signals("app").len() == 2);
-            lab.touch("done");
-            (run.finish().ending, lab.signals("app"))
+            await_that("the second TERM", || ctx.signals("app").len() == 2);
+            ctx.touch("done");
+            (run.finish().ending, ctx.signals("app"))
         });
         assert_eq!(seen, (Exited(3), vec![SIGTERM; 2]));
     });
@@ -132,7 +132,7 @@ fn no_daemon_escapes_a_stop() {
 
 #[test]
 fn as_pid_1_a_daemon_gets_term_before_the_container_ends() {
-    compare(INITS, as_pid_1, |lab, pair| {
+    compare(INITS, as_pid_1, |ctx, pair| {
         let finished = pair.play(|tool| {
             assert_eq!(
                 tool.sh("--", FAMILY)
@@ -141,7 +141,7 @@ fn as_pid_1_a_daemon_gets_term_before_the_container_ends() {
                     .ending,
                 Exited(0)
             );
-            lab.finished("daemon")
+            ctx.finished("daemon")
         });
         assert_eq!(finished, [false, true]);
     });

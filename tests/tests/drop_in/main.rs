@@ -25,43 +25,43 @@ const LEAVES_A_CHILD: &str =
 
 /// The real program, or `boundary` in its place.
 #[derive(Clone, Copy)]
-struct Tool<'lab> {
-    lab: &'lab Lab,
+struct Tool<'ctx> {
+    ctx: &'ctx TestContext,
     name: &'static str,
     is_real: bool,
 }
 
-impl<'lab> Tool<'lab> {
-    fn with(self, words: &str) -> Launch<'lab> {
-        let launch = match (self.is_real, self.lab.is_init()) {
-            (false, _) => self.lab.boundary("as"),
-            (true, false) => self.lab.unwrapped(""),
+impl<'ctx> Tool<'ctx> {
+    fn with(self, words: &str) -> Launch<'ctx> {
+        let launch = match (self.is_real, self.ctx.is_init()) {
+            (false, _) => self.ctx.boundary("as"),
+            (true, false) => self.ctx.unwrapped(""),
             // Only `boundary` is started as PID 1, so a shell takes that word away again.
-            (true, true) => self.lab.boundary("").called_by_sh(r#"shift; exec "$@""#),
+            (true, true) => self.ctx.boundary("").called_by_sh(r#"shift; exec "$@""#),
         };
         launch.args([self.name]).args(words.split_whitespace())
     }
 
-    fn sh(self, words: &str, script: &str) -> Launch<'lab> {
+    fn sh(self, words: &str, script: &str) -> Launch<'ctx> {
         self.with(words).args(["sh", "-c", script])
     }
 }
 
 /// The real program and our stand-in for it.
-struct Pair<'lab>([Tool<'lab>; 2]);
+struct Pair<'ctx>([Tool<'ctx>; 2]);
 
-impl<'lab> Pair<'lab> {
+impl<'ctx> Pair<'ctx> {
     /// What a scene comes to with the real program, and with ours.
-    fn play<T>(&self, scene: impl Fn(Tool<'lab>) -> T) -> [T; 2] {
+    fn play<T>(&self, scene: impl Fn(Tool<'ctx>) -> T) -> [T; 2] {
         self.0.map(|tool| {
-            tool.lab.clear();
+            tool.ctx.clear();
             scene(tool)
         })
     }
 
     /// What a scene comes to with either.
     #[track_caller]
-    fn agree<T: PartialEq + Debug>(&self, scene: impl Fn(Tool<'lab>) -> T) -> T {
+    fn agree<T: PartialEq + Debug>(&self, scene: impl Fn(Tool<'ctx>) -> T) -> T {
         let [real, ours] = self.play(scene);
         assert_eq!(real, ours, "the real {} is on the left", self.0[0].name);
         ours
@@ -70,9 +70,9 @@ impl<'lab> Pair<'lab> {
     #[track_caller]
     fn agree_on_ending(&self, words: &str) -> Ending {
         // A real tool may end before its command has been reaped.
-        let finish = |tool: Tool<'lab>, run: Run| {
+        let finish = |tool: Tool<'ctx>, run: Run| {
             if tool.is_real {
-                run.wind_down()
+                run.finish_without_parent()
             } else {
                 run.finish()
             }
@@ -95,7 +95,7 @@ impl<'lab> Pair<'lab> {
                     .iter()
                     .any(|name| fact.starts_with(name))
             };
-            tool.lab
+            tool.ctx
                 .log("app")
                 .into_iter()
                 .filter(is_wanted)
@@ -106,15 +106,19 @@ impl<'lab> Pair<'lab> {
 }
 
 /// Runs a test for each of these tools, in the settings that apply.
-fn compare(names: &[&'static str], applies: fn(Setting) -> bool, test: impl Fn(&Lab, Pair)) {
-    only_where(applies, |lab| {
+fn compare(
+    names: &[&'static str],
+    applies: fn(Setting) -> bool,
+    test: impl Fn(&TestContext, Pair),
+) {
+    only_where(applies, |ctx| {
         for &name in names {
-            if !lab.has_program(name) {
+            if !ctx.has_program(name) {
                 return skip(&format!("{name} is not installed"));
             }
             test(
-                lab,
-                Pair([true, false].map(|is_real| Tool { lab, name, is_real })),
+                ctx,
+                Pair([true, false].map(|is_real| Tool { ctx, name, is_real })),
             );
         }
     });
@@ -140,15 +144,15 @@ fn count_escapes(mut run: Run) -> (Ending, usize) {
     escaped
         .iter()
         .for_each(|process| processes::signal(process.pid, SIGKILL));
-    run.wind_down();
+    run.finish_without_parent();
     (ending, escaped.len())
 }
 
 /// Has a signal passed on, and waits until it has reached these workloads.
 #[track_caller]
-fn relay(lab: &Lab, run: &Run, signal: i32, workloads: &[&str]) {
+fn relay(ctx: &TestContext, run: &Run, signal: i32, workloads: &[&str]) {
     run.signal(signal);
     workloads
         .iter()
-        .for_each(|workload| lab.await_signal(workload, signal));
+        .for_each(|workload| ctx.await_signal(workload, signal));
 }

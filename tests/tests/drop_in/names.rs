@@ -16,11 +16,11 @@ const NAMES: [(&str, &str); 5] = [
 
 #[test]
 fn a_link_takes_the_flags_of_its_name() {
-    only_where(anywhere, |lab| {
+    only_where(anywhere, |ctx| {
         for (name, flags) in NAMES {
-            symlink("../bin/boundary", lab.path(name)).unwrap();
-            let outcome = lab
-                .unwrapped(&format!("{} {flags} echo as", lab.path(name).display()))
+            symlink("../bin/boundary", ctx.path(name)).unwrap();
+            let outcome = ctx
+                .unwrapped(&format!("{} {flags} echo as", ctx.path(name).display()))
                 .finish();
             assert_eq!(
                 (outcome.ending, &*outcome.stdout, &*outcome.stderr),
@@ -33,12 +33,12 @@ fn a_link_takes_the_flags_of_its_name() {
 
 #[test]
 fn help_and_version_say_what_is_running() {
-    only_where(anywhere, |lab| {
+    only_where(anywhere, |ctx| {
         let questions = NAMES
             .iter()
             .flat_map(|(name, _)| [format!("{name} --help"), format!("{name} --version")]);
         for question in questions.chain(["tini -l".into()]) {
-            let outcome = lab.boundary(&format!("as {question}")).finish();
+            let outcome = ctx.boundary(&format!("as {question}")).finish();
             assert_eq!(outcome.ending, Exited(0));
             assert!(
                 outcome.stdout.contains("boundary") && !outcome.stdout.contains("error"),
@@ -51,9 +51,9 @@ fn help_and_version_say_what_is_running() {
 
 #[test]
 fn another_name_is_refused_with_the_choices() {
-    only_where(anywhere, |lab| {
+    only_where(anywhere, |ctx| {
         for words in ["as", "as runit true"] {
-            let outcome = lab.boundary(words).finish();
+            let outcome = ctx.boundary(words).finish();
             assert_eq!(outcome.ending, Exited(125));
             assert!(
                 outcome

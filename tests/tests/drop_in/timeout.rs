@@ -6,17 +6,17 @@ use rustix::process::{Pid, getpgid};
 
 use crate::{FAMILY, LEAVES_A_CHILD, MEMBERS, Pair, Tool, below_pid_1, count_escapes, relay};
 
-fn compare(test: impl Fn(&Lab, Pair)) {
+fn compare(test: impl Fn(&TestContext, Pair)) {
     crate::compare(&["timeout"], below_pid_1, test);
 }
 
 /// A command that TERM cannot end, even before it has started, because it is blocked from the outset.
-fn deaf_to_term<'lab>(tool: Tool<'lab>, words: &str) -> Launch<'lab> {
+fn deaf_to_term<'ctx>(tool: Tool<'ctx>, words: &str) -> Launch<'ctx> {
     tool.with(words).called_by("fixture exec --block 15 --")
 }
 
 /// GNU timeout abandons its command if a signal comes before its `fork` has returned, so wait until it sleeps.
-fn start<'lab>(launch: Launch<'lab>, workloads: &[&str]) -> Run<'lab> {
+fn start<'ctx>(launch: Launch<'ctx>, workloads: &[&str]) -> Run<'ctx> {
     let run = launch.start_until_ready(workloads);
     await_that("timeout to wait", || {
         processes::named("timeout")
@@ -107,7 +107,7 @@ fn kill_follows_only_with_k_and_v_says_so() {
             let outcome = tool
                 .with("-v -s CONT -k 0.05 0.05 fixture app")
                 .start()
-                .wind_down();
+                .finish_without_parent();
             (outcome.ending, outcome.stderr)
         });
         assert_eq!(seen, (Killed(SIGKILL), said("CONT") + &said("KILL")));
@@ -116,7 +116,7 @@ fn kill_follows_only_with_k_and_v_says_so() {
 
 #[test]
 fn a_command_may_outlast_its_deadline_without_k() {
-    compare(|lab, pair| {
+    compare(|ctx, pair| {
         for (flags, status) in [("", 124), ("-k 0", 124), ("--preserve-status", 3)] {
             let ending = pair.agree(|tool| {
                 let run = deaf_to_term(
@@ -124,8 +124,8 @@ fn a_command_may_outlast_its_deadline_without_k() {
                     &format!("{flags} 0.05 fixture app --cleanup-until done --exit 3"),
                 )
                 .start();
-                lab.await_signal("app", SIGTERM);
-                lab.touch("done");
+                ctx.await_signal("app", SIGTERM);
+                ctx.touch("done");
                 run.finish().ending
             });
             assert_eq!(ending, Exited(status));
@@ -144,11 +144,11 @@ fn the_command_inherits_the_same_signal_state() {
 
 #[test]
 fn a_signal_reaches_the_children_and_leaves_the_status_to_the_command() {
-    compare(|lab, pair| {
+    compare(|ctx, pair| {
         let ending = pair.agree(|tool| {
             let run = start(tool.sh("-s USR1 1h", FAMILY), &MEMBERS);
             for signal in [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGTERM] {
-                relay(lab, &run, signal, &["main", "child"]);
+                relay(ctx, &run, signal, &["main", "child"]);
             }
             await_that("the child to end", || {
                 processes::named("fixture").len() <= usize::from(tool.is_real)
@@ -165,7 +165,7 @@ fn a_signal_starts_the_timer_of_k() {
         let ending = pair.agree(|tool| {
             let run = start(tool.with("-k 0.05 1h fixture app"), &["app"]);
             run.signal(SIGHUP);
-            run.wind_down().ending
+            run.finish_without_parent().ending
         });
         assert_eq!(ending, Killed(SIGKILL));
     });
@@ -255,7 +255,7 @@ fn no_daemon_escapes_the_deadline() {
 
 #[test]
 fn children_are_left_alone_after_a_natural_exit_and_in_the_foreground() {
-    compare(|lab, pair| {
+    compare(|ctx, pair| {
         assert_eq!(
             pair.agree(|tool| count_escapes(tool.sh("1h", LEAVES_A_CHILD).start())),
             (Exited(0), 1)
@@ -263,7 +263,7 @@ fn children_are_left_alone_after_a_natural_exit_and_in_the_foreground() {
         let seen = pair.agree(|tool| {
             let run = start(tool.sh("--foreground -k 1h 1h", FAMILY), &MEMBERS);
             run.signal(SIGTERM);
-            (count_escapes(run), lab.signals("child"))
+            (count_escapes(run), ctx.signals("child"))
         });
         assert_eq!(seen, ((Exited(0), 2), vec![]));
     });

@@ -5,7 +5,7 @@ use libc::{SIGKILL, SIGTERM};
 
 use crate::{LEAVES_A_CHILD, Pair, anywhere, below_pid_1, count_escapes};
 
-fn compare(applies: fn(Setting) -> bool, test: impl Fn(&Lab, Pair)) {
+fn compare(applies: fn(Setting) -> bool, test: impl Fn(&TestContext, Pair)) {
     crate::compare(&["tini"], applies, test);
 }
 
@@ -114,13 +114,13 @@ fn v_narrates_on_stderr_where_tini_uses_stdout() {
 
 #[test]
 fn p_passes_on_the_parents_death() {
-    compare(below_pid_1, |lab, pair| {
+    compare(below_pid_1, |ctx, pair| {
         let signals = pair.agree(|tool| {
             let launch = tool
                 .with("-p SIGTERM -- fixture app")
                 .called_by_sh(r#""$@"; exit"#);
             launch.start_until_ready(&["app"]).kill();
-            lab.signals("app")
+            ctx.signals("app")
         });
         assert_eq!(signals, [SIGTERM]);
     });
@@ -137,7 +137,7 @@ fn a_kill_of_the_init_takes_the_command_along() {
             if tool.is_real {
                 assert_eq!(count_escapes(run), (Killed(SIGKILL), 1));
             } else {
-                assert_eq!(run.wind_down().ending, Killed(SIGKILL));
+                assert_eq!(run.finish_without_parent().ending, Killed(SIGKILL));
             }
         });
     });

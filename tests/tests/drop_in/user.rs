@@ -27,26 +27,26 @@ staff:x:50:apple
 const WHO_AM_I: &str = r#"echo $(grep -E '^(Uid|Gid|Groups|CapPrm):' /proc/self/status) "$HOME""#;
 
 /// Runs a test as root, with an `/etc` of its own that has these files and no others.
-fn with_etc(files: &[(&str, &str)], test: impl FnOnce(&Lab)) {
+fn with_etc(files: &[(&str, &str)], test: impl FnOnce(&TestContext)) {
     only_where(
         |setting| setting.user == User::Root,
-        |lab| {
+        |ctx| {
             mount("etc", "/etc", "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
             files
                 .iter()
                 .for_each(|(name, text)| fs::write(format!("/etc/{name}"), text).unwrap());
-            fs::set_permissions(lab.folder(), Permissions::from_mode(0o777)).unwrap();
-            test(lab);
+            fs::set_permissions(ctx.folder(), Permissions::from_mode(0o777)).unwrap();
+            test(ctx);
         },
     );
 }
 
-fn with_accounts(test: impl FnOnce(&Lab)) {
+fn with_accounts(test: impl FnOnce(&TestContext)) {
     with_etc(&[("passwd", PASSWD), ("group", GROUP)], test);
 }
 
-fn who_is(lab: &Lab, user: &str) -> String {
-    lab.run_sh(&format!("--user {user}"), WHO_AM_I)
+fn who_is(ctx: &TestContext, user: &str) -> String {
+    ctx.run_sh(&format!("--user {user}"), WHO_AM_I)
         .env("HOME", "/caller")
         .finish()
         .stdout
@@ -54,10 +54,10 @@ fn who_is(lab: &Lab, user: &str) -> String {
 
 #[test]
 fn names_and_numbers_mean_what_they_do_to_gosu() {
-    with_accounts(|lab| {
+    with_accounts(|ctx| {
         let ids = "Uid: 1000 1000 1000 1000 Gid: 1001 1001 1001 1001";
         assert_eq!(
-            who_is(lab, "app"),
+            who_is(ctx, "app"),
             format!("{ids} Groups: 29 44 CapPrm: 0000000000000000 /home/app\n")
         );
         if !fs::exists("/usr/sbin/gosu").unwrap() {
@@ -67,20 +67,20 @@ fn names_and_numbers_mean_what_they_do_to_gosu() {
             "app twin 1000 app: app:staff app:77 1000:video 4242 4242:4243 4242:audio root 0:0"
                 .split(' ')
         {
-            let gosu = lab
+            let gosu = ctx
                 .unwrapped("/usr/sbin/gosu")
                 .args([user, "sh", "-c", WHO_AM_I])
                 .env("HOME", "/caller");
-            assert_eq!(who_is(lab, user), gosu.finish().stdout, "{user}");
+            assert_eq!(who_is(ctx, user), gosu.finish().stdout, "{user}");
         }
     });
 }
 
 #[test]
 fn numbers_need_no_files() {
-    with_etc(&[], |lab| {
+    with_etc(&[], |ctx| {
         assert_eq!(
-            who_is(lab, "7:8"),
+            who_is(ctx, "7:8"),
             "Uid: 7 7 7 7 Gid: 8 8 8 8 Groups: CapPrm: 0000000000000000 /\n"
         );
     });
@@ -88,7 +88,7 @@ fn numbers_need_no_files() {
 
 #[test]
 fn an_unknown_user_or_group_is_refused_before_the_start() {
-    with_accounts(|lab| {
+    with_accounts(|ctx| {
         for (user, message) in [
             ("nemo", r#"no user "nemo" in /etc/passwd"#),
             ("app:crew", r#"no group "crew" in /etc/group"#),
@@ -98,11 +98,11 @@ fn an_unknown_user_or_group_is_refused_before_the_start() {
             ("4294967295", "too large"),
             ("app:4294967296", "too large"),
         ] {
-            let outcome = lab
+            let outcome = ctx
                 .run("")
                 .args([&format!("--user={user}"), "touch", "ran"])
                 .finish();
-            assert_eq!((outcome.ending, lab.exists("ran")), (Exited(125), false));
+            assert_eq!((outcome.ending, ctx.exists("ran")), (Exited(125), false));
             assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
         }
     });
@@ -110,9 +110,9 @@ fn an_unknown_user_or_group_is_refused_before_the_start() {
 
 #[test]
 fn env_overrides_home() {
-    with_accounts(|lab| {
+    with_accounts(|ctx| {
         assert_eq!(
-            lab.run_sh("--env HOME=/mine --user app", "echo $HOME")
+            ctx.run_sh("--env HOME=/mine --user app", "echo $HOME")
                 .finish()
                 .stdout,
             "/mine\n"
@@ -122,8 +122,8 @@ fn env_overrides_home() {
 
 #[test]
 fn the_standard_streams_can_be_opened_by_name() {
-    with_accounts(|lab| {
-        let outcome = lab
+    with_accounts(|ctx| {
+        let outcome = ctx
             .run_sh("--user app", "echo out >/dev/stdout; echo err >/dev/stderr")
             .finish();
         assert_eq!(
@@ -135,14 +135,14 @@ fn the_standard_streams_can_be_opened_by_name() {
 
 #[test]
 fn signals_and_the_stop_reach_the_command() {
-    with_accounts(|lab| {
-        let run = lab
+    with_accounts(|ctx| {
+        let run = ctx
             .run("--user app --grace 1h -- fixture app --exit 3")
             .start_until_ready(&["app"]);
-        relay(lab, &run, SIGHUP, &["app"]);
-        relay(lab, &run, SIGINT, &["app"]);
+        relay(ctx, &run, SIGHUP, &["app"]);
+        relay(ctx, &run, SIGINT, &["app"]);
         assert_eq!(run.stop().ending, Exited(3));
-        assert_eq!(lab.signals("app"), [SIGHUP, SIGINT, SIGTERM]);
+        assert_eq!(ctx.signals("app"), [SIGHUP, SIGINT, SIGTERM]);
     });
 }
 
@@ -150,18 +150,18 @@ fn signals_and_the_stop_reach_the_command() {
 fn an_ordinary_user_can_only_stay_who_they_are() {
     only_where(
         |setting| setting.user == User::Ordinary,
-        |lab| {
+        |ctx| {
             let own = format!(
                 "{}:{}",
                 rustix::process::getuid().as_raw(),
                 rustix::process::getgid().as_raw()
             );
             assert_eq!(
-                lab.run(&format!("--user {own} true")).finish().ending,
+                ctx.run(&format!("--user {own} true")).finish().ending,
                 Exited(0)
             );
-            let outcome = lab.run("--user 0:0 touch ran").finish();
-            assert_eq!((outcome.ending, lab.exists("ran")), (Exited(125), false));
+            let outcome = ctx.run("--user 0:0 touch ran").finish();
+            assert_eq!((outcome.ending, ctx.exists("ran")), (Exited(125), false));
             assert!(outcome.stderr.contains("takes root"), "{}", outcome.stderr);
         },
     );

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use boundary_tests::{PATIENCE, Report, await_that, await_value};
+use boundary_tests::{LIVENESS_LIMIT, Report, await_that, await_value};
 use tempfile::TempDir;
 
 use crate::docker::{LABEL, Loaded, docker, output_of, remove, succeed, unique_name};
@@ -106,7 +106,7 @@ impl Container {
     pub fn stop(&self) -> i32 {
         assert_eq!(self.exit_status(), None, "it ended before it was stopped");
         assert!(
-            self.time_stop(PATIENCE) < PATIENCE,
+            self.time_stop(LIVENESS_LIMIT) < LIVENESS_LIMIT,
             "the engine had to KILL it"
         );
         self.await_exit()

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use boundary_tests::{PATIENCE, await_that};
+use boundary_tests::{LIVENESS_LIMIT, await_that};
 
 use crate::KEEP_ALIVE_LOOP;
 use crate::container::Container;
@@ -32,7 +32,7 @@ fn time_one_stop(entrypoint: &str, status: i32) -> Duration {
     await_that(last_to_start, || {
         container.processes().contains(&last_to_start.into())
     });
-    let time = container.time_stop(PATIENCE);
+    let time = container.time_stop(LIVENESS_LIMIT);
     assert_eq!(container.await_exit(), status);
     time
 }

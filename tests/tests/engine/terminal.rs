@@ -20,9 +20,9 @@ impl Session {
         let (container, pty) = (Container::plan(furnished()), Pty::open());
         let mut run = container.run("--interactive --tty", wrapper);
         run.args(["sh", "-c", script])
-            .stdin(pty.far_end())
-            .stdout(pty.far_end())
-            .stderr(pty.far_end());
+            .stdin(pty.open_slave())
+            .stdout(pty.open_slave())
+            .stderr(pty.open_slave());
         Self {
             container,
             client: run.spawn().unwrap(),

@@ -27,7 +27,7 @@ fn group_of(process: &str) -> String {
 
 /// Runs with every limit, checks that the command alone has a new group in `parent`, and returns the layers' group.
 #[track_caller]
-fn assert_limited_in(parent: &str, lab: &Lab, launch: Launch) -> String {
+fn assert_limited_in(parent: &str, ctx: &TestContext, launch: Launch) -> String {
     let run = launch
         .args(ALL.split(' '))
         .args(["--", "fixture", "app"])
@@ -45,7 +45,7 @@ fn assert_limited_in(parent: &str, lab: &Lab, launch: Launch) -> String {
     assert_eq!(read("pids.current"), "1\n");
     assert_eq!(run.stop().ending, Exited(0));
     assert_eq!(
-        ["memory", "pids", "cpus", "cpu_time"].map(|limit| means(lab, limit)),
+        ["memory", "pids", "cpus", "cpu_time"].map(|limit| means(ctx, limit)),
         ["cgroup"; 4]
     );
     assert!(!fs::exists(group).unwrap());
@@ -55,19 +55,19 @@ fn assert_limited_in(parent: &str, lab: &Lab, launch: Launch) -> String {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn the_layers_step_aside_in_a_group_that_they_have_to_themselves() {
-    everywhere(|lab| {
-        let site = Site::with_cgroups(lab);
-        assert!(assert_limited_in(&site.group("scope"), lab, site.run("")).ends_with(".layers"));
+    everywhere(|ctx| {
+        let site = Site::with_cgroups(ctx);
+        assert!(assert_limited_in(&site.group("scope"), ctx, site.run("")).ends_with(".layers"));
     });
 }
 
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn the_layers_stay_where_they_are_in_the_root_group() {
-    only_where(as_root, |lab| {
-        let _site = Site::with_cgroups(lab);
+    only_where(as_root, |ctx| {
+        let _site = Site::with_cgroups(ctx);
         assert_eq!(
-            assert_limited_in(CGROUPS, lab, start_in(CGROUPS, lab.run(""))),
+            assert_limited_in(CGROUPS, ctx, start_in(CGROUPS, ctx.run(""))),
             format!("{CGROUPS}/")
         );
     });
@@ -76,11 +76,11 @@ fn the_layers_stay_where_they_are_in_the_root_group() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn cgroup_parent_names_another_place() {
-    only_where(one_containment, |lab| {
-        let site = Site::with_cgroups(lab);
-        let launch = lab.run("--cgroup-parent").args([site.group("spare")]);
+    only_where(one_containment, |ctx| {
+        let site = Site::with_cgroups(ctx);
+        let launch = ctx.run("--cgroup-parent").args([site.group("spare")]);
         assert_eq!(
-            assert_limited_in(&site.group("spare"), lab, launch),
+            assert_limited_in(&site.group("spare"), ctx, launch),
             site.group("test")
         );
     });
@@ -89,12 +89,12 @@ fn cgroup_parent_names_another_place() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn a_group_that_has_other_processes_is_left_alone() {
-    only_where(one_containment, |lab| {
-        let site = Site::with_cgroups(lab);
-        assert_eq!(lab.run("--memory 64M -- true").finish().ending, Exited(0));
-        assert_eq!(means(lab, "memory"), "watchdog");
-        lab.run("--cpus 1 -- true")
-            .reply()
+    only_where(one_containment, |ctx| {
+        let site = Site::with_cgroups(ctx);
+        assert_eq!(ctx.run("--memory 64M -- true").finish().ending, Exited(0));
+        assert_eq!(means(ctx, "memory"), "watchdog");
+        ctx.run("--cpus 1 -- true")
+            .finish_client()
             .assert_refused("other processes");
         assert_eq!(groups_in(&site.group("test")), [""; 0]);
     });
@@ -103,15 +103,15 @@ fn a_group_that_has_other_processes_is_left_alone() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn a_user_outside_what_was_delegated_is_refused_at_the_start() {
-    only_where(one_setting, |lab| {
-        let site = Site::with_cgroups(lab);
+    only_where(one_setting, |ctx| {
+        let site = Site::with_cgroups(ctx);
         fs::write(format!("{CGROUPS}/cgroup.procs"), "0").unwrap();
-        lab.holder("--pids 9 --cgroup-parent")
+        ctx.hold_command("--pids 9 --cgroup-parent")
             .args([site.group("spare")])
-            .reply()
+            .finish_client()
             .assert_refused("must start inside");
-        lab.run("--cpus 1 -- true")
-            .reply()
+        ctx.run("--cpus 1 -- true")
+            .finish_client()
             .assert_refused("Permission denied");
     });
 }
@@ -119,12 +119,12 @@ fn a_user_outside_what_was_delegated_is_refused_at_the_start() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn under_systemd_root_uses_only_a_group_that_is_marked_as_delegated() {
-    only_where(as_root, |lab| {
-        let site = Site::with_cgroups(lab);
+    only_where(as_root, |ctx| {
+        let site = Site::with_cgroups(ctx);
         mount("run", "/run", "tmpfs", MountFlags::empty(), None).unwrap();
         fs::create_dir_all("/run/systemd/system").unwrap();
         site.run("--cpus 1 -- true")
-            .reply()
+            .finish_client()
             .assert_refused("Delegate=yes");
         setxattr(
             site.group("scope"),
@@ -133,23 +133,23 @@ fn under_systemd_root_uses_only_a_group_that_is_marked_as_delegated() {
             XattrFlags::empty(),
         )
         .unwrap();
-        assert_limited_in(&site.group("scope"), lab, site.run(""));
+        assert_limited_in(&site.group("scope"), ctx, site.run(""));
     });
 }
 
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn a_controller_that_is_not_delegated_falls_back_or_is_refused() {
-    only_where(one_setting, |lab| {
-        let site = Site::with_cgroups(lab);
+    only_where(one_setting, |ctx| {
+        let site = Site::with_cgroups(ctx);
         fs::write(site.group("cgroup.subtree_control"), "-memory -cpu").unwrap();
         site.run("--memory 64M --pids 9 -- true").output();
         assert_eq!(
-            [means(lab, "memory"), means(lab, "pids")],
+            [means(ctx, "memory"), means(ctx, "pids")],
             ["watchdog", "cgroup"]
         );
         site.run("--cpus 1 --pids 9 -- true")
-            .reply()
+            .finish_client()
             .assert_refused("cpu controller");
     });
 }
@@ -157,8 +157,8 @@ fn a_controller_that_is_not_delegated_falls_back_or_is_refused() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn cpus_slows_the_tree() {
-    only_where(one_setting, |lab| {
-        let site = Site::with_cgroups(lab);
+    only_where(one_setting, |ctx| {
+        let site = Site::with_cgroups(ctx);
         site.run_sh(
             "--cpus 0.2",
             "fixture burn --cpu-ms 200 & fixture burn --cpu-ms 200; wait",
@@ -168,7 +168,7 @@ fn cpus_slows_the_tree() {
             cpu_seconds,
             wall_seconds,
             ..
-        } = lab.report();
+        } = ctx.report();
         assert!(
             (0.4..0.3 * wall_seconds).contains(&cpu_seconds),
             "{cpu_seconds} s of CPU in {wall_seconds} s"
@@ -182,15 +182,15 @@ fn nothing_is_left_after_a_kill_of_any_layer() {
     // No layer outlives a PID 1, and its group is then the container engine's to remove.
     only_where(
         |setting| setting.containment != Containment::Init,
-        |lab| {
-            let site = Site::with_cgroups(lab);
+        |ctx| {
+            let site = Site::with_cgroups(ctx);
             for layer in [LAUNCHER, BOUNDARY, SUPERVISOR] {
-                lab.clear();
+                ctx.clear();
                 let run = site
                     .run(&format!("{ALL} -- fixture storm"))
                     .start_until_ready(&["app"]);
                 processes::signal(processes::await_named(layer), libc::SIGKILL);
-                run.wind_down();
+                run.finish_without_parent();
                 site.assert_as_found();
             }
         },
@@ -200,14 +200,14 @@ fn nothing_is_left_after_a_kill_of_any_layer() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn nothing_is_left_after_a_failed_start_a_diagnosis_or_a_command_that_makes_groups() {
-    only_where(one_containment, |lab| {
-        let site = Site::with_cgroups(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::with_cgroups(ctx);
         assert_eq!(
             site.run("--pids 9 -- no-such-command").finish().ending,
             Exited(127)
         );
         assert!(
-            site.scoped(lab.boundary("doctor"))
+            site.scoped(ctx.boundary("doctor"))
                 .finish()
                 .stdout
                 .contains("memory, pids, cpu")
@@ -221,15 +221,15 @@ fn nothing_is_left_after_a_failed_start_a_diagnosis_or_a_command_that_makes_grou
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn a_detached_hold_gets_its_group() {
-    only_where(one_containment, |lab| {
-        let site = Site::with_cgroups(lab);
-        site.scoped(lab.holder("--detach --cpus 1")).output();
+    only_where(one_containment, |ctx| {
+        let site = Site::with_cgroups(ctx);
+        site.scoped(ctx.hold_command("--detach --cpus 1")).output();
         assert!(
-            lab.exec("-- cat /proc/self/cgroup")
+            ctx.exec("-- cat /proc/self/cgroup")
                 .output()
                 .contains("/scope/boundary-")
         );
-        lab.client("stop", "").output();
+        ctx.client("stop", "").output();
         processes::await_none();
     });
 }
@@ -237,8 +237,8 @@ fn a_detached_hold_gets_its_group() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn a_sandboxed_command_cannot_raise_its_limit_or_leave() {
-    only_where(one_containment, |lab| {
-        let site = Site::with_cgroups(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::with_cgroups(ctx);
         let script = format!(
             "own={CGROUPS}$(cut -d: -f3 /proc/self/cgroup)
              echo max >$own/pids.max && echo raised; echo 0 >{}/cgroup.procs && echo left; true",
@@ -256,8 +256,8 @@ fn a_sandboxed_command_cannot_raise_its_limit_or_leave() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn the_least_memory_that_is_accepted_still_ends_as_a_memory_limit() {
-    only_where(one_setting, |lab| {
-        let site = Site::with_cgroups(lab);
+    only_where(one_setting, |ctx| {
+        let site = Site::with_cgroups(ctx);
         assert_eq!(
             site.run("--memory 1M -- fixture hog --mib 2")
                 .finish()

@@ -10,7 +10,7 @@ mod pids;
 mod refusals;
 mod site;
 
-use boundary_tests::{Lab, Setting, User, one_containment};
+use boundary_tests::{Setting, TestContext, User, one_containment};
 
 /// The programs under test are in a temporary folder, which a sandbox would hide.
 const SANDBOX: &str = "--sandbox --read ../bin";
@@ -22,8 +22,8 @@ fn one_setting(setting: Setting) -> bool {
 
 /// What the report says has enforced this limit.
 #[track_caller]
-fn means(lab: &Lab, limit: &str) -> String {
-    lab.report()
+fn means(ctx: &TestContext, limit: &str) -> String {
+    ctx.report()
         .enforcement_of(limit)
         .expect("the report names the means")
         .into()

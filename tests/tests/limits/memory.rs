@@ -6,28 +6,28 @@ use crate::site::Site;
 use crate::{SANDBOX, means, one_setting};
 
 #[track_caller]
-fn assert_stopped_for_memory(lab: &Lab, site: &Site, outcome: &Outcome) {
+fn assert_stopped_for_memory(ctx: &TestContext, site: &Site, outcome: &Outcome) {
     assert_eq!(outcome.ending, Exited(137));
-    let report = lab.report();
+    let report = ctx.report();
     assert_eq!(
         (report.cause.as_str(), report.error),
         ("memory_limit", None)
     );
-    assert_eq!(means(lab, "memory"), site.meter());
+    assert_eq!(means(ctx, "memory"), site.meter());
 }
 
 #[test]
 fn a_hog_ends_with_137_and_every_layer_outlives_it() {
-    everywhere(|lab| {
-        let site = Site::new(lab);
+    everywhere(|ctx| {
+        let site = Site::new(ctx);
         assert_stopped_for_memory(
-            lab,
+            ctx,
             &site,
             &site
                 .run("--memory 16M --grace 1h -- fixture hog --mib 24")
                 .finish(),
         );
-        let exits = lab
+        let exits = ctx
             .events()
             .into_iter()
             .filter(|event| event.event == "layer_exited");
@@ -40,26 +40,26 @@ fn a_hog_ends_with_137_and_every_layer_outlives_it() {
 
 #[test]
 fn the_trees_memory_is_added_up_and_the_rest_of_it_stops_cleanly() {
-    only_where(one_containment, |lab| {
-        let site = Site::new(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::new(ctx);
         let script = "(until [ -e app.ready ]; do sleep 0.05; done
                        for n in 1 2 3; do fixture hog --name hog --mib 8 & done) & exec fixture app";
         assert_stopped_for_memory(
-            lab,
+            ctx,
             &site,
             &site.run_sh("--memory 20M --grace 1h", script).finish(),
         );
-        assert_eq!(lab.report().exit_code, Some(0));
+        assert_eq!(ctx.report().exit_code, Some(0));
     });
 }
 
 #[test]
 fn a_hog_that_ignores_the_stop_does_not_get_the_grace_to_grow_in() {
-    only_where(one_containment, |lab| {
-        let site = Site::new(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::new(ctx);
         let script = "trap '' TERM; exec fixture hog --mib 32";
         assert_stopped_for_memory(
-            lab,
+            ctx,
             &site,
             &site.run_sh("--memory 8M --grace 1h", script).finish(),
         );
@@ -68,13 +68,13 @@ fn a_hog_that_ignores_the_stop_does_not_get_the_grace_to_grow_in() {
 
 #[test]
 fn shared_pages_count_once() {
-    only_where(one_setting, |lab| {
-        let site = Site::new(lab);
+    only_where(one_setting, |ctx| {
+        let site = Site::new(ctx);
         // The same samples enforce both limits, so reaching the second shows that the first was looked at.
         site.run("--memory 20M --cpu-time 2 -- fixture hog --mib 15 --share --spin")
             .finish();
         assert_eq!(
-            (lab.report().cause.as_str(), lab.exists("app.ready")),
+            (ctx.report().cause.as_str(), ctx.exists("app.ready")),
             ("cpu_limit", true)
         );
     });
@@ -82,20 +82,20 @@ fn shared_pages_count_once() {
 
 #[test]
 fn a_kill_from_elsewhere_is_not_blamed_on_the_limit() {
-    only_where(one_containment, |lab| {
-        let site = Site::new(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::new(ctx);
         assert_eq!(
             site.run_sh("--memory 64M", "kill -9 $$").finish().ending,
             Killed(libc::SIGKILL)
         );
-        assert_eq!(lab.report().cause, "exited");
+        assert_eq!(ctx.report().cause, "exited");
     });
 }
 
 #[test]
 fn an_inner_boundarys_limit_is_not_the_outers() {
-    only_where(one_containment, |lab| {
-        let site = Site::new(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::new(ctx);
         let inner = "boundary run --memory 8M --report inner -- fixture hog --mib 12";
         assert_eq!(
             site.run("--memory 1G --")
@@ -105,7 +105,7 @@ fn an_inner_boundarys_limit_is_not_the_outers() {
             Exited(137)
         );
         assert_eq!(
-            [lab.report().cause, lab.report_in("inner").cause],
+            [ctx.report().cause, ctx.report_in("inner").cause],
             ["exited", "memory_limit"]
         );
     });
@@ -113,32 +113,32 @@ fn an_inner_boundarys_limit_is_not_the_outers() {
 
 #[test]
 fn it_holds_in_the_sandbox() {
-    only_where(one_containment, |lab| {
-        let site = Site::new(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::new(ctx);
         let outcome = site
             .run(&format!("{SANDBOX} --memory 16M -- fixture hog --mib 24"))
             .finish();
-        assert_stopped_for_memory(lab, &site, &outcome);
+        assert_stopped_for_memory(ctx, &site, &outcome);
     });
 }
 
 #[test]
 fn the_commands_of_a_hold_share_its_limit() {
-    everywhere(|lab| {
-        let site = Site::new(lab);
+    everywhere(|ctx| {
+        let site = Site::new(ctx);
         let boundary = site.hold("--memory 20M --grace 1h");
-        let first = lab
+        let first = ctx
             .exec("--report first -- fixture hog --mib 12")
             .start_until_ready(&["app"]);
-        let second = lab.exec("--report second -- fixture hog --mib 12").start();
+        let second = ctx.exec("--report second -- fixture hog --mib 12").start();
         assert_eq!(
-            [first.reply().ending, second.reply().ending],
+            [first.finish_client().ending, second.finish_client().ending],
             [Exited(137); 2]
         );
         assert_eq!(
-            ["first", "second"].map(|name| lab.report_in(name).cause),
+            ["first", "second"].map(|name| ctx.report_in(name).cause),
             ["memory_limit"; 2]
         );
-        assert_stopped_for_memory(lab, &site, &boundary.finish());
+        assert_stopped_for_memory(ctx, &site, &boundary.finish());
     });
 }

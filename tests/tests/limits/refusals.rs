@@ -6,23 +6,25 @@ use crate::site::Site;
 
 #[test]
 fn cpus_without_a_cgroup_is_an_error_that_names_the_cure() {
-    everywhere(|lab| {
-        let site = Site::without_cgroups(lab);
+    everywhere(|ctx| {
+        let site = Site::without_cgroups(ctx);
         site.run("--cpus 1 -- touch ran")
-            .reply()
+            .finish_client()
             .assert_refused("Delegate=yes");
         assert_eq!(
-            (lab.report().cause.as_str(), lab.exists("ran")),
+            (ctx.report().cause.as_str(), ctx.exists("ran")),
             ("start_failed", false)
         );
-        lab.holder("--cpus 1").reply().assert_refused("--cpus");
+        ctx.hold_command("--cpus 1")
+            .finish_client()
+            .assert_refused("--cpus");
     });
 }
 
 #[test]
 fn bad_values_are_named() {
-    only_where(one_containment, |lab| {
-        let site = Site::without_cgroups(lab);
+    only_where(one_containment, |ctx| {
+        let site = Site::without_cgroups(ctx);
         for (options, culprit) in [
             ("--memory 0", "--memory"),
             ("--memory -1", "--memory"),
@@ -36,9 +38,9 @@ fn bad_values_are_named() {
             ("--sandbox=best-effort --cpus 1", "--cpus"),
         ] {
             site.run(&format!("{options} -- touch ran"))
-                .reply()
+                .finish_client()
                 .assert_refused(culprit);
-            assert!(!lab.exists("ran"), "it ran with {options}");
+            assert!(!ctx.exists("ran"), "it ran with {options}");
         }
     });
 }

@@ -9,32 +9,32 @@ use rustix::mount::{MountFlags, mount};
 
 pub const CGROUPS: &str = "/sys/fs/cgroup";
 
-pub struct Site<'lab> {
-    lab: &'lab Lab,
+pub struct Site<'ctx> {
+    ctx: &'ctx TestContext,
     /// It belongs to the test's user, and has `test` for the test, `scope` for `boundary`, and the empty `spare`.
     delegated: Option<PathBuf>,
 }
 
-impl<'lab> Site<'lab> {
-    pub fn new(lab: &'lab Lab) -> Self {
+impl<'ctx> Site<'ctx> {
+    pub fn new(ctx: &'ctx TestContext) -> Self {
         if env::var_os("BOUNDARY_TEST_CGROUPS").is_some() {
-            Self::with_cgroups(lab)
+            Self::with_cgroups(ctx)
         } else {
-            Self::without_cgroups(lab)
+            Self::without_cgroups(ctx)
         }
     }
 
-    pub fn without_cgroups(lab: &'lab Lab) -> Self {
+    pub fn without_cgroups(ctx: &'ctx TestContext) -> Self {
         if Path::new(CGROUPS).exists() {
             mount("nothing", CGROUPS, "tmpfs", MountFlags::RDONLY, None).unwrap();
         }
         Self {
-            lab,
+            ctx,
             delegated: None,
         }
     }
 
-    pub fn with_cgroups(lab: &'lab Lab) -> Self {
+    pub fn with_cgroups(ctx: &'ctx TestContext) -> Self {
         assert!(
             env::var_os("BOUNDARY_TEST_CGROUPS").is_some(),
             "this test changes cgroups; use tests/guest/run"
@@ -48,7 +48,7 @@ impl<'lab> Site<'lab> {
         fs::write(top.join("cgroup.subtree_control"), "+memory +pids +cpu").unwrap();
         fs::write(top.join("test/cgroup.procs"), "0").unwrap();
         Self {
-            lab,
+            ctx,
             delegated: Some(top),
         }
     }
@@ -76,7 +76,7 @@ impl<'lab> Site<'lab> {
     }
 
     /// Has the command start alone in a delegated group if there is one, as `systemd-run --scope` would.
-    pub fn scoped(&self, launch: Launch<'lab>) -> Launch<'lab> {
+    pub fn scoped(&self, launch: Launch<'ctx>) -> Launch<'ctx> {
         if self.has_cgroups() {
             start_in(&self.group("scope"), launch)
         } else {
@@ -84,20 +84,23 @@ impl<'lab> Site<'lab> {
         }
     }
 
-    pub fn run(&self, words: &str) -> Launch<'lab> {
-        self.scoped(self.lab.run(words))
+    pub fn run(&self, words: &str) -> Launch<'ctx> {
+        self.scoped(self.ctx.run(words))
     }
 
-    pub fn run_sh(&self, options: &str, script: &str) -> Launch<'lab> {
-        self.scoped(self.lab.run_sh(options, script))
+    pub fn run_sh(&self, options: &str, script: &str) -> Launch<'ctx> {
+        self.scoped(self.ctx.run_sh(options, script))
     }
 
     #[track_caller]
-    pub fn hold(&self, options: &str) -> Run<'lab> {
+    pub fn hold(&self, options: &str) -> Run<'ctx> {
         let boundary = self
-            .scoped(self.lab.holder(&format!("--report report.json {options}")))
+            .scoped(
+                self.ctx
+                    .hold_command(&format!("--report report.json {options}")),
+            )
             .start();
-        self.lab.await_live();
+        self.ctx.await_live();
         boundary
     }
 
@@ -129,7 +132,7 @@ impl Drop for Site<'_> {
     }
 }
 
-pub fn start_in<'lab>(group: &str, launch: Launch<'lab>) -> Launch<'lab> {
+pub fn start_in<'ctx>(group: &str, launch: Launch<'ctx>) -> Launch<'ctx> {
     launch.called_by_sh(&format!(r#"echo 0 >{group}/cgroup.procs && exec "$@""#))
 }
 

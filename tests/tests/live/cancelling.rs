@@ -15,20 +15,20 @@ const NEIGHBOURS: [&str; 4] = ["command", "commands-orphan", "job", "jobs-orphan
 
 /// Lets `cancel` end a command whose children try to escape, and checks that they are gone and the neighbours
 /// noticed nothing. `cancel` gets the command's client and the PID of its supervisor.
-fn among_neighbours(lab: &Lab, options: &str, cancel: impl FnOnce(Run, i32)) {
-    let boundary = lab.hold("--grace 1h");
+fn among_neighbours(ctx: &TestContext, options: &str, cancel: impl FnOnce(Run, i32)) {
+    let boundary = ctx.hold("--grace 1h");
     let pair = |name| {
         format!("(setsid fixture --name {name}s-orphan app &); exec fixture --name {name} app")
     };
-    let neighbour = lab.exec_sh("", &pair("command")).start();
-    lab.start_job("", &pair("job"));
-    NEIGHBOURS.iter().for_each(|name| lab.await_ready(name));
+    let neighbour = ctx.exec_sh("", &pair("command")).start();
+    ctx.start_job("", &pair("job"));
+    NEIGHBOURS.iter().for_each(|name| ctx.await_ready(name));
 
     let others: Vec<_> = processes::named(SUPERVISOR)
         .iter()
         .map(|supervisor| supervisor.pid)
         .collect();
-    let client = lab
+    let client = ctx
         .exec_sh(&format!("--report report.json {options}"), ESCAPING)
         .start_until_ready(&TREE);
     let supervisor = processes::named(SUPERVISOR)
@@ -38,16 +38,16 @@ fn among_neighbours(lab: &Lab, options: &str, cancel: impl FnOnce(Run, i32)) {
     cancel(client, supervisor.pid);
 
     assert_eq!(fixtures(), NEIGHBOURS.len());
-    assert_eq!(lab.exec("echo still here").output(), "still here\n");
+    assert_eq!(ctx.exec("echo still here").output(), "still here\n");
     NEIGHBOURS
         .iter()
-        .for_each(|name| assert!(lab.signals(name).is_empty(), "{name} was signalled"));
+        .for_each(|name| assert!(ctx.signals(name).is_empty(), "{name} was signalled"));
     boundary.signal(SIGTERM);
-    neighbour.reply().success();
+    neighbour.finish_client().success();
     assert_eq!(boundary.finish().ending, Exited(0));
     for name in NEIGHBOURS {
         assert_eq!(
-            (lab.signals(name), lab.finished(name)),
+            (ctx.signals(name), ctx.finished(name)),
             (vec![SIGTERM], true),
             "{name}"
         );
@@ -55,10 +55,10 @@ fn among_neighbours(lab: &Lab, options: &str, cancel: impl FnOnce(Run, i32)) {
 }
 
 #[track_caller]
-fn assert_stopped_in_order(lab: &Lab, cause: &str) {
+fn assert_stopped_in_order(ctx: &TestContext, cause: &str) {
     TREE.iter()
-        .for_each(|name| assert_eq!(lab.signals(name), [SIGTERM], "{name}"));
-    let report = lab.report();
+        .for_each(|name| assert_eq!(ctx.signals(name), [SIGTERM], "{name}"));
+    let report = ctx.report();
     assert_eq!(
         (report.cause.as_str(), report.exit_code, report.escalated),
         (cause, Some(7), true)
@@ -67,90 +67,90 @@ fn assert_stopped_in_order(lab: &Lab, cause: &str) {
 
 #[test]
 fn by_term_to_its_client() {
-    everywhere(|lab| {
-        among_neighbours(lab, "--grace 1", |client, _| {
+    everywhere(|ctx| {
+        among_neighbours(ctx, "--grace 1", |client, _| {
             client.signal(SIGTERM);
-            assert_eq!(client.reply().ending, Exited(7));
-            assert_stopped_in_order(lab, "signal");
+            assert_eq!(client.finish_client().ending, Exited(7));
+            assert_stopped_in_order(ctx, "signal");
         });
     });
 }
 
 #[test]
 fn by_its_stop_file() {
-    everywhere(|lab| {
-        among_neighbours(lab, "--grace 1 --stop-file cancel", |client, _| {
-            lab.touch("cancel");
-            assert_eq!(client.reply().ending, Exited(7));
-            assert_stopped_in_order(lab, "stop_file");
+    everywhere(|ctx| {
+        among_neighbours(ctx, "--grace 1 --stop-file cancel", |client, _| {
+            ctx.touch("cancel");
+            assert_eq!(client.finish_client().ending, Exited(7));
+            assert_stopped_in_order(ctx, "stop_file");
         });
     });
 }
 
 #[test]
 fn by_the_death_of_its_client() {
-    everywhere(|lab| {
-        among_neighbours(lab, "--grace 1h", |mut client, _| {
+    everywhere(|ctx| {
+        among_neighbours(ctx, "--grace 1h", |mut client, _| {
             client.signal(SIGKILL);
             assert_eq!(client.await_exit(), Killed(SIGKILL));
-            assert!(client.reaches_eof_within(PATIENCE));
-            lab.await_file("report.json");
-            assert_eq!(lab.report().cause, "launcher_lost");
+            assert!(client.reaches_eof_within(LIVENESS_LIMIT));
+            ctx.await_file("report.json");
+            assert_eq!(ctx.report().cause, "launcher_lost");
         });
     });
 }
 
 #[test]
 fn by_the_death_of_its_supervisor() {
-    everywhere(|lab| {
-        among_neighbours(lab, "--grace 1h", |client, supervisor| {
+    everywhere(|ctx| {
+        among_neighbours(ctx, "--grace 1h", |client, supervisor| {
             processes::signal(supervisor, SIGKILL);
-            client.reply().assert_refused("supervisor");
-            assert_eq!(lab.report().cause, "supervisor_lost");
+            client.finish_client().assert_refused("supervisor");
+            assert_eq!(ctx.report().cause, "supervisor_lost");
         });
     });
 }
 
 #[test]
 fn although_its_supervisor_is_frozen() {
-    everywhere(|lab| {
-        among_neighbours(lab, "--grace 1", |client, supervisor| {
+    everywhere(|ctx| {
+        among_neighbours(ctx, "--grace 1", |client, supervisor| {
             processes::signal(supervisor, SIGSTOP);
             client.signal(SIGTERM);
-            assert_eq!(client.reply().ending, Exited(7));
-            assert_stopped_in_order(lab, "signal");
+            assert_eq!(client.finish_client().ending, Exited(7));
+            assert_stopped_in_order(ctx, "signal");
         });
     });
 }
 
 #[test]
 fn by_its_timeout_although_its_client_is_frozen() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        let client = lab
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let client = ctx
             .exec("--timeout 1 --report report.json sh -c")
             .args(["touch app.ready; exec sleep 999"]);
         let client = client.start_until_ready(&["app"]);
         client.signal(SIGSTOP);
-        lab.await_file("report.json");
+        ctx.await_file("report.json");
         assert!(processes::named("sleep").is_empty());
         client.signal(libc::SIGCONT);
-        assert_eq!(client.reply().ending, Exited(124));
+        assert_eq!(client.finish_client().ending, Exited(124));
         boundary.stop();
     });
 }
 
 #[test]
 fn kill_zero_reaches_no_neighbour() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        let job = lab.start_job("", "exec fixture app");
-        lab.await_ready("app");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let job = ctx.start_job("", "exec fixture app");
+        ctx.await_ready("app");
         assert_eq!(
-            lab.exec_sh("", "kill -KILL 0").reply().ending,
+            ctx.exec_sh("", "kill -KILL 0").finish_client().ending,
             Killed(SIGKILL)
         );
         assert_eq!(boundary.stop().ending, Exited(0));
-        assert_eq!(lab.await_job(job).exit_code, Some(0));
+        assert_eq!(ctx.await_job(job).exit_code, Some(0));
     });
 }

@@ -16,8 +16,8 @@ use crate::until_exists;
 
 const STATUS: &[u8] = br#"{"version":1,"request":"Status"}"#;
 
-fn connect(lab: &Lab) -> OwnedFd {
-    connect_to(&lab.path("state/control"))
+fn connect(ctx: &TestContext) -> OwnedFd {
+    connect_to(&ctx.path("state/control"))
 }
 
 fn connect_to(path: &Path) -> OwnedFd {
@@ -28,7 +28,7 @@ fn connect_to(path: &Path) -> OwnedFd {
         None,
     )
     .unwrap();
-    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, Some(PATIENCE)).unwrap();
+    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, Some(LIVENESS_LIMIT)).unwrap();
     net::connect(&socket, &SocketAddrUnix::new(path).unwrap()).unwrap();
     socket
 }
@@ -45,69 +45,69 @@ fn answer(socket: &OwnedFd) -> String {
 }
 
 /// A boundary with descriptors for 48 commands.
-fn cramped_boundary(lab: &Lab) -> Run<'_> {
-    let boundary = lab
-        .holder("--grace 1h")
+fn cramped_boundary(ctx: &TestContext) -> Run<'_> {
+    let boundary = ctx
+        .hold_command("--grace 1h")
         .called_by_sh(r#"ulimit -n 320; exec "$@""#)
         .start();
-    lab.await_live();
+    ctx.await_live();
     boundary
 }
 
 #[track_caller]
-fn assert_serves_and_stops(lab: &Lab, boundary: Run) {
-    assert_eq!(lab.exec("echo hello").output(), "hello\n");
-    assert_eq!(lab.status()["stopping"], false);
-    lab.client("stop", "").output();
+fn assert_serves_and_stops(ctx: &TestContext, boundary: Run) {
+    assert_eq!(ctx.exec("echo hello").output(), "hello\n");
+    assert_eq!(ctx.status()["stopping"], false);
+    ctx.client("stop", "").output();
     assert_eq!(boundary.finish().ending, Exited(0));
 }
 
 #[test]
 fn more_silent_clients_than_descriptors_delay_nobody() {
-    everywhere(|lab| {
-        let boundary = cramped_boundary(lab);
-        let _silent: Vec<_> = (0..700).map(|_| connect(lab)).collect();
-        assert_serves_and_stops(lab, boundary);
+    everywhere(|ctx| {
+        let boundary = cramped_boundary(ctx);
+        let _silent: Vec<_> = (0..700).map(|_| connect(ctx)).collect();
+        assert_serves_and_stops(ctx, boundary);
     });
 }
 
 #[test]
 fn more_waiting_clients_than_descriptors_delay_nobody() {
-    everywhere(|lab| {
-        let boundary = cramped_boundary(lab);
-        let job = lab.start_job("", &format!("{}; exit 9", until_exists("gate")));
+    everywhere(|ctx| {
+        let boundary = cramped_boundary(ctx);
+        let job = ctx.start_job("", &format!("{}; exit 9", until_exists("gate")));
         let wait_for =
             |job: &str| format!(r#"{{"version":1,"request":{{"Wait":{{"job":{job}}}}}}}"#);
         let requests = [wait_for("null"), wait_for(&job.to_string())];
         let _waiting: Vec<_> = (0..700)
-            .map(|it| send(connect(lab), requests[it % 2].as_bytes()))
+            .map(|it| send(connect(ctx), requests[it % 2].as_bytes()))
             .collect();
 
         // There is no room for this one either, and it must still get its answer.
-        let waiter = lab.client("wait", &format!("--job {job}")).start();
-        assert_eq!(lab.exec("echo hello").output(), "hello\n");
-        lab.touch("gate");
-        assert_eq!(waiter.reply().ending, Exited(9));
-        assert_serves_and_stops(lab, boundary);
+        let waiter = ctx.client("wait", &format!("--job {job}")).start();
+        assert_eq!(ctx.exec("echo hello").output(), "hello\n");
+        ctx.touch("gate");
+        assert_eq!(waiter.finish_client().ending, Exited(9));
+        assert_serves_and_stops(ctx, boundary);
     });
 }
 
 #[test]
 fn a_slow_client_is_served_when_it_speaks_and_need_not_read() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        let slow = connect(lab);
-        let _deaf: Vec<_> = (0..10).map(|_| send(connect(lab), STATUS)).collect();
-        lab.exec("true").output();
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let slow = connect(ctx);
+        let _deaf: Vec<_> = (0..10).map(|_| send(connect(ctx), STATUS)).collect();
+        ctx.exec("true").output();
         assert!(answer(&send(slow, STATUS)).contains(r#""stopping":false"#));
-        assert_serves_and_stops(lab, boundary);
+        assert_serves_and_stops(ctx, boundary);
     });
 }
 
 #[test]
 fn a_garbled_request_or_another_version_is_refused_by_name() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
         for (request, complaint) in [
             (&b"\xff\x00GET / HTTP/1.1"[..], "garbled"),
             (&STATUS[..20], "garbled"),
@@ -118,40 +118,42 @@ fn a_garbled_request_or_another_version_is_refused_by_name() {
                 "protocol 1 and this client 2",
             ),
         ] {
-            let answer = answer(&send(connect(lab), request));
+            let answer = answer(&send(connect(ctx), request));
             assert!(answer.contains(complaint), "{answer}");
         }
-        drop(connect(lab));
-        assert_serves_and_stops(lab, boundary);
+        drop(connect(ctx));
+        assert_serves_and_stops(ctx, boundary);
     });
 }
 
 #[test]
 fn a_command_beyond_the_limit_is_refused_and_the_others_run_on() {
-    everywhere(|lab| {
-        let boundary = cramped_boundary(lab);
+    everywhere(|ctx| {
+        let boundary = cramped_boundary(ctx);
         let jobs: Vec<_> = (0..48)
-            .map(|_| lab.start_job("", "exec sleep 999"))
+            .map(|_| ctx.start_job("", "exec sleep 999"))
             .collect();
-        lab.exec("true").reply().assert_refused("48 commands");
-        lab.client("stop", &format!("--job {}", jobs[0])).output();
-        assert_eq!(lab.status()["jobs"].as_array().unwrap().len(), 47);
-        assert_serves_and_stops(lab, boundary);
+        ctx.exec("true")
+            .finish_client()
+            .assert_refused("48 commands");
+        ctx.client("stop", &format!("--job {}", jobs[0])).output();
+        assert_eq!(ctx.status()["jobs"].as_array().unwrap().len(), 47);
+        assert_serves_and_stops(ctx, boundary);
     });
 }
 
 #[test]
 fn a_descriptor_beyond_the_boundarys_limit_is_named() {
-    everywhere(|lab| {
-        if !lab.has_program("bash") {
+    everywhere(|ctx| {
+        if !ctx.has_program("bash") {
             return skip("it needs bash");
         }
-        let boundary = cramped_boundary(lab);
-        let client = lab
+        let boundary = cramped_boundary(ctx);
+        let client = ctx
             .unwrapped("bash -c")
             .args(["exec boundary exec --state state true 400>high"]);
-        client.reply().assert_refused("descriptor 400");
-        assert_serves_and_stops(lab, boundary);
+        client.finish_client().assert_refused("descriptor 400");
+        assert_serves_and_stops(ctx, boundary);
     });
 }
 
@@ -159,26 +161,28 @@ fn a_descriptor_beyond_the_boundarys_limit_is_named() {
 fn another_user_is_refused_even_if_the_folder_is_opened_up() {
     only_where(
         |setting| setting.user == User::Root,
-        |lab| {
-            let boundary = lab.hold("");
+        |ctx| {
+            let boundary = ctx.hold("");
             let as_other = |words: &str| {
-                lab.unwrapped(&format!("boundary run --user 4242:4242 boundary {words}"))
+                ctx.unwrapped(&format!("boundary run --user 4242:4242 boundary {words}"))
             };
             as_other("exec --state state true")
-                .reply()
+                .finish_client()
                 .assert_refused("Permission denied");
 
             for name in ["state", "state/control"] {
-                fs::set_permissions(lab.path(name), Permissions::from_mode(0o777)).unwrap();
+                fs::set_permissions(ctx.path(name), Permissions::from_mode(0o777)).unwrap();
             }
             for words in [
                 "exec --state state true",
                 "stop --state state",
                 "hold --state state",
             ] {
-                as_other(words).reply().assert_refused("belongs to uid 0");
+                as_other(words)
+                    .finish_client()
+                    .assert_refused("belongs to uid 0");
             }
-            let control = lab.path("state/control");
+            let control = ctx.path("state/control");
             let other = thread::spawn(move || {
                 rustix::thread::set_thread_uid(Uid::from_raw(4242)).unwrap();
                 answer(&send(
@@ -187,7 +191,7 @@ fn another_user_is_refused_even_if_the_folder_is_opened_up() {
                 ))
             });
             assert!(other.join().unwrap().contains("another user"));
-            assert_serves_and_stops(lab, boundary);
+            assert_serves_and_stops(ctx, boundary);
         },
     );
 }

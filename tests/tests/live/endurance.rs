@@ -18,7 +18,7 @@ struct Footprint {
 
 impl Footprint {
     /// Of a boundary that runs nothing, and so may have no child, not even a zombie.
-    fn at_rest(lab: &Lab) -> Self {
+    fn at_rest(ctx: &TestContext) -> Self {
         await_that("only the two layers to be left", || {
             processes::all().len() == 2
         });
@@ -34,14 +34,14 @@ impl Footprint {
         Self {
             descriptors: fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
             memory_kib: memory.trim().parse().unwrap(),
-            disk_bytes: size_of_tree(&lab.path("state")),
+            disk_bytes: size_of_tree(&ctx.path("state")),
         }
     }
 
     #[track_caller]
-    fn assert_unchanged(&self, lab: &Lab, memory_allowance_kib: u64) {
-        let now = Self::at_rest(lab);
-        eprintln!("{}: from {self:?} to {now:?}", lab.setting);
+    fn assert_unchanged(&self, ctx: &TestContext, memory_allowance_kib: u64) {
+        let now = Self::at_rest(ctx);
+        eprintln!("{}: from {self:?} to {now:?}", ctx.setting);
         assert_eq!(
             (now.descriptors, now.disk_bytes),
             (self.descriptors, self.disk_bytes)
@@ -61,44 +61,44 @@ fn size_of_tree(path: &Path) -> u64 {
 
 #[test]
 fn thousands_of_commands_in_a_row() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         // The same loop serves every setting, so one long run shows a slow leak.
         let is_long =
-            lab.setting.containment == Containment::Namespace && lab.setting.user == User::Ordinary;
-        let boundary = lab.hold("");
-        let run = |times| (0..times).for_each(|_| _ = lab.exec("true").output());
+            ctx.setting.containment == Containment::Namespace && ctx.setting.user == User::Ordinary;
+        let boundary = ctx.hold("");
+        let run = |times| (0..times).for_each(|_| _ = ctx.exec("true").output());
         run(20);
-        let before = Footprint::at_rest(lab);
+        let before = Footprint::at_rest(ctx);
         run(if is_long { 5000 } else { 200 });
-        before.assert_unchanged(lab, 64);
+        before.assert_unchanged(ctx, 64);
         boundary.stop();
     });
 }
 
 #[test]
 fn two_hundred_commands_at_once() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        lab.exec("true").output();
-        let before = Footprint::at_rest(lab);
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        ctx.exec("true").output();
+        let before = Footprint::at_rest(ctx);
         let start = |number| {
-            lab.exec(&format!(
+            ctx.exec(&format!(
                 "--grace 1h fixture --name {number} app --exit {number}"
             ))
             .start()
         };
         let clients: Vec<_> = (0..200).map(start).collect();
-        (0..200).for_each(|number| lab.await_ready(&number.to_string()));
-        assert_eq!(lab.status()["commands"].as_array().unwrap().len(), 200);
+        (0..200).for_each(|number| ctx.await_ready(&number.to_string()));
+        assert_eq!(ctx.status()["commands"].as_array().unwrap().len(), 200);
 
         clients
             .iter()
             .for_each(|client| client.signal(libc::SIGTERM));
         (0..)
             .zip(clients)
-            .for_each(|(number, client)| assert_eq!(client.reply().ending, Exited(number)));
+            .for_each(|(number, client)| assert_eq!(client.finish_client().ending, Exited(number)));
         assert_eq!(fixtures(), 0);
-        before.assert_unchanged(lab, 2048);
+        before.assert_unchanged(ctx, 2048);
         boundary.stop();
     });
 }

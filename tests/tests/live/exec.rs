@@ -7,9 +7,9 @@ use crate::{fixtures, until_exists};
 
 #[test]
 fn the_exit_status_is_that_of_run() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        lab.touch("plain");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        ctx.touch("plain");
         for (options, script, ending, cause) in [
             ("", "exit 124", Exited(124), "exited"),
             ("", "kill -USR1 $$", Killed(SIGUSR1), "exited"),
@@ -23,76 +23,79 @@ fn the_exit_status_is_that_of_run() {
             ("--stop-file plain", "touch ran", Exited(143), "stop_file"),
             ("--cwd missing", "touch ran", Exited(125), "start_failed"),
         ] {
-            let reply = lab
+            let reply = ctx
                 .exec_sh(&format!("--report report.json {options}"), script)
-                .reply();
+                .finish_client();
             assert_eq!(
-                (reply.ending, lab.report().cause.as_str()),
+                (reply.ending, ctx.report().cause.as_str()),
                 (ending, cause),
                 "{options} {script}"
             );
         }
         for (program, status) in [("./plain", 126), ("no-such-program", 127)] {
             for options in ["", "--detach"] {
-                let reply = lab.exec(&format!("{options} {program}")).reply();
+                let reply = ctx.exec(&format!("{options} {program}")).finish_client();
                 assert_eq!((reply.ending, reply.stdout.as_str()), (Exited(status), ""));
                 assert!(reply.stderr.contains(program), "{reply:?}");
             }
         }
-        assert!(!lab.exists("ran"));
-        assert_eq!(lab.status()["ended_jobs"], serde_json::json!([]));
+        assert!(!ctx.exists("ran"));
+        assert_eq!(ctx.status()["ended_jobs"], serde_json::json!([]));
         boundary.stop();
     });
 }
 
 #[test]
 fn exec_timeout_is_only_a_default() {
-    everywhere(|lab| {
-        let boundary = lab.hold("--exec-timeout 0.1");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("--exec-timeout 0.1");
         let patient = ["none", "1h"].map(|timeout| {
             let script = format!("touch {timeout}.ready; {}", until_exists("gate"));
-            lab.exec_sh(&format!("--timeout {timeout}"), &script)
+            ctx.exec_sh(&format!("--timeout {timeout}"), &script)
                 .start_until_ready(&[timeout])
         });
-        assert_eq!(lab.exec("sleep 999").reply().ending, Exited(124));
+        assert_eq!(ctx.exec("sleep 999").finish_client().ending, Exited(124));
         assert_eq!(
-            lab.await_job(lab.start_job("", "exec sleep 999")).cause,
+            ctx.await_job(ctx.start_job("", "exec sleep 999")).cause,
             "timeout"
         );
-        lab.touch("gate");
-        assert_eq!(patient.map(|client| client.reply().ending), [Exited(0); 2]);
+        ctx.touch("gate");
+        assert_eq!(
+            patient.map(|client| client.finish_client().ending),
+            [Exited(0); 2]
+        );
         boundary.stop();
     });
 }
 
 #[test]
 fn leftovers_are_stopped_unless_they_are_kept() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        lab.exec_sh(
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        ctx.exec_sh(
             "--report report.json",
             &format!("setsid fixture app & {}", until_exists("app.ready")),
         )
         .output();
-        assert_eq!((fixtures(), lab.report().leftover_count), (0, 1));
+        assert_eq!((fixtures(), ctx.report().leftover_count), (0, 1));
         boundary.stop();
     });
 }
 
 #[test]
 fn signals_are_forwarded_and_every_layer_logs_the_stop() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        let client = lab
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let client = ctx
             .exec("--events events.jsonl --grace 1h fixture app")
             .start_until_ready(&["app"]);
         for signal in [SIGUSR1, SIGINT, SIGTERM] {
             client.signal(signal);
-            lab.await_signal("app", signal);
+            ctx.await_signal("app", signal);
         }
-        client.reply().success();
-        assert_eq!(lab.signals("app"), [SIGUSR1, SIGINT, SIGTERM]);
-        let stops = lab
+        client.finish_client().success();
+        assert_eq!(ctx.signals("app"), [SIGUSR1, SIGINT, SIGTERM]);
+        let stops = ctx
             .events()
             .into_iter()
             .filter(|it| it.event == "stop_requested")
@@ -107,13 +110,13 @@ fn signals_are_forwarded_and_every_layer_logs_the_stop() {
 
 #[test]
 fn the_command_is_in_the_boundarys_namespaces() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
         let inside = processes::await_named(processes::BOUNDARY);
         for kind in ["pid", "mnt", "user"] {
             let expected = std::fs::read_link(format!("/proc/{inside}/ns/{kind}")).unwrap();
             assert_eq!(
-                lab.exec(&format!("readlink /proc/self/ns/{kind}"))
+                ctx.exec(&format!("readlink /proc/self/ns/{kind}"))
                     .output()
                     .trim(),
                 expected.as_os_str()
@@ -125,11 +128,11 @@ fn the_command_is_in_the_boundarys_namespaces() {
 
 #[test]
 fn the_options_of_exec_go_on_top_of_those_of_hold() {
-    everywhere(|lab| {
-        lab.touch("outer/inner/file");
-        let boundary = lab.hold("--env A=hold --env B=hold --cwd outer");
+    everywhere(|ctx| {
+        ctx.touch("outer/inner/file");
+        let boundary = ctx.hold("--env A=hold --env B=hold --cwd outer");
         let show = |options| {
-            let launch = lab.exec_sh(options, r#"echo $A $B $C "$(basename "$(pwd -P)")""#);
+            let launch = ctx.exec_sh(options, r#"echo $A $B $C "$(basename "$(pwd -P)")""#);
             launch.env("A", "caller").env("C", "caller").output()
         };
         assert_eq!(show(""), "hold hold caller outer\n");
@@ -142,13 +145,13 @@ fn the_options_of_exec_go_on_top_of_those_of_hold() {
 fn root_can_run_a_command_as_another_user() {
     only_where(
         |setting| setting.user == User::Root,
-        |lab| {
-            let boundary = lab.hold("");
+        |ctx| {
+            let boundary = ctx.hold("");
             assert_eq!(
-                lab.exec_sh("--user 4242:4343", "id -u; id -g").output(),
+                ctx.exec_sh("--user 4242:4343", "id -u; id -g").output(),
                 "4242\n4343\n"
             );
-            assert_eq!(lab.exec("id -u").output(), "0\n");
+            assert_eq!(ctx.exec("id -u").output(), "0\n");
             boundary.stop();
         },
     );
@@ -156,7 +159,7 @@ fn root_can_run_a_command_as_another_user() {
 
 #[test]
 fn bad_usage_is_refused_with_its_cure() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for (words, culprit) in [
             ("exec true", "--state DIR or --name NAME"),
             ("exec --state state true", "boundary hold"),
@@ -167,8 +170,8 @@ fn bad_usage_is_refused_with_its_cure() {
             ("hold --exec-timeout 1", "--state"),
             ("run --leftovers keep true", "exec --leftovers keep"),
         ] {
-            lab.boundary(words).reply().assert_refused(culprit);
+            ctx.boundary(words).finish_client().assert_refused(culprit);
         }
-        assert_eq!(lab.files(), [""; 0]);
+        assert_eq!(ctx.files(), [""; 0]);
     });
 }

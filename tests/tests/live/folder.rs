@@ -9,36 +9,36 @@ use rustix::mount::{MountFlags, mount};
 
 #[test]
 fn the_folder_is_made_private_but_one_with_other_files_is_left_alone() {
-    everywhere(|lab| {
-        let mode = |name| fs::metadata(lab.path(name)).unwrap().permissions().mode() & 0o777;
+    everywhere(|ctx| {
+        let mode = |name| fs::metadata(ctx.path(name)).unwrap().permissions().mode() & 0o777;
         for name in ["state", "shared"] {
-            fs::create_dir(lab.path(name)).unwrap();
-            fs::set_permissions(lab.path(name), Permissions::from_mode(0o755)).unwrap();
+            fs::create_dir(ctx.path(name)).unwrap();
+            fs::set_permissions(ctx.path(name), Permissions::from_mode(0o755)).unwrap();
         }
-        lab.hold("").stop();
+        ctx.hold("").stop();
         assert_eq!(mode("state"), 0o700);
 
-        lab.touch("shared/notes");
-        lab.holder("--state shared")
-            .reply()
+        ctx.touch("shared/notes");
+        ctx.hold_command("--state shared")
+            .finish_client()
             .assert_refused("other files");
-        assert_eq!((mode("shared"), lab.exists("shared/lock")), (0o755, false));
+        assert_eq!((mode("shared"), ctx.exists("shared/lock")), (0o755, false));
     });
 }
 
 #[test]
 fn a_path_longer_than_a_socket_address_works() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let place = format!(
             "--state {}",
-            lab.path(&vec!["long".repeat(50); 5].join("/")).display()
+            ctx.path(&vec!["long".repeat(50); 5].join("/")).display()
         );
         let client = |subcommand: &str, words: &str| {
-            lab.unwrapped(&format!("boundary {subcommand} {place} {words}"))
+            ctx.unwrapped(&format!("boundary {subcommand} {place} {words}"))
         };
-        let boundary = lab.holder(&place).start();
+        let boundary = ctx.hold_command(&place).start();
         await_that("the boundary to be live", || {
-            client("status", "").reply().ending == Exited(0)
+            client("status", "").finish_client().ending == Exited(0)
         });
         assert_eq!(client("exec", "echo hello").output(), "hello\n");
         client("stop", "").output();
@@ -48,27 +48,27 @@ fn a_path_longer_than_a_socket_address_works() {
 
 #[test]
 fn a_stopped_folder_starts_again_and_keeps_the_last_evidence() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        lab.client("stop", "").output();
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        ctx.client("stop", "").output();
         boundary.finish();
-        assert!(lab.exists("state/stop"));
+        assert!(ctx.exists("state/stop"));
 
-        let successor = lab.hold("");
-        lab.exec("true").output();
-        assert!(!lab.exists("state/report.json"));
+        let successor = ctx.hold("");
+        ctx.exec("true").output();
+        assert!(!ctx.exists("state/report.json"));
         assert_eq!(
-            lab.report_in("state/report.previous.json").cause,
+            ctx.report_in("state/report.previous.json").cause,
             "stop_file"
         );
         successor.stop();
-        assert_eq!(lab.state_report().cause, "signal");
+        assert_eq!(ctx.state_report().cause, "signal");
     });
 }
 
 #[test]
 fn a_folder_that_was_named_by_mistake_is_left_as_it_is() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let mistakes: [(u32, &[(&str, &str)]); 9] = [
             (0o755, &[("lock/held", ""), ("utmp", "")]),
             (0o755, &[("lock", ""), ("notes", "mine")]),
@@ -81,47 +81,47 @@ fn a_folder_that_was_named_by_mistake_is_left_as_it_is() {
             (0o700, &[("jobs/1.json", "mine")]),
         ];
         for (mode, files) in mistakes {
-            fs::create_dir(lab.path("state")).unwrap();
+            fs::create_dir(ctx.path("state")).unwrap();
             files
                 .iter()
-                .for_each(|(name, text)| lab.write(&format!("state/{name}"), text));
-            fs::set_permissions(lab.path("state"), Permissions::from_mode(mode)).unwrap();
-            let listing = || lab.unwrapped("find state -printf %p,%m,%s,%i;").output();
+                .for_each(|(name, text)| ctx.write(&format!("state/{name}"), text));
+            fs::set_permissions(ctx.path("state"), Permissions::from_mode(mode)).unwrap();
+            let listing = || ctx.unwrapped("find state -printf %p,%m,%s,%i;").output();
             let before = listing();
-            lab.holder("")
-                .reply()
+            ctx.hold_command("")
+                .finish_client()
                 .assert_refused("name a new or empty folder");
             assert_eq!(listing(), before);
-            lab.remove_state();
+            ctx.remove_state();
         }
     });
 }
 
 #[test]
 fn a_boundary_whose_lock_or_folder_is_removed_stops() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for removal in ["rm state/lock", "rm -r state"] {
-            let boundary = lab.hold("--grace 1h --report report.json");
-            lab.start_job("", "exec fixture app");
-            lab.await_ready("app");
-            lab.unwrapped(removal).output();
+            let boundary = ctx.hold("--grace 1h --report report.json");
+            ctx.start_job("", "exec fixture app");
+            ctx.await_ready("app");
+            ctx.unwrapped(removal).output();
             let outcome = boundary.finish();
             assert!(
                 outcome.ending == Exited(0) && outcome.stderr.contains("lock was removed"),
                 "{outcome:?}"
             );
-            assert!(lab.finished("app") && !lab.exists("state/report.json"));
-            assert_eq!(lab.report().cause, "stop_file");
-            lab.unwrapped("rm app.ready app.log").output();
+            assert!(ctx.finished("app") && !ctx.exists("state/report.json"));
+            assert_eq!(ctx.report().cause, "stop_file");
+            ctx.unwrapped("rm app.ready app.log").output();
         }
     });
 }
 
-fn mount_small_disk(lab: &Lab) {
-    fs::create_dir(lab.path("state")).unwrap();
+fn mount_small_disk(ctx: &TestContext) {
+    fs::create_dir(ctx.path("state")).unwrap();
     mount(
         "small",
-        lab.path("state"),
+        ctx.path("state"),
         "tmpfs",
         MountFlags::empty(),
         c"size=64k,nr_inodes=32,mode=700",
@@ -129,58 +129,60 @@ fn mount_small_disk(lab: &Lab) {
     .unwrap();
 }
 
-fn use_up_blocks(lab: &Lab) {
-    fs::write(lab.path("state/filler"), [0; 128 * 1024]).unwrap_err();
+fn use_up_blocks(ctx: &TestContext) {
+    fs::write(ctx.path("state/filler"), [0; 128 * 1024]).unwrap_err();
 }
 
-fn use_up_inodes(lab: &Lab) {
+fn use_up_inodes(ctx: &TestContext) {
     assert!(
-        (0..32).any(|number| File::create(lab.path(&format!("state/filler{number}"))).is_err())
+        (0..32).any(|number| File::create(ctx.path(&format!("state/filler{number}"))).is_err())
     );
 }
 
 #[test]
 fn a_full_disk_is_named_and_prevents_neither_a_command_nor_a_stop() {
-    everywhere(|lab| {
-        mount_small_disk(lab);
-        let boundary = lab.hold("--grace 1h");
-        let client = lab.exec("fixture app").start_until_ready(&["app"]);
-        use_up_blocks(lab);
-        use_up_inodes(lab);
+    everywhere(|ctx| {
+        mount_small_disk(ctx);
+        let boundary = ctx.hold("--grace 1h");
+        let client = ctx.exec("fixture app").start_until_ready(&["app"]);
+        use_up_blocks(ctx);
+        use_up_inodes(ctx);
 
-        assert_eq!(lab.exec("echo hello").output(), "hello\n");
-        lab.exec("--detach touch ran")
-            .reply()
+        assert_eq!(ctx.exec("echo hello").output(), "hello\n");
+        ctx.exec("--detach touch ran")
+            .finish_client()
             .assert_refused("No space left");
-        lab.exec_sh("--leftovers keep", "sleep 999 &")
-            .reply()
+        ctx.exec_sh("--leftovers keep", "sleep 999 &")
+            .finish_client()
             .assert_refused("No space left");
-        assert!(!lab.exists("ran") && processes::named("sleep").is_empty());
+        assert!(!ctx.exists("ran") && processes::named("sleep").is_empty());
 
-        let stop = lab.client("stop", "").reply();
+        let stop = ctx.client("stop", "").finish_client();
         assert!(
             stop.ending == Exited(0) && stop.stderr.contains("No space left"),
             "{stop:?}"
         );
-        client.reply().success();
-        assert_eq!(lab.signals("app"), [SIGTERM]);
-        boundary.reply().assert_refused("No space left");
-        lab.holder("").reply().assert_refused("No space left");
+        client.finish_client().success();
+        assert_eq!(ctx.signals("app"), [SIGTERM]);
+        boundary.finish_client().assert_refused("No space left");
+        ctx.hold_command("")
+            .finish_client()
+            .assert_refused("No space left");
         processes::await_none();
     });
 }
 
 #[test]
 fn a_job_whose_log_fills_the_disk_runs_on_and_its_report_says_so() {
-    everywhere(|lab| {
-        mount_small_disk(lab);
-        let boundary = lab.hold("");
-        let job = lab.start_job("--report report.json", "seq 100000 && exec fixture app");
-        lab.await_ready("app");
-        lab.client("stop", &format!("--job {job}")).output();
-        assert!(lab.finished("app"));
+    everywhere(|ctx| {
+        mount_small_disk(ctx);
+        let boundary = ctx.hold("");
+        let job = ctx.start_job("--report report.json", "seq 100000 && exec fixture app");
+        ctx.await_ready("app");
+        ctx.client("stop", &format!("--job {job}")).output();
+        assert!(ctx.finished("app"));
         assert!(
-            lab.report()
+            ctx.report()
                 .error
                 .is_some_and(|error| error.contains("No space left"))
         );

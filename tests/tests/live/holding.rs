@@ -11,9 +11,9 @@ use crate::{can_detach, fixtures, until_exists};
 
 #[test]
 fn hold_runs_no_program_and_exits_0_on_a_signal() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for signal in [SIGTERM, SIGINT, SIGHUP] {
-            let boundary = lab.hold("--grace 1h");
+            let boundary = ctx.hold("--grace 1h");
             await_that("only the two layers to be left", || {
                 processes::all().len() == 2
             });
@@ -23,60 +23,63 @@ fn hold_runs_no_program_and_exits_0_on_a_signal() {
                 (outcome.ending, outcome.stdout + &outcome.stderr),
                 (Exited(0), String::new())
             );
-            assert_eq!(lab.state_report().cause, "signal");
+            assert_eq!(ctx.state_report().cause, "signal");
         }
     });
 }
 
 #[test]
 fn hold_without_a_folder_only_waits_to_be_stopped() {
-    everywhere(|lab| {
-        let boundary = lab
+    everywhere(|ctx| {
+        let boundary = ctx
             .boundary("hold --events events.jsonl --report report.json")
             .start();
-        lab.await_event("started");
+        ctx.await_event("started");
         assert_eq!(boundary.stop().ending, Exited(0));
-        assert_eq!(lab.report().cause, "signal");
+        assert_eq!(ctx.report().cause, "signal");
     });
 }
 
 #[test]
 fn the_timeout_of_hold_ends_its_commands() {
-    everywhere(|lab| {
-        let boundary = lab.holder("--timeout 0.2").start();
+    everywhere(|ctx| {
+        let boundary = ctx.hold_command("--timeout 0.2").start();
         assert_eq!(boundary.finish().ending, Exited(124));
-        assert_eq!(lab.client("wait", "").reply().ending, Exited(124));
+        assert_eq!(ctx.client("wait", "").finish_client().ending, Exited(124));
     });
 }
 
 #[test]
 fn a_detached_boundary_holds_nothing_of_its_callers() {
-    only_where(can_detach, |lab| {
-        let mut extra = lab.fifo("extra");
-        assert_eq!(lab.holder("--detach").redirect("5>extra").output(), "");
+    only_where(can_detach, |ctx| {
+        let mut extra = ctx.fifo("extra");
+        assert_eq!(
+            ctx.hold_command("--detach").redirect("5>extra").output(),
+            ""
+        );
         assert_eq!(std::io::Read::read(&mut extra, &mut [0]).unwrap(), 0);
-        assert_eq!(lab.exec("echo hello").output(), "hello\n");
-        lab.holder("--detach")
-            .reply()
+        assert_eq!(ctx.exec("echo hello").output(), "hello\n");
+        ctx.hold_command("--detach")
+            .finish_client()
             .assert_refused("already live");
-        lab.client("stop", "").output();
+        ctx.client("stop", "").output();
         processes::await_none();
     });
 }
 
 #[test]
 fn what_cannot_detach_is_refused() {
-    everywhere(|lab| {
-        lab.boundary("hold --detach")
-            .reply()
+    everywhere(|ctx| {
+        ctx.boundary("hold --detach")
+            .finish_client()
             .assert_refused("--state");
-        let culprit = if lab.is_init() {
+        let culprit = if ctx.is_init() {
             "PID 1"
         } else {
             "missing/report"
         };
-        lab.holder("--detach --report missing/report")
-            .reply()
+        ctx.hold_command("--detach --report missing/report")
+            .finish_client()
             .assert_refused(culprit);
         processes::await_none();
     });
@@ -84,22 +87,22 @@ fn what_cannot_detach_is_refused() {
 
 #[test]
 fn run_takes_commands_until_its_own_ends() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script = format!("touch main.ready; {}; exit 5", until_exists("gate"));
-        let boundary = lab
+        let boundary = ctx
             .run_sh("--state state --grace 1h", &script)
             .start_until_ready(&["main"]);
-        let client = lab.exec("fixture app --exit 7").start_until_ready(&["app"]);
-        let waiter = lab.client("wait", "").start();
-        assert_eq!(lab.status()["commands"][0]["id"], 0);
-        lab.touch("gate");
+        let client = ctx.exec("fixture app --exit 7").start_until_ready(&["app"]);
+        let waiter = ctx.client("wait", "").start();
+        assert_eq!(ctx.status()["commands"][0]["id"], 0);
+        ctx.touch("gate");
         assert_eq!(
-            (client.reply().ending, waiter.reply().ending),
+            (client.finish_client().ending, waiter.finish_client().ending),
             (Exited(7), Exited(5))
         );
         assert_eq!(boundary.finish().ending, Exited(5));
-        assert_eq!(lab.signals("app"), [SIGTERM]);
-        for report in [lab.report(), lab.state_report()] {
+        assert_eq!(ctx.signals("app"), [SIGTERM]);
+        for report in [ctx.report(), ctx.state_report()] {
             assert_eq!(
                 (report.cause.as_str(), report.exit_code),
                 ("exited", Some(5))
@@ -110,32 +113,32 @@ fn run_takes_commands_until_its_own_ends() {
 
 #[test]
 fn stop_ends_a_run_and_its_guests_with_one_term_each() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let launch =
-            lab.run("--state state --grace 1h fixture --name main app --exit 5 --cleanup-ms 50");
+            ctx.run("--state state --grace 1h fixture --name main app --exit 5 --cleanup-ms 50");
         let boundary = launch.start_until_ready(&["main"]);
-        lab.start_job("", "exec fixture app --cleanup-ms 50");
-        lab.await_ready("app");
-        lab.client("stop", "").output();
+        ctx.start_job("", "exec fixture app --cleanup-ms 50");
+        ctx.await_ready("app");
+        ctx.client("stop", "").output();
         assert_eq!(boundary.finish().ending, Exited(5));
-        assert_eq!([lab.signals("main"), lab.signals("app")], [[SIGTERM]; 2]);
-        assert_eq!(lab.state_report().cause, "stop_file");
+        assert_eq!([ctx.signals("main"), ctx.signals("app")], [[SIGTERM]; 2]);
+        assert_eq!(ctx.state_report().cause, "stop_file");
     });
 }
 
 #[test]
 fn run_with_a_folder_reports_a_command_that_cannot_start() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         assert_eq!(
-            lab.run("--state state no-such-program").finish().ending,
+            ctx.run("--state state no-such-program").finish().ending,
             Exited(127)
         );
-        assert_eq!(lab.state_report().cause, "start_failed");
+        assert_eq!(ctx.state_report().cause, "start_failed");
     });
 }
 
 /// Starts the client in the container's PID namespace, as an engine's `exec` does.
-fn enter<'lab>(container: &Run, client: Launch<'lab>) -> Run<'lab> {
+fn enter<'ctx>(container: &Run, client: Launch<'ctx>) -> Run<'ctx> {
     let namespace_of = |pid: &str| File::open(format!("/proc/{pid}/ns/pid")).unwrap();
     let join = |file: File| {
         move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::ProcessID)).unwrap()
@@ -150,24 +153,24 @@ fn enter<'lab>(container: &Run, client: Launch<'lab>) -> Run<'lab> {
 fn clients_that_enter_a_container_can_cancel_a_command_and_stop_it() {
     only_where(
         |setting| !can_detach(setting),
-        |lab| {
-            let container = lab.hold("--grace 1h");
-            let hung = lab.exec_sh(
+        |ctx| {
+            let container = ctx.hold("--grace 1h");
+            let hung = ctx.exec_sh(
                 "--timeout 0.2 --grace 0.1",
                 "setsid fixture --name hung app --stubborn & wait",
             );
             assert_eq!(
-                (enter(&container, hung).reply().ending, fixtures()),
+                (enter(&container, hung).finish_client().ending, fixtures()),
                 (Exited(124), 0)
             );
 
-            let client = enter(&container, lab.exec("fixture app --exit 7 --cleanup-ms 50"));
-            lab.await_ready("app");
-            let stop = enter(&container, lab.client("stop", ""));
-            assert_eq!(client.reply().ending, Exited(7));
-            stop.reply().success();
+            let client = enter(&container, ctx.exec("fixture app --exit 7 --cleanup-ms 50"));
+            ctx.await_ready("app");
+            let stop = enter(&container, ctx.client("stop", ""));
+            assert_eq!(client.finish_client().ending, Exited(7));
+            stop.finish_client().success();
             assert_eq!(container.finish().ending, Exited(0));
-            assert_eq!(lab.signals("app"), [SIGTERM]);
+            assert_eq!(ctx.signals("app"), [SIGTERM]);
         },
     );
 }

@@ -7,21 +7,21 @@ use boundary_tests::*;
 
 use crate::{can_detach, fixtures, until_exists};
 
-fn kept_job(lab: &Lab) -> u64 {
-    lab.status()["jobs"][0]["id"].as_u64().expect("a job")
+fn kept_job(ctx: &TestContext) -> u64 {
+    ctx.status()["jobs"][0]["id"].as_u64().expect("a job")
 }
 
 #[test]
 fn a_reader_that_stalls_past_the_timeout_does_not_cost_the_job_its_life() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
         // Unlike a pipe, a terminal cannot be made to take the rest, so the release comes well after the timeout.
         let (unread, script) = (Pty::open(), "fixture app & head -c 100000 /dev/zero");
         unread
-            .attach(lab.exec_sh("--leftovers keep --timeout 2 --grace 0", script))
+            .attach(ctx.exec_sh("--leftovers keep --timeout 2 --grace 0", script))
             .output();
         assert_eq!(
-            lab.exec("--timeout 0.5 sleep 999").reply().ending,
+            ctx.exec("--timeout 0.5 sleep 999").finish_client().ending,
             Exited(124)
         );
         assert_eq!(fixtures(), 1);
@@ -31,10 +31,10 @@ fn a_reader_that_stalls_past_the_timeout_does_not_cost_the_job_its_life() {
 
 #[test]
 fn a_job_does_not_keep_the_descriptor_of_the_report() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        let (mut pipe, mut report) = (lab.fifo("pipe"), String::new());
-        lab.exec_sh("--leftovers keep --report /dev/fd/3", "sleep 999 &")
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let (mut pipe, mut report) = (ctx.fifo("pipe"), String::new());
+        ctx.exec_sh("--leftovers keep --report /dev/fd/3", "sleep 999 &")
             .redirect("3>pipe")
             .output();
         pipe.read_to_string(&mut report)
@@ -46,19 +46,19 @@ fn a_job_does_not_keep_the_descriptor_of_the_report() {
 
 #[test]
 fn input_arrives_whole_and_a_job_does_not_keep_it() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        let sum = lab
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let sum = ctx
             .exec("--leftovers keep cksum")
             .called_by_sh(r#"seq 200000 | "$@""#)
             .output();
         assert_eq!(
             sum,
-            lab.unwrapped("cksum")
+            ctx.unwrapped("cksum")
                 .called_by_sh(r#"seq 200000 | "$@""#)
                 .output()
         );
-        lab.exec_sh("--leftovers keep", "exec 5<&0; sleep 999 <&5 &")
+        ctx.exec_sh("--leftovers keep", "exec 5<&0; sleep 999 <&5 &")
             .called_by_sh(r#"yes | "$@""#)
             .output();
         boundary.stop();
@@ -67,28 +67,28 @@ fn input_arrives_whole_and_a_job_does_not_keep_it() {
 
 #[test]
 fn a_job_takes_no_keys_from_the_callers_terminal() {
-    everywhere(|lab| {
-        let (boundary, pty) = (lab.hold(""), Pty::open());
+    everywhere(|ctx| {
+        let (boundary, pty) = (ctx.hold(""), Pty::open());
         let script = "read line; echo $line >typed; exec 5<&0; (cat <&5; touch ended) &";
-        let client = pty.attach(lab.exec_sh("--leftovers keep", script)).start();
+        let client = pty.attach(ctx.exec_sh("--leftovers keep", script)).start();
         pty.enter("hello");
-        client.reply().success();
-        lab.await_file("ended");
-        assert_eq!(lab.read("typed"), "hello\n");
+        client.finish_client().success();
+        ctx.await_file("ended");
+        assert_eq!(ctx.read("typed"), "hello\n");
         boundary.stop();
     });
 }
 
 #[test]
 fn a_job_outlives_a_reader_that_left_early() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
         for options in ["", "--max-output 1K", "--tty"] {
             let script = format!(
                 "trap '' HUP; ({}; echo later) & seq 100000",
                 until_exists("gate")
             );
-            let client = lab.exec_sh(
+            let client = ctx.exec_sh(
                 &format!("--leftovers keep --report report.json {options}"),
                 &script,
             );
@@ -96,12 +96,12 @@ fn a_job_outlives_a_reader_that_left_early() {
                 client.called_by_sh(r#""$@" | head -1"#).output().trim(),
                 "1"
             );
-            assert_eq!(lab.report().exit_code, Some(0));
-            let job = kept_job(lab);
-            lab.touch("gate");
-            lab.await_job(job);
-            assert_eq!(lab.job_log(job).trim(), "later");
-            lab.unwrapped("rm gate").output();
+            assert_eq!(ctx.report().exit_code, Some(0));
+            let job = kept_job(ctx);
+            ctx.touch("gate");
+            ctx.await_job(job);
+            assert_eq!(ctx.job_log(job).trim(), "later");
+            ctx.unwrapped("rm gate").output();
         }
         boundary.stop();
     });
@@ -109,14 +109,14 @@ fn a_job_outlives_a_reader_that_left_early() {
 
 #[test]
 fn a_kept_job_is_past_its_stop_file_and_reports_what_did_stop_it() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        lab.exec_sh("--leftovers keep --stop-file cancel", "sleep 999 & exit 0")
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        ctx.exec_sh("--leftovers keep --stop-file cancel", "sleep 999 & exit 0")
             .output();
-        lab.touch("cancel");
-        let job = kept_job(lab);
-        lab.client("stop", &format!("--job {job}")).output();
-        let report = lab.await_job(job);
+        ctx.touch("cancel");
+        let job = kept_job(ctx);
+        ctx.client("stop", &format!("--job {job}")).output();
+        let report = ctx.await_job(job);
         assert_eq!(
             (report.cause.as_str(), report.exit_code),
             ("stop_file", Some(0))
@@ -127,18 +127,18 @@ fn a_kept_job_is_past_its_stop_file_and_reports_what_did_stop_it() {
 
 #[test]
 fn what_is_detached_can_give_its_evidence_to_a_descriptor() {
-    only_where(can_detach, |lab| {
-        lab.holder("--detach --report /dev/fd/3")
+    only_where(can_detach, |ctx| {
+        ctx.hold_command("--detach --report /dev/fd/3")
             .redirect("3>report.json")
             .output();
-        let job = lab
+        let job = ctx
             .exec("--detach --events /dev/stderr true")
             .redirect("2>events.jsonl")
             .output();
-        lab.await_job(job.trim().parse().unwrap());
-        lab.await_event("workload_exited");
-        lab.client("stop", "").output();
-        assert_eq!(lab.report().cause, "stop_file");
+        ctx.await_job(job.trim().parse().unwrap());
+        ctx.await_event("workload_exited");
+        ctx.client("stop", "").output();
+        assert_eq!(ctx.report().cause, "stop_file");
         processes::await_none();
     });
 }

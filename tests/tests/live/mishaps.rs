@@ -6,16 +6,16 @@ use libc::{SIGCONT, SIGSTOP, SIGTERM};
 
 #[test]
 fn exec_from_a_deleted_directory_needs_an_absolute_cwd() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
         let exec = |options: &str| {
             let words = format!(
                 "boundary exec --state {} {options} pwd",
-                lab.path("state").display()
+                ctx.path("state").display()
             );
-            lab.unwrapped(&words)
+            ctx.unwrapped(&words)
                 .called_by_sh(r#"mkdir gone; cd gone; rmdir ../gone; exec "$@""#)
-                .reply()
+                .finish_client()
         };
         exec("").assert_refused("has been deleted");
         exec("--cwd .").assert_refused("has been deleted");
@@ -27,30 +27,32 @@ fn exec_from_a_deleted_directory_needs_an_absolute_cwd() {
 #[test]
 fn the_survivor_of_an_earlier_command_fails_the_stop() {
     // As PID 1 the launcher cannot exit before the survivor has.
-    only_where(crate::can_detach, |lab| {
-        let boundary = lab.hold("--kill-wait 0.3");
-        let mut client = lab
+    only_where(crate::can_detach, |ctx| {
+        let boundary = ctx.hold("--kill-wait 0.3");
+        let mut client = ctx
             .exec("--grace 0 --kill-wait 0.3 fixture app")
             .start_until_ready(&["app"]);
-        let undying = trace::Undying::new(processes::await_named("fixture"));
+        let undying = trace::Unkillable::new(processes::await_named("fixture"));
         client.signal(SIGTERM);
         assert_eq!(client.await_exit(), Exited(125));
-        lab.client("stop", "").reply().assert_refused("fixture");
-        assert_eq!(lab.state_report().survivor_count, 1);
-        assert!(!lab.read("state/events.jsonl").contains("tree_empty"));
+        ctx.client("stop", "")
+            .finish_client()
+            .assert_refused("fixture");
+        assert_eq!(ctx.state_report().survivor_count, 1);
+        assert!(!ctx.read("state/events.jsonl").contains("tree_empty"));
         drop(undying);
-        assert_eq!(boundary.wind_down().ending, Exited(125));
+        assert_eq!(boundary.finish_without_parent().ending, Exited(125));
     });
 }
 
 #[test]
 fn stop_does_not_wait_for_ever_for_a_suspended_launcher() {
     // No shell suspends a PID 1.
-    only_where(crate::can_detach, |lab| {
-        let boundary = lab.hold("");
+    only_where(crate::can_detach, |ctx| {
+        let boundary = ctx.hold("");
         boundary.signal(SIGSTOP);
         for _ in 0..2 {
-            let reply = lab.client("stop", "").reply();
+            let reply = ctx.client("stop", "").finish_client();
             assert!(
                 reply.ending == Exited(0) && reply.stderr.contains("suspended"),
                 "{reply:?}"
@@ -63,8 +65,8 @@ fn stop_does_not_wait_for_ever_for_a_suspended_launcher() {
 
 #[test]
 fn a_request_that_was_given_up_is_never_run() {
-    only_where(crate::can_detach, |lab| {
-        let boundary = lab.hold("");
+    only_where(crate::can_detach, |ctx| {
+        let boundary = ctx.hold("");
         // The launcher first, or it would continue the boundary.
         let layers = [boundary.pid(), processes::await_named(processes::BOUNDARY)];
         for pid in layers {
@@ -76,30 +78,30 @@ fn a_request_that_was_given_up_is_never_run() {
             });
         }
         // The unread request holds the client's pipes.
-        let mut client = lab
+        let mut client = ctx
             .exec("--timeout 0.1 --grace 0 --events events.jsonl true")
             .start();
         assert_eq!(client.await_exit(), Exited(125));
         assert!(client.stderr.text().contains("was not run"));
         boundary.signal(SIGCONT);
-        assert!(client.reaches_eof_within(PATIENCE));
+        assert!(client.reaches_eof_within(LIVENESS_LIMIT));
         boundary.stop();
-        assert!(lab.events().iter().all(|event| event.layer == "launcher"));
+        assert!(ctx.events().iter().all(|event| event.layer == "launcher"));
     });
 }
 
 #[test]
 fn the_terminal_gets_its_modes_back_only_from_a_command_that_was_cut_short() {
-    everywhere(|lab| {
-        let (boundary, pty) = (lab.hold(""), Pty::open());
+    everywhere(|ctx| {
+        let (boundary, pty) = (ctx.hold(""), Pty::open());
         let client = pty
-            .attach(lab.exec_sh("--stop-file cancel", "stty -echo; read line"))
+            .attach(ctx.exec_sh("--stop-file cancel", "stty -echo; read line"))
             .start();
         await_that("the echo to be off", || !pty.is_cooked());
-        lab.touch("cancel");
-        client.reply();
+        ctx.touch("cancel");
+        client.finish_client();
         assert!(pty.is_cooked());
-        pty.attach(lab.exec("stty -echo")).output();
+        pty.attach(ctx.exec("stty -echo")).output();
         assert!(!pty.is_cooked());
         boundary.stop();
     });
@@ -107,14 +109,14 @@ fn the_terminal_gets_its_modes_back_only_from_a_command_that_was_cut_short() {
 
 #[test]
 fn stop_reaches_a_command_by_its_id_while_it_runs() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        let client = lab.exec("fixture app").start_until_ready(&["app"]);
-        let target = format!("--job {}", lab.status()["commands"][0]["id"]);
-        lab.client("stop", &target).output();
-        client.reply().success();
-        lab.client("stop", &target)
-            .reply()
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let client = ctx.exec("fixture app").start_until_ready(&["app"]);
+        let target = format!("--job {}", ctx.status()["commands"][0]["id"]);
+        ctx.client("stop", &target).output();
+        client.finish_client().success();
+        ctx.client("stop", &target)
+            .finish_client()
             .assert_refused("nothing is known");
         boundary.stop();
     });

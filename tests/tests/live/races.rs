@@ -10,41 +10,41 @@ const REPEATS: usize = 200;
 
 #[test]
 fn exec_against_stop_either_runs_and_is_stopped_or_is_refused() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let boundary = lab.hold("--grace 1h");
-            let exec = lab.exec("--report report.json fixture app --exit 7");
-            let mut order = [(0, exec), (1, lab.client("stop", ""))];
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let boundary = ctx.hold("--grace 1h");
+            let exec = ctx.exec("--report report.json fixture app --exit 7");
+            let mut order = [(0, exec), (1, ctx.client("stop", ""))];
             order.rotate_left(jitter.delay().subsec_nanos() as usize % 2);
             let mut started = order.map(|(role, launch)| {
                 std::thread::sleep(jitter.delay() / 2);
                 (role, launch.start())
             });
             started.sort_by_key(|(role, _)| *role);
-            let [exec, stop] = started.map(|(_, client)| client.reply());
+            let [exec, stop] = started.map(|(_, client)| client.finish_client());
             stop.success();
             assert_eq!(boundary.finish().ending, Exited(0));
 
-            match (exec.ending, lab.report().cause.as_str()) {
+            match (exec.ending, ctx.report().cause.as_str()) {
                 (Exited(125), "start_failed") => {
-                    assert!(!lab.exists("app.ready") && !exec.stderr.is_empty())
+                    assert!(!ctx.exists("app.ready") && !exec.stderr.is_empty())
                 }
-                (Exited(7), "stop_file") => assert_eq!(lab.signals("app"), [SIGTERM]),
-                (Killed(SIGTERM), "stop_file") => assert!(!lab.exists("app.ready")),
+                (Exited(7), "stop_file") => assert_eq!(ctx.signals("app"), [SIGTERM]),
+                (Killed(SIGTERM), "stop_file") => assert!(!ctx.exists("app.ready")),
                 _ => panic!("{exec:?}"),
             }
-            lab.remove_state();
+            ctx.remove_state();
         });
     });
 }
 
 #[test]
 fn of_two_holds_on_one_folder_one_wins() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let first = lab.holder("").start();
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let first = ctx.hold_command("").start();
             std::thread::sleep(jitter.delay() / 8);
-            let mut rivals = [first, lab.holder("").start()];
+            let mut rivals = [first, ctx.hold_command("").start()];
             let loser = await_value("one to give up", || {
                 rivals
                     .iter_mut()
@@ -52,44 +52,44 @@ fn of_two_holds_on_one_folder_one_wins() {
             });
             rivals.rotate_left(loser);
             let [loser, winner] = rivals;
-            loser.reply().assert_refused("already live");
-            lab.client("stop", "").output();
+            loser.finish_client().assert_refused("already live");
+            ctx.client("stop", "").output();
             assert_eq!(winner.finish().ending, Exited(0));
-            assert_eq!(lab.state_report().cause, "stop_file");
-            lab.remove_state();
+            assert_eq!(ctx.state_report().cause, "stop_file");
+            ctx.remove_state();
         });
     });
 }
 
 #[test]
 fn a_stop_right_after_detaching_is_neither_lost_nor_left_for_the_successor() {
-    only_where(can_detach, |lab| {
-        lab.repeat(REPEATS / 2, |_| {
+    only_where(can_detach, |ctx| {
+        ctx.repeat(REPEATS / 2, |_| {
             for is_successor in [false, true] {
-                lab.holder("--detach --grace 1h").output();
+                ctx.hold_command("--detach --grace 1h").output();
                 if is_successor {
-                    lab.exec("true").output();
+                    ctx.exec("true").output();
                 }
-                lab.client("stop", "").output();
-                assert_eq!(lab.state_report().cause, "stop_file");
+                ctx.client("stop", "").output();
+                assert_eq!(ctx.state_report().cause, "stop_file");
             }
             processes::await_none();
-            lab.remove_state();
+            ctx.remove_state();
         });
     });
 }
 
 #[test]
 fn a_folder_is_reused_after_a_kill_at_any_moment() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let victim = lab.holder("").start();
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let victim = ctx.hold_command("").start();
             jitter.pause();
             assert_eq!(victim.kill().ending, Killed(SIGKILL));
-            let successor = lab.hold("");
-            lab.exec("true").output();
+            let successor = ctx.hold("");
+            ctx.exec("true").output();
             assert_eq!(successor.stop().ending, Exited(0));
-            lab.remove_state();
+            ctx.remove_state();
         });
     });
 }
@@ -97,16 +97,16 @@ fn a_folder_is_reused_after_a_kill_at_any_moment() {
 /// The kernel hangs up on a waiting client before it closes the descriptors in its request.
 #[test]
 fn a_client_that_a_killed_boundary_never_served_returns_with_its_pipes_free() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         // On one core and at the lowest priority, the dying boundary makes way for each client that it wakes.
         let mut one_core = rustix::thread::CpuSet::new();
         one_core.set(rustix::thread::sched_getcpu());
         rustix::thread::sched_setaffinity(None, &one_core).unwrap();
-        let holder = lab.holder("").called_by("nice -n 19").start();
-        lab.await_live();
+        let holder = ctx.hold_command("").called_by("nice -n 19").start();
+        ctx.await_live();
         let boundary = processes::await_named(processes::BOUNDARY);
         trace::freeze(boundary);
-        let clients: Vec<_> = (0..20).map(|_| lab.exec("-- true").start()).collect();
+        let clients: Vec<_> = (0..20).map(|_| ctx.exec("-- true").start()).collect();
         // A client lets go of its stdout once the request is sent.
         await_that("the requests", || {
             clients
@@ -116,7 +116,7 @@ fn a_client_that_a_killed_boundary_never_served_returns_with_its_pipes_free() {
         processes::signal(boundary, SIGKILL);
         clients
             .into_iter()
-            .for_each(|client| client.reply().assert_refused("not run"));
+            .for_each(|client| client.finish_client().assert_refused("not run"));
         assert_eq!(holder.finish().ending, Exited(125));
     });
 }

@@ -6,49 +6,49 @@ use crate::{fixtures, until_exists};
 
 #[test]
 fn a_server_outlives_its_command_and_the_cancelling_of_another() {
-    everywhere(|lab| {
-        if !lab.has_program("python3") || !lab.has_program("curl") {
+    everywhere(|ctx| {
+        if !ctx.has_program("python3") || !ctx.has_program("curl") {
             return skip("it needs python3 and curl");
         }
-        lab.write("server.py", include_str!("server.py"));
-        lab.write("page", "hello\n");
-        let boundary = lab.hold("--grace 1h");
+        ctx.write("server.py", include_str!("server.py"));
+        ctx.write("page", "hello\n");
+        let boundary = ctx.hold("--grace 1h");
 
         let start = format!(
             "python3 -u server.py & {}; echo started",
             until_exists("port")
         );
         assert_eq!(
-            lab.exec_sh("--leftovers keep", &start).output(),
+            ctx.exec_sh("--leftovers keep", &start).output(),
             "started\n"
         );
-        let job = lab.status()["jobs"][0]["id"]
+        let job = ctx.status()["jobs"][0]["id"]
             .as_u64()
             .expect("the server is a job");
         let fetch = |query: &str| {
-            lab.exec(&format!(
+            ctx.exec(&format!(
                 "curl -sS 127.0.0.1:{}/page?{query}",
-                lab.read("port")
+                ctx.read("port")
             ))
             .output()
         };
         assert_eq!(fetch("before"), "hello\n");
 
-        let hung = lab
+        let hung = ctx
             .exec_sh(
                 "--timeout 0.2 --grace 0.1",
                 "setsid fixture app --stubborn & wait",
             )
-            .reply();
+            .finish_client();
         assert_eq!((hung.ending, fixtures()), (Exited(124), 0));
 
         assert_eq!(fetch("after"), "hello\n");
         await_that("both requests to be logged", || {
-            let log = lab.job_log(job);
+            let log = ctx.job_log(job);
             log.contains("GET /page?before") && log.contains("GET /page?after")
         });
-        lab.client("stop", "").output();
+        ctx.client("stop", "").output();
         assert_eq!(boundary.finish().ending, Exited(0));
-        assert!(lab.job_log(job).contains("GET /page?after"));
+        assert!(ctx.job_log(job).contains("GET /page?after"));
     });
 }

@@ -8,35 +8,35 @@ use boundary_tests::*;
 use libc::{SIGCHLD, SIGHUP, SIGPIPE, SIGTERM, SIGUSR1, SIGUSR2};
 
 /// A boundary whose own caller differs from the clients' in all that is compared.
-fn unusual_boundary(lab: &Lab) -> Run<'_> {
-    let holder = lab
-        .holder("")
+fn unusual_boundary(ctx: &TestContext) -> Run<'_> {
+    let holder = ctx
+        .hold_command("")
         .env("OF_HOLD", "1")
         .called_by(&format!("fixture exec --ignore {SIGUSR2} --"));
     let boundary = holder
         .called_by_sh(r#"umask 077; exec "$@" 8>eight"#)
         .start();
-    lab.await_live();
+    ctx.await_live();
     boundary
 }
 
 /// Checks that a command inherits the same by `exec` as it does directly, and that this includes `fact`.
 #[track_caller]
-fn assert_same_state(lab: &Lab, fact: &str, arrange: impl Fn(Launch) -> Launch) {
-    let exec = lab
+fn assert_same_state(ctx: &TestContext, fact: &str, arrange: impl Fn(Launch) -> Launch) {
+    let exec = ctx
         .unwrapped("boundary exec --state")
-        .args([lab.path("state")]);
-    let [bare, inside] = [lab.unwrapped(""), exec].map(|launch| {
-        lab.write("app.log", "");
+        .args([ctx.path("state")]);
+    let [bare, inside] = [ctx.unwrapped(""), exec].map(|launch| {
+        ctx.write("app.log", "");
         arrange(
             launch
                 .args(["fixture", "--name"])
-                .args([lab.path("app")])
+                .args([ctx.path("app")])
                 .args(["state", "--"]),
         )
         .output();
         // A command never shares its caller's process group.
-        lab.log("app")
+        ctx.log("app")
             .into_iter()
             .filter(|line| !line.starts_with("leads-group"))
             .collect::<Vec<_>>()
@@ -55,21 +55,21 @@ fn assert_same_state(lab: &Lab, fact: &str, arrange: impl Fn(Launch) -> Launch) 
 
 #[test]
 fn arguments_environment_directory_umask_and_signals_are_the_callers() {
-    everywhere(|lab| {
-        let boundary = unusual_boundary(lab);
+    everywhere(|ctx| {
+        let boundary = unusual_boundary(ctx);
         let bytes = OsStr::from_bytes(b"\xff\n=");
-        assert_same_state(lab, r"env RAW=\xff\n=", |launch| {
+        assert_same_state(ctx, r"env RAW=\xff\n=", |launch| {
             launch
                 .args(["", "two words", "--grace"])
                 .args([bytes])
                 .env("RAW", bytes)
                 .env("EMPTY", "")
         });
-        lab.touch("else where/file");
-        assert_same_state(lab, "Umask: 0027", |launch| {
+        ctx.touch("else where/file");
+        assert_same_state(ctx, "Umask: 0027", |launch| {
             launch.called_by_sh(r#"umask 027; cd else*; exec "$@""#)
         });
-        assert_same_state(lab, "SigBlk: 0000000000004200", |launch| {
+        assert_same_state(ctx, "SigBlk: 0000000000004200", |launch| {
             launch.called_by(&format!(
                 "fixture exec --block {SIGUSR1},{SIGTERM} --ignore {SIGHUP},{SIGPIPE},{SIGCHLD} --"
             ))
@@ -80,8 +80,8 @@ fn arguments_environment_directory_umask_and_signals_are_the_callers() {
 
 #[test]
 fn descriptors_are_open_or_closed_as_the_caller_left_them() {
-    everywhere(|lab| {
-        let boundary = unusual_boundary(lab);
+    everywhere(|ctx| {
+        let boundary = unusual_boundary(ctx);
         for redirections in [
             "",
             "3>three 4<three 9>nine",
@@ -90,7 +90,7 @@ fn descriptors_are_open_or_closed_as_the_caller_left_them() {
             "2>&-",
             "0<&- 1>&- 2>&-",
         ] {
-            assert_same_state(lab, "fd 7 ", |launch| {
+            assert_same_state(ctx, "fd 7 ", |launch| {
                 launch.redirect(&format!("7>>seven {redirections}"))
             });
         }
@@ -100,20 +100,20 @@ fn descriptors_are_open_or_closed_as_the_caller_left_them() {
 
 #[test]
 fn the_streams_are_handed_over_and_not_copied() {
-    everywhere(|lab| {
-        let boundary = lab.hold("");
-        lab.write("input", "in\n");
-        let reply = lab
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        ctx.write("input", "in\n");
+        let reply = ctx
             .exec_sh("", "cat; test -f /dev/stdin && echo a file >&2")
             .redirect("<input")
-            .reply();
+            .finish_client();
         assert_eq!(
             (reply.stdout.as_str(), reply.stderr.as_str()),
             ("in\n", "a file\n")
         );
 
-        let mut extra = lab.fifo("extra");
-        let mut client = lab
+        let mut extra = ctx.fifo("extra");
+        let mut client = ctx
             .exec_sh("", "exec fixture app >&- 5>&-")
             .redirect("5>extra")
             .start_until_ready(&["app"]);
@@ -122,20 +122,20 @@ fn the_streams_are_handed_over_and_not_copied() {
             matches!(extra.read(&mut [0]), Ok(0))
         });
         client.signal(SIGTERM);
-        client.reply().success();
+        client.finish_client().success();
         boundary.stop();
     });
 }
 
 #[test]
 fn the_limit_on_open_files_is_the_one_that_the_boundary_was_given() {
-    everywhere(|lab| {
-        let boundary = lab
-            .holder("")
+    everywhere(|ctx| {
+        let boundary = ctx
+            .hold_command("")
             .called_by_sh(r#"ulimit -S -n 99; exec "$@""#)
             .start();
-        lab.await_live();
-        assert_eq!(lab.exec_sh("", "ulimit -n").output(), "99\n");
+        ctx.await_live();
+        assert_eq!(ctx.exec_sh("", "ulimit -n").output(), "99\n");
         boundary.stop();
     });
 }
@@ -145,12 +145,12 @@ const STACK_OF_8_MIB: &str = r#"ulimit -S -s 8192; exec "$@""#;
 
 #[test]
 fn arguments_and_environment_may_fill_the_kernels_limit() {
-    everywhere(|lab| {
-        let boundary = lab.holder("").called_by_sh(STACK_OF_8_MIB).start();
-        lab.await_live();
+    everywhere(|ctx| {
+        let boundary = ctx.hold_command("").called_by_sh(STACK_OF_8_MIB).start();
+        ctx.await_live();
         let word = vec![0xff; 130_000];
         let word = OsStr::from_bytes(&word);
-        let launch = lab
+        let launch = ctx
             .exec_sh("", r#"printf %s "$@" "$A" "$B" | tr -cd '\377' | wc -c"#)
             .args(["sh"]);
         let launch = launch.args([word; 14]).env("A", word).env("B", word);
@@ -161,22 +161,22 @@ fn arguments_and_environment_may_fill_the_kernels_limit() {
 
 #[test]
 fn more_than_the_kernel_passes_is_refused() {
-    everywhere(|lab| {
-        let boundary = lab
-            .holder("")
+    everywhere(|ctx| {
+        let boundary = ctx
+            .hold_command("")
             .called_by_sh(&STACK_OF_8_MIB.replace("8192", "2048"))
             .start();
-        lab.await_live();
-        let reply = lab
+        ctx.await_live();
+        let reply = ctx
             .exec_sh("", "touch ran")
             .args(vec!["x".repeat(100_000); 10])
-            .reply();
-        assert_eq!((reply.ending, lab.exists("ran")), (Exited(126), false));
+            .finish_client();
+        assert_eq!((reply.ending, ctx.exists("ran")), (Exited(126), false));
         assert!(
             reply.stderr.to_lowercase().contains("argument"),
             "{reply:?}"
         );
-        lab.exec("true").output();
+        ctx.exec("true").output();
         boundary.stop();
     });
 }

@@ -84,22 +84,22 @@ fn a_flood_is_drained_in_flat_memory() {
             until_exists("end")
         );
         let run = door.sh("--max-output 1M", &script).redirect(">out").start();
-        door.lab.await_file("warm");
+        door.ctx.await_file("warm");
         let supervisor = processes::await_named(processes::SUPERVISOR);
         let before = peak_kilobytes(supervisor);
-        door.lab.touch("go");
-        door.lab.await_file("flooded");
+        door.ctx.touch("go");
+        door.ctx.await_file("flooded");
         let after = peak_kilobytes(supervisor);
         assert!(
             after < before + 1024,
             "the supervisor grew from {before} kB to {after} kB"
         );
 
-        door.lab.touch("end");
+        door.ctx.touch("end");
         assert_eq!(door.finish(run).ending, Exited(0));
         let half = "y\n".repeat(1 << 18);
         assert!(
-            door.lab.read("out") == format!("{half}\n[boundary: {} bytes cut]\n{half}", 63 << 20)
+            door.ctx.read("out") == format!("{half}\n[boundary: {} bytes cut]\n{half}", 63 << 20)
         );
         assert_eq!(door.counts().stdout_bytes, Some(64 << 20));
     });
@@ -112,7 +112,7 @@ fn a_flood_does_not_delay_the_deadline() {
             door.run("--max-output 1K --timeout 0.2", "yes").ending,
             Exited(124)
         );
-        assert!(!door.lab.report().escalated);
+        assert!(!door.ctx.report().escalated);
     });
 }
 
@@ -122,7 +122,7 @@ fn a_bad_size_is_refused() {
         for size in ["-1", "much", "2G"] {
             let outcome = door.run(&format!("--max-output {size}"), ": >ran");
             assert_eq!(
-                (outcome.ending, door.lab.exists("ran")),
+                (outcome.ending, door.ctx.exists("ran")),
                 (Exited(125), false),
                 "with {size}"
             );

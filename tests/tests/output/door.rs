@@ -9,8 +9,8 @@ use boundary_tests::*;
 use serde::Deserialize;
 
 /// One of the two ways to have a command supervised.
-pub struct Door<'lab> {
-    pub lab: &'lab Lab,
+pub struct Door<'ctx> {
+    pub ctx: &'ctx TestContext,
     is_exec: bool,
 }
 
@@ -30,22 +30,22 @@ pub fn through_both(test: impl Fn(&Door)) {
 }
 
 pub fn through_both_where(applies: impl Fn(Setting) -> bool, test: impl Fn(&Door)) {
-    only_where(applies, |lab| {
+    only_where(applies, |ctx| {
         eprintln!("through run");
         test(&Door {
-            lab,
+            ctx,
             is_exec: false,
         });
 
         eprintln!("through exec");
-        let door = Door { lab, is_exec: true };
+        let door = Door { ctx, is_exec: true };
         door.clear();
-        let containment = lab.setting.containment.name();
-        let hold = lab
+        let containment = ctx.setting.containment.name();
+        let hold = ctx
             .boundary(&format!("hold --state {STATE} --containment {containment}"))
             .start();
         await_that("the boundary to be live", || {
-            lab.unwrapped(&format!("boundary status --state {STATE}"))
+            ctx.unwrapped(&format!("boundary status --state {STATE}"))
                 .start()
                 .await_exit()
                 == Exited(0)
@@ -55,15 +55,15 @@ pub fn through_both_where(applies: impl Fn(Setting) -> bool, test: impl Fn(&Door
     });
 }
 
-impl<'lab> Door<'lab> {
-    pub fn sh(&self, options: &str, script: &str) -> Launch<'lab> {
+impl<'ctx> Door<'ctx> {
+    pub fn sh(&self, options: &str, script: &str) -> Launch<'ctx> {
         if !self.is_exec {
-            return self.lab.run_sh(options, script);
+            return self.ctx.run_sh(options, script);
         }
         let exec = format!(
             "boundary exec --state {STATE} --report report.json --events events.jsonl {options}"
         );
-        self.lab.unwrapped(&exec).args(["--", "sh", "-c", script])
+        self.ctx.unwrapped(&exec).args(["--", "sh", "-c", script])
     }
 
     #[track_caller]
@@ -107,21 +107,21 @@ impl<'lab> Door<'lab> {
 
     #[track_caller]
     pub fn counts(&self) -> Counts {
-        serde_json::from_str(&self.lab.read("report.json")).expect("a report with counts")
+        serde_json::from_str(&self.ctx.read("report.json")).expect("a report with counts")
     }
 
     /// Empties the working folder, but for the live boundary's.
     pub fn clear(&self) {
-        for name in self.lab.files().into_iter().filter(|name| name != STATE) {
-            fs::remove_file(self.lab.path(&name)).expect("remove a file");
+        for name in self.ctx.files().into_iter().filter(|name| name != STATE) {
+            fs::remove_file(self.ctx.path(&name)).expect("remove a file");
         }
     }
 
     /// Starts a script whose stdout is a FIFO, which is read only when the test says so.
-    pub fn start_piped(&self, options: &str, script: &str) -> (Run<'lab>, Reader) {
+    pub fn start_piped(&self, options: &str, script: &str) -> (Run<'ctx>, Reader) {
         self.clear();
         let reader = Reader {
-            pipe: self.lab.fifo("pipe"),
+            pipe: self.ctx.fifo("pipe"),
             bytes: Vec::new(),
         };
         let run = self

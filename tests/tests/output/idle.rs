@@ -16,7 +16,7 @@ fn silence_is_a_deadline() {
                 "sleep 3600",
             );
             assert_eq!(outcome.ending, Exited(124), "with {options:?}");
-            let report = door.lab.report();
+            let report = door.ctx.report();
             assert_eq!(
                 (report.cause.as_str(), report.escalated),
                 ("idle_timeout", false)
@@ -45,7 +45,7 @@ fn output_on_stderr_or_past_the_cap_renews_it_and_not_the_timeout() {
             "while echo >&2; do sleep 0.05; done",
         );
         assert_eq!(
-            (outcome.ending, door.lab.report().cause.as_str()),
+            (outcome.ending, door.ctx.report().cause.as_str()),
             (Exited(124), "timeout")
         );
     });

@@ -40,7 +40,7 @@ fn after_a_natural_exit_the_reader_may_take_its_time() {
     through_both(|door| {
         let (mut run, reader) =
             door.start_piped("--idle-timeout 1h --grace 0 --kill-wait 0.1", OVERFLOW);
-        door.lab.await_event("tree_empty");
+        door.ctx.await_event("tree_empty");
         assert!(
             !run.reaches_eof_within(Duration::from_secs(2)),
             "it gave up on the reader"
@@ -71,7 +71,7 @@ fn a_stalled_reader_does_not_delay_a_deadline_and_its_loss_is_counted() {
         for relay in ["--idle-timeout 1", "--timeout 1 --max-output 1G"] {
             let (run, reader) = door.start_piped(relay, "yes");
             assert_eq!(door.finish(run).ending, Exited(124), "with {relay}");
-            assert!(!door.lab.report().escalated);
+            assert!(!door.ctx.report().escalated);
             assert_the_rest_is_counted(door, &reader.read_all());
         }
     });
@@ -84,10 +84,10 @@ fn a_stop_ends_the_wait_for_a_reader_and_keeps_the_status() {
             "--idle-timeout 1h --grace 1h",
             &format!("{OVERFLOW}; exit 3"),
         );
-        door.lab.await_event("tree_empty");
+        door.ctx.await_event("tree_empty");
         run.signal(libc::SIGTERM);
         assert_eq!(
-            (door.finish(run).ending, door.lab.report().cause.as_str()),
+            (door.finish(run).ending, door.ctx.report().cause.as_str()),
             (Exited(3), "exited")
         );
         assert_the_rest_is_counted(door, &reader.read_all());
@@ -122,7 +122,7 @@ fn a_command_learns_that_its_reader_has_gone() {
             let (run, reader) = door.start_piped(relay, script);
             drop(reader);
             door.finish(run);
-            let report = door.lab.report();
+            let report = door.ctx.report();
             assert_eq!(
                 (report.signal.as_deref(), report.error),
                 (Some(signal), None),
@@ -140,9 +140,9 @@ fn what_a_reader_leaves_behind_is_counted() {
                 relay,
                 &format!("{OVERFLOW}; : >written; {}", until_exists("end")),
             );
-            door.lab.await_file("written");
+            door.ctx.await_file("written");
             drop(reader);
-            door.lab.touch("end");
+            door.ctx.touch("end");
             assert_eq!(door.finish(run).ending, Exited(0));
             let counts = door.counts();
             assert_eq!(

@@ -34,12 +34,12 @@ fn any_bytes_pass_from_stdin_to_a_file() {
     through_both(|door| {
         let mut random = fastrand::Rng::with_seed(1);
         let bytes: Vec<_> = (0..300_000).map(|_| random.u8(..)).collect();
-        fs::write(door.lab.path("in"), &bytes).unwrap();
+        fs::write(door.ctx.path("in"), &bytes).unwrap();
         for relay in RELAYS {
-            door.lab.write("out", "kept");
+            door.ctx.write("out", "kept");
             door.finish(door.sh(relay, "cat").redirect("<in >>out").start());
             assert!(
-                fs::read(door.lab.path("out")).unwrap() == [b"kept", &bytes[..]].concat(),
+                fs::read(door.ctx.path("out")).unwrap() == [b"kept", &bytes[..]].concat(),
                 "with {relay}"
             );
         }
@@ -91,7 +91,7 @@ fn the_reader_sees_stdout_close_while_the_command_runs() {
                 &format!("echo hello; exec >&-; {}", until_exists("end")),
             );
             assert_eq!(reader.read_all(), "hello\n");
-            door.lab.touch("end");
+            door.ctx.touch("end");
             assert_eq!(door.finish(run).ending, Exited(0));
         }
     });
@@ -126,7 +126,7 @@ fn only_a_stream_that_carries_bulk_gets_a_wider_pipe() {
     through_both(|door| {
         let script = "head -c 4000000 /dev/zero; echo >&2; exec fixture app";
         let run = door.sh("--max-output 1K", script).start();
-        door.lab.await_ready("app");
+        door.ctx.await_ready("app");
         let app = processes::await_named("fixture");
         let size = |number| {
             let pipe = std::fs::File::options()

@@ -7,7 +7,7 @@ use crate::door::{Door, through_both};
 use crate::numbers;
 
 fn with_input(door: &Door, input: &str, script: &str) -> Outcome {
-    door.lab.write("in", input);
+    door.ctx.write("in", input);
     door.finish(door.sh("--tty", script).redirect("<in").start())
 }
 
@@ -45,7 +45,7 @@ fn piped_input_arrives_whole_and_ends() {
     through_both(|door| {
         for input in ["", "one\ntwo\n", "no newline", &numbers(5000)] {
             assert_eq!(with_input(door, input, "cat >got").ending, Exited(0));
-            assert!(door.lab.read("got") == input, "with {input:.20?}");
+            assert!(door.ctx.read("got") == input, "with {input:.20?}");
         }
     });
 }
@@ -63,7 +63,7 @@ fn the_end_of_input_is_there_for_every_read() {
 #[test]
 fn the_end_of_input_reaches_a_line_editor() {
     through_both(|door| {
-        if !door.lab.has_program("bash") {
+        if !door.ctx.has_program("bash") {
             return skip("it needs bash");
         }
         let outcome = with_input(door, "echo $((6 * 7))\n", "HISTFILE= exec bash --norc");
@@ -89,12 +89,12 @@ fn the_end_of_input_passes_through_two_terminals() {
 /// Runs Python code that has made its terminal raw, and whose input is empty.
 fn assert_raw_reader_exits(code: &str, status: i32) {
     through_both(|door| {
-        if !door.lab.has_program("python3") {
+        if !door.ctx.has_program("python3") {
             return skip("it needs python3");
         }
         let opening =
             "import fcntl, os, select, termios, tty; cooked = termios.tcgetattr(0); tty.setraw(0)";
-        door.lab.write("reader.py", &format!("{opening}\n{code}"));
+        door.ctx.write("reader.py", &format!("{opening}\n{code}"));
         assert_eq!(
             with_input(door, "", "exec python3 reader.py").ending,
             Exited(status)
@@ -128,7 +128,7 @@ exit(40 + len(os.read(0, 9)))";
 }
 
 /// Starts the script at a terminal of 30 rows and 100 columns, and waits until it runs.
-fn at_a_terminal<'lab>(door: &Door<'lab>, options: &str, script: &str) -> (Pty, Run<'lab>) {
+fn at_a_terminal<'ctx>(door: &Door<'ctx>, options: &str, script: &str) -> (Pty, Run<'ctx>) {
     let mut pty = Pty::open();
     pty.resize(30, 100);
     let run = pty
@@ -146,7 +146,7 @@ fn keys_are_edited_and_echoed_once_by_the_new_terminal() {
         pty.press(&format!("once\rab\x7fc\r{CTRL_D}"));
         assert_eq!(pty.expect("over").matches("once").count(), 1);
         assert_eq!(
-            (door.finish(run).ending, door.lab.read("got").as_str()),
+            (door.finish(run).ending, door.ctx.read("got").as_str()),
             (Exited(0), "once\nac\n")
         );
         assert!(pty.is_cooked());
@@ -175,13 +175,13 @@ fn ctrl_c_is_one_int_and_begins_no_stop() {
             "",
             "echo ready; exec fixture app --stop-signal 2 --cleanup-ms 100",
         );
-        door.lab.await_ready("app");
+        door.ctx.await_ready("app");
         pty.press(CTRL_C);
         assert_eq!(
-            (door.finish(run).ending, door.lab.report().cause.as_str()),
+            (door.finish(run).ending, door.ctx.report().cause.as_str()),
             (Exited(0), "exited")
         );
-        assert_eq!(door.lab.signals("app"), [libc::SIGINT]);
+        assert_eq!(door.ctx.signals("app"), [libc::SIGINT]);
     });
 }
 
@@ -209,7 +209,7 @@ fn the_modes_are_restored_whoever_is_stopped_or_killed() {
         assert!(pty.is_cooked(), "after the supervisor was killed");
 
         // No layer outlives a PID 1.
-        if !door.lab.is_init() {
+        if !door.ctx.is_init() {
             let (pty, mut run) = start();
             run.signal(libc::SIGKILL);
             run.await_exit();

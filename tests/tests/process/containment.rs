@@ -19,12 +19,12 @@ pub fn mask_part_of_proc() {
 
 #[test]
 fn auto_picks_the_strongest_and_says_why() {
-    everywhere(|lab| {
-        let outcome = lab.run("-v --containment auto -- true").finish();
-        let report = lab.report();
+    everywhere(|ctx| {
+        let outcome = ctx.run("-v --containment auto -- true").finish();
+        let report = ctx.report();
         assert_eq!(
             report.containment,
-            if lab.is_init() { "init" } else { "namespace" }
+            if ctx.is_init() { "init" } else { "namespace" }
         );
         assert_ne!(report.containment_reason, "");
         assert!(outcome.stderr.contains(&report.containment_reason));
@@ -33,11 +33,11 @@ fn auto_picks_the_strongest_and_says_why() {
 
 #[test]
 fn auto_falls_back_on_a_late_refusal() {
-    only_where(needs_a_user_namespace, |lab| {
+    only_where(needs_a_user_namespace, |ctx| {
         mask_part_of_proc();
         let script =
             "echo once; readlink /proc/self/ns/pid; readlink /proc/self/ns/user; sleep 3600 &";
-        let outcome = lab.run_sh("--containment auto", script).finish();
+        let outcome = ctx.run_sh("--containment auto", script).finish();
         let [pid, user] = ["pid", "user"]
             .map(|kind| fs::read_link(format!("/proc/thread-self/ns/{kind}")).unwrap());
         assert_eq!(
@@ -45,7 +45,7 @@ fn auto_falls_back_on_a_late_refusal() {
             format!("once\n{}\n{}\n", pid.display(), user.display())
         );
         assert_eq!((outcome.ending, outcome.stderr.as_str()), (Exited(0), ""));
-        let report = lab.report();
+        let report = ctx.report();
         assert_eq!(
             (report.containment.as_str(), report.leftover_count),
             ("subreaper", 1)
@@ -56,23 +56,23 @@ fn auto_falls_back_on_a_late_refusal() {
 
 #[test]
 fn a_namespace_asked_for_by_name_is_not_replaced() {
-    only_where(needs_a_user_namespace, |lab| {
+    only_where(needs_a_user_namespace, |ctx| {
         mask_part_of_proc();
         assert_refused(
-            lab,
-            &lab.run("--containment namespace -- touch ran").finish(),
+            ctx,
+            &ctx.run("--containment namespace -- touch ran").finish(),
             "/proc",
         );
-        assert_eq!(lab.report().cause, "start_failed");
+        assert_eq!(ctx.report().cause, "start_failed");
     });
 }
 
 #[test]
 fn init_is_refused_to_any_process_but_pid_1() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         assert_refused(
-            lab,
-            &lab.run("--containment init -- touch ran").finish(),
+            ctx,
+            &ctx.run("--containment init -- touch ran").finish(),
             "PID 1",
         );
     });
@@ -80,51 +80,51 @@ fn init_is_refused_to_any_process_but_pid_1() {
 
 #[test]
 fn proc_matches_the_commands_own_pids() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script = r#"read pid rest </proc/self/stat; [ "$pid" = $$ ]"#;
-        assert_eq!(lab.run_sh("", script).finish().ending, Exited(0));
+        assert_eq!(ctx.run_sh("", script).finish().ending, Exited(0));
     });
 }
 
 #[test]
 fn a_bystander_is_never_signalled_and_only_a_subreaper_shows_it() {
-    everywhere(|lab| {
-        let bystander = lab
+    everywhere(|ctx| {
+        let bystander = ctx
             .unwrapped("fixture app --name bystander")
             .start_until_ready(&["bystander"]);
         let script =
             "grep -qx fixture /proc/[0-9]*/comm && : >visible; exec fixture app --stubborn";
-        let mut run = lab
+        let mut run = ctx
             .run_sh("--grace 0.1", script)
             .start_until_ready(&["app"]);
         run.signal(libc::SIGTERM);
-        assert_eq!(run.await_exit(), lab.death_by(libc::SIGKILL));
+        assert_eq!(run.await_exit(), ctx.death_by(libc::SIGKILL));
         assert_eq!(
-            lab.exists("visible"),
-            lab.setting.containment == Containment::Subreaper
+            ctx.exists("visible"),
+            ctx.setting.containment == Containment::Subreaper
         );
-        assert_eq!(lab.log("bystander"), [""; 0]);
+        assert_eq!(ctx.log("bystander"), [""; 0]);
         assert_eq!(bystander.stop().ending, Exited(0));
     });
 }
 
 #[test]
 fn a_child_inherited_through_exec_is_not_part_of_the_tree() {
-    only_where(has_a_caller, |lab| {
+    only_where(has_a_caller, |ctx| {
         let caller = format!(
             r#"fixture app --name elder & {}; exec "$@""#,
             until_exists("elder.ready")
         );
-        let mut run = lab.run_sh("", "sleep 3600 &").called_by_sh(&caller).start();
+        let mut run = ctx.run_sh("", "sleep 3600 &").called_by_sh(&caller).start();
         assert_eq!(run.await_exit(), Exited(0));
         assert_eq!(processes::named("fixture").len(), 1);
-        assert_eq!(lab.log("elder"), [""; 0]);
+        assert_eq!(ctx.log("elder"), [""; 0]);
     });
 }
 
 #[test]
 fn the_hosts_new_mounts_come_in_and_ours_do_not_go_out() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         mount_change(
             "/",
             MountPropagationFlags::SHARED | MountPropagationFlags::REC,
@@ -138,12 +138,12 @@ fn the_hosts_new_mounts_come_in_and_ours_do_not_go_out() {
         };
         let before = mount_count();
         let script = format!(": >app.ready; {}", until_exists("disk/file"));
-        let run = lab.run_sh("", &script).start_until_ready(&["app"]);
+        let run = ctx.run_sh("", &script).start_until_ready(&["app"]);
         assert_eq!(mount_count(), before);
 
-        fs::create_dir(lab.path("disk")).unwrap();
-        mount("disk", lab.path("disk"), "tmpfs", MountFlags::empty(), None).unwrap();
-        lab.touch("disk/file");
+        fs::create_dir(ctx.path("disk")).unwrap();
+        mount("disk", ctx.path("disk"), "tmpfs", MountFlags::empty(), None).unwrap();
+        ctx.touch("disk/file");
         assert_eq!(run.finish().ending, Exited(0));
     });
 }

@@ -7,44 +7,44 @@ use crate::{kill_lateness, until_exists};
 
 #[test]
 fn a_timeout_is_124_and_comes_on_time() {
-    everywhere(|lab| {
-        let outcome = lab.run("--timeout 0.3 --grace 1h -- sleep 3600").finish();
+    everywhere(|ctx| {
+        let outcome = ctx.run("--timeout 0.3 --grace 1h -- sleep 3600").finish();
         assert_eq!(outcome.ending, Exited(124));
         assert!(outcome.elapsed.as_secs_f64() >= 0.3);
-        let report = lab.report();
+        let report = ctx.report();
         assert_eq!(
             (report.cause.as_str(), report.escalated),
             ("timeout", false)
         );
         assert_eq!(report.main_process(), (None, Some("TERM")));
 
-        let last_start = lab
+        let last_start = ctx
             .events()
             .iter()
             .rfind(|event| event.event == "started")
             .expect("a start")
             .time;
-        assert!(lab.await_event("signal_sent").time - last_start < 0.3 + kill_lateness());
+        assert!(ctx.await_event("signal_sent").time - last_start < 0.3 + kill_lateness());
     });
 }
 
 #[test]
 fn a_timeout_is_124_even_when_it_needed_kill() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         // Ignored from the start, so there is no instant at which TERM would work.
-        let launch = lab
+        let launch = ctx
             .run("--timeout 0.2 --grace 0.2 -- sleep 3600")
             .called_by_sh(r#"trap '' TERM; exec "$@""#);
         assert_eq!(launch.finish().ending, Exited(124));
-        let report = lab.report();
+        let report = ctx.report();
         assert_eq!((report.cause.as_str(), report.escalated), ("timeout", true));
         assert_eq!(report.main_process(), (None, Some("KILL")));
     });
 }
 
 /// With TERM blocked from the start, the app handles it even if the deadline comes before it is ready.
-fn time_out_an_app(lab: &Lab, options: &str) -> Ending {
-    let launch = lab.run(&format!(
+fn time_out_an_app(ctx: &TestContext, options: &str) -> Ending {
+    let launch = ctx.run(&format!(
         "--timeout 0.2 --grace 1h {options} -- fixture app --exit 9"
     ));
     launch
@@ -55,37 +55,37 @@ fn time_out_an_app(lab: &Lab, options: &str) -> Ending {
 
 #[test]
 fn a_timeout_is_124_even_when_the_command_handles_it() {
-    everywhere(|lab| {
-        assert_eq!(time_out_an_app(lab, ""), Exited(124));
-        assert_eq!(lab.report().main_process(), (Some(9), None));
+    everywhere(|ctx| {
+        assert_eq!(time_out_an_app(ctx, ""), Exited(124));
+        assert_eq!(ctx.report().main_process(), (Some(9), None));
     });
 }
 
 #[test]
 fn preserve_status_gives_the_commands_own_status() {
-    everywhere(|lab| {
-        assert_eq!(time_out_an_app(lab, "--preserve-status"), Exited(9));
-        assert_eq!(lab.report().cause, "timeout");
+    everywhere(|ctx| {
+        assert_eq!(time_out_an_app(ctx, "--preserve-status"), Exited(9));
+        assert_eq!(ctx.report().cause, "timeout");
         assert_eq!(
-            lab.run("--timeout 0.2 --preserve-status -- sleep 3600")
+            ctx.run("--timeout 0.2 --preserve-status -- sleep 3600")
                 .finish()
                 .ending,
-            lab.death_by(SIGTERM)
+            ctx.death_by(SIGTERM)
         );
     });
 }
 
 #[test]
 fn exit_124_and_exit_137_are_not_timeouts() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for code in [124, 137] {
             assert_eq!(
-                lab.run_sh("--timeout 1h", &format!("exit {code}"))
+                ctx.run_sh("--timeout 1h", &format!("exit {code}"))
                     .finish()
                     .ending,
                 Exited(code)
             );
-            let report = lab.report();
+            let report = ctx.report();
             assert_eq!(
                 (report.cause.as_str(), report.main_process()),
                 ("exited", (Some(code), None))
@@ -96,13 +96,13 @@ fn exit_124_and_exit_137_are_not_timeouts() {
 
 #[test]
 fn a_kill_from_elsewhere_is_not_a_timeout() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run("--timeout 1h -- fixture app")
             .start_until_ready(&["app"]);
         processes::signal(processes::await_named("fixture"), SIGKILL);
-        assert_eq!(run.finish().ending, lab.death_by(SIGKILL));
-        let report = lab.report();
+        assert_eq!(run.finish().ending, ctx.death_by(SIGKILL));
+        let report = ctx.report();
         assert_eq!((report.cause.as_str(), report.escalated), ("exited", false));
         assert_eq!(report.main_process(), (None, Some("KILL")));
     });
@@ -110,15 +110,15 @@ fn a_kill_from_elsewhere_is_not_a_timeout() {
 
 #[test]
 fn a_success_just_before_the_deadline_keeps_its_status_and_all_its_output() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let text = "a line of output\n".repeat(20_000);
-        lab.write("text", &text);
+        ctx.write("text", &text);
         // The leftover makes the clean-up, and only the clean-up, run past the deadline.
         let script = format!(
             "fixture app --stubborn & {}; cat text",
             until_exists("app.ready")
         );
-        let outcome = lab
+        let outcome = ctx
             .run_sh("--timeout 2 --leftover-grace 2.2", &script)
             .finish();
         assert_eq!(outcome.ending, Exited(0));
@@ -129,19 +129,19 @@ fn a_success_just_before_the_deadline_keeps_its_status_and_all_its_output() {
             text.len()
         );
         assert!(outcome.elapsed.as_secs() >= 2);
-        assert_eq!(lab.report().cause, "exited");
+        assert_eq!(ctx.report().cause, "exited");
     });
 }
 
 #[test]
 fn a_photo_finish_with_the_deadline_is_called_one_way_or_the_other() {
-    everywhere(|lab| {
-        lab.repeat(100, |jitter| {
+    everywhere(|ctx| {
+        ctx.repeat(100, |jitter| {
             let timeout = 0.001 + jitter.delay().as_secs_f64();
-            let outcome = lab
+            let outcome = ctx
                 .run_sh(&format!("--timeout {timeout:.4} --grace 1h"), "echo done")
                 .finish();
-            match lab.report().cause.as_str() {
+            match ctx.report().cause.as_str() {
                 "exited" => assert_eq!(
                     (outcome.ending, outcome.stdout.as_str()),
                     (Exited(0), "done\n")
@@ -154,9 +154,9 @@ fn a_photo_finish_with_the_deadline_is_called_one_way_or_the_other() {
 
 #[test]
 fn a_deadline_that_passes_during_a_stop_does_not_change_its_cause() {
-    everywhere(|lab| {
-        let launch = lab.run("--timeout 2 --grace 1h -- fixture app --cleanup-ms 2200 --exit 5");
+    everywhere(|ctx| {
+        let launch = ctx.run("--timeout 2 --grace 1h -- fixture app --cleanup-ms 2200 --exit 5");
         assert_eq!(launch.start_until_ready(&["app"]).stop().ending, Exited(5));
-        assert_eq!(lab.report().cause, "signal");
+        assert_eq!(ctx.report().cause, "signal");
     });
 }

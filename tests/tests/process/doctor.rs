@@ -21,8 +21,8 @@ struct Check {
 }
 
 /// Runs both forms, and checks that they agree with each other and with a real run.
-fn diagnose(lab: &Lab) -> Diagnosis {
-    let [text, json] = ["doctor", "doctor --json"].map(|words| lab.boundary(words).finish());
+fn diagnose(ctx: &TestContext) -> Diagnosis {
+    let [text, json] = ["doctor", "doctor --json"].map(|words| ctx.boundary(words).finish());
     assert_eq!([text.ending, json.ending], [Exited(0); 2]);
     let diagnosis: Diagnosis = serde_json::from_str(&json.stdout).unwrap();
     assert_eq!(diagnosis.version, 1);
@@ -35,26 +35,26 @@ fn diagnose(lab: &Lab) -> Diagnosis {
             .all(|check| text.stdout.contains(&check.name))
     );
 
-    lab.run("--containment auto -- true").finish();
-    assert_eq!(diagnosis.containment, lab.report().containment);
+    ctx.run("--containment auto -- true").finish();
+    assert_eq!(diagnosis.containment, ctx.report().containment);
     diagnosis
 }
 
 #[test]
 fn it_predicts_what_auto_picks() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         assert_eq!(
-            diagnose(lab).containment,
-            if lab.is_init() { "init" } else { "namespace" }
+            diagnose(ctx).containment,
+            if ctx.is_init() { "init" } else { "namespace" }
         )
     });
 }
 
 #[test]
 fn it_finds_a_late_refusal_and_says_what_to_do() {
-    only_where(needs_a_user_namespace, |lab| {
+    only_where(needs_a_user_namespace, |ctx| {
         mask_part_of_proc();
-        let diagnosis = diagnose(lab);
+        let diagnosis = diagnose(ctx);
         assert_eq!(diagnosis.containment, "subreaper");
         assert!(diagnosis.reason.contains("/proc"));
         let refused: Vec<_> = diagnosis.checks.iter().filter(|check| !check.ok).collect();

@@ -5,8 +5,8 @@ use boundary_tests::*;
 const LAYERS: [&str; 3] = ["launcher", "boundary", "supervisor"];
 
 /// The events of one layer, with repeats folded.
-fn steps(lab: &Lab, layer: &str) -> Vec<String> {
-    let mut steps: Vec<_> = lab
+fn steps(ctx: &TestContext, layer: &str) -> Vec<String> {
+    let mut steps: Vec<_> = ctx
         .events()
         .into_iter()
         .filter(|it| it.layer == layer)
@@ -18,18 +18,18 @@ fn steps(lab: &Lab, layer: &str) -> Vec<String> {
 
 #[test]
 fn every_layer_shows_that_it_handled_the_stop_itself() {
-    everywhere(|lab| {
-        lab.run("--grace 1h -- fixture app --exit 3")
+    everywhere(|ctx| {
+        ctx.run("--grace 1h -- fixture app --exit 3")
             .start_until_ready(&["app"])
             .stop();
         for layer in ["launcher", "boundary"] {
-            let mut steps = steps(lab, layer);
+            let mut steps = steps(ctx, layer);
             // An outer layer may check the tree for itself.
             steps.retain(|step| step != "tree_empty");
             assert_eq!(steps, ["started", "stop_requested", "layer_exited"]);
         }
         assert_eq!(
-            steps(lab, "supervisor"),
+            steps(ctx, "supervisor"),
             [
                 "started",
                 "stop_requested",
@@ -40,16 +40,16 @@ fn every_layer_shows_that_it_handled_the_stop_itself() {
             ]
         );
         assert_eq!(
-            lab.await_event("stop_requested").cause.as_deref(),
+            ctx.await_event("stop_requested").cause.as_deref(),
             Some("signal")
         );
         assert_eq!(
-            lab.await_event("signal_sent").signal.as_deref(),
+            ctx.await_event("signal_sent").signal.as_deref(),
             Some("TERM")
         );
-        assert_eq!(lab.await_event("workload_exited").exit_code, Some(3));
+        assert_eq!(ctx.await_event("workload_exited").exit_code, Some(3));
 
-        let exits = lab
+        let exits = ctx
             .events()
             .into_iter()
             .filter(|it| it.event == "layer_exited")
@@ -63,10 +63,10 @@ fn every_layer_shows_that_it_handled_the_stop_itself() {
 
 #[test]
 fn times_are_those_of_the_monotonic_clock() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let before = monotonic_seconds();
-        lab.run("--timeout 0.1 -- sleep 3600").finish();
-        let (events, after) = (lab.events(), monotonic_seconds());
+        ctx.run("--timeout 0.1 -- sleep 3600").finish();
+        let (events, after) = (ctx.events(), monotonic_seconds());
         assert!(events.iter().all(|event| event.version == 1));
         for layer in LAYERS {
             let times: Vec<_> = events
@@ -82,25 +82,25 @@ fn times_are_those_of_the_monotonic_clock() {
 
 #[test]
 fn a_killed_layer_does_not_claim_to_have_exited() {
-    everywhere(|lab| {
-        let run = lab.run("-- fixture app").start_until_ready(&["app"]);
+    everywhere(|ctx| {
+        let run = ctx.run("-- fixture app").start_until_ready(&["app"]);
         await_that("the supervisor's first event", || {
-            !steps(lab, "supervisor").is_empty()
+            !steps(ctx, "supervisor").is_empty()
         });
         processes::signal(processes::await_named(processes::SUPERVISOR), libc::SIGKILL);
         run.finish();
-        assert_eq!(steps(lab, "supervisor"), ["started"]);
-        assert_eq!(steps(lab, "launcher").last().unwrap(), "layer_exited");
+        assert_eq!(steps(ctx, "supervisor"), ["started"]);
+        assert_eq!(steps(ctx, "launcher").last().unwrap(), "layer_exited");
     });
 }
 
 #[test]
 fn the_log_is_appended_to() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for code in [1, 2] {
-            lab.run_sh("", &format!("exit {code}")).finish();
+            ctx.run_sh("", &format!("exit {code}")).finish();
         }
-        let exits = lab
+        let exits = ctx
             .events()
             .into_iter()
             .filter(|event| event.event == "workload_exited");
@@ -113,14 +113,14 @@ fn the_log_is_appended_to() {
 
 #[test]
 fn verbose_tells_the_story_of_a_stop_on_stderr() {
-    everywhere(|lab| {
-        let outcome = lab
+    everywhere(|ctx| {
+        let outcome = ctx
             .run("-v --grace 0.1 -- fixture app --stubborn")
             .start_until_ready(&["app"])
             .stop();
         assert_eq!(outcome.stdout, "");
         let mut story = outcome.stderr.as_str();
-        for word in [lab.setting.containment.name(), "TERM", "KILL"] {
+        for word in [ctx.setting.containment.name(), "TERM", "KILL"] {
             story = story
                 .split_once(word)
                 .unwrap_or_else(|| panic!("{word} is missing or out of order"))

@@ -10,8 +10,8 @@ use boundary_tests::*;
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 /// It leaves processes behind, so that the sweep too has to make do with what is left.
-const TREE: &str = "--grace 0.01 -- fixture thicket --seed 1 --size 6 --life-us 0 --exit 42";
-const LONER: &str = "-- fixture thicket --seed 1 --size 0 --life-us 0 --exit 42";
+const TREE: &str = "--grace 0.01 -- fixture random-tree --seed 1 --size 6 --life-us 0 --exit 42";
+const LONER: &str = "-- fixture random-tree --seed 1 --size 0 --life-us 0 --exit 42";
 const SUCCESS: Ending = Exited(42);
 const EVIDENCE: &str = "--report disk/report.json --events disk/events.jsonl --stop-file stop";
 /// A boundary refuses a descriptor whose number is beyond its limit, and the suite may have inherited one.
@@ -47,23 +47,23 @@ impl Ration {
         }
     }
 
-    fn mount_disk(self, lab: &Lab) {
+    fn mount_disk(self, ctx: &TestContext) {
         let options = match self {
             Self(Resource::Blocks, spare) => format!("size={}", (1 + spare) * PAGE),
             Self(Resource::Inodes, spare) => format!("nr_inodes={}", 2 + spare),
             _ => "size=1m".into(),
         };
-        fs::create_dir_all(lab.path("disk")).unwrap();
+        fs::create_dir_all(ctx.path("disk")).unwrap();
         mount(
             "disk",
-            lab.path("disk"),
+            ctx.path("disk"),
             "tmpfs",
             MountFlags::empty(),
             &*CString::new(options).unwrap(),
         )
         .unwrap();
         // To tmpfs, a size of zero means no limit.
-        lab.write("disk/ballast", ".");
+        ctx.write("disk/ballast", ".");
     }
 
     fn command(self) -> &'static str {
@@ -93,9 +93,9 @@ impl Ration {
 }
 
 /// Gives more and more of each resource, from none at all, until `attempt` says that it was enough.
-fn step_up(lab: &Lab, attempt: impl Fn(Ration) -> bool) {
+fn step_up(ctx: &TestContext, attempt: impl Fn(Ration) -> bool) {
     // The limit on processes does not bind root.
-    let processes = (lab.setting.user == User::Ordinary).then_some(Resource::Processes);
+    let processes = (ctx.setting.user == User::Ordinary).then_some(Resource::Processes);
     for resource in [Resource::Descriptors, Resource::Blocks, Resource::Inodes]
         .into_iter()
         .chain(processes)
@@ -103,18 +103,18 @@ fn step_up(lab: &Lab, attempt: impl Fn(Ration) -> bool) {
         let enough = (0..PLENTY)
             .map(|spare| Ration(resource, spare))
             .position(|ration| {
-                ration.mount_disk(lab);
+                ration.mount_disk(ctx);
                 let is_enough = attempt(ration);
                 let is_draft =
                     |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
                 assert!(
-                    !fs::read_dir(lab.path("disk"))
+                    !fs::read_dir(ctx.path("disk"))
                         .unwrap()
                         .flatten()
                         .any(is_draft),
                     "{ration:?} left a draft"
                 );
-                unmount(lab.path("disk"), UnmountFlags::empty()).expect("nothing holds the disk");
+                unmount(ctx.path("disk"), UnmountFlags::empty()).expect("nothing holds the disk");
                 is_enough
             });
         assert!(
@@ -124,14 +124,14 @@ fn step_up(lab: &Lab, attempt: impl Fn(Ration) -> bool) {
     }
 }
 
-fn step_up_run(lab: &Lab, options: &str) {
-    step_up(lab, |ration| {
+fn step_up_run(ctx: &TestContext, options: &str) {
+    step_up(ctx, |ration| {
         let outcome = ration
-            .impose(lab.run(&format!("{options} {EVIDENCE} {}", ration.command())))
+            .impose(ctx.run(&format!("{options} {EVIDENCE} {}", ration.command())))
             .finish();
-        if outcome.ending == SUCCESS || lab.exists("disk/report.json") {
+        if outcome.ending == SUCCESS || ctx.exists("disk/report.json") {
             assert_eq!(
-                Exited(lab.report_in("disk/report.json").exit_status),
+                Exited(ctx.report_in("disk/report.json").exit_status),
                 outcome.ending,
                 "{ration:?}"
             );
@@ -142,30 +142,32 @@ fn step_up_run(lab: &Lab, options: &str) {
 
 #[test]
 fn run_fails_cleanly_at_every_step() {
-    everywhere(|lab| step_up_run(lab, ""));
+    everywhere(|ctx| step_up_run(ctx, ""));
 }
 
 #[test]
 fn a_run_that_relays_output_fails_cleanly_at_every_step() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         ["--max-output 1K", "--tty"]
             .into_iter()
-            .for_each(|options| step_up_run(lab, options))
+            .for_each(|options| step_up_run(ctx, options))
     });
 }
 
 #[test]
 fn a_sandbox_fails_cleanly_at_every_step() {
-    only_where(one_containment, |lab| {
-        step_up_run(lab, "--sandbox --quiet --read ../bin")
+    only_where(one_containment, |ctx| {
+        step_up_run(ctx, "--sandbox --quiet --read ../bin")
     });
 }
 
 #[test]
 fn hold_fails_cleanly_at_every_step_and_so_do_its_commands() {
-    everywhere(|lab| {
-        step_up(lab, |ration| {
-            let holder = ration.impose(lab.holder("--state disk/state")).start();
+    everywhere(|ctx| {
+        step_up(ctx, |ration| {
+            let holder = ration
+                .impose(ctx.hold_command("--state disk/state"))
+                .start();
             let has_ended = || {
                 processes::all()
                     .iter()
@@ -175,11 +177,11 @@ fn hold_fails_cleanly_at_every_step_and_so_do_its_commands() {
                 has_ended() || !processes::named(BOUNDARY).is_empty()
             });
             let has_served = !has_ended() && {
-                let client = lab.unwrapped(&format!(
+                let client = ctx.unwrapped(&format!(
                     "boundary exec --state disk/state {}",
                     ration.command()
                 ));
-                let reply = client.called_by_sh(CLOSE_INHERITED).reply();
+                let reply = client.called_by_sh(CLOSE_INHERITED).finish_client();
                 ration.judge(reply.ending, SUCCESS, &reply.stderr)
             };
             let outcome = holder.stop();
@@ -190,12 +192,12 @@ fn hold_fails_cleanly_at_every_step_and_so_do_its_commands() {
 
 #[test]
 fn a_client_fails_cleanly_at_every_step_and_its_boundary_lives_on() {
-    everywhere(|lab| {
-        let holder = lab.hold("");
-        step_up(lab, |ration| {
+    everywhere(|ctx| {
+        let holder = ctx.hold("");
+        step_up(ctx, |ration| {
             let reply = ration
-                .impose(lab.exec(&format!("{EVIDENCE} {}", ration.command())))
-                .reply();
+                .impose(ctx.exec(&format!("{EVIDENCE} {}", ration.command())))
+                .finish_client();
             let left = processes::all();
             assert_eq!(
                 left.len(),

@@ -5,14 +5,14 @@ use libc::{SIGABRT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSEGV, SIGTERM};
 
 #[test]
 fn the_commands_own_code_is_passed_on_in_silence() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for code in [0, 1, 42, 125, 126, 127, 143, 255] {
-            let outcome = lab.run_sh("", &format!("exit {code}")).finish();
+            let outcome = ctx.run_sh("", &format!("exit {code}")).finish();
             assert_eq!(
                 (outcome.ending, outcome.stdout + &outcome.stderr),
                 (Exited(code), String::new())
             );
-            let report = lab.report();
+            let report = ctx.report();
             assert_eq!(
                 (report.cause.as_str(), report.exit_status),
                 ("exited", code)
@@ -23,7 +23,7 @@ fn the_commands_own_code_is_passed_on_in_silence() {
 
 #[test]
 fn death_by_a_signal_is_mirrored() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for signal in [
             SIGHUP,
             SIGINT,
@@ -34,12 +34,12 @@ fn death_by_a_signal_is_mirrored() {
             libc::SIGRTMIN() + 3,
         ] {
             assert_eq!(
-                lab.run_sh("", &format!("kill -{signal} $$"))
+                ctx.run_sh("", &format!("kill -{signal} $$"))
                     .finish()
                     .ending,
-                lab.death_by(signal)
+                ctx.death_by(signal)
             );
-            let report = lab.report();
+            let report = ctx.report();
             assert_eq!((report.cause.as_str(), report.exit_code), ("exited", None));
             assert_eq!(report.exit_status, 128 + signal);
         }
@@ -48,25 +48,25 @@ fn death_by_a_signal_is_mirrored() {
 
 #[test]
 fn mirroring_a_crash_dumps_no_core() {
-    everywhere(|lab| {
-        let launch = lab.run_sh("", "ulimit -c 0; kill -ABRT $$");
+    everywhere(|ctx| {
+        let launch = ctx.run_sh("", "ulimit -c 0; kill -ABRT $$");
         let outcome = launch
             .called_by_sh(r#"ulimit -c "$(ulimit -H -c)"; exec "$@""#)
             .finish();
-        assert_eq!(outcome.ending, lab.death_by(SIGABRT));
+        assert_eq!(outcome.ending, ctx.death_by(SIGABRT));
         assert!(!outcome.dumped_core);
     });
 }
 
 #[track_caller]
-fn assert_fails_to_start(lab: &Lab, command: &str, status: i32, culprit: &str) {
-    let outcome = lab.run("--").args([command]).finish();
+fn assert_fails_to_start(ctx: &TestContext, command: &str, status: i32, culprit: &str) {
+    let outcome = ctx.run("--").args([command]).finish();
     assert_eq!(
         (outcome.ending, outcome.stdout.as_str()),
         (Exited(status), "")
     );
     assert!(outcome.stderr.contains(culprit));
-    let report = lab.report();
+    let report = ctx.report();
     assert_eq!(
         (report.cause.as_str(), report.main_process()),
         ("start_failed", (None, None))
@@ -76,26 +76,26 @@ fn assert_fails_to_start(lab: &Lab, command: &str, status: i32, culprit: &str) {
 
 #[test]
 fn a_command_that_is_not_found_is_127() {
-    everywhere(|lab| {
-        assert_fails_to_start(lab, "no-such-command", 127, "no-such-command");
-        assert_fails_to_start(lab, "./no/such/path", 127, "./no/such/path");
-        assert_fails_to_start(lab, "", 127, "");
+    everywhere(|ctx| {
+        assert_fails_to_start(ctx, "no-such-command", 127, "no-such-command");
+        assert_fails_to_start(ctx, "./no/such/path", 127, "./no/such/path");
+        assert_fails_to_start(ctx, "", 127, "");
     });
 }
 
 #[test]
 fn a_command_that_cannot_be_run_is_126() {
-    everywhere(|lab| {
-        lab.write("folder/plain", "echo ran");
-        assert_fails_to_start(lab, "./folder/plain", 126, "./folder/plain");
-        assert_fails_to_start(lab, "./folder", 126, "./folder");
+    everywhere(|ctx| {
+        ctx.write("folder/plain", "echo ran");
+        assert_fails_to_start(ctx, "./folder/plain", 126, "./folder/plain");
+        assert_fails_to_start(ctx, "./folder", 126, "./folder");
     });
 }
 
 #[test]
 fn a_missing_interpreter_is_126_and_is_named() {
-    everywhere(|lab| {
-        lab.write_executable("script", "#!/no/such/interpreter -x\n");
-        assert_fails_to_start(lab, "./script", 126, "/no/such/interpreter");
+    everywhere(|ctx| {
+        ctx.write_executable("script", "#!/no/such/interpreter -x\n");
+        assert_fails_to_start(ctx, "./script", 126, "/no/such/interpreter");
     });
 }

@@ -23,7 +23,7 @@ const SCRIPT: &str = r#"
     kill $!
 "#;
 
-fn start<'lab>(launch: Launch<'lab>, jitter: &mut Jitter) -> Run<'lab> {
+fn start<'ctx>(launch: Launch<'ctx>, jitter: &mut Jitter) -> Run<'ctx> {
     let delays =
         [jitter.delay(), jitter.delay()].map(|delay| format!("{:.4}", delay.as_secs_f64()));
     launch.args(["sh", "-c", SCRIPT, "sh"]).args(delays).start()
@@ -31,10 +31,10 @@ fn start<'lab>(launch: Launch<'lab>, jitter: &mut Jitter) -> Run<'lab> {
 
 #[test]
 fn the_caller_reads_eof_promptly_and_no_sleep_is_left() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let mut leaks_caught = 0;
-        lab.repeat(REPEATS, |jitter| {
-            let outcome = start(lab.run("--grace 1h --"), jitter).finish();
+        ctx.repeat(REPEATS, |jitter| {
+            let outcome = start(ctx.run("--grace 1h --"), jitter).finish();
             assert_eq!(
                 (outcome.ending, outcome.stdout.as_str()),
                 (Exited(0), "done\n")
@@ -44,7 +44,7 @@ fn the_caller_reads_eof_promptly_and_no_sleep_is_left() {
                 "EOF took {:?}",
                 outcome.elapsed
             );
-            leaks_caught += lab.report().leftover_count;
+            leaks_caught += ctx.report().leftover_count;
         });
         assert!(
             leaks_caught > 0,
@@ -55,9 +55,9 @@ fn the_caller_reads_eof_promptly_and_no_sleep_is_left() {
 
 #[test]
 fn without_boundary_the_same_script_leaks_a_sleep_that_holds_the_pipe() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         let leaked = (0..REPEATS as u64).any(|seed| {
-            let mut run = start(lab.unwrapped(""), &mut Jitter::new(seed));
+            let mut run = start(ctx.unwrapped(""), &mut Jitter::new(seed));
             assert_eq!(run.await_exit(), Exited(0));
             !run.reaches_eof_within(Duration::from_secs(2)) && !processes::named("sleep").is_empty()
         });

@@ -4,16 +4,16 @@ use boundary_tests::*;
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 
 /// A main process, a child in its process group, and a daemon outside it.
-fn start_family<'lab>(lab: &'lab Lab, options: &str) -> Run<'lab> {
+fn start_family<'ctx>(ctx: &'ctx TestContext, options: &str) -> Run<'ctx> {
     let script = "fixture app --name child & fixture app --name daemon --new-session & exec fixture app --name main";
-    lab.run_sh(options, script)
+    ctx.run_sh(options, script)
         .start_until_ready(&["main", "child", "daemon"])
 }
 
 #[test]
 fn most_signals_go_to_the_main_process_alone() {
-    everywhere(|lab| {
-        let run = start_family(lab, "--grace 1h");
+    everywhere(|ctx| {
+        let run = start_family(ctx, "--grace 1h");
         let signals = [
             SIGHUP,
             SIGUSR1,
@@ -25,12 +25,12 @@ fn most_signals_go_to_the_main_process_alone() {
         ];
         for signal in signals {
             run.signal(signal);
-            lab.await_signal("main", signal);
+            ctx.await_signal("main", signal);
         }
         assert_eq!(run.finish().ending, Exited(0));
-        assert_eq!(lab.signals("main"), signals);
+        assert_eq!(ctx.signals("main"), signals);
         assert_eq!(
-            [lab.signals("child"), lab.signals("daemon")],
+            [ctx.signals("child"), ctx.signals("daemon")],
             [[SIGTERM]; 2]
         );
     });
@@ -38,58 +38,58 @@ fn most_signals_go_to_the_main_process_alone() {
 
 #[test]
 fn int_and_quit_go_to_the_process_group() {
-    everywhere(|lab| {
-        let run = start_family(lab, "--grace 1h");
+    everywhere(|ctx| {
+        let run = start_family(ctx, "--grace 1h");
         for signal in [SIGINT, SIGQUIT] {
             run.signal(signal);
-            lab.await_signal("main", signal);
-            lab.await_signal("child", signal);
+            ctx.await_signal("main", signal);
+            ctx.await_signal("child", signal);
         }
         assert_eq!(run.stop().ending, Exited(0));
         assert_eq!(
-            [lab.signals("main"), lab.signals("child")],
+            [ctx.signals("main"), ctx.signals("child")],
             [[SIGINT, SIGQUIT, SIGTERM]; 2]
         );
-        assert_eq!(lab.signals("daemon"), [SIGTERM]);
+        assert_eq!(ctx.signals("daemon"), [SIGTERM]);
     });
 }
 
 #[test]
 fn a_forwarded_signal_starts_no_timer() {
-    everywhere(|lab| {
-        let launch = lab.run(&format!(
+    everywhere(|ctx| {
+        let launch = ctx.run(&format!(
             "--grace 0 -- fixture app --stop-signal {SIGINT} --cleanup-ms 800 --exit 3"
         ));
         let run = launch.start_until_ready(&["app"]);
         run.signal(SIGINT);
         assert_eq!(run.finish().ending, Exited(3));
-        assert_eq!(lab.report().cause, "exited");
+        assert_eq!(ctx.report().cause, "exited");
     });
 }
 
 #[test]
 fn a_forwarded_signal_that_kills_the_command_is_mirrored() {
-    everywhere(|lab| {
-        let run = lab.run("-- sleep 3600").start();
+    everywhere(|ctx| {
+        let run = ctx.run("-- sleep 3600").start();
         processes::await_named("sleep");
         run.signal(SIGHUP);
-        assert_eq!(run.finish().ending, lab.death_by(SIGHUP));
+        assert_eq!(run.finish().ending, ctx.death_by(SIGHUP));
     });
 }
 
 #[test]
 fn stop_on_makes_more_signals_begin_a_stop() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for signal in [SIGHUP, SIGINT, SIGTERM] {
-            lab.clear();
-            let run = start_family(lab, "--grace 1h --stop-on HUP,INT");
+            ctx.clear();
+            let run = start_family(ctx, "--grace 1h --stop-on HUP,INT");
             run.signal(signal);
             assert_eq!(run.finish().ending, Exited(0));
             assert_eq!(
-                ["main", "child", "daemon"].map(|workload| lab.signals(workload)),
+                ["main", "child", "daemon"].map(|workload| ctx.signals(workload)),
                 [[SIGTERM]; 3]
             );
-            assert_eq!(lab.report().cause, "signal");
+            assert_eq!(ctx.report().cause, "signal");
         }
     });
 }

@@ -4,8 +4,8 @@ use boundary_tests::*;
 
 #[test]
 fn whole_lines_appear_on_stderr_no_faster_than_asked() {
-    everywhere(|lab| {
-        let mut run = lab
+    everywhere(|ctx| {
+        let mut run = ctx
             .run("--heartbeat 50ms -- fixture app")
             .start_until_ready(&["app"]);
         run.await_more_stderr_lines(5);
@@ -18,8 +18,8 @@ fn whole_lines_appear_on_stderr_no_faster_than_asked() {
 
 #[test]
 fn a_pending_beat_does_not_delay_the_exit() {
-    everywhere(|lab| {
-        let outcome = lab.run("--heartbeat 1h -- true").finish();
+    everywhere(|ctx| {
+        let outcome = ctx.run("--heartbeat 1h -- true").finish();
         assert_eq!((outcome.ending, outcome.stderr.as_str()), (Exited(0), ""));
     });
 }

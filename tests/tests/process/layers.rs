@@ -7,17 +7,17 @@ use libc::{SIGKILL, SIGSTOP, SIGTERM};
 use crate::{has_a_caller, kill_lateness};
 
 /// A tree that only KILL ends, with one member out of reach of its process group.
-fn start_stubborn_tree<'lab>(lab: &'lab Lab, options: &str) -> Run<'lab> {
+fn start_stubborn_tree<'ctx>(ctx: &'ctx TestContext, options: &str) -> Run<'ctx> {
     let script =
         "(fixture app --name daemon --stubborn --new-session &); exec fixture app --stubborn";
-    lab.run_sh(options, script)
+    ctx.run_sh(options, script)
         .start_until_ready(&["daemon", "app"])
 }
 
 #[test]
 fn a_run_has_three_layers_and_no_other_process() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run("--heartbeat 1h --timeout 1h --stop-file stop -- fixture app")
             .start_until_ready(&["app"]);
         // Until then the supervisor may not have reaped the founder of the command's process group.
@@ -39,60 +39,60 @@ fn a_run_has_three_layers_and_no_other_process() {
 
 #[test]
 fn a_killed_launcher_takes_the_tree_with_it_and_is_reported() {
-    everywhere(|lab| {
-        start_stubborn_tree(lab, "--grace 1h").kill();
-        if lab.is_init() {
-            assert!(!lab.has_report(), "no layer outlives a PID 1");
+    everywhere(|ctx| {
+        start_stubborn_tree(ctx, "--grace 1h").kill();
+        if ctx.is_init() {
+            assert!(!ctx.has_report(), "no layer outlives a PID 1");
         } else {
-            assert_eq!(lab.report().cause, "launcher_lost");
+            assert_eq!(ctx.report().cause, "launcher_lost");
         }
     });
 }
 
 #[test]
 fn a_launcher_killed_during_the_grace_cuts_it_short() {
-    everywhere(|lab| {
-        let run = start_stubborn_tree(lab, "--grace 1h");
+    everywhere(|ctx| {
+        let run = start_stubborn_tree(ctx, "--grace 1h");
         run.signal(SIGTERM);
-        lab.await_signal("daemon", SIGTERM);
+        ctx.await_signal("daemon", SIGTERM);
         assert_eq!(run.kill().ending, Killed(SIGKILL));
     });
 }
 
 #[test]
 fn a_killed_inner_layer_takes_the_tree_with_it_and_is_125() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for layer in [SUPERVISOR, BOUNDARY] {
-            lab.clear();
-            let run = start_stubborn_tree(lab, "--grace 1h");
+            ctx.clear();
+            let run = start_stubborn_tree(ctx, "--grace 1h");
             processes::signal(processes::await_named(layer), SIGKILL);
             let outcome = run.finish();
             assert_eq!(outcome.ending, Exited(125), "with {layer} killed");
             assert_ne!(outcome.stderr, "");
-            assert_eq!(lab.report().cause, "supervisor_lost");
+            assert_eq!(ctx.report().cause, "supervisor_lost");
         }
     });
 }
 
 #[test]
 fn a_stopped_inner_layer_is_continued() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for layer in [SUPERVISOR, BOUNDARY] {
-            lab.clear();
-            let run = lab
+            ctx.clear();
+            let run = ctx
                 .run("--grace 1h --stop-file stop -- fixture app --exit 4")
                 .start_until_ready(&["app"]);
             processes::signal(processes::await_named(layer), SIGSTOP);
-            lab.touch("stop");
+            ctx.touch("stop");
             assert_eq!(run.finish().ending, Exited(4), "with {layer} stopped");
-            assert_eq!(lab.report().cause, "stop_file");
+            assert_eq!(ctx.report().cause, "stop_file");
         }
     });
 }
 
-fn stop_with_frozen(lab: &Lab, layer: &str) {
+fn stop_with_frozen(ctx: &TestContext, layer: &str) {
     const GRACE: f64 = 0.3;
-    let run = start_stubborn_tree(lab, &format!("--grace {GRACE}"));
+    let run = start_stubborn_tree(ctx, &format!("--grace {GRACE}"));
     trace::freeze(processes::await_named(layer));
     let requested = monotonic_seconds();
     run.signal(SIGTERM);
@@ -104,23 +104,23 @@ fn stop_with_frozen(lab: &Lab, layer: &str) {
         "the tree died after {waited} s"
     );
     assert_eq!(run.finish().ending, Exited(125));
-    assert_eq!(lab.report().cause, "supervisor_lost");
+    assert_eq!(ctx.report().cause, "supervisor_lost");
 }
 
 #[test]
 fn a_frozen_supervisor_does_not_keep_the_tree_alive() {
-    everywhere(|lab| stop_with_frozen(lab, SUPERVISOR));
+    everywhere(|ctx| stop_with_frozen(ctx, SUPERVISOR));
 }
 
 #[test]
 fn a_frozen_boundary_layer_does_not_keep_the_tree_alive() {
-    everywhere(|lab| stop_with_frozen(lab, BOUNDARY));
+    everywhere(|ctx| stop_with_frozen(ctx, BOUNDARY));
 }
 
 #[test]
 fn a_frozen_supervisor_does_not_lose_the_deadline() {
-    everywhere(|lab| {
-        let run = start_stubborn_tree(lab, "--timeout 2 --grace 0.1");
+    everywhere(|ctx| {
+        let run = start_stubborn_tree(ctx, "--timeout 2 --grace 0.1");
         trace::freeze(processes::await_named(SUPERVISOR));
         assert_eq!(run.finish().ending, Exited(125));
     });
@@ -128,8 +128,8 @@ fn a_frozen_supervisor_does_not_lose_the_deadline() {
 
 #[test]
 fn a_frozen_supervisor_does_not_outlive_a_killed_launcher() {
-    only_where(has_a_caller, |lab| {
-        let run = start_stubborn_tree(lab, "--grace 1h");
+    only_where(has_a_caller, |ctx| {
+        let run = start_stubborn_tree(ctx, "--grace 1h");
         trace::freeze(processes::await_named(SUPERVISOR));
         run.signal(SIGKILL);
         await_that("every process to die", || {
@@ -140,16 +140,16 @@ fn a_frozen_supervisor_does_not_outlive_a_killed_launcher() {
 
 #[test]
 fn what_a_layer_above_has_killed_is_not_listed_as_ended_by_term() {
-    only_where(has_a_caller, |lab| {
-        let run = start_stubborn_tree(lab, "--grace 1h");
+    only_where(has_a_caller, |ctx| {
+        let run = start_stubborn_tree(ctx, "--grace 1h");
         run.signal(SIGTERM);
-        lab.await_event("signal_sent");
+        ctx.await_event("signal_sent");
         let starved = trace::Starved::new(processes::await_named(SUPERVISOR));
         run.signal(SIGKILL);
         await_that("the tree to die", || processes::named("fixture").is_empty());
         drop(starved);
-        run.wind_down();
-        let report = lab.report();
+        run.finish_without_parent();
+        let report = ctx.report();
         assert!(
             report.escalated
                 && report
@@ -162,38 +162,38 @@ fn what_a_layer_above_has_killed_is_not_listed_as_ended_by_term() {
 
 #[test]
 fn boundaries_nest() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for inner in ["auto", "subreaper"] {
-            lab.clear();
+            ctx.clear();
             let nested =
                 format!("boundary run --grace 1h --containment={inner} -- fixture app --exit 6");
-            let run = lab
+            let run = ctx
                 .run("--grace 1h --")
                 .args(nested.split(' '))
                 .start_until_ready(&["app"]);
             assert_eq!(run.stop().ending, Exited(6));
-            assert!(lab.finished("app"));
+            assert!(ctx.finished("app"));
         }
     });
 }
 
 #[test]
 fn main_first_spares_a_nested_workload_a_second_term() {
-    everywhere(|lab| {
-        let launch = lab
+    everywhere(|ctx| {
+        let launch = ctx
             .run("--grace 1h --stop-order main-first -- boundary -- fixture app --cleanup-ms 200");
         assert_eq!(launch.start_until_ready(&["app"]).stop().ending, Exited(0));
-        assert_eq!(lab.signals("app"), [SIGTERM]);
+        assert_eq!(ctx.signals("app"), [SIGTERM]);
     });
 }
 
 #[test]
 fn an_outer_boundary_does_not_wait_for_an_inner_grace() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run("--grace 0.2 -- boundary run --grace 1h -- fixture app --stubborn")
             .start_until_ready(&["app"]);
         run.stop();
-        assert!(lab.report().escalated);
+        assert!(ctx.report().escalated);
     });
 }

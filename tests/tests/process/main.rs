@@ -27,7 +27,7 @@ mod stopping;
 mod transparency;
 mod usage;
 
-use boundary_tests::{Containment, Exited, Lab, Outcome, Setting};
+use boundary_tests::{Containment, Exited, Outcome, Setting, TestContext};
 
 /// How often each race is played in each containment.
 const REPEATS: usize = 500;
@@ -54,9 +54,9 @@ fn until_exists(file: &str) -> String {
 
 /// Checks that a run of `touch ran` failed with 125 before it began, and that the message has this in it.
 #[track_caller]
-fn assert_refused(lab: &Lab, outcome: &Outcome, culprit: &str) {
+fn assert_refused(ctx: &TestContext, outcome: &Outcome, culprit: &str) {
     assert_eq!(outcome.ending, Exited(125));
-    assert!(!lab.exists("ran"), "the command ran");
+    assert!(!ctx.exists("ran"), "the command ran");
     assert_eq!(outcome.stdout, "");
     assert!(
         outcome.stderr.contains(culprit),

@@ -18,7 +18,7 @@ const STAND_INS: [&str; 9] = [
 ];
 
 /// Runs the script among the stand-ins, with its stderr in its stdout.
-fn play(lab: &Lab, script: &str) -> Outcome {
+fn play(ctx: &TestContext, script: &str) -> Outcome {
     for folder in [
         "home/.cargo",
         "home/datasets",
@@ -26,21 +26,21 @@ fn play(lab: &Lab, script: &str) -> Outcome {
         "project/node_modules",
         "out",
     ] {
-        std::fs::create_dir_all(lab.path(folder)).unwrap();
+        std::fs::create_dir_all(ctx.path(folder)).unwrap();
     }
     STAND_INS
         .iter()
-        .for_each(|name| lab.write_executable(name, "#!/bin/sh\n"));
+        .for_each(|name| ctx.write_executable(name, "#!/bin/sh\n"));
     let setting = "exec 2>&1; export HOME=$PWD/home XDG_RUNTIME_DIR=$PWD/run PATH=$PWD/bin:$PATH";
-    lab.write("example", &format!("{setting}\n{script}\n"));
+    ctx.write("example", &format!("{setting}\n{script}\n"));
     // A detached boundary is an orphan, which this one reaps.
-    lab.boundary("run --containment subreaper -- sh -e example")
+    ctx.boundary("run --containment subreaper -- sh -e example")
         .finish()
 }
 
 #[track_caller]
-fn assert_succeeds(lab: &Lab, script: &str) {
-    let outcome = play(lab, &format!("{script}\nwait\nboundary stop --name dev"));
+fn assert_succeeds(ctx: &TestContext, script: &str) {
+    let outcome = play(ctx, &format!("{script}\nwait\nboundary stop --name dev"));
     assert_eq!(outcome.ending, Exited(0), "{script}\n{}", outcome.stdout);
 }
 
@@ -71,15 +71,15 @@ fn the_readme_lists_the_pages_that_are_tested() {
 
 #[test]
 fn the_command_lines_succeed() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         let calls_us = |line: &&str| line.starts_with("boundary ") || line.contains("$(boundary ");
         // Before Linux 6.14, nothing but a cgroup holds root to --pids.
         let is_possible =
-            |line: &&str| lab.setting.user == User::Ordinary || !line.contains("--pids");
+            |line: &&str| ctx.setting.user == User::Ordinary || !line.contains("--pids");
         for block in all_blocks("sh") {
             let lines: Vec<_> = block.lines().filter(calls_us).filter(is_possible).collect();
             if !lines.is_empty() {
-                assert_succeeds(lab, &lines.join("\n"));
+                assert_succeeds(ctx, &lines.join("\n"));
             }
         }
         let cells = README
@@ -87,7 +87,7 @@ fn the_command_lines_succeed() {
             .filter(|line| line.starts_with('|'))
             .flat_map(|row| row.split('`'));
         assert_succeeds(
-            lab,
+            ctx,
             &cells
                 .filter(calls_us)
                 .filter(|cell| !cell.ends_with("..."))
@@ -99,21 +99,21 @@ fn the_command_lines_succeed() {
 
 #[test]
 fn the_readmes_main_job_times_out() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         let job = README
             .lines()
             .find_map(|line| line.strip_prefix("cargo run --bin boundary -- "))
             .unwrap();
-        assert_eq!(play(lab, &format!("boundary {job}")).ending, Exited(124));
+        assert_eq!(play(ctx, &format!("boundary {job}")).ending, Exited(124));
     });
 }
 
 #[test]
 fn the_transcripts_are_what_is_printed() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         for block in all_blocks("console") {
             let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
-            let printed = play(lab, command).stdout;
+            let printed = play(ctx, command).stdout;
             if command.contains(" -v ") {
                 // The steps between these depend on how far the command had come by its deadline.
                 let ends = |timeline: &str| {
@@ -134,7 +134,7 @@ fn the_transcripts_are_what_is_printed() {
 
 #[test]
 fn the_entrypoints_run_their_command() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         for block in all_blocks("dockerfile") {
             let words = |instruction| {
                 let list = block
@@ -146,7 +146,7 @@ fn the_entrypoints_run_their_command() {
                 .unwrap()
                 .replace("/sbin/tini", "boundary as tini");
             assert_succeeds(
-                lab,
+                ctx,
                 &format!(
                     "{entrypoint} {}",
                     words("CMD ").unwrap_or("my-server".into())
@@ -158,16 +158,16 @@ fn the_entrypoints_run_their_command() {
 
 #[test]
 fn the_policy_is_accepted() {
-    only_where(one_containment, |lab| {
-        lab.write(
+    only_where(one_containment, |ctx| {
+        ctx.write(
             "project/policy.toml",
             blocks(page("sandbox"), "toml").next().unwrap(),
         );
-        lab.write("project/.env", "secret");
+        ctx.write("project/.env", "secret");
         assert_succeeds(
-            lab,
+            ctx,
             "cd project; boundary run --policy policy.toml -- sh -c '[ ! -s .env ] && : >../out/made'",
         );
-        assert!(lab.exists("out/made"));
+        assert!(ctx.exists("out/made"));
     });
 }

@@ -9,15 +9,15 @@ use crate::assert_refused;
 
 #[test]
 fn a_plain_run_is_described_in_full() {
-    everywhere(|lab| {
-        let outcome = lab.run("-- sleep 0.1").finish();
-        let report = lab.report();
+    everywhere(|ctx| {
+        let outcome = ctx.run("-- sleep 0.1").finish();
+        let report = ctx.report();
         assert_eq!(
             (report.version, report.cause.as_str(), report.exit_status),
             (1, "exited", 0)
         );
         assert_eq!(report.main_process(), (Some(0), None));
-        assert_eq!(report.containment, lab.setting.containment.name());
+        assert_eq!(report.containment, ctx.setting.containment.name());
         assert_eq!((report.leftover_count, report.survivor_count), (0, 0));
         assert!(report.leftovers.is_empty() && report.survivors.is_empty());
         assert!(!report.escalated && report.error.is_none());
@@ -27,11 +27,11 @@ fn a_plain_run_is_described_in_full() {
 
 #[test]
 fn processor_time_is_summed_and_memory_is_the_largest_process() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script =
             "(fixture burn --mib 32 --cpu-ms 60 &); fixture burn --mib 32 --cpu-ms 60; true";
-        lab.run_sh("--leftovers wait", script).finish();
-        let report = lab.report();
+        ctx.run_sh("--leftovers wait", script).finish();
+        let report = ctx.report();
         assert!(report.cpu_seconds >= 0.11);
         assert!((32 << 20..64 << 20).contains(&report.max_rss_bytes));
     });
@@ -39,20 +39,20 @@ fn processor_time_is_summed_and_memory_is_the_largest_process() {
 
 #[test]
 fn it_replaces_an_older_file_in_one_step_after_the_run() {
-    everywhere(|lab| {
-        lab.write("report.json", "older");
-        let older = File::open(lab.path("report.json")).unwrap();
-        let run = lab.run("-- fixture app").start_until_ready(&["app"]);
-        assert!(!lab.read("report.json").contains("cause"));
+    everywhere(|ctx| {
+        ctx.write("report.json", "older");
+        let older = File::open(ctx.path("report.json")).unwrap();
+        let run = ctx.run("-- fixture app").start_until_ready(&["app"]);
+        assert!(!ctx.read("report.json").contains("cause"));
         run.stop();
-        assert_eq!(lab.report().cause, "signal");
+        assert_eq!(ctx.report().cause, "signal");
         assert_eq!(
             read_to_string(older).unwrap(),
             "older",
             "it was rewritten in place"
         );
         assert_eq!(
-            lab.files(),
+            ctx.files(),
             ["app.log", "app.ready", "events.jsonl", "report.json"]
         );
     });
@@ -60,8 +60,8 @@ fn it_replaces_an_older_file_in_one_step_after_the_run() {
 
 #[test]
 fn it_can_go_to_a_descriptor() {
-    everywhere(|lab| {
-        let outcome = lab
+    everywhere(|ctx| {
+        let outcome = ctx
             .run_sh("--report /dev/fd/5", "exit 3")
             .redirect("5>&1 >/dev/null")
             .finish();
@@ -71,11 +71,11 @@ fn it_can_go_to_a_descriptor() {
 
 #[test]
 fn it_does_not_overwrite_what_a_descriptors_file_holds() {
-    everywhere(|lab| {
-        lab.run("--report /dev/fd/1 -- echo output")
+    everywhere(|ctx| {
+        ctx.run("--report /dev/fd/1 -- echo output")
             .redirect(">both")
             .finish();
-        let both = lab.read("both");
+        let both = ctx.read("both");
         assert_eq!(
             Report::parse(both.strip_prefix("output\n").expect("the output")).exit_code,
             Some(0)
@@ -85,9 +85,9 @@ fn it_does_not_overwrite_what_a_descriptors_file_holds() {
 
 #[test]
 fn it_can_go_to_a_fifo() {
-    everywhere(|lab| {
-        let reader = lab.fifo("pipe");
-        lab.run_sh("--report pipe", "exit 3").finish();
+    everywhere(|ctx| {
+        let reader = ctx.fifo("pipe");
+        ctx.run_sh("--report pipe", "exit 3").finish();
         assert_eq!(
             Report::parse(&read_to_string(reader).unwrap()).exit_code,
             Some(3)
@@ -97,8 +97,8 @@ fn it_can_go_to_a_fifo() {
 
 #[test]
 fn a_path_that_cannot_be_written_is_refused_before_the_command_starts() {
-    everywhere(|lab| {
-        lab.touch("folder/file");
+    everywhere(|ctx| {
+        ctx.touch("folder/file");
         for flag in ["--report", "--events"] {
             for path in [
                 "missing/out",
@@ -107,10 +107,10 @@ fn a_path_that_cannot_be_written_is_refused_before_the_command_starts() {
                 "/dev/fd/9",
                 "/dev/fd/0",
             ] {
-                let launch = lab
+                let launch = ctx
                     .run(&format!("{flag} {path} -- touch ran"))
                     .redirect("<folder/file");
-                assert_refused(lab, &launch.finish(), path);
+                assert_refused(ctx, &launch.finish(), path);
             }
         }
     });
@@ -118,14 +118,14 @@ fn a_path_that_cannot_be_written_is_refused_before_the_command_starts() {
 
 #[test]
 fn no_environment_value_is_recorded() {
-    everywhere(|lab| {
-        let outcome = lab
+    everywhere(|ctx| {
+        let outcome = ctx
             .run_sh("-v", "sleep 3600 &")
             .env("TOKEN", "swordfish")
             .finish();
         for evidence in [
-            lab.read("report.json"),
-            lab.read("events.jsonl"),
+            ctx.read("report.json"),
+            ctx.read("events.jsonl"),
             outcome.stderr,
         ] {
             assert!(!evidence.is_empty() && !evidence.contains("swordfish"));

@@ -20,10 +20,10 @@ fn assert_terminated(outcome: &Outcome) {
 
 #[test]
 fn term_is_never_lost() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let run = lab.run(SLEEPER).start();
-            if lab.is_init() {
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let run = ctx.run(SLEEPER).start();
+            if ctx.is_init() {
                 // The kernel drops what comes before the first instruction that could prevent it.
                 await_that("PID 1 to listen", || {
                     processes::listens_for(run.pid(), SIGTERM)
@@ -31,8 +31,8 @@ fn term_is_never_lost() {
             }
             jitter.pause();
             assert_terminated(&run.stop());
-            if lab.has_report() {
-                assert_eq!(lab.report().cause, "signal");
+            if ctx.has_report() {
+                assert_eq!(ctx.report().cause, "signal");
             }
         });
     });
@@ -40,97 +40,97 @@ fn term_is_never_lost() {
 
 #[test]
 fn the_stop_file_is_never_missed() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let run = lab.run(SLEEPER).start();
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let run = ctx.run(SLEEPER).start();
             jitter.pause();
-            lab.touch("stop");
+            ctx.touch("stop");
             assert_terminated(&run.finish());
-            assert_eq!(lab.report().cause, "stop_file");
+            assert_eq!(ctx.report().cause, "stop_file");
         });
     });
 }
 
 #[test]
 fn a_killed_launcher_leaves_nothing() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let run = lab
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let run = ctx
                 .run_sh("--grace 1h", "trap '' TERM; sleep 3600 & sleep 3600")
                 .start();
             jitter.pause();
             assert_eq!(run.kill().ending, Killed(SIGKILL));
-            if lab.has_report() {
-                assert_eq!(lab.report().cause, "launcher_lost");
+            if ctx.has_report() {
+                assert_eq!(ctx.report().cause, "launcher_lost");
             }
         });
     });
 }
 
-fn kill_during_startup(lab: &Lab, layer: &str, times: usize) {
-    lab.repeat(times, |jitter| {
-        let run = lab.run(SLEEPER).start();
+fn kill_during_startup(ctx: &TestContext, layer: &str, times: usize) {
+    ctx.repeat(times, |jitter| {
+        let run = ctx.run(SLEEPER).start();
         let victim = processes::await_named(layer);
         jitter.pause();
         processes::signal(victim, SIGKILL);
         assert_eq!(run.finish().ending, Exited(125));
-        assert_eq!(lab.report().cause, "supervisor_lost");
+        assert_eq!(ctx.report().cause, "supervisor_lost");
     });
 }
 
 #[test]
 fn a_killed_supervisor_leaves_nothing() {
-    everywhere(|lab| kill_during_startup(lab, SUPERVISOR, REPEATS));
+    everywhere(|ctx| kill_during_startup(ctx, SUPERVISOR, REPEATS));
 }
 
 #[test]
 fn a_killed_boundary_layer_leaves_nothing() {
-    everywhere(|lab| kill_during_startup(lab, BOUNDARY, REPEATS / 5));
+    everywhere(|ctx| kill_during_startup(ctx, BOUNDARY, REPEATS / 5));
 }
 
 #[test]
 fn a_stopped_supervisor_loses_no_request() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let run = lab.run(SLEEPER).start();
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let run = ctx.run(SLEEPER).start();
             let supervisor = processes::await_named(SUPERVISOR);
             jitter.pause();
             processes::signal(supervisor, SIGSTOP);
             assert_terminated(&run.stop());
-            assert_eq!(lab.report().cause, "signal");
+            assert_eq!(ctx.report().cause, "signal");
         });
     });
 }
 
 #[test]
 fn a_workload_that_keeps_changing_its_pid_is_caught() {
-    everywhere(|lab| {
-        lab.repeat(REPEATS, |jitter| {
-            let run = lab
+    everywhere(|ctx| {
+        ctx.repeat(REPEATS, |jitter| {
+            let run = ctx
                 .run("--grace 1ms --leftovers wait -- fixture hop")
                 .start_until_ready(&["app"]);
             jitter.pause();
             run.stop();
-            assert_eq!(lab.log("app"), [""; 0], "it hopped until it gave up");
-            assert_eq!(lab.report().survivor_count, 0);
+            assert_eq!(ctx.log("app"), [""; 0], "it hopped until it gave up");
+            assert_eq!(ctx.report().survivor_count, 0);
         });
     });
 }
 
 #[test]
 fn a_term_that_the_caller_sent_itself_before_exec_is_a_request() {
-    everywhere(|lab| {
-        if !lab.has_program("python3") {
+    everywhere(|ctx| {
+        if !ctx.has_program("python3") {
             return skip("it needs python3");
         }
         let caller = "import os, signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 os.kill(os.getpid(), signal.SIGTERM)
 os.execvp(sys.argv[1], sys.argv[1:])";
-        lab.write("caller.py", caller);
-        lab.run("--grace 0 -- sleep 3600")
+        ctx.write("caller.py", caller);
+        ctx.run("--grace 0 -- sleep 3600")
             .called_by("python3 caller.py")
             .finish();
-        assert_eq!(lab.report().cause, "signal");
+        assert_eq!(ctx.report().cause, "signal");
     });
 }

@@ -7,62 +7,62 @@ use libc::SIGTERM;
 
 /// Starts an app, lets `request` make the stop file appear, and checks the stop.
 #[track_caller]
-fn assert_stops(lab: &Lab, path: &str, request: impl FnOnce()) {
-    let run = lab
+fn assert_stops(ctx: &TestContext, path: &str, request: impl FnOnce()) {
+    let run = ctx
         .run(&format!(
             "--grace 1h --stop-file {path} -- fixture app --exit 4"
         ))
         .start_until_ready(&["app"]);
     request();
     assert_eq!(run.finish().ending, Exited(4));
-    assert_eq!(lab.signals("app"), [SIGTERM]);
-    assert_eq!(lab.report().cause, "stop_file");
-    assert!(lab.exists(path), "the stop file was deleted");
+    assert_eq!(ctx.signals("app"), [SIGTERM]);
+    assert_eq!(ctx.report().cause, "stop_file");
+    assert!(ctx.exists(path), "the stop file was deleted");
 }
 
 #[test]
 fn creating_it_stops_the_run() {
-    everywhere(|lab| assert_stops(lab, "stop", || lab.touch("stop")));
+    everywhere(|ctx| assert_stops(ctx, "stop", || ctx.touch("stop")));
 }
 
 #[test]
 fn renaming_a_file_to_it_stops_the_run() {
-    everywhere(|lab| {
-        lab.touch("draft");
-        assert_stops(lab, "stop", || {
-            fs::rename(lab.path("draft"), lab.path("stop")).unwrap()
+    everywhere(|ctx| {
+        ctx.touch("draft");
+        assert_stops(ctx, "stop", || {
+            fs::rename(ctx.path("draft"), ctx.path("stop")).unwrap()
         });
     });
 }
 
 #[test]
 fn its_folder_need_not_exist_yet() {
-    everywhere(|lab| assert_stops(lab, "not/yet/stop", || lab.touch("not/yet/stop")));
+    everywhere(|ctx| assert_stops(ctx, "not/yet/stop", || ctx.touch("not/yet/stop")));
 }
 
 #[test]
 fn it_is_seen_where_inotify_would_be_silent() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         // A watch on the folder stays with the old one when its parent is swapped.
-        fs::create_dir_all(lab.path("live/control")).unwrap();
-        lab.touch("next/control/stop");
-        assert_stops(lab, "live/control/stop", || {
-            fs::rename(lab.path("live"), lab.path("old")).unwrap();
-            fs::rename(lab.path("next"), lab.path("live")).unwrap();
+        fs::create_dir_all(ctx.path("live/control")).unwrap();
+        ctx.touch("next/control/stop");
+        assert_stops(ctx, "live/control/stop", || {
+            fs::rename(ctx.path("live"), ctx.path("old")).unwrap();
+            fs::rename(ctx.path("next"), ctx.path("live")).unwrap();
         });
     });
 }
 
 #[test]
 fn if_it_is_there_at_the_start_the_command_is_not_run() {
-    everywhere(|lab| {
-        lab.touch("halt-now");
-        let outcome = lab.run("--stop-file halt-now -- touch ran").finish();
+    everywhere(|ctx| {
+        ctx.touch("halt-now");
+        let outcome = ctx.run("--stop-file halt-now -- touch ran").finish();
         assert_eq!(outcome.ending, Exited(143));
-        assert!(!lab.exists("ran") && lab.exists("halt-now"));
+        assert!(!ctx.exists("ran") && ctx.exists("halt-now"));
         assert_eq!(outcome.stderr.lines().count(), 1);
         assert!(outcome.stderr.contains("halt-now"));
-        let report = lab.report();
+        let report = ctx.report();
         assert_eq!(
             (report.cause.as_str(), report.main_process()),
             ("stop_file", (None, None))

@@ -7,13 +7,13 @@ use crate::{kill_lateness, until_exists};
 
 #[test]
 fn a_shell_loop_around_a_long_sleep_stops_at_once() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run_sh("--grace 1h", "while :; do sleep 3600; done")
             .start();
         processes::await_named("sleep");
-        assert_eq!(run.stop().ending, lab.death_by(SIGTERM));
-        let report = lab.report();
+        assert_eq!(run.stop().ending, ctx.death_by(SIGTERM));
+        let report = ctx.report();
         assert_eq!(report.cause, "signal");
         assert!(!report.escalated);
     });
@@ -21,39 +21,39 @@ fn a_shell_loop_around_a_long_sleep_stops_at_once() {
 
 #[test]
 fn a_handler_that_takes_three_seconds_finishes_and_keeps_its_status() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run("-- fixture app --cleanup-ms 3000 --exit 7")
             .start_until_ready(&["app"]);
         assert_eq!(run.stop().ending, Exited(7));
-        assert!(lab.finished("app"));
-        assert_eq!(lab.signals("app"), [SIGTERM]);
-        assert!(!lab.report().escalated);
+        assert!(ctx.finished("app"));
+        assert_eq!(ctx.signals("app"), [SIGTERM]);
+        assert!(!ctx.report().escalated);
     });
 }
 
 #[test]
 fn a_workload_that_ignores_term_is_killed_at_the_end_of_the_grace() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run("--grace 0.7 -- fixture app --stubborn")
             .start_until_ready(&["app"]);
         let outcome = run.stop();
-        assert_eq!(outcome.ending, lab.death_by(SIGKILL));
-        assert_eq!(lab.signals("app"), [SIGTERM]);
-        assert_killed_after(lab, 0.7);
+        assert_eq!(outcome.ending, ctx.death_by(SIGKILL));
+        assert_eq!(ctx.signals("app"), [SIGTERM]);
+        assert_killed_after(ctx, 0.7);
         assert_eq!(
             outcome.stderr.is_empty(),
-            !lab.is_init(),
+            !ctx.is_init(),
             "only a PID 1 says that it escalated"
         );
     });
 }
 
 #[track_caller]
-fn assert_killed_after(lab: &Lab, grace: f64) {
-    assert!(lab.report().escalated);
-    let waited = lab.await_event("escalated").time - lab.await_event("stop_requested").time;
+fn assert_killed_after(ctx: &TestContext, grace: f64) {
+    assert!(ctx.report().escalated);
+    let waited = ctx.await_event("escalated").time - ctx.await_event("stop_requested").time;
     assert!(
         (grace..grace + kill_lateness()).contains(&waited),
         "KILL came after {waited} s of a grace of {grace} s"
@@ -62,40 +62,40 @@ fn assert_killed_after(lab: &Lab, grace: f64) {
 
 /// The shell dies of TERM at once, and the app behind it must still be left to finish.
 #[track_caller]
-fn assert_app_outlasts_its_shell(lab: &Lab, run: Run) {
-    assert_eq!(run.stop().ending, lab.death_by(SIGTERM));
-    assert_eq!(lab.signals("app"), [SIGTERM]);
-    assert!(lab.finished("app"));
-    assert!(!lab.report().escalated);
+fn assert_app_outlasts_its_shell(ctx: &TestContext, run: Run) {
+    assert_eq!(run.stop().ending, ctx.death_by(SIGTERM));
+    assert_eq!(ctx.signals("app"), [SIGTERM]);
+    assert!(ctx.finished("app"));
+    assert!(!ctx.report().escalated);
 }
 
 #[test]
 fn an_app_behind_a_shell_gets_term_and_its_whole_grace() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         // The clean-up is longer than what a leftover would be given.
-        let run = lab
+        let run = ctx
             .run_sh("--grace 1h", "fixture app --cleanup-ms 1500; true")
             .start_until_ready(&["app"]);
-        assert_app_outlasts_its_shell(lab, run);
+        assert_app_outlasts_its_shell(ctx, run);
     });
 }
 
 #[test]
 fn an_app_in_another_session_gets_term_and_its_whole_grace() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script = "fixture app --new-session --cleanup-ms 1500; true";
         assert_app_outlasts_its_shell(
-            lab,
-            lab.run_sh("--grace 1h", script).start_until_ready(&["app"]),
+            ctx,
+            ctx.run_sh("--grace 1h", script).start_until_ready(&["app"]),
         );
     });
 }
 
 #[test]
 fn a_stopped_app_gets_term_and_its_whole_grace() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         // In the shell's process group, the kernel would wake it when the shell's death orphans that group.
-        let run = lab
+        let run = ctx
             .run_sh(
                 "--grace 1h",
                 "fixture app --new-session --stopped --cleanup-ms 1500; true",
@@ -106,93 +106,93 @@ fn a_stopped_app_gets_term_and_its_whole_grace() {
                 .iter()
                 .any(|app| app.state == 'T')
         });
-        assert_app_outlasts_its_shell(lab, run);
+        assert_app_outlasts_its_shell(ctx, run);
     });
 }
 
 #[test]
 fn every_process_is_signalled_once_however_often_the_stop_is_requested() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script = "(fixture app --name orphan --cleanup-until go &)
                       fixture app --name child --cleanup-until go &
                       exec fixture app --name main --cleanup-until main-go";
         let workloads = ["orphan", "child", "main"];
-        let run = lab
+        let run = ctx
             .run_sh("--grace 1h --stop-file stop", script)
             .start_until_ready(&workloads);
         run.signal(SIGTERM);
         workloads
             .iter()
-            .for_each(|workload| lab.await_signal(workload, SIGTERM));
+            .for_each(|workload| ctx.await_signal(workload, SIGTERM));
         run.signal(SIGTERM);
-        lab.touch("stop");
+        ctx.touch("stop");
         // Becoming an orphan must not earn the child a second signal.
-        lab.touch("main-go");
-        lab.await_event("workload_exited");
-        lab.touch("go");
+        ctx.touch("main-go");
+        ctx.await_event("workload_exited");
+        ctx.touch("go");
 
         assert_eq!(run.finish().ending, Exited(0));
         assert_eq!(
-            workloads.map(|workload| lab.signals(workload)),
+            workloads.map(|workload| ctx.signals(workload)),
             [[SIGTERM]; 3]
         );
-        assert_eq!(lab.report().cause, "signal");
+        assert_eq!(ctx.report().cause, "signal");
     });
 }
 
 #[test]
 fn later_requests_do_not_restart_the_grace() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run("--grace 0.5 -- fixture app --stubborn")
             .start_until_ready(&["app"]);
         await_that("the app to be killed", || {
             run.signal(SIGTERM);
             processes::named("fixture").is_empty()
         });
-        assert_eq!(run.finish().ending, lab.death_by(SIGKILL));
-        assert_killed_after(lab, 0.5);
+        assert_eq!(run.finish().ending, ctx.death_by(SIGKILL));
+        assert_killed_after(ctx, 0.5);
     });
 }
 
 #[test]
 fn a_grace_of_zero_kills_at_once() {
-    everywhere(|lab| {
-        let run = lab
+    everywhere(|ctx| {
+        let run = ctx
             .run("--grace 0 -- fixture app --stubborn")
             .start_until_ready(&["app"]);
-        assert_eq!(run.stop().ending, lab.death_by(SIGKILL));
-        assert_killed_after(lab, 0.0);
+        assert_eq!(run.stop().ending, ctx.death_by(SIGKILL));
+        assert_killed_after(ctx, 0.0);
     });
 }
 
 #[test]
 fn the_environment_sets_the_grace_unless_the_flag_does() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for (flag, variable) in [("", "200ms"), ("--grace 200ms", "1h")] {
-            lab.clear();
-            let launch = lab
+            ctx.clear();
+            let launch = ctx
                 .run(&format!("{flag} -- fixture app --stubborn"))
                 .env("BOUNDARY_GRACE", variable);
             launch.start_until_ready(&["app"]).stop();
-            assert_killed_after(lab, 0.2);
+            assert_killed_after(ctx, 0.2);
         }
     });
 }
 
 #[test]
 fn the_default_grace_is_five_seconds() {
-    everywhere(|lab| {
-        lab.run("-- fixture app --stubborn")
+    everywhere(|ctx| {
+        ctx.run("-- fixture app --stubborn")
             .start_until_ready(&["app"])
             .stop();
-        assert_killed_after(lab, 5.0);
+        assert_killed_after(ctx, 5.0);
     });
 }
 
 #[test]
 fn the_stop_signal_can_be_chosen_by_any_of_its_names() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let (number, real_time) = (SIGUSR1.to_string(), libc::SIGRTMIN() + 3);
         for (name, signal) in [
             ("USR1", SIGUSR1),
@@ -201,78 +201,78 @@ fn the_stop_signal_can_be_chosen_by_any_of_its_names() {
             (&number, SIGUSR1),
             ("RTMIN+3", real_time),
         ] {
-            lab.clear();
-            let launch = lab.run(&format!(
+            ctx.clear();
+            let launch = ctx.run(&format!(
                 "--grace 1h --signal {name} -- fixture app --stop-signal {signal}"
             ));
             assert_eq!(launch.start_until_ready(&["app"]).stop().ending, Exited(0));
-            assert_eq!(lab.signals("app"), [signal]);
+            assert_eq!(ctx.signals("app"), [signal]);
         }
     });
 }
 
 #[test]
 fn main_first_signals_the_rest_once_the_main_process_has_exited() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script =
             "fixture app --name worker & exec fixture app --name main --cleanup-until go --exit 3";
-        let run = lab
+        let run = ctx
             .run_sh("--grace 1h --stop-order main-first", script)
             .start_until_ready(&["worker", "main"]);
         run.signal(SIGTERM);
-        lab.await_signal("main", SIGTERM);
+        ctx.await_signal("main", SIGTERM);
         // Once a later signal has been forwarded, the first round of the stop is over.
         run.signal(SIGUSR1);
-        lab.await_signal("main", SIGUSR1);
-        assert_eq!(lab.signals("worker"), [0; 0]);
+        ctx.await_signal("main", SIGUSR1);
+        assert_eq!(ctx.signals("worker"), [0; 0]);
 
-        lab.touch("go");
+        ctx.touch("go");
         assert_eq!(run.finish().ending, Exited(3));
-        assert_eq!(lab.signals("worker"), [SIGTERM]);
+        assert_eq!(ctx.signals("worker"), [SIGTERM]);
     });
 }
 
 #[test]
 fn main_first_has_one_grace_for_the_whole_tree() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script =
             "fixture app --name worker --stubborn & exec fixture app --name main --cleanup-ms 700";
-        let run = lab
+        let run = ctx
             .run_sh("--grace 1.5 --stop-order main-first", script)
             .start_until_ready(&["worker", "main"]);
         assert_eq!(run.stop().ending, Exited(0));
-        assert_killed_after(lab, 1.5);
+        assert_killed_after(ctx, 1.5);
     });
 }
 
 #[test]
 fn a_handlers_helper_is_left_alone_until_it_is_an_orphan() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let script = format!(
             "trap '{}; fixture app --name helper & {}; exit 0' TERM; fixture app & wait",
             until_exists("start-helper"),
             until_exists("go")
         );
-        let mut run = lab
+        let mut run = ctx
             .run_sh("--grace 1h --heartbeat 30ms", &script)
             .start_until_ready(&["app"]);
         run.signal(SIGTERM);
-        lab.await_event("signal_sent");
-        lab.touch("start-helper");
-        lab.await_ready("helper");
+        ctx.await_event("signal_sent");
+        ctx.touch("start-helper");
+        ctx.await_ready("helper");
         // The heartbeat shows that the supervisor has had many chances to signal it.
         run.await_more_stderr_lines(10);
-        assert_eq!(lab.signals("helper"), [0; 0]);
+        assert_eq!(ctx.signals("helper"), [0; 0]);
 
-        lab.touch("go");
+        ctx.touch("go");
         assert_eq!(run.finish().ending, Exited(0));
-        assert_eq!(lab.signals("helper"), [SIGTERM]);
+        assert_eq!(ctx.signals("helper"), [SIGTERM]);
     });
 }
 
 #[test]
 fn a_helper_is_signalled_when_orphaned_deep_in_the_tree() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         // The subshell's exit is reported to the main process, so nothing tells the supervisor of the orphan.
         let script = format!(
             "trap '{}; (fixture app --name helper & {}); {}; exit 0' TERM; fixture app & wait",
@@ -280,37 +280,37 @@ fn a_helper_is_signalled_when_orphaned_deep_in_the_tree() {
             until_exists("helper.ready"),
             until_exists("helper.log")
         );
-        let run = lab
+        let run = ctx
             .run_sh("--grace 1h", &script)
             .start_until_ready(&["app"]);
         run.signal(SIGTERM);
-        lab.await_event("signal_sent");
-        lab.touch("start-helper");
+        ctx.await_event("signal_sent");
+        ctx.touch("start-helper");
         assert_eq!(run.finish().ending, Exited(0));
-        assert_eq!(lab.signals("helper"), [SIGTERM]);
+        assert_eq!(ctx.signals("helper"), [SIGTERM]);
     });
 }
 
 #[test]
 fn a_process_that_will_not_die_is_named_and_the_status_is_125() {
-    everywhere(|lab| {
-        let mut run = lab
+    everywhere(|ctx| {
+        let mut run = ctx
             .run("--grace 0 --kill-wait 0.3 -- fixture app")
             .start_until_ready(&["app"]);
-        let undying = trace::Undying::new(processes::await_named("fixture"));
+        let undying = trace::Unkillable::new(processes::await_named("fixture"));
         run.signal(SIGTERM);
-        if lab.is_init() {
+        if ctx.is_init() {
             // The kernel holds back the exit of a PID 1 until its namespace is empty.
-            await_that("the report", || lab.has_report());
+            await_that("the report", || ctx.has_report());
         } else {
             run.await_exit();
         }
         drop(undying);
 
-        let outcome = run.wind_down();
+        let outcome = run.finish_without_parent();
         assert_eq!(outcome.ending, Exited(125));
         assert!(outcome.stderr.contains("fixture"));
-        let report = lab.report();
+        let report = ctx.report();
         assert_eq!(
             (report.survivor_count, report.survivors[0].name.as_str()),
             (1, "fixture")

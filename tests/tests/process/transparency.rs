@@ -12,20 +12,20 @@ use crate::has_a_caller;
 
 /// Checks that a command inherits the same with and without `boundary`, and that this includes `facts`.
 #[track_caller]
-fn assert_same_state(lab: &Lab, facts: &[&str], arrange: impl Fn(Launch) -> Launch) {
+fn assert_same_state(ctx: &TestContext, facts: &[&str], arrange: impl Fn(Launch) -> Launch) {
     let [bare, wrapped] = [
-        lab.unwrapped(""),
-        lab.run("--timeout 1h --stop-file stop --"),
+        ctx.unwrapped(""),
+        ctx.run("--timeout 1h --stop-file stop --"),
     ]
     .map(|launch| {
-        lab.clear();
+        ctx.clear();
         assert_eq!(
             arrange(launch.args(["fixture", "state", "--"]))
                 .finish()
                 .ending,
             Exited(0)
         );
-        lab.log("app")
+        ctx.log("app")
     });
     for fact in facts {
         assert!(
@@ -43,10 +43,10 @@ fn assert_same_state(lab: &Lab, facts: &[&str], arrange: impl Fn(Launch) -> Laun
 
 #[test]
 fn arguments_and_environment_arrive_byte_for_byte() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let bytes = OsStr::from_bytes(b"\xff\n=");
         assert_same_state(
-            lab,
+            ctx,
             &[r"arg \xff\n=", r"env RAW=\xff\n=", "cwd /"],
             |launch| {
                 let launch = launch
@@ -63,8 +63,8 @@ fn arguments_and_environment_arrive_byte_for_byte() {
 
 #[test]
 fn umask_and_limits_are_kept() {
-    everywhere(|lab| {
-        assert_same_state(lab, &["Umask: 0027", "Max open files 99 "], |launch| {
+    everywhere(|ctx| {
+        assert_same_state(ctx, &["Umask: 0027", "Max open files 99 "], |launch| {
             launch.called_by_sh(
                 r#"umask 027; ulimit -S -n 99; ulimit -S -c "$(ulimit -H -c)"; exec "$@""#,
             )
@@ -74,9 +74,9 @@ fn umask_and_limits_are_kept() {
 
 #[test]
 fn descriptors_are_open_or_closed_as_the_caller_left_them() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for redirections in ["", "3>three", "0<&-", "1>&-", "2>&-", "0<&- 1>&- 2>&-"] {
-            assert_same_state(lab, &["fd 7 "], |launch| {
+            assert_same_state(ctx, &["fd 7 "], |launch| {
                 launch.redirect(&format!("7>>seven {redirections}"))
             });
         }
@@ -85,7 +85,7 @@ fn descriptors_are_open_or_closed_as_the_caller_left_them() {
 
 #[test]
 fn blocked_and_ignored_signals_are_kept() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for (fact, option) in [
             (
                 "SigBlk: 0000000000014200",
@@ -98,7 +98,7 @@ fn blocked_and_ignored_signals_are_kept() {
             // While CHLD is ignored the kernel discards exit statuses, so `boundary` must undo it and redo it.
             ("SigIgn: ", format!("--ignore {SIGCHLD}")),
         ] {
-            assert_same_state(lab, &[fact], |launch| {
+            assert_same_state(ctx, &[fact], |launch| {
                 launch.called_by(&format!("fixture exec {option} --"))
             });
         }
@@ -107,9 +107,9 @@ fn blocked_and_ignored_signals_are_kept() {
 
 #[test]
 fn the_command_leads_its_process_group_exactly_if_it_would_have() {
-    everywhere(|lab| {
-        assert_same_state(lab, &["leads-group false"], |launch| launch);
-        assert_same_state(lab, &["leads-group true"], |launch| {
+    everywhere(|ctx| {
+        assert_same_state(ctx, &["leads-group false"], |launch| launch);
+        assert_same_state(ctx, &["leads-group true"], |launch| {
             launch.called_by("fixture exec --new-group --")
         });
     });
@@ -117,9 +117,9 @@ fn the_command_leads_its_process_group_exactly_if_it_would_have() {
 
 #[test]
 fn the_standard_streams_pass_through() {
-    everywhere(|lab| {
-        lab.write("input", "in\n");
-        let outcome = lab
+    everywhere(|ctx| {
+        ctx.write("input", "in\n");
+        let outcome = ctx
             .run_sh("", "cat; echo err >&2")
             .redirect("<input")
             .finish();
@@ -132,11 +132,11 @@ fn the_standard_streams_pass_through() {
 
 #[test]
 fn the_path_search_skips_what_cannot_be_run() {
-    everywhere(|lab| {
-        lab.write("first/tool", "#!/bin/sh\necho first");
-        lab.write_executable("second/tool", "#!/bin/sh\necho second");
-        lab.write_executable("third/tool", "#!/bin/sh\necho third");
-        let outcome = lab
+    everywhere(|ctx| {
+        ctx.write("first/tool", "#!/bin/sh\necho first");
+        ctx.write_executable("second/tool", "#!/bin/sh\necho second");
+        ctx.write_executable("third/tool", "#!/bin/sh\necho third");
+        let outcome = ctx
             .run("-- tool")
             .called_by_sh(r#"PATH=missing:first:second:third:$PATH exec "$@""#)
             .finish();
@@ -146,10 +146,10 @@ fn the_path_search_skips_what_cannot_be_run() {
 
 #[test]
 fn a_script_without_an_interpreter_line_is_run_by_the_shell() {
-    everywhere(|lab| {
-        lab.write_executable("script", r#"echo "$0" "$1""#);
+    everywhere(|ctx| {
+        ctx.write_executable("script", r#"echo "$0" "$1""#);
         assert_eq!(
-            lab.run("-- ./script word").finish().stdout,
+            ctx.run("-- ./script word").finish().stdout,
             "./script word\n"
         );
     });
@@ -157,9 +157,9 @@ fn a_script_without_an_interpreter_line_is_run_by_the_shell() {
 
 #[test]
 fn the_reader_sees_eof_when_the_command_closes_a_descriptor() {
-    everywhere(|lab| {
-        let mut extra = lab.fifo("extra");
-        let launch = lab
+    everywhere(|ctx| {
+        let mut extra = ctx.fifo("extra");
+        let launch = ctx
             .run_sh("", "exec fixture app >&- 5>&-")
             .redirect("5>extra");
         let mut run = launch.start_until_ready(&["app"]);
@@ -173,28 +173,28 @@ fn the_reader_sees_eof_when_the_command_closes_a_descriptor() {
 
 #[test]
 fn that_holds_at_either_side_of_the_end_of_a_small_descriptor_table() {
-    only_where(has_a_caller, |lab| {
-        if !lab.has_program("bash") {
+    only_where(has_a_caller, |ctx| {
+        if !ctx.has_program("bash") {
             return skip("it needs bash");
         }
         for number in [63, 64, 65, 200] {
-            lab.clear();
-            let mut extra = lab.fifo("extra");
+            ctx.clear();
+            let mut extra = ctx.fifo("extra");
             // A fork gets a table just large enough for what is open.
             let close_inherited =
                 "for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done";
-            lab.write(
+            ctx.write(
                 "caller",
                 &format!(r#"{close_inherited}; "$@" {number}>extra; exit"#),
             );
-            let launch = lab
+            let launch = ctx
                 .run("--stop-file stop -- bash -c")
                 .args([format!("exec fixture app {number}>&-")]);
             let run = launch.called_by("bash caller").start_until_ready(&["app"]);
             await_that("EOF on that descriptor", || {
                 matches!(extra.read(&mut [0]), Ok(0))
             });
-            lab.touch("stop");
+            ctx.touch("stop");
             assert_eq!(run.finish().ending, Exited(0));
         }
     });
@@ -202,10 +202,10 @@ fn that_holds_at_either_side_of_the_end_of_a_small_descriptor_table() {
 
 #[test]
 fn the_writer_sees_a_broken_pipe_when_the_command_closes_stdin() {
-    everywhere(|lab| {
-        let reader = lab.fifo("input");
-        let writer = File::create(lab.path("input")).unwrap();
-        let run = lab
+    everywhere(|ctx| {
+        let reader = ctx.fifo("input");
+        let writer = File::create(ctx.path("input")).unwrap();
+        let run = ctx
             .run_sh("", "exec fixture app <&-")
             .redirect("<input")
             .start_until_ready(&["app"]);
@@ -219,15 +219,15 @@ fn the_writer_sees_a_broken_pipe_when_the_command_closes_stdin() {
 
 #[test]
 fn kill_zero_reaches_neither_the_caller_nor_the_layers() {
-    only_where(has_a_caller, |lab| {
+    only_where(has_a_caller, |ctx| {
         for signal in [SIGTERM, libc::SIGKILL] {
             let script = format!("kill -{signal} 0");
-            let caller = lab
+            let caller = ctx
                 .run_sh("", &script)
                 .called_by_sh(r#""$@"; echo "survived $?""#);
             let outcome = caller.called_by("fixture exec --new-group --").finish();
             assert_eq!(outcome.stdout, format!("survived {}\n", 128 + signal));
-            assert_eq!(lab.report().cause, "exited");
+            assert_eq!(ctx.report().cause, "exited");
         }
     });
 }

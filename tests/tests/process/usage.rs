@@ -5,21 +5,21 @@ use boundary_tests::*;
 use crate::assert_refused;
 
 #[track_caller]
-fn assert_values_refused(lab: &Lab, flag: &str, values: &[&str]) {
+fn assert_values_refused(ctx: &TestContext, flag: &str, values: &[&str]) {
     for value in values {
-        let outcome = lab
+        let outcome = ctx
             .boundary("run")
             .args([&format!("{flag}={value}"), "--", "touch", "ran"])
             .finish();
-        assert_refused(lab, &outcome, flag);
+        assert_refused(ctx, &outcome, flag);
     }
 }
 
 #[test]
 fn nan_negative_and_zero_timeouts_are_refused() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         assert_values_refused(
-            lab,
+            ctx,
             "--timeout",
             &["NaN", "nan", "-1", "-0.5s", "0", "0s", "0.0", "0h0m"],
         )
@@ -28,7 +28,7 @@ fn nan_negative_and_zero_timeouts_are_refused() {
 
 #[test]
 fn malformed_durations_are_refused() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         let malformed = [
             "",
             "inf",
@@ -48,11 +48,11 @@ fn malformed_durations_are_refused() {
             "--leftover-grace",
             "--heartbeat",
         ] {
-            assert_values_refused(lab, flag, &malformed);
+            assert_values_refused(ctx, flag, &malformed);
         }
         assert_refused(
-            lab,
-            &lab.run("-- touch ran")
+            ctx,
+            &ctx.run("-- touch ran")
                 .env("BOUNDARY_GRACE", "soon")
                 .finish(),
             "soon",
@@ -62,38 +62,38 @@ fn malformed_durations_are_refused() {
 
 #[test]
 fn every_form_of_duration_is_accepted() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         for duration in ["30", "1.5", "500ms", "0.3s", "2m", "1h30m", "1d"] {
             assert_eq!(
-                lab.run(&format!("--grace {duration} -- true"))
+                ctx.run(&format!("--grace {duration} -- true"))
                     .finish()
                     .ending,
                 Exited(0)
             );
         }
-        assert_eq!(lab.run("--timeout none -- true").finish().ending, Exited(0));
+        assert_eq!(ctx.run("--timeout none -- true").finish().ending, Exited(0));
     });
 }
 
 #[test]
 fn unknown_names_are_refused() {
-    only_where(one_containment, |lab| {
-        assert_values_refused(lab, "--signal", &["", "NOPE", "0", "-15", "65", "RTMIN+99"]);
-        assert_values_refused(lab, "--stop-on", &["HUP,NOPE", "KILL", "STOP"]);
+    only_where(one_containment, |ctx| {
+        assert_values_refused(ctx, "--signal", &["", "NOPE", "0", "-15", "65", "RTMIN+99"]);
+        assert_values_refused(ctx, "--stop-on", &["HUP,NOPE", "KILL", "STOP"]);
         for flag in [
             "--containment",
             "--stop-order",
             "--leftovers",
             "--no-such-flag",
         ] {
-            assert_values_refused(lab, flag, &["other"]);
+            assert_values_refused(ctx, flag, &["other"]);
         }
     });
 }
 
 #[test]
 fn a_missing_command_is_bad_usage() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         for words in [
             "",
             "run",
@@ -102,16 +102,16 @@ fn a_missing_command_is_bad_usage() {
             "run --grace 1",
             "no-such-subcommand",
         ] {
-            assert_refused(lab, &lab.boundary(words).finish(), "Usage");
+            assert_refused(ctx, &ctx.boundary(words).finish(), "Usage");
         }
     });
 }
 
 #[test]
 fn run_and_the_double_dash_are_each_optional() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for prefix in ["run --", "run", "--", "run --grace 1"] {
-            let outcome = lab
+            let outcome = ctx
                 .boundary(&format!("{prefix} echo word -v --grace 2"))
                 .finish();
             assert_eq!(
@@ -124,13 +124,13 @@ fn run_and_the_double_dash_are_each_optional() {
 
 #[test]
 fn help_and_version_go_to_stdout() {
-    only_where(one_containment, |lab| {
+    only_where(one_containment, |ctx| {
         for (words, expected) in [
             ("--help", "Examples"),
             ("run --help", "--stop-file"),
             ("--version", "boundary "),
         ] {
-            let outcome = lab.boundary(words).finish();
+            let outcome = ctx.boundary(words).finish();
             assert_eq!((outcome.ending, outcome.stderr.as_str()), (Exited(0), ""));
             assert!(
                 outcome.stdout.contains(expected),

@@ -20,7 +20,7 @@ fn the_event_log_cannot_be_changed_or_moved() {
         );
         host.attempt("--events out/events", actions).all_succeed();
 
-        let _reader = host.lab.fifo("fifo");
+        let _reader = host.ctx.fifo("fifo");
         host.refuses("--events fifo", "write:fifo");
     });
 }
@@ -50,7 +50,7 @@ fn the_report_replaces_whatever_the_command_left() {
                 "{forgery}"
             );
             assert_eq!(
-                host.lab.report_in("out/report").exit_code,
+                host.ctx.report_in("out/report").exit_code,
                 Some(7),
                 "{forgery}"
             );

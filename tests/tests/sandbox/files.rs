@@ -28,7 +28,7 @@ fn the_host_is_read_only_submounts_included() {
 #[test]
 fn a_fifo_in_a_read_only_folder_cannot_be_written() {
     on_a_host(|host| {
-        let _reader = host.lab.fifo(&host.expand("@/fifo"));
+        let _reader = host.ctx.fifo(&host.expand("@/fifo"));
         host.refuses("", "write:@/fifo");
     });
 }
@@ -67,7 +67,7 @@ fn the_root_and_the_home_are_refused_as_working_directory_without_write() {
             host.rejects(&format!("--sandbox --cwd {folder}"), "--write");
             host.run("--sandbox -- true")
                 .in_folder(&host.expand(folder))
-                .reply()
+                .finish_client()
                 .assert_refused("--write");
             host.allows(&format!("--cwd {folder} --write @/out"), "write:@/out/file");
         }
@@ -84,12 +84,12 @@ fn tmp_and_shm_are_private_and_run_is_hidden() {
         host.mount_tmpfs("/dev/shm");
         host.make("/run/file /dev/shm/file ../beside");
         host.refuses("", "read:/run/file read:/dev/shm/file write:/run/new");
-        if host.lab.folder().starts_with("/tmp") {
+        if host.ctx.folder().starts_with("/tmp") {
             host.refuses("", "read:../beside");
         }
         let in_tmp = format!(
             "/tmp/{}.new",
-            host.lab
+            host.ctx
                 .folder()
                 .parent()
                 .unwrap()

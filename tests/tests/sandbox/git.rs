@@ -55,7 +55,7 @@ fn a_new_file_that_redirects_git_is_put_aside() {
             "{said}"
         );
 
-        fs::remove_file(host.lab.path(".git/untrusted-commondir")).unwrap();
+        fs::remove_file(host.ctx.path(".git/untrusted-commondir")).unwrap();
         host.sh(
             "--sandbox",
             "mkdir .git/untrusted-commondir; echo elsewhere >.git/commondir",
@@ -99,7 +99,7 @@ fn a_linked_git_folder_is_writable_only_if_it_points_back() {
 
         host.write(
             "@/main/.git/worktrees/work/gitdir",
-            &format!("{}\n", host.lab.path(".git").display()),
+            &format!("{}\n", host.ctx.path(".git").display()),
         );
         host.allows("", "write:@/main/.git/objects/two");
         host.refuses("--read @/main/.git", "write:@/main/.git/objects/two");

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::Path;
 
-use boundary_tests::live::Reply;
+use boundary_tests::live::ClientOutcome;
 use boundary_tests::*;
 use rustix::mount::{MountFlags, mount, mount_bind, mount_bind_recursive};
 use rustix::process::{getegid, geteuid};
@@ -15,36 +15,36 @@ use serde_json::Value;
 pub const SOCKET_WARNING: &str =
     "boundary: warning: this kernel is too old to block every host Unix socket\n";
 
-pub struct Host<'lab> {
-    pub lab: &'lab Lab,
+pub struct Host<'ctx> {
+    pub ctx: &'ctx TestContext,
     top: &'static str,
 }
 
 /// Runs the test as root and as an ordinary user.
 pub fn on_a_host(test: impl FnOnce(&Host)) {
-    only_where(one_containment, |lab| test(&Host::new(lab)));
+    only_where(one_containment, |ctx| test(&Host::new(ctx)));
 }
 
 pub fn on_a_host_as(user: User, test: impl FnOnce(&Host)) {
     let applies =
         |setting: Setting| setting.containment == Containment::Namespace && setting.user == user;
-    only_where(applies, |lab| test(&Host::new(lab)));
+    only_where(applies, |ctx| test(&Host::new(ctx)));
 }
 
-impl<'lab> Host<'lab> {
-    pub fn new(lab: &'lab Lab) -> Self {
-        let is_spare = |top: &&str| Path::new(top).is_dir() && !lab.folder().starts_with(top);
+impl<'ctx> Host<'ctx> {
+    pub fn new(ctx: &'ctx TestContext) -> Self {
+        let is_spare = |top: &&str| Path::new(top).is_dir() && !ctx.folder().starts_with(top);
         // Only a guest's bare root has none.
         let top = ["/srv", "/mnt", "/media"]
             .into_iter()
             .find(is_spare)
             .unwrap_or("/srv");
-        let host = Self { lab, top };
+        let host = Self { ctx, top };
         host.mount_tmpfs("@");
         for folder in ["@/bin", "@/home", "@/account"] {
             host.mkdir(folder);
         }
-        mount_bind_recursive(lab.folder().with_file_name("bin"), host.expand("@/bin")).unwrap();
+        mount_bind_recursive(ctx.folder().with_file_name("bin"), host.expand("@/bin")).unwrap();
         let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
         host.write(
             "@/passwd",
@@ -61,7 +61,7 @@ impl<'lab> Host<'lab> {
     }
 
     pub fn write(&self, name: &str, text: &str) {
-        self.lab.write(&self.expand(name), text);
+        self.ctx.write(&self.expand(name), text);
     }
 
     /// Makes each file, with "host" in it.
@@ -72,26 +72,26 @@ impl<'lab> Host<'lab> {
     }
 
     pub fn read(&self, name: &str) -> String {
-        self.lab.read(&self.expand(name))
+        self.ctx.read(&self.expand(name))
     }
 
     pub fn exists(&self, name: &str) -> bool {
-        self.lab.exists(&self.expand(name))
+        self.ctx.exists(&self.expand(name))
     }
 
     pub fn mkdir(&self, name: &str) {
-        fs::create_dir_all(self.lab.path(&self.expand(name))).unwrap();
+        fs::create_dir_all(self.ctx.path(&self.expand(name))).unwrap();
     }
 
     pub fn link(&self, name: &str, target: &str) {
-        std::os::unix::fs::symlink(self.expand(target), self.lab.path(&self.expand(name))).unwrap();
+        std::os::unix::fs::symlink(self.expand(target), self.ctx.path(&self.expand(name))).unwrap();
     }
 
     pub fn mount_tmpfs(&self, name: &str) {
         self.mkdir(name);
         mount(
             "host",
-            self.lab.path(&self.expand(name)),
+            self.ctx.path(&self.expand(name)),
             "tmpfs",
             MountFlags::empty(),
             c"mode=755",
@@ -100,24 +100,24 @@ impl<'lab> Host<'lab> {
     }
 
     /// Any command, with this host's `HOME` and `PATH`.
-    pub fn command(&self, words: &str) -> Launch<'lab> {
+    pub fn command(&self, words: &str) -> Launch<'ctx> {
         let path = format!("{}/bin:/usr/bin:/bin:/usr/sbin:/sbin", self.top);
-        self.lab
+        self.ctx
             .unwrapped(&self.expand(words))
             .env("HOME", self.expand("@/home"))
             .env("PATH", path)
     }
 
-    pub fn run(&self, words: &str) -> Launch<'lab> {
+    pub fn run(&self, words: &str) -> Launch<'ctx> {
         self.command(&format!("boundary run {words}"))
     }
 
-    pub fn sh(&self, options: &str, script: &str) -> Launch<'lab> {
+    pub fn sh(&self, options: &str, script: &str) -> Launch<'ctx> {
         self.run(options).args(["--", "sh", "-ec", script])
     }
 
     /// `fixture attempt` under `boundary run`.
-    pub fn attempt(&self, options: &str, actions: &str) -> Launch<'lab> {
+    pub fn attempt(&self, options: &str, actions: &str) -> Launch<'ctx> {
         self.run(&format!("{options} -- fixture attempt {actions}"))
     }
 
@@ -140,7 +140,7 @@ impl<'lab> Host<'lab> {
     #[track_caller]
     pub fn rejects(&self, options: &str, culprit: &str) {
         self.run(&format!("{options} -- echo ran"))
-            .reply()
+            .finish_client()
             .assert_refused(&self.expand(culprit));
     }
 
@@ -174,8 +174,8 @@ pub trait Expect {
 impl Expect for Launch<'_> {
     #[track_caller]
     fn succeeds(self) -> String {
-        let reply = self.reply();
-        Reply {
+        let reply = self.finish_client();
+        ClientOutcome {
             stderr: reply.stderr.replacen(SOCKET_WARNING, "", 1),
             ..reply
         }

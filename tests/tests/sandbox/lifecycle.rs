@@ -22,7 +22,7 @@ fn a_stop_is_graceful_and_then_forced() {
             .start_until_ready(&["app", "stray"]);
         host.make("@/stop");
         assert_eq!(run.finish().ending, Killed(SIGKILL));
-        assert!(host.lab.report().escalated && host.lab.report().cause == "stop_file");
+        assert!(host.ctx.report().escalated && host.ctx.report().cause == "stop_file");
         assert_eq!(
             host.run("--sandbox --timeout 0.1 -- sleep 3600")
                 .finish()
@@ -40,14 +40,14 @@ fn the_tree_ends_whichever_layer_is_killed() {
             processes::BOUNDARY,
             processes::SUPERVISOR,
         ] {
-            host.lab.clear();
+            host.ctx.clear();
             let run = host
                 .sh("--sandbox --report report.json", STUBBORN_TREE)
                 .start_until_ready(&["app", "stray"]);
             processes::signal(processes::await_named(layer), SIGKILL);
-            run.wind_down();
+            run.finish_without_parent();
             assert_eq!(
-                host.lab.report().cause,
+                host.ctx.report().cause,
                 if layer == processes::LAUNCHER {
                     "launcher_lost"
                 } else {
@@ -69,15 +69,15 @@ fn a_boundary_runs_inside_a_sandbox() {
     });
 }
 
-fn hold<'lab>(host: &Host<'lab>, options: &str) -> Run<'lab> {
+fn hold<'ctx>(host: &Host<'ctx>, options: &str) -> Run<'ctx> {
     let boundary = host
         .command(&format!("boundary hold --state state {options}"))
         .start();
-    host.lab.await_live();
+    host.ctx.await_live();
     boundary
 }
 
-fn exec<'lab>(host: &Host<'lab>, words: &str) -> Launch<'lab> {
+fn exec<'ctx>(host: &Host<'ctx>, words: &str) -> Launch<'ctx> {
     host.command(&format!("boundary exec --state state {words}"))
 }
 
@@ -96,7 +96,7 @@ fn every_exec_is_confined() {
             launch
                 .env("TOKEN", "made-up")
                 .redirect(&host.expand("7<@/home/notes"))
-                .reply()
+                .finish_client()
                 .stdout
         };
 
@@ -128,17 +128,17 @@ fn execs_share_one_sandbox_and_stop_alone() {
         .in_folder(".")
         .all_succeed();
         exec(host, "--detach -- fixture app").succeeds();
-        host.lab.await_ready("app");
+        host.ctx.await_ready("app");
         assert_eq!(
             exec(host, "--timeout 0.1 --report report.json -- sleep 3600")
-                .reply()
+                .finish_client()
                 .ending,
             Exited(124)
         );
         assert_eq!(host.sandbox_report()["mode"], "default");
-        assert_eq!(host.lab.signals("app"), [0; 0]);
+        assert_eq!(host.ctx.signals("app"), [0; 0]);
         assert_eq!(boundary.stop().ending, Exited(0));
-        assert_eq!(host.lab.signals("app"), [SIGTERM]);
+        assert_eq!(host.ctx.signals("app"), [SIGTERM]);
     });
 }
 
@@ -146,7 +146,7 @@ fn execs_share_one_sandbox_and_stop_alone() {
 fn one_exec_cannot_widen_the_rules_of_the_next() {
     on_a_host(|host| {
         host.mkdir("@/home/way/out");
-        let _reader = host.lab.fifo(&host.expand("@/fifo"));
+        let _reader = host.ctx.fifo(&host.expand("@/fifo"));
         let boundary = hold(host, "--sandbox --write @/home/way/out");
         exec(host, "sh -ec")
             .args(["cd; mv way old; mkdir way; ln -s / way/out"])

@@ -73,7 +73,7 @@ fn without_namespaces_only_best_effort_runs() {
             "--sandbox=best-effort --root @",
         ] {
             host.rejects(&format!("{options} --report report.json"), "/proc");
-            assert_eq!(host.lab.report().cause, "start_failed");
+            assert_eq!(host.ctx.report().cause, "start_failed");
         }
         assert!(
             !host.has("sandbox-files")
@@ -107,7 +107,7 @@ fn best_effort_keeps_what_it_can_and_lists_the_rest() {
             missing(&host.sandbox_report())[..5],
             ["files", "processes", "network", "ipc", "hostname"]
         );
-        assert_eq!(host.lab.report().containment, "subreaper");
+        assert_eq!(host.ctx.report().containment, "subreaper");
 
         let read_only = host
             .attempt("--sandbox=best-effort --read @ --cwd @", "write:file")

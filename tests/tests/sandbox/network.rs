@@ -21,10 +21,10 @@ fn the_loopback_is_private_and_up_unless_the_hosts_is_asked_for() {
 #[test]
 fn the_hosts_unix_sockets_are_out_of_reach_unless_named() {
     on_a_host(|host| {
-        let name = host.lab.folder().display().to_string();
+        let name = host.ctx.folder().display().to_string();
         let _listeners = [
             UnixListener::bind(host.expand("@/socket")).unwrap(),
-            UnixListener::bind(host.lab.path("socket")).unwrap(),
+            UnixListener::bind(host.ctx.path("socket")).unwrap(),
             UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap(),
         ];
         host.refuses("", &format!("unix:@/socket unix:socket abstract:{name}"));

@@ -119,7 +119,7 @@ fn the_layers_above_cannot_be_read() {
                 .contains("made-up")
         };
         assert!(leaks("") && !leaks("--sandbox"));
-        if host.lab.setting.user == User::Root {
+        if host.ctx.setting.user == User::Root {
             host.refuses(
                 "",
                 "read:/proc/1/environ read:/proc/2/environ list:/proc/1/root/ link:/proc/2/cwd",
@@ -156,7 +156,7 @@ fn a_standard_descriptor_is_no_way_to_the_hosts_files() {
         reopen("").all_succeed();
         host.run("--sandbox -- true")
             .redirect(&host.expand("<@"))
-            .reply()
+            .finish_client()
             .assert_refused("descriptor 0");
     });
 }

@@ -87,7 +87,7 @@ fn git_commits_in_a_repository_and_in_a_worktree_elsewhere() {
         };
         commit("@/home/main");
         host.command("git -C @/home/main worktree add -q -b side")
-            .args([host.lab.path("side")])
+            .args([host.ctx.path("side")])
             .output();
         commit("side");
         assert_eq!(

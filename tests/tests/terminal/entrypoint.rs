@@ -6,37 +6,37 @@ use libc::{SIGHUP, SIGINT, SIGTERM, SIGWINCH};
 
 #[test]
 fn each_key_and_resize_is_one_signal() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let pty = Pty::open();
         let run = pty
-            .attach(lab.run("fixture app"))
+            .attach(ctx.run("fixture app"))
             .start_until_ready(&["app"]);
         pty.press(CTRL_C);
-        lab.await_signal("app", SIGINT);
+        ctx.await_signal("app", SIGINT);
         pty.resize(30, 100);
-        lab.await_signal("app", SIGWINCH);
+        ctx.await_signal("app", SIGWINCH);
         assert_eq!(run.stop().ending, Exited(0));
-        assert_eq!(lab.signals("app"), [SIGINT, SIGWINCH, SIGTERM]);
+        assert_eq!(ctx.signals("app"), [SIGINT, SIGWINCH, SIGTERM]);
     });
 }
 
 #[test]
 fn ctrl_c_ends_a_command_with_no_handler() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let pty = Pty::open();
-        let run = pty.attach(lab.run("cat")).start();
+        let run = pty.attach(ctx.run("cat")).start();
         processes::await_named("cat");
         pty.press(CTRL_C);
-        assert_eq!(run.finish().ending, lab.death_by(SIGINT));
+        assert_eq!(run.finish().ending, ctx.death_by(SIGINT));
     });
 }
 
 #[test]
 fn ctrl_z_does_not_wedge() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for redirection in ["", ">/dev/null"] {
             let mut pty = Pty::open();
-            let command = lab
+            let command = ctx
                 .run_sh("", "exec sed s/ping/pong/ >&2")
                 .redirect(redirection);
             let run = pty.attach(command).start();
@@ -54,11 +54,11 @@ fn ctrl_z_does_not_wedge() {
 
 #[test]
 fn an_interactive_shell_has_job_control() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         for shell in ["bash --norc -i", "dash -i"] {
             let mut pty = Pty::open();
             let run = pty
-                .attach(lab.run(shell).env("PS1", "in> ").env("HISTFILE", ""))
+                .attach(ctx.run(shell).env("PS1", "in> ").env("HISTFILE", ""))
                 .start();
             pty.expect("in> ");
             pty.enter("cat");
@@ -77,9 +77,9 @@ fn an_interactive_shell_has_job_control() {
 
 #[test]
 fn a_hang_up_reaches_the_command() {
-    everywhere(|lab| {
+    everywhere(|ctx| {
         let pty = Pty::open();
-        let command = lab.run(&format!("fixture app --stop-signal {SIGHUP} --exit 7"));
+        let command = ctx.run(&format!("fixture app --stop-signal {SIGHUP} --exit 7"));
         let run = pty.attach(command).start_until_ready(&["app"]);
         drop(pty);
         assert_eq!(run.finish().ending, Exited(7));

@@ -1,7 +1,7 @@
 //! A calling script has the terminal again on every way out. Unlike an interactive shell, it cannot take it.
 
 use boundary_tests::processes::{BOUNDARY, LAUNCHER, SUPERVISOR};
-use boundary_tests::trace::Undying;
+use boundary_tests::trace::Unkillable;
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
 
@@ -12,7 +12,7 @@ const RAW_APP: &str = "sh -c 'stty -echo -icanon </dev/tty; exec fixture app --s
 
 fn start_script(shell: &mut Shell, command: &str) {
     shell
-        .lab
+        .ctx
         .write("script", &format!("{command}\necho ended=$?.; ./ask"));
     shell.enter("sh script");
 }
@@ -23,7 +23,7 @@ fn start_held_script(shell: &mut Shell, wrapped: &str) {
         shell,
         &format!("{wrapped} {RAW_APP}; {}", until_exists("go")),
     );
-    shell.lab.await_ready("app");
+    shell.ctx.await_ready("app");
     await_sentinels(2);
 }
 
@@ -71,7 +71,7 @@ fn after_a_signal_to_the_command_or_a_layer() {
         .collect();
     in_each_shell_with(&cases, |shell, (wrapped, (victim, signal, status))| {
         start_script(shell, &format!("BOUNDARY_GRACE=0 {wrapped} {RAW_APP}"));
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         assert!(!shell.is_cooked());
         processes::signal(processes::await_named(victim), signal);
         assert_given_back(shell, status);
@@ -84,7 +84,7 @@ fn after_a_stop_while_a_job_of_an_inner_shell_has_it() {
         start_script(shell, "PS1='in> ' $RUN --grace 0 dash -i");
         shell.expect("in> ");
         shell.enter(RAW_APP);
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         let launcher = processes::await_named(LAUNCHER);
         // An outer boundary or systemd sends both.
         processes::signal(launcher, libc::SIGCONT);
@@ -99,7 +99,7 @@ fn after_the_launcher_is_killed() {
         start_held_script(shell, wrapped);
         processes::signal(processes::await_named(LAUNCHER), SIGKILL);
         await_sentinels(0);
-        shell.lab.touch("go");
+        shell.ctx.touch("go");
         assert_given_back(shell, 0);
     });
 }
@@ -121,7 +121,7 @@ fn after_the_launcher_and_the_commands_whole_group_are_killed() {
         }
         processes::signal(launcher, SIGKILL);
         await_sentinels(0);
-        shell.lab.touch("go");
+        shell.ctx.touch("go");
         assert_given_back(shell, 0);
     });
 }
@@ -134,11 +134,11 @@ fn after_the_launcher_is_killed_while_it_clears_up() {
             processes::await_named(LAUNCHER),
             processes::await_named("fixture"),
         );
-        let undying = Undying::new(command);
+        let undying = Unkillable::new(command);
         processes::signal(processes::await_named(BOUNDARY), SIGKILL);
         await_sentinels(0);
         processes::signal(launcher, SIGKILL);
-        shell.lab.touch("go");
+        shell.ctx.touch("go");
         assert_given_back(shell, 0);
         drop(undying);
     });
@@ -149,7 +149,7 @@ fn after_the_launcher_is_killed_while_it_clears_up() {
 fn nothing_stands_by_to_restore_it_while_the_shell_has_it() {
     in_each_shell(|shell| {
         shell.enter("$RUN sh -c ': >app.ready; exec cat'");
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         await_sentinels(2);
         let group = shell.foreground();
         let wardens = || {
@@ -183,19 +183,19 @@ fn modes_that_a_command_sets_on_purpose_stay() {
 #[test]
 fn a_command_that_outlives_its_script_cannot_take_it_from_the_shell() {
     in_each_shell(|shell| {
-        shell.lab.write(
+        shell.ctx.write(
             "app",
             &format!(": >app.ready; {}; read -r late", until_exists("go")),
         );
-        shell.lab.write("script", "$RUN --grace 0 bash app; :");
+        shell.ctx.write("script", "$RUN --grace 0 bash app; :");
         shell.enter("dash script");
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         processes::signal(
             processes::named("dash").last().expect("the script").pid,
             SIGKILL,
         );
         shell.await_prompt();
-        shell.lab.touch("go");
+        shell.ctx.touch("go");
         await_state("bash", 'T');
         processes::signal(processes::await_named(LAUNCHER), SIGTERM);
         await_that("the launcher to exit", || {

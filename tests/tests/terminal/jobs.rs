@@ -26,7 +26,7 @@ fn ctrl_z_suspends_and_fg_resumes() {
 fn ctrl_z_suspends_a_calling_script_too() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
         shell
-            .lab
+            .ctx
             .write("script", &format!("{wrapped} sh -c './ask; ./ask'; ./ask"));
         shell.enter("bash script");
         shell.answer("zero");
@@ -45,7 +45,7 @@ fn ctrl_z_suspends_a_calling_script_too() {
 fn ctrl_z_suspends_a_script_whose_command_has_not_asked_for_the_terminal() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
         shell
-            .lab
+            .ctx
             .write("script", &format!("{wrapped} bash -c 'sleep 1000; :'; :"));
         shell.enter("bash script");
         await_state("sleep", 'S');
@@ -104,12 +104,12 @@ fn a_running_job_that_was_brought_forward_can_read() {
             "{wrapped} sh -c ': >app.ready; {}; ./ask' &",
             until_exists("go")
         ));
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         shell.enter("fg");
         await_that("the shell to let go", || {
             shell.foreground() != Some(shell.pid())
         });
-        shell.lab.touch("go");
+        shell.ctx.touch("go");
         shell.answer("now");
         assert_eq!(shell.await_status(), 0);
     });
@@ -125,7 +125,7 @@ fn a_suspended_job_can_be_stopped() {
         await_that("the job to end", || {
             processes::named(processes::LAUNCHER).is_empty()
         });
-        assert_eq!(shell.lab.report().cause, "signal");
+        assert_eq!(shell.ctx.report().cause, "signal");
         shell.run("jobs");
     });
 }

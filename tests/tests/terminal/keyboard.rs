@@ -14,18 +14,18 @@ fn stop_outermost() {
 #[test]
 fn each_key_and_resize_is_one_signal() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        let lab = shell.lab;
+        let ctx = shell.ctx;
         shell.enter(&format!("{wrapped} fixture app"));
-        lab.await_ready("app");
+        ctx.await_ready("app");
         shell.press(CTRL_C);
-        lab.await_signal("app", SIGINT);
+        ctx.await_signal("app", SIGINT);
         shell.press(CTRL_BACKSLASH);
-        lab.await_signal("app", SIGQUIT);
+        ctx.await_signal("app", SIGQUIT);
         shell.resize(30, 100);
-        lab.await_signal("app", SIGWINCH);
+        ctx.await_signal("app", SIGWINCH);
         processes::signal(processes::await_named("fixture"), SIGTERM);
         assert_eq!(shell.await_status(), 0);
-        assert_eq!(lab.signals("app"), [SIGINT, SIGQUIT, SIGWINCH, SIGTERM]);
+        assert_eq!(ctx.signals("app"), [SIGINT, SIGQUIT, SIGWINCH, SIGTERM]);
     });
 }
 
@@ -35,11 +35,11 @@ fn ctrl_c_does_not_cut_a_handler_short() {
         shell.enter(&format!(
             "{wrapped} --grace 0 fixture app --stop-signal {SIGINT} --cleanup-ms 100 --exit 7"
         ));
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         shell.press(CTRL_C);
         assert_eq!(shell.await_status(), 7);
-        assert!(shell.lab.finished("app"));
-        assert_eq!(shell.lab.signals("app"), [SIGINT]);
+        assert!(shell.ctx.finished("app"));
+        assert_eq!(shell.ctx.signals("app"), [SIGINT]);
     });
 }
 
@@ -50,7 +50,7 @@ fn ctrl_c_begins_a_stop_if_asked_to() {
             "{} fixture app --exit 7",
             wrapped.replacen("$RUN", "$RUN --stop-on INT", 1)
         ));
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         shell.press(CTRL_C);
         assert_eq!(shell.await_status(), 7);
     });
@@ -58,14 +58,14 @@ fn ctrl_c_begins_a_stop_if_asked_to() {
 
 /// How a script ends, and whether it went on, after Ctrl-C during this command.
 fn interrupt_loop(shell: &mut Shell, interpreter: &str, command: &str) -> (i32, bool) {
-    let lab = shell.lab;
-    lab.clear();
-    lab.write(
+    let ctx = shell.ctx;
+    ctx.clear();
+    ctx.write(
         "loop",
         &format!("for round in 1 2; do [ $round = 2 ] && exec touch went-on; {command}; done"),
     );
     shell.enter(&format!("{interpreter} loop"));
-    lab.await_ready("app");
+    ctx.await_ready("app");
     // What bash does with an INT depends on whether it has begun to wait.
     await_that("the script to wait", || {
         processes::named(interpreter)
@@ -73,7 +73,7 @@ fn interrupt_loop(shell: &mut Shell, interpreter: &str, command: &str) -> (i32, 
             .all(|it| it.state == 'S')
     });
     shell.press(CTRL_C);
-    (shell.await_status(), lab.exists("went-on"))
+    (shell.await_status(), ctx.exists("went-on"))
 }
 
 #[test]
@@ -101,11 +101,11 @@ fn ctrl_c_ends_a_calling_loop_as_it_would_unwrapped() {
 #[test]
 fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
     in_each_shell(|shell| {
-        shell.lab.write(
+        shell.ctx.write(
             "leftover",
             "trap '' INT TERM; sleep 1000 & exec tail -f /dev/null",
         );
-        shell.lab.write(
+        shell.ctx.write(
             "script",
             "$RUN --grace 0 sh -c 'sh leftover & exec cat'; touch went-on",
         );
@@ -124,7 +124,7 @@ fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
         await_state(SENTINEL, 'T');
         shell.press(CTRL_C);
         assert_eq!(
-            (shell.await_status(), shell.lab.exists("went-on")),
+            (shell.await_status(), shell.ctx.exists("went-on")),
             (130, false)
         );
     });
@@ -134,12 +134,12 @@ fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
 fn an_int_that_is_not_from_the_keyboard_spares_the_calling_script() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
         let app = format!("fixture app --stop-signal {SIGINT}");
-        shell.lab.write(
+        shell.ctx.write(
             "script",
             &format!("{wrapped} sh -c 'kill -INT 0'; {wrapped} {app}; exit 9"),
         );
         shell.enter("dash script");
-        shell.lab.await_ready("app");
+        shell.ctx.await_ready("app");
         processes::signal(processes::await_named(processes::LAUNCHER), SIGINT);
         assert_eq!(shell.await_status(), 9);
     });
@@ -148,36 +148,36 @@ fn an_int_that_is_not_from_the_keyboard_spares_the_calling_script() {
 #[test]
 fn ctrl_c_reaches_the_rest_of_the_pipeline() {
     in_each_shell(|shell| {
-        let lab = shell.lab;
+        let ctx = shell.ctx;
         shell.enter(&format!(
             "$RUN sh -c './ask >&2; exec fixture app' | $RUN fixture app --name next --stop-signal {SIGINT}"
         ));
         shell.answer("yes");
-        lab.await_ready("app");
-        lab.await_ready("next");
+        ctx.await_ready("app");
+        ctx.await_ready("next");
         shell.press(CTRL_C);
-        lab.await_signal("app", SIGINT);
-        await_that("the next command to finish", || lab.finished("next"));
+        ctx.await_signal("app", SIGINT);
+        await_that("the next command to finish", || ctx.finished("next"));
         await_that("its launcher to exit", || {
             processes::named(processes::LAUNCHER).len() == 1
         });
         stop_outermost();
         assert_eq!(shell.await_status(), 0);
-        assert_eq!(lab.signals("app"), [SIGINT, SIGTERM]);
+        assert_eq!(ctx.signals("app"), [SIGINT, SIGTERM]);
     });
 }
 
 #[test]
 fn a_hang_up_reaches_the_whole_group() {
-    with_a_caller(|lab| {
+    with_a_caller(|ctx| {
         for wrapped in WRAPPINGS {
             // Unlike bash, dash leaves it to the kernel to tell the job.
-            let shell = Shell::start(lab, "dash -i");
+            let shell = Shell::start(ctx, "dash -i");
             let app = format!("fixture app --stop-signal {SIGHUP}");
             shell.enter(&format!("{wrapped} sh -c 'trap : HUP; {app}; :'"));
-            lab.await_ready("app");
+            ctx.await_ready("app");
             shell.hang_up();
-            assert!(lab.finished("app"));
+            assert!(ctx.finished("app"));
         }
     });
 }

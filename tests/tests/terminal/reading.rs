@@ -28,7 +28,7 @@ fn a_prompt_works_however_the_streams_are_redirected() {
 #[test]
 fn a_script_and_its_commands_read_in_turn() {
     in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.lab.write(
+        shell.ctx.write(
             "script",
             &format!("./ask; {wrapped} ./ask; ./ask; {wrapped} ./ask; ./ask"),
         );
@@ -45,16 +45,16 @@ fn a_pager_keeps_the_keyboard() {
         shell.answer("q");
         processes::signal(processes::await_named("fixture"), libc::SIGTERM);
         assert_eq!(shell.await_status(), 0);
-        assert_eq!(shell.lab.log("app"), ["signal 15", "finished"]);
+        assert_eq!(shell.ctx.log("app"), ["signal 15", "finished"]);
     });
 }
 
 #[test]
 fn a_pager_gets_the_keyboard_back_after_a_prompt_and_keeps_its_modes() {
-    with_a_caller(|lab| {
+    with_a_caller(|ctx| {
         // dash does not notice that a member of a job has been continued.
-        let mut shell = Shell::start(lab, "bash --norc -i");
-        lab.write(
+        let mut shell = Shell::start(ctx, "bash --norc -i");
+        ctx.write(
             "pager",
             &format!(
                 "read -r line; echo $line; stty -echo </dev/tty; ./ask; {}",
@@ -69,7 +69,7 @@ fn a_pager_gets_the_keyboard_back_after_a_prompt_and_keeps_its_modes() {
             processes::named(processes::LAUNCHER).is_empty()
         });
         assert!(!shell.is_cooked(), "the pager's modes were undone");
-        lab.touch("quit");
+        ctx.touch("quit");
         assert_eq!(shell.await_status(), 0);
         shell.leave();
     });
@@ -108,10 +108,10 @@ fn an_interactive_shell_has_job_control() {
 /// With no shell above, as under `ssh -t`, the second launcher cannot suspend itself to wait for its turn.
 #[test]
 fn two_commands_of_one_script_take_turns() {
-    with_a_caller(|lab| {
-        let mut shell = Shell::start(lab, "dash -i");
+    with_a_caller(|ctx| {
+        let mut shell = Shell::start(ctx, "dash -i");
         let first = format!("$RUN sh -c './ask; : >first.ready; {}'", until_exists("go"));
-        lab.write(
+        ctx.write(
             "script",
             &format!(
                 "({}; $RUN ./ask) & {first}; wait; exec dash -i",
@@ -122,7 +122,7 @@ fn two_commands_of_one_script_take_turns() {
         shell.answer("one");
         shell.expect("question?");
         await_state("ask", 'T');
-        lab.touch("go");
+        ctx.touch("go");
         shell.enter("two");
         shell.expect("got two.");
         shell.await_prompt();
@@ -135,12 +135,12 @@ fn two_commands_of_one_script_take_turns() {
 fn a_background_job_in_a_foreign_namespace_leaves_the_terminal_alone() {
     only_where(
         |setting| setting.containment == Containment::Namespace && setting.user == User::Ordinary,
-        |lab| {
-            let mut shell = Shell::start(lab, "dash -i");
+        |ctx| {
+            let mut shell = Shell::start(ctx, "dash -i");
             shell.run(
                 "unshare --map-root-user --pid --fork --mount-proc boundary run fixture app &",
             );
-            lab.await_ready("app");
+            ctx.await_ready("app");
             assert_eq!(shell.foreground(), Some(shell.pid()));
             processes::signal(processes::await_named("fixture"), libc::SIGTERM);
             shell.run("wait");

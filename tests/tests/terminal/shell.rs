@@ -1,4 +1,4 @@
-//! An interactive shell on a pty, in which `$RUN` is `boundary run` in the lab's containment.
+//! An interactive shell on a pty, in which `$RUN` is `boundary run` in the ctx's containment.
 
 use std::ops::{Deref, DerefMut};
 
@@ -17,14 +17,14 @@ pub const WRAPPINGS: [&str; 4] = [
     "</dev/null $RUN $RUN",
 ];
 
-pub struct Shell<'lab> {
-    pub lab: &'lab Lab,
+pub struct Shell<'ctx> {
+    pub ctx: &'ctx TestContext,
     pub pty: Pty,
-    run: Run<'lab>,
+    run: Run<'ctx>,
 }
 
 /// Runs the test in every setting that has a caller.
-pub fn with_a_caller(test: impl FnOnce(&Lab)) {
+pub fn with_a_caller(test: impl FnOnce(&TestContext)) {
     only_where(|setting| setting.containment != Containment::Init, test);
 }
 
@@ -35,10 +35,10 @@ pub fn in_each_shell(test: impl Fn(&mut Shell)) {
 
 /// The same, in a new shell for each case.
 pub fn in_each_shell_with<Case: Copy>(cases: &[Case], test: impl Fn(&mut Shell, Case)) {
-    with_a_caller(|lab| {
+    with_a_caller(|ctx| {
         for program in ["bash --norc -i", "dash -i"] {
             for &case in cases {
-                let mut shell = Shell::start(lab, program);
+                let mut shell = Shell::start(ctx, program);
                 test(&mut shell, case);
                 shell.leave();
             }
@@ -46,22 +46,22 @@ pub fn in_each_shell_with<Case: Copy>(cases: &[Case], test: impl Fn(&mut Shell, 
     });
 }
 
-impl<'lab> Shell<'lab> {
-    pub fn start(lab: &'lab Lab, program: &str) -> Self {
-        lab.clear();
-        lab.write_executable("ask", ASK);
+impl<'ctx> Shell<'ctx> {
+    pub fn start(ctx: &'ctx TestContext, program: &str) -> Self {
+        ctx.clear();
+        ctx.write_executable("ask", ASK);
         let pty = Pty::open();
         let wrapper = format!(
             "boundary run --containment {}",
-            lab.setting.containment.name()
+            ctx.setting.containment.name()
         );
-        let launch = lab
+        let launch = ctx
             .unwrapped(program)
             .env("PS1", PROMPT)
             .env("HISTFILE", "")
             .env("RUN", wrapper);
         let run = pty.attach(launch).start();
-        let mut shell = Self { lab, pty, run };
+        let mut shell = Self { ctx, pty, run };
         shell.await_prompt();
         shell
     }
@@ -118,13 +118,13 @@ impl<'lab> Shell<'lab> {
     #[track_caller]
     pub fn leave(self) {
         self.enter("exit 42");
-        assert_eq!(self.run.wind_down().ending, Exited(42));
+        assert_eq!(self.run.finish_without_parent().ending, Exited(42));
     }
 
     #[track_caller]
     pub fn hang_up(self) {
         drop(self.pty);
-        self.run.wind_down();
+        self.run.finish_without_parent();
     }
 }
 

@@ -115,7 +115,7 @@ impl Stage<'_> {
             self.programs.entrypoint.is_none() && !matches!(kind, Kind::Control { .. });
         let mut workloads = vec![MAIN];
         let mut guests = Vec::new();
-        let wrapped = |options| [self.entrypoint(kind), self.witness(MAIN, options)].concat();
+        let wrapped = |options| [self.entrypoint(kind), self.timed_log(MAIN, options)].concat();
         let command = match kind {
             Kind::Idle | Kind::Control { .. } => wrapped(&[]),
             Kind::SlowHandler | Kind::Forced => wrapped(&[SLOW]),
@@ -131,11 +131,11 @@ impl Stage<'_> {
                 if is_boundary {
                     workloads.push(BOUNDARY_EXEC);
                     let exec = self.boundary("exec", BOUNDARY_EXEC, &[&self.state(), "--"]);
-                    guests.push([exec, self.witness(BOUNDARY_EXEC, &[SLOW])].concat());
+                    guests.push([exec, self.timed_log(BOUNDARY_EXEC, &[SLOW])].concat());
                 }
                 if self.has_containers {
                     workloads.push(PLATFORM_EXEC);
-                    guests.push(self.witness(PLATFORM_EXEC, &[SLOW]));
+                    guests.push(self.timed_log(PLATFORM_EXEC, &[SLOW]));
                 }
                 if guests.is_empty() {
                     return Err("neither this platform nor this entrypoint has an exec");
@@ -181,8 +181,8 @@ impl Stage<'_> {
         )
     }
 
-    fn witness(&self, name: &str, options: &[&str]) -> Vec<String> {
-        self.fixture(name, &[&["witness"], options].concat())
+    fn timed_log(&self, name: &str, options: &[&str]) -> Vec<String> {
+        self.fixture(name, &[&["timed-log"], options].concat())
     }
 
     fn fixture(&self, name: &str, rest: &[&str]) -> Vec<String> {

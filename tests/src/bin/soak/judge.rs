@@ -1,6 +1,6 @@
 //! Holds the status and the report against what the round did, and what the workload says of itself.
 
-use boundary_tests::{Ending, Exited, Killed, Lab};
+use boundary_tests::{Ending, Exited, Killed, TestContext};
 use libc::{SIGKILL, SIGTERM};
 
 use crate::plan::{Blow, Door, EXIT_CODE, Layer, Plan, Request};
@@ -15,12 +15,12 @@ pub struct Seen {
 }
 
 /// Returns the cause.
-pub fn examine(lab: &Lab, plan: &Plan, seen: &Seen) -> String {
+pub fn examine(ctx: &TestContext, plan: &Plan, seen: &Seen) -> String {
     let check = |holds: bool, fault: &str| assert!(holds, "{fault}: {seen:?}");
     let victim = killed(seen.blow);
     let lost_launcher = victim == Some(Layer::Launcher);
     let lost_inner = victim.is_some() && !lost_launcher;
-    let log = lab.log("app");
+    let log = ctx.log("app");
     let logged = |line: &str| log.iter().any(|it| it == line);
 
     check(
@@ -29,22 +29,22 @@ pub fn examine(lab: &Lab, plan: &Plan, seen: &Seen) -> String {
     );
     // Only KILL in the midst of writing the report may leave its draft.
     let died_early =
-        plan.request == Request::Term && seen.ending == Killed(SIGTERM) && lab.events().is_empty();
-    let has_draft = lab.files().iter().any(|name| name.starts_with('.'));
+        plan.request == Request::Term && seen.ending == Killed(SIGTERM) && ctx.events().is_empty();
+    let has_draft = ctx.files().iter().any(|name| name.starts_with('.'));
     check(
         !has_draft || victim.is_some() || died_early,
         "a temporary file is left",
     );
     // This fails on a torn line.
-    let events = lab.events();
+    let events = ctx.events();
 
-    if !lab.has_report() {
-        let took_all_layers = lost_launcher && lab.is_init() && plan.door != Door::Exec;
+    if !ctx.has_report() {
+        let took_all_layers = lost_launcher && ctx.is_init() && plan.door != Door::Exec;
         let was_alone = (lost_launcher || died_early) && !logged("started");
         check(took_all_layers || was_alone, "there is no report");
         return "no report".into();
     }
-    let claims = lab.report();
+    let claims = ctx.report();
     let cause = claims.cause.as_str();
     let is_true = match cause {
         "exited" => logged("done"),
@@ -66,7 +66,7 @@ pub fn examine(lab: &Lab, plan: &Plan, seen: &Seen) -> String {
     let own_status = match (claims.exit_code, claims.signal.as_deref()) {
         (Some(EXIT_CODE), None) if logged("done") || logged("stopped") => Some(EXIT_CODE),
         // The workload blocks TERM before it is ready.
-        (None, Some("TERM")) if !lab.exists("app.ready") => Some(128 + SIGTERM),
+        (None, Some("TERM")) if !ctx.exists("app.ready") => Some(128 + SIGTERM),
         (None, Some("KILL")) if claims.escalated => Some(128 + SIGKILL),
         (None, None) if victim.is_some() || !logged("started") => None,
         _ => panic!("the main process did not end like that: {seen:?}"),

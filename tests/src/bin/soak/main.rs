@@ -151,17 +151,17 @@ fn employ_workers(seeds: impl Iterator<Item = u64>, scratch: &Path, results: &Se
 }
 
 fn work(scratch: &Path, first_seed: u64) -> ExitCode {
-    let lab = worker::settle_in(scratch, Plan::new(first_seed).setting);
+    let ctx = worker::enter_scratch_folder(scratch, Plan::new(first_seed).setting);
     round::share_mounts();
     for line in io::stdin().lines() {
         let plan = Plan::new(line.expect("read a seed").parse().expect("a seed"));
-        let (heading, folder) = (format!("{plan:?}"), lab.folder());
+        let (heading, folder) = (format!("{plan:?}"), ctx.folder());
         panic::set_hook(Box::new(move |failure| {
             let account = format!("\n==== {heading}\n{failure}\n{}\n", round::remains(&folder));
             let _ = io::stderr().write_all(account.as_bytes());
             process::exit(1);
         }));
-        println!("{}", round::play(&lab, &plan));
+        println!("{}", round::play(&ctx, &plan));
     }
     ExitCode::SUCCESS
 }

@@ -164,7 +164,7 @@ impl Plan {
         };
         let stubborn = if self.is_stubborn { "--stubborn" } else { "" };
         format!(
-            "{options} {trigger} -- fixture thicket --seed {seed} --size {size} --exit {EXIT_CODE} {life} {stubborn}"
+            "{options} {trigger} -- fixture random-tree --seed {seed} --size {size} --exit {EXIT_CODE} {life} {stubborn}"
         )
     }
 }

@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use boundary_tests::live::STATE;
 use boundary_tests::processes::{first_child, is_alive};
-use boundary_tests::{Ending, Exited, Lab, Run, await_that, await_value, processes};
+use boundary_tests::{Ending, Exited, Run, TestContext, await_that, await_value, processes};
 use libc::{SIGCONT, SIGTERM};
 use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::process::{Pid, Signal, kill_process};
@@ -24,19 +24,19 @@ pub fn share_mounts() {
 }
 
 /// Returns how the round ended, for the tally. Panics if a promise was broken.
-pub fn play(lab: &Lab, plan: &Plan) -> String {
+pub fn play(ctx: &TestContext, plan: &Plan) -> String {
     let mounts = || fs::read_to_string("/proc/self/mountinfo").expect("list the mounts");
     let mounts_before = mounts();
     let seen = if plan.door == Door::Exec {
-        play_exec(lab, plan)
+        play_exec(ctx, plan)
     } else {
-        play_run(lab, plan)
+        play_run(ctx, plan)
     };
     assert_eq!(mounts(), mounts_before, "the mounts have changed");
-    let cause = judge::examine(lab, plan, &seen);
-    let had_cgroup = lab.has_report() && lab.report().enforcement_of("memory") == Some("cgroup");
+    let cause = judge::examine(ctx, plan, &seen);
+    let had_cgroup = ctx.has_report() && ctx.report().enforcement_of("memory") == Some("cgroup");
     let cgroup = if had_cgroup { ", in a cgroup" } else { "" };
-    lab.clear();
+    ctx.clear();
     let blow = match seen.blow {
         Some(Blow {
             layer,
@@ -49,22 +49,22 @@ pub fn play(lab: &Lab, plan: &Plan) -> String {
     format!("{blow:<16} {cause}{cgroup}")
 }
 
-fn play_run(lab: &Lab, plan: &Plan) -> Seen {
+fn play_run(ctx: &TestContext, plan: &Plan) -> Seen {
     let sandbox = if plan.door == Door::Sandbox {
         "--sandbox --read ../bin"
     } else {
         ""
     };
-    let run = lab.run(&format!("{sandbox} {}", plan.words())).start();
+    let run = ctx.run(&format!("{sandbox} {}", plan.words())).start();
     // The kernel drops a TERM for which a PID 1 is not yet listening.
-    if lab.is_init() && plan.request == Request::Term {
+    if ctx.is_init() && plan.request == Request::Term {
         await_that("PID 1 to listen", || {
             processes::listens_for(run.pid(), SIGTERM)
         });
     }
-    let blow = disturb(lab, plan, &run, run.pid());
+    let blow = disturb(ctx, plan, &run, run.pid());
     let outcome = if killed(blow) == Some(Layer::Launcher) {
-        run.wind_down()
+        run.finish_without_parent()
     } else {
         run.finish()
     };
@@ -75,8 +75,8 @@ fn play_run(lab: &Lab, plan: &Plan) -> Seen {
     }
 }
 
-fn play_exec(lab: &Lab, plan: &Plan) -> Seen {
-    let holder = lab.holder("").start();
+fn play_exec(ctx: &TestContext, plan: &Plan) -> Seen {
+    let holder = ctx.hold_command("").start();
     let boundary = await_value("the boundary to be idle", || {
         processes::named(processes::BOUNDARY)
             .iter()
@@ -90,13 +90,13 @@ fn play_exec(lab: &Lab, plan: &Plan) -> Seen {
     };
     let descriptors_before = descriptors();
 
-    let mut client = lab
+    let mut client = ctx
         .exec(&format!(
             "--report report.json --events events.jsonl {}",
             plan.words()
         ))
         .start();
-    let blow = disturb(lab, plan, &client, holder.pid());
+    let blow = disturb(ctx, plan, &client, holder.pid());
     let ending = client.await_exit();
     let is_clear = || {
         processes::all()
@@ -125,7 +125,7 @@ fn play_exec(lab: &Lab, plan: &Plan) -> Seen {
         await_that("the boundary to close the command's descriptors", || {
             descriptors() == descriptors_before
         });
-        lab.touch(&format!("{STATE}/stop"));
+        ctx.touch(&format!("{STATE}/stop"));
         assert_eq!(holder.finish().ending, Exited(0));
     }
     Seen {
@@ -136,7 +136,7 @@ fn play_exec(lab: &Lab, plan: &Plan) -> Seen {
 }
 
 /// Makes the request and deals the blow, each at its time. Returns the blow if it found its layer.
-fn disturb(lab: &Lab, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
+fn disturb(ctx: &TestContext, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
     enum Step {
         Request,
         Strike(Blow),
@@ -152,7 +152,7 @@ fn disturb(lab: &Lab, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
     steps.sort_by_key(|(at, _)| *at);
     if plan.awaits_tree {
         await_that("the tree", || {
-            lab.exists("app.ready") || !is_alive(run.pid())
+            ctx.exists("app.ready") || !is_alive(run.pid())
         });
     }
 
@@ -161,7 +161,7 @@ fn disturb(lab: &Lab, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
         thread::sleep(at.saturating_sub(start.elapsed()));
         match step {
             Step::Request if plan.request == Request::Term => run.signal(SIGTERM),
-            Step::Request if plan.request == Request::StopFile => lab.touch("stop"),
+            Step::Request if plan.request == Request::StopFile => ctx.touch("stop"),
             Step::Request => {}
             Step::Continue => run.signal(SIGCONT),
             Step::Strike(blow) => {

@@ -22,7 +22,7 @@ const REPORT: &str = "report.json";
 const EVENTS: &str = "events.jsonl";
 
 /// One test's surroundings in one setting. File names are relative to its working folder.
-pub struct Lab {
+pub struct TestContext {
     pub setting: Setting,
     scratch: PathBuf,
     search_path: OsString,
@@ -33,7 +33,7 @@ pub struct Lab {
     pub(crate) transcript: RefCell<String>,
 }
 
-impl Lab {
+impl TestContext {
     pub(crate) fn new(scratch: PathBuf, setting: Setting, users: usize) -> Self {
         // A folder that the user cannot search would turn "not found" into "not runnable".
         let inherited = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
@@ -67,7 +67,7 @@ impl Lab {
             .args(words.split_whitespace())
     }
 
-    /// Like [`Lab::run`], with a shell script as the command.
+    /// Like [`TestContext::run`], with a shell script as the command.
     pub fn run_sh(&self, options: &str, script: &str) -> Launch<'_> {
         self.run(options).args(["--", "sh", "-c", script])
     }
@@ -256,7 +256,7 @@ impl Lab {
     }
 }
 
-impl Drop for Lab {
+impl Drop for TestContext {
     fn drop(&mut self) {
         if !thread::panicking() {
             return;

@@ -16,7 +16,7 @@ const MOST_HOPS: u32 = 8;
 
 /// Grow a tree of awkward processes; log "started", and "done" or "stopped" just before the main one exits
 #[derive(clap::Args)]
-pub struct Thicket {
+pub struct RandomTree {
     #[arg(long)]
     seed: u64,
     /// The number of descendants, less those that they start on the move or on TERM
@@ -33,7 +33,7 @@ pub struct Thicket {
     stubborn: bool,
 }
 
-impl Thicket {
+impl RandomTree {
     pub fn run(self, record: &Record) -> io::Result<i32> {
         record.log("started")?;
         let term = Blocked::new([libc::SIGTERM]);

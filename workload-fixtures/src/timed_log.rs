@@ -11,7 +11,7 @@ use crate::sys::Blocked;
 
 /// Log "started", "term" for each TERM and "finished", each after its time on the monotonic clock
 #[derive(clap::Args)]
-pub struct Witness {
+pub struct TimedLog {
     /// How long the handler goes on after a TERM from outside
     #[arg(long, default_value_t = 0)]
     handler_ms: u64,
@@ -23,7 +23,7 @@ pub struct Witness {
     stubborn: bool,
 }
 
-impl Witness {
+impl TimedLog {
     pub fn run(self, record: &Record) -> io::Result<i32> {
         let term = Blocked::new([libc::SIGTERM]);
         let log = |step| {
