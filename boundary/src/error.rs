@@ -1,6 +1,6 @@
 //! Failures of `boundary` itself. Each becomes one line on stderr and status 125.
 
-use boundary_supervisor::error::StepError;
+use boundary_sys::error::StepError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -8,6 +8,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Step(#[from] StepError),
+    #[error(transparent)]
+    Sandbox(#[from] boundary_sandbox::Error),
     #[error("no {what}: {refusal}; `boundary doctor` says what can be done")]
     Unavailable {
         what: &'static str,

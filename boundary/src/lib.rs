@@ -33,45 +33,29 @@
 //!
 //! With the feature `tokio`, the same builder has `spawn_async`, `run_async` and `output_async`.
 
+mod app;
+#[warn(missing_docs)]
+mod client;
+mod error;
+mod runtime;
+mod spec;
+mod state;
+
 #[cfg(feature = "assets")]
 #[doc(hidden)]
-pub mod assets;
-mod caller;
-mod capabilities;
-mod cli;
-mod containment;
-mod doctor;
-mod drop_in;
-mod error;
-mod evidence;
+pub use app::assets;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
-pub mod fuzzing;
-mod init;
-mod kernel_file;
-mod launcher;
-#[warn(missing_docs)]
-mod library;
-mod limits;
-mod live;
-mod purge;
-mod sandbox;
-mod spec;
-mod surroundings;
-mod sys;
-mod terminal;
-mod user;
-mod walls;
-
-pub use boundary_supervisor::report::{
+pub use app::fuzzing;
+pub use boundary_report::{
     Cause, Containment, Enforcement, Gap, Leftover, LimitsReport, Report, SandboxLayer,
     SandboxMode, SandboxReport, Survivor,
 };
-pub use boundary_supervisor::signal::Signal;
+pub use boundary_sys::signal::Signal;
 #[cfg(feature = "tokio")]
-pub use library::tokio;
-pub use library::{Child, Command, Output};
+pub use client::tokio;
+pub use client::{Child, Command, Output};
 
 /// The whole program. It forks, so it is for this package's own binary only.
 #[doc(hidden)]
-pub use cli::main;
+pub use app::cli::main;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use boundary::assets::{Record, SandboxPolicy, schemas};
+use boundary::assets::{EventRecord, SandboxPolicy, schemas};
 use boundary::{Cause, Report};
 use serde_json::Value;
 
@@ -85,7 +85,7 @@ fn a_version_1_report_opens_whole() {
 #[test]
 fn a_version_1_event_log_opens_whole() {
     let log = std::fs::read_to_string(sample("events-1.jsonl")).unwrap();
-    let records: Vec<Record> = log
+    let records: Vec<EventRecord> = log
         .lines()
         .map(|line| assert_opens_whole(line, "event"))
         .collect();

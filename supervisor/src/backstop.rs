@@ -8,8 +8,8 @@
 use std::time::{Duration, Instant};
 
 use crate::message::{Notice, Order};
-use crate::policy::{LONGEST, Leftovers, Policy};
-use crate::report::Cause;
+use crate::policy::{Leftovers, MAX_DURATION, StopPolicy};
+use boundary_report::Cause;
 
 /// How late the layer below may be. A higher layer allows more, so that the lower one acts first.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +62,7 @@ enum Expecting {
 
 #[derive(Clone, Debug)]
 pub struct Backstop {
-    policy: Policy,
+    policy: StopPolicy,
     allowance: Allowance,
     expecting: Expecting,
     cause: Option<Cause>,
@@ -71,7 +71,7 @@ pub struct Backstop {
 }
 
 impl Backstop {
-    pub fn new(policy: Policy, allowance: Allowance, now: Instant) -> Self {
+    pub fn new(policy: StopPolicy, allowance: Allowance, now: Instant) -> Self {
         let expecting = Expecting::Timeout(policy.timeout.map(|timeout| now + timeout));
         Self {
             policy,
@@ -96,7 +96,7 @@ impl Backstop {
     }
 
     /// Notes an order that is on its way down.
-    pub fn ordered(&mut self, order: Order, now: Instant) {
+    pub fn note_order(&mut self, order: Order, now: Instant) {
         self.has_ordered |= !matches!(order, Order::Forward(..));
         self.expect(order, now);
     }
@@ -109,7 +109,7 @@ impl Backstop {
                     .grace
                     .map(|grace| self.policy.delay_for(cause) + grace),
             ),
-            Order::ShutDown(shutdown) => (shutdown.cause, Some(shutdown.grace.min(LONGEST))),
+            Order::ShutDown(shutdown) => (shutdown.cause, Some(shutdown.grace.min(MAX_DURATION))),
             Order::Kill(cause) => (cause, Some(Duration::ZERO)),
             _ => return,
         };
@@ -122,7 +122,7 @@ impl Backstop {
                 promised: matches!(order, Order::Kill(_)),
             },
             Expecting::Kill { by: earlier, .. } if is_final => Expecting::Kill {
-                by: crate::poll::earliest([earlier, by]),
+                by: boundary_sys::poll::earliest([earlier, by]),
                 promised: true,
             },
             Expecting::Reader => self.finish_expected(now),
@@ -131,7 +131,7 @@ impl Backstop {
     }
 
     /// Notes a notice that is on its way up.
-    pub fn heard(&mut self, notice: &Notice, now: Instant) {
+    pub fn note_notice(&mut self, notice: &Notice, now: Instant) {
         if let Notice::Stopping(cause, _) = *notice {
             self.cause = self
                 .cause
@@ -162,7 +162,7 @@ impl Backstop {
                 }
                 | Expecting::Kill { by: None, .. },
             ) => {
-                let by = grace.map(|grace| now + grace.min(LONGEST) + self.allowance.slack);
+                let by = grace.map(|grace| now + grace.min(MAX_DURATION) + self.allowance.slack);
                 Expecting::Kill { by, promised: true }
             }
             (_, unchanged) => unchanged,
@@ -172,7 +172,7 @@ impl Backstop {
     /// Whether the main process has ended in time, and what it left may live on.
     fn lifts_timeout(&self, notice: &Notice) -> bool {
         match notice {
-            Notice::Released(verdict) => verdict.report.has_main_ended(),
+            Notice::Released(final_report) => final_report.report.has_main_ended(),
             Notice::Draining => self.policy.leftovers == Leftovers::Keep,
             _ => false,
         }
@@ -187,7 +187,7 @@ impl Backstop {
                 None
             }
             Expecting::Kill { .. } => {
-                self.intervened(now);
+                self.note_intervention(now);
                 Some(Intervention::KillTree(self.cause.unwrap_or(Cause::Exited)))
             }
             _ => {
@@ -198,7 +198,7 @@ impl Backstop {
     }
 
     /// Killing a tree takes time, which is not the lower layer's to answer for.
-    pub fn intervened(&mut self, now: Instant) {
+    pub fn note_intervention(&mut self, now: Instant) {
         self.expecting = Expecting::Life {
             by: now + self.allowance.patience,
         };
@@ -214,7 +214,7 @@ impl Backstop {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::signal::Signal;
+    use boundary_sys::signal::Signal;
 
     const TERM: Order = Order::Stop(Cause::Signal, Signal::TERM);
 
@@ -226,9 +226,9 @@ mod tests {
     }
 
     fn watching(timeout: Option<u64>, start: Instant) -> Backstop {
-        let policy = Policy {
+        let policy = StopPolicy {
             timeout: timeout.map(Duration::from_secs),
-            ..Policy::default()
+            ..StopPolicy::default()
         };
         Backstop::new(policy, Allowance::FOR_SUPERVISOR, start)
     }
@@ -247,8 +247,8 @@ mod tests {
     fn a_second_request_extends_nothing() {
         let start = Instant::now();
         let mut backstop = watching(None, start);
-        backstop.ordered(TERM, start);
-        backstop.ordered(TERM, start + Duration::from_secs(3));
+        backstop.note_order(TERM, start);
+        backstop.note_order(TERM, start + Duration::from_secs(3));
         assert_eq!(
             interventions(&mut backstop, start)[0],
             (5250, Intervention::KillTree(Cause::Signal))
@@ -259,8 +259,8 @@ mod tests {
     fn a_layer_that_has_sent_kill_gets_the_whole_wait() {
         let start = Instant::now();
         let mut backstop = watching(None, start);
-        backstop.ordered(TERM, start);
-        backstop.heard(&Notice::Killing, start + Duration::from_secs(5));
+        backstop.note_order(TERM, start);
+        backstop.note_notice(&Notice::Killing, start + Duration::from_secs(5));
         assert_eq!(
             interventions(&mut backstop, start),
             [(17_000, Intervention::Abandon)]
@@ -270,15 +270,15 @@ mod tests {
     #[test]
     fn a_late_release_lifts_the_timeout_but_not_a_stop() {
         let start = Instant::now();
-        let mut report = crate::report::Report::blank(None, String::new());
+        let mut report = boundary_report::Report::blank(None, String::new());
         report.exit_code = Some(0);
         for is_stopped in [false, true] {
             let (mut backstop, late) = (watching(Some(1), start), start + Duration::from_secs(2));
             backstop.tick(late);
             if is_stopped {
-                backstop.ordered(TERM, late);
+                backstop.note_order(TERM, late);
             }
-            backstop.heard(&Notice::Released(report.clone().into()), late);
+            backstop.note_notice(&Notice::Released(report.clone().into()), late);
             assert_eq!(backstop.wake_at().is_some(), is_stopped);
         }
     }

@@ -11,9 +11,9 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use crate::error::{Step, StepError};
 use crate::message::{Message, Notice, Order};
-use crate::poll::{self, Poll};
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::poll::{self, Poll};
 
 /// The largest message. A report with full lists is well under it.
 const MESSAGE_LIMIT: usize = 64 * 1024;
@@ -21,9 +21,9 @@ const MESSAGE_LIMIT: usize = 64 * 1024;
 const BACKLOG_LIMIT: usize = 4096;
 
 /// The end that faces the layer below.
-pub type Downward = Channel<Order, Notice>;
+pub type DownChannel = Channel<Order, Notice>;
 /// The end that faces the layer above.
-pub type Upward = Channel<Notice, Order>;
+pub type UpChannel = Channel<Notice, Order>;
 
 pub struct Channel<Out, In> {
     socket: OwnedFd,
@@ -32,7 +32,7 @@ pub struct Channel<Out, In> {
     incoming: PhantomData<In>,
 }
 
-pub fn pair() -> Result<(Downward, Upward), StepError> {
+pub fn pair() -> Result<(DownChannel, UpChannel), StepError> {
     let (above, below) = socket_pair().step("connect two layers")?;
     Ok((Channel::new(above), Channel::new(below)))
 }
@@ -143,8 +143,8 @@ impl<Out, In> AsFd for Channel<Out, In> {
 mod tests {
     use super::*;
     use crate::message::Recipient;
-    use crate::report::Cause;
-    use crate::signal::Signal;
+    use boundary_report::Cause;
+    use boundary_sys::signal::Signal;
 
     #[test]
     fn a_flood_of_signals_loses_neither_them_nor_the_stop() {

@@ -12,10 +12,10 @@ use rustix::fs::{self, Mode, OFlags, RawDir};
 use rustix::io::{self, fcntl_dupfd_cloexec};
 use rustix::pipe::{PipeFlags, pipe_with};
 
-use crate::error::{Step, StepError};
-use crate::sys::descriptor::{
+use boundary_sys::descriptor::{
     SMALL_TABLE, abandon, claim_inherited, has_own_record_lock, install_for_exec, is_table_small,
 };
+use boundary_sys::error::{Step, StepError};
 
 const STDERR: RawFd = 2;
 
@@ -61,7 +61,7 @@ impl Descriptors {
     }
 
     /// Closes them, but for files that this process has a record lock on: any close would release that.
-    pub fn let_go(self) {
+    pub fn close_unlocked(self) {
         self.0
             .into_values()
             .filter(|fd| has_own_record_lock(fd))
@@ -98,19 +98,19 @@ fn copy_from(fd: &OwnedFd, lowest: RawFd) -> io::Result<OwnedFd> {
 
 /// Sends this process's own messages elsewhere, or nowhere, and so lets go of the stderr that it had.
 pub fn replace_stderr(stderr: Option<BorrowedFd<'_>>) {
-    let stderr = stderr.map_or_else(dead_end, |stderr| fcntl_dupfd_cloexec(stderr, STDERR + 1));
+    let stderr = stderr.map_or_else(empty_pipe, |stderr| fcntl_dupfd_cloexec(stderr, STDERR + 1));
     if stderr.and_then(rustix::stdio::dup2_stderr).is_ok() {
         let _ = io::fcntl_setfd(rustix::stdio::stderr(), io::FdFlags::CLOEXEC);
     }
 }
 
 /// Reads as empty, and fails a write as a closed descriptor would. Unlike `/dev/null` it needs no `/dev`.
-pub fn dead_end() -> io::Result<OwnedFd> {
+pub fn empty_pipe() -> io::Result<OwnedFd> {
     pipe_with(PipeFlags::CLOEXEC).map(|(reader, _)| reader)
 }
 
 /// A path that leads to this open file, whatever has become of its own.
-pub fn path_through(fd: impl AsFd) -> PathBuf {
+pub fn proc_fd_path(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 
@@ -121,7 +121,7 @@ pub fn exit_after(kept: &[BorrowedFd<'_>], work: impl FnOnce()) -> ! {
         .filter(|&number| kept.iter().all(|fd| fd.as_raw_fd() != number))
         .for_each(abandon);
     work();
-    crate::sys::process::exit(0)
+    boundary_sys::process::exit(0)
 }
 
 /// The open descriptors, or at least the numbers that are worth trying.
@@ -151,7 +151,7 @@ fn open_numbers() -> Vec<RawFd> {
 /// Fills the closed ones of 0 to 2 until the next `exec`, so that no file of ours is ever taken for stderr.
 fn occupy_standard_numbers() -> io::Result<()> {
     loop {
-        let placeholder = dead_end()?;
+        let placeholder = empty_pipe()?;
         if placeholder.as_raw_fd() > STDERR {
             return Ok(());
         }

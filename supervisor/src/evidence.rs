@@ -1,12 +1,12 @@
 //! What a layer knows of a run, and where it tells of that.
 
-use crate::journal::Journal;
-use crate::message::Verdict;
-use crate::report::{Cause, FAILED, Report};
+use crate::event_log::EventLog;
+use crate::message::FinalReport;
 use crate::report_sink::ReportSink;
+use boundary_report::{Cause, FAILED, Report};
 
 pub struct Evidence {
-    pub journal: Journal,
+    pub event_log: EventLog,
     /// What the layers above already know.
     pub report: Report,
     pub sinks: Vec<ReportSink>,
@@ -14,17 +14,17 @@ pub struct Evidence {
 
 impl Evidence {
     /// Writes the report, unless a lower layer has or it is not ours to write.
-    pub fn record(&self, verdict: &mut Verdict) {
-        if !verdict.is_recorded {
+    pub fn record(&self, final_report: &mut FinalReport) {
+        if !final_report.is_recorded {
             for sink in &self.sinks {
-                sink.record(&mut verdict.report);
+                sink.record(&mut final_report.report);
             }
-            verdict.is_recorded = !self.sinks.is_empty();
+            final_report.is_recorded = !self.sinks.is_empty();
         }
     }
 
     /// The verdict on a run that this layer could not start or has lost.
-    pub fn failure(&self, cause: Cause, message: impl std::fmt::Display) -> Verdict {
+    pub fn failure(&self, cause: Cause, message: impl std::fmt::Display) -> FinalReport {
         let mut report = self.report.clone();
         report.fail(FAILED, message);
         report.conclude(cause, None, false);
@@ -33,6 +33,13 @@ impl Evidence {
 
     /// Lets go of the log and the report's place, which may be pipes of a caller that is about to be released.
     pub fn close(&mut self) {
-        (self.sinks, self.journal) = (Vec::new(), Journal::silent());
+        (self.sinks, self.event_log) = (Vec::new(), EventLog::silent());
     }
+}
+
+/// Sets the report's CPU time and peak memory from all the processes that this one has reaped.
+pub fn add_usage_of_children(report: &mut Report) {
+    let (cpu_time, max_rss_bytes) = boundary_sys::process::usage_of_children();
+    report.cpu_seconds = boundary_report::seconds(cpu_time);
+    report.max_rss_bytes = max_rss_bytes;
 }

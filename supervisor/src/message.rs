@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::StepError;
-use crate::report::{Cause, Report};
-use crate::signal::Signal;
+use boundary_report::{Cause, Report};
+use boundary_sys::error::StepError;
+use boundary_sys::signal::Signal;
 
 pub trait Message: Serialize + for<'de> Deserialize<'de> {
     /// Whether a user or a workload can cause any number of these. The others are few, and go first.
@@ -60,19 +60,19 @@ pub enum Notice {
     /// The tree is gone, and only its output remains to be delivered.
     Draining,
     /// The caller's part is over, and what remains lives on as a job.
-    Released(Verdict),
+    Released(FinalReport),
     /// The last notice.
-    Finished(Verdict),
+    Finished(FinalReport),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct FinalReport {
     pub report: Box<Report>,
     /// Whether a lower layer has dealt with the report file.
     pub is_recorded: bool,
 }
 
-impl From<Report> for Verdict {
+impl From<Report> for FinalReport {
     fn from(report: Report) -> Self {
         Self {
             report: Box::new(report),

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::Cause;
-use crate::signal::Signal;
+use boundary_report::Cause;
+use boundary_sys::signal::Signal;
 
 /// The longest duration in a policy, a hundred years. Within it no deadline can overflow the clock.
-pub const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
+pub const MAX_DURATION: Duration = Duration::from_secs(36_500 * 86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Policy {
+pub struct StopPolicy {
     pub timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub heartbeat: Option<Duration>,
@@ -51,7 +51,7 @@ pub enum Leftovers {
     Keep,
 }
 
-impl Default for Policy {
+impl Default for StopPolicy {
     fn default() -> Self {
         Self {
             timeout: None,
@@ -69,7 +69,7 @@ impl Default for Policy {
     }
 }
 
-impl Policy {
+impl StopPolicy {
     /// Only a request waits: a deadline or a limit that could be overrun would not be one.
     pub fn delay_for(&self, cause: Cause) -> Duration {
         match cause {
@@ -79,17 +79,17 @@ impl Policy {
     }
 
     pub fn grace_for_leftovers(&self) -> Duration {
-        self.leftover_grace.min(self.grace.unwrap_or(LONGEST))
+        self.leftover_grace.min(self.grace.unwrap_or(MAX_DURATION))
     }
 
     /// Whether the clock arithmetic and the timers are safe with this policy, which may have come over a socket.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         let optional = [self.timeout, self.idle_timeout, self.heartbeat, self.grace]
             .into_iter()
             .flatten();
         optional
             .chain([self.stop_delay, self.kill_wait, self.leftover_grace])
-            .all(|duration| duration <= LONGEST)
+            .all(|duration| duration <= MAX_DURATION)
             && self.heartbeat != Some(Duration::ZERO)
     }
 }

@@ -12,9 +12,9 @@ use rustix::process::{Gid, Uid};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use crate::error::StepError;
-use crate::outlet::Outlet;
-use crate::report::{FAILED, Report};
+use crate::writer::NonBlockingWriter;
+use boundary_report::{FAILED, Report};
+use boundary_sys::error::StepError;
 
 /// How long the reader of a pipe has to turn up and take the report.
 const READER_PATIENCE: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ const WRITE: OFlags = OFlags::WRONLY
 
 pub enum ReportSink {
     /// A descriptor that is already open.
-    Stream(Outlet),
+    Stream(NonBlockingWriter),
     /// The last name of the path, in a folder that is held open and so is the caller's whatever is mounted later.
     ///
     /// It is written in place only if it was a FIFO or a device to begin with, and not because the command left one.
@@ -43,7 +43,7 @@ pub enum ReportSink {
 
 /// What it takes, with its descriptor, to make the same sink in another process: the path, unless it is a stream.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct SinkShape {
+pub struct SinkDescription {
     path: Option<CString>,
     is_special: bool,
 }
@@ -93,11 +93,11 @@ impl ReportSink {
         }
     }
 
-    pub fn shape(&self) -> SinkShape {
+    pub fn describe(&self) -> SinkDescription {
         let path = self
             .path()
             .and_then(|path| CString::new(path.as_os_str().as_bytes()).ok());
-        SinkShape {
+        SinkDescription {
             path,
             is_special: matches!(
                 self,
@@ -109,14 +109,14 @@ impl ReportSink {
         }
     }
 
-    pub fn assemble(shape: SinkShape, fd: OwnedFd) -> Self {
-        match shape.path {
+    pub fn from_description(describe: SinkDescription, fd: OwnedFd) -> Self {
+        match describe.path {
             Some(path) => Self::Named {
                 folder: fd,
                 path: OsStr::from_bytes(path.as_bytes()).into(),
-                is_special: shape.is_special,
+                is_special: describe.is_special,
             },
-            None => Self::Stream(Outlet::new(fd)),
+            None => Self::Stream(NonBlockingWriter::new(fd)),
         }
     }
 
@@ -247,7 +247,7 @@ fn replace(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
             Some(Gid::from_raw(old.st_gid)),
         );
     }
-    Outlet::new(file).write_all(json, Duration::ZERO)?;
+    NonBlockingWriter::new(file).write_all(json, Duration::ZERO)?;
     fs::renameat(folder, &draft.name, folder, name)?;
     draft.name.clear();
     Ok(())
@@ -266,7 +266,7 @@ fn write_in_place(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()>
             Err(Errno::NXIO) if Instant::now() < deadline => {
                 std::thread::sleep(Duration::from_millis(2));
             }
-            opened => return Outlet::new(opened?).write_all(json, READER_PATIENCE),
+            opened => return NonBlockingWriter::new(opened?).write_all(json, READER_PATIENCE),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The supervisor process: starts one command, feeds what happens to the lifecycle, and does what that says.
 
-mod hands;
-mod parting;
+mod output_drain;
+mod tree_control;
 
 use std::os::fd::OwnedFd;
 use std::time::Instant;
@@ -9,32 +9,34 @@ use std::time::Instant;
 use rustix::event::PollFlags;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
-use self::hands::Hands;
-use self::parting::Parting;
-use crate::channel::Upward;
+use self::output_drain::OutputDrain;
+use self::tree_control::TreeControl;
+use crate::channel::UpChannel;
 use crate::descriptors::{self, Descriptors};
-use crate::error::Step;
 use crate::evidence::Evidence;
-use crate::journal::{Entry, Layer, seconds};
 use crate::lifecycle::{Action, Ending, Event, Lifecycle};
-use crate::message::{Notice, Order, Verdict};
-use crate::outlet::say;
+use crate::message::{FinalReport, Notice, Order};
 use crate::output::{OutputPolicy, Relay, log::JobLog};
-use crate::policy::Policy;
-use crate::poll::{self, Poll};
-use crate::report::{Cause, Exit, FAILED};
-use crate::signal::Signal;
-use crate::sys::namespace::LentNamespace;
-use crate::sys::process;
-use crate::sys::signals::Signals;
-use crate::workload::{Confinement, Group, StartFailure, Workload};
+use crate::policy::StopPolicy;
+use crate::workload::{CommandHooks, Group, StartFailure, Workload};
+use crate::writer::print_line;
+use boundary_report::event::Layer;
+use boundary_report::event::LogEvent;
+use boundary_report::seconds;
+use boundary_report::{Cause, Exit, FAILED};
+use boundary_sys::error::Step;
+use boundary_sys::namespace::DelegatedNamespace;
+use boundary_sys::poll::{self, Poll};
+use boundary_sys::process;
+use boundary_sys::signal::Signal;
+use boundary_sys::signals::SignalFd;
 
 /// One command, and everything that its supervisor needs for it.
-pub struct Assignment {
+pub struct SupervisorTask {
     /// Or why there is none, which is reported like any other failed start.
     pub workload: Result<Workload, StartFailure>,
     pub descriptors: Descriptors,
-    pub policy: Policy,
+    pub policy: StopPolicy,
     pub output: OutputPolicy,
     pub job: Option<JobPlan>,
     pub evidence: Evidence,
@@ -49,38 +51,42 @@ pub struct JobPlan {
 }
 
 /// The supervisor's ties to the layers above.
-pub struct Links {
-    pub signals: Signals,
-    pub boundary: Upward,
+pub struct SupervisorLinks {
+    pub signals: SignalFd,
+    pub boundary: UpChannel,
     /// The boundary's link to the launcher. It is never read, and only shows whether the launcher lives.
     pub launcher: Option<OwnedFd>,
-    pub namespace: Option<LentNamespace>,
+    pub namespace: Option<DelegatedNamespace>,
 }
 
 /// Runs the command until its tree is gone, and reports on it.
-pub fn supervise(assignment: Assignment, links: Links, mut confinement: impl Confinement) -> ! {
-    let Assignment {
+pub fn supervise(
+    task: SupervisorTask,
+    links: SupervisorLinks,
+    mut confinement: impl CommandHooks,
+) -> ! {
+    let SupervisorTask {
         workload,
         descriptors,
         policy,
         output,
         job,
         mut evidence,
-    } = assignment;
+    } = task;
     let _ = rustix::thread::set_name(c"boundary-super");
-    evidence.journal = evidence.journal.of(Layer::Supervisor);
-    let (started, hands) = (Instant::now(), Hands::default());
+    evidence.event_log = evidence.event_log.of(Layer::Supervisor);
+    let (started, tree_control) = (Instant::now(), TreeControl::default());
     let mut supervisor = Supervisor {
         lifecycle: Lifecycle::new(policy, started),
         policy,
         evidence,
         links,
         started,
-        hands,
+        tree_control,
         job,
         confinement: &mut confinement,
         relay: None,
-        parting: None,
+        output_drain: None,
         is_hurried: false,
         has_killed: false,
     };
@@ -89,7 +95,7 @@ pub fn supervise(assignment: Assignment, links: Links, mut confinement: impl Con
         Err(StartFailure { status, message }) => {
             supervisor
                 .evidence
-                .journal
+                .event_log
                 .started("but the command could not be");
             supervisor.evidence.report.fail(status, message);
             supervisor.conclude(Ending::Empty, Cause::StartFailed)
@@ -99,15 +105,15 @@ pub fn supervise(assignment: Assignment, links: Links, mut confinement: impl Con
 
 struct Supervisor<'a> {
     lifecycle: Lifecycle,
-    policy: Policy,
+    policy: StopPolicy,
     evidence: Evidence,
-    links: Links,
+    links: SupervisorLinks,
     started: Instant,
-    hands: Hands,
+    tree_control: TreeControl,
     job: Option<JobPlan>,
-    confinement: &'a mut dyn Confinement,
+    confinement: &'a mut dyn CommandHooks,
     relay: Option<Relay>,
-    parting: Option<Parting>,
+    output_drain: Option<OutputDrain>,
     /// Whether anyone has asked for a stop, even one that came too late to be the cause.
     is_hurried: bool,
     has_killed: bool,
@@ -140,22 +146,22 @@ impl Supervisor<'_> {
         self.confinement.prepare(&mut descriptors)?;
         let (main, group) = workload.spawn(descriptors, self.confinement)?;
         self.confinement.entered();
-        self.hands.main = Some(main);
-        self.hands.own_group = group;
+        self.tree_control.main = Some(main);
+        self.tree_control.own_group = group;
         let program = workload
             .argv
             .first()
             .map(|program| program.to_string_lossy())
             .unwrap_or_default();
         self.evidence
-            .journal
+            .event_log
             .started(format_args!("{program:?} as pid {}", main.as_raw_nonzero()));
         if let Some((id, log)) = log {
             self.evidence.report.job = Some(id);
             // The report that was asked for is the one at the job's end.
             self.become_job(
                 log,
-                Verdict {
+                FinalReport {
                     report: Box::new(self.evidence.report.clone()),
                     is_recorded: true,
                 },
@@ -171,7 +177,7 @@ impl Supervisor<'_> {
             if let Some(relay) = &self.relay {
                 relay.watch(&mut poll);
             }
-            poll.until(self.parting.as_ref().and_then(Parting::wake_at));
+            poll.until(self.output_drain.as_ref().and_then(OutputDrain::wake_at));
             poll.read(&self.links.signals)
                 .until(self.lifecycle.wake_at())
                 .wait();
@@ -196,13 +202,15 @@ impl Supervisor<'_> {
                 Order::ShutDown(shutdown) => self.handle(Event::ShutDown(shutdown)),
                 Order::Kill(cause) => {
                     // A layer above may be killing too, and leave us nobody to count.
-                    self.evidence.report.escalated |= self.parting.is_none();
-                    self.evidence.journal.record(Entry::StopRequested { cause });
+                    self.evidence.report.escalated |= self.output_drain.is_none();
+                    self.evidence
+                        .event_log
+                        .record(LogEvent::StopRequested { cause });
                     self.handle(Event::Kill(cause));
                 }
                 Order::Forward(Signal::WINCH, _)
                     if self.relay.as_ref().is_some_and(Relay::resize) => {}
-                Order::Forward(signal, recipient) => self.hands.forward(signal, recipient),
+                Order::Forward(signal, recipient) => self.tree_control.forward(signal, recipient),
             }
         }
         if self.links.boundary.is_closed() {
@@ -212,7 +220,10 @@ impl Supervisor<'_> {
 
     fn reap(&mut self) {
         let suspended = |signal| self.links.boundary.send(Notice::Suspended(signal));
-        let Some(reaped) = self.hands.reap(&mut self.evidence.journal, suspended) else {
+        let Some(reaped) = self
+            .tree_control
+            .reap(&mut self.evidence.event_log, suspended)
+        else {
             return;
         };
         // A layer above may have done this since we last looked, because we were starved past the end of the grace.
@@ -237,7 +248,7 @@ impl Supervisor<'_> {
     }
 
     fn is_past_timeout_and_grace(&self) -> bool {
-        let Policy { timeout, grace, .. } = self.policy;
+        let StopPolicy { timeout, grace, .. } = self.policy;
         timeout
             .zip(grace)
             .is_some_and(|(timeout, grace)| self.started.elapsed() > timeout + grace)
@@ -255,27 +266,32 @@ impl Supervisor<'_> {
     fn handle(&mut self, event: Event) {
         self.is_hurried |= matches!(event, Event::Stop(..) | Event::ShutDown(_) | Event::Kill(_));
         for action in self.lifecycle.handle(event, Instant::now()) {
-            let journal = &mut self.evidence.journal;
+            let event_log = &mut self.evidence.event_log;
             match action {
                 Action::Begin(cause) => {
                     self.is_hurried = true;
-                    journal.record(Entry::StopRequested { cause });
+                    event_log.record(LogEvent::StopRequested { cause });
                 }
                 Action::Announce(grace) => self
                     .links
                     .boundary
                     .send(Notice::Stopping(self.lifecycle.cause(), grace)),
-                Action::Signal(signal, targets) => self.hands.stop(signal, targets, journal),
+                Action::Signal(signal, targets) => {
+                    self.tree_control.stop(signal, targets, event_log)
+                }
                 Action::Kill(targets) => {
-                    self.hands.kill(targets, self.links.namespace, journal);
+                    self.tree_control
+                        .kill(targets, self.links.namespace, event_log);
                     if !std::mem::replace(&mut self.has_killed, true) {
                         self.links.boundary.send(Notice::Killing);
                     }
                 }
-                Action::Repeat(signal, targets) => self.hands.repeat(signal, targets, journal),
-                Action::CheckBusy if self.hands.is_any_busy() => {}
+                Action::Repeat(signal, targets) => {
+                    self.tree_control.repeat(signal, targets, event_log)
+                }
+                Action::CheckBusy if self.tree_control.is_any_busy() => {}
                 Action::CheckBusy => self.handle(Event::Settled),
-                Action::Heartbeat => say(format_args!(
+                Action::Heartbeat => print_line(format_args!(
                     "still running after {:.1?}",
                     self.started.elapsed()
                 )),
@@ -288,7 +304,7 @@ impl Supervisor<'_> {
     fn begin_parting(&mut self, ending: Ending) {
         self.evidence.report.wall_seconds = seconds(self.started.elapsed());
         if ending == Ending::Empty {
-            self.evidence.journal.record(Entry::TreeEmpty);
+            self.evidence.event_log.record(LogEvent::TreeEmpty);
         }
         if let Some(relay) = &mut self.relay {
             relay.seal();
@@ -302,7 +318,7 @@ impl Supervisor<'_> {
         {
             self.links.boundary.send(Notice::Draining);
         }
-        self.parting = Some(Parting::new(
+        self.output_drain = Some(OutputDrain::new(
             ending,
             self.policy.timeout.map(|timeout| self.started + timeout),
         ));
@@ -310,24 +326,24 @@ impl Supervisor<'_> {
 
     fn part(&mut self) {
         // Leftovers that are being stopped will never be a job.
-        self.parting.take_if(|parting| {
-            parting.ending == Ending::Released && self.is_hurried && self.job.is_some()
+        self.output_drain.take_if(|output_drain| {
+            output_drain.ending == Ending::Released && self.is_hurried && self.job.is_some()
         });
-        let (Some(parting), now) = (&mut self.parting, Instant::now()) else {
+        let (Some(output_drain), now) = (&mut self.output_drain, Instant::now()) else {
             return;
         };
         if self.is_hurried {
-            parting.hurry(now);
+            output_drain.hurry(now);
         }
         if self
             .relay
             .as_mut()
-            .is_none_or(|relay| parting.is_over(relay, now))
+            .is_none_or(|relay| output_drain.is_over(relay, now))
         {
-            match (parting.ending, self.job.take()) {
+            match (output_drain.ending, self.job.take()) {
                 (Ending::Released, Some(job)) => self.release(job),
                 (Ending::Released, None) if self.evidence.report.job.is_some() => {
-                    self.parting = None
+                    self.output_drain = None
                 }
                 (ending, _) => self.conclude(ending, self.lifecycle.cause()),
             }
@@ -336,16 +352,16 @@ impl Supervisor<'_> {
 
     /// Reports on the command, and carries on for its leftovers.
     fn release(&mut self, JobPlan { id, log_folder, .. }: JobPlan) {
-        self.parting = None;
+        self.output_drain = None;
         match JobLog::create(log_folder, id) {
             Ok(log) => {
                 self.evidence.report.job = Some(id);
-                let mut verdict = self.verdict(Ending::Released, self.lifecycle.cause());
-                self.evidence.record(&mut verdict);
+                let mut final_report = self.final_report(Ending::Released, self.lifecycle.cause());
+                self.evidence.record(&mut final_report);
                 self.evidence.close();
                 self.policy.timeout = None;
                 self.lifecycle.forget_cause();
-                self.become_job(log, verdict);
+                self.become_job(log, final_report);
             }
             Err(error) => {
                 self.evidence.report.fail(FAILED, error);
@@ -354,22 +370,22 @@ impl Supervisor<'_> {
         }
     }
 
-    fn become_job(&mut self, log: JobLog, verdict: Verdict) {
+    fn become_job(&mut self, log: JobLog, final_report: FinalReport) {
         if let Some(relay) = &mut self.relay {
             relay.divert(log);
         }
         descriptors::replace_stderr(None);
         self.links.launcher = None;
-        self.links.boundary.send(Notice::Released(verdict));
+        self.links.boundary.send(Notice::Released(final_report));
     }
 
-    fn verdict(&mut self, ending: Ending, cause: Cause) -> Verdict {
+    fn final_report(&mut self, ending: Ending, cause: Cause) -> FinalReport {
         let mut report = self.evidence.report.clone();
-        self.hands.testify(ending, &mut report);
+        self.tree_control.add_to_report(ending, &mut report);
         if let Some(relay) = &mut self.relay {
             relay.let_go(&mut report);
         }
-        report.account_for_children();
+        crate::evidence::add_usage_of_children(&mut report);
         self.confinement.account(&mut report);
         report.conclude(
             cause,
@@ -400,10 +416,10 @@ impl Supervisor<'_> {
                 self.evidence.sinks.clear();
             }
         }
-        let mut verdict = self.verdict(ending, cause);
-        self.evidence.record(&mut verdict);
-        self.evidence.journal.record(Entry::LayerExited);
-        self.links.boundary.send(Notice::Finished(verdict));
+        let mut final_report = self.final_report(ending, cause);
+        self.evidence.record(&mut final_report);
+        self.evidence.event_log.record(LogEvent::LayerExited);
+        self.links.boundary.send(Notice::Finished(final_report));
         process::exit(0)
     }
 }

@@ -18,10 +18,10 @@ mod tests;
 use std::time::{Duration, Instant};
 
 use crate::message::{Order, Shutdown};
-use crate::policy::{Leftovers, Policy, StopOrder};
-use crate::poll::earliest;
-use crate::report::{Cause, Exit};
-use crate::signal::Signal;
+use crate::policy::{Leftovers, StopOrder, StopPolicy};
+use boundary_report::{Cause, Exit};
+use boundary_sys::poll::earliest;
+use boundary_sys::signal::Signal;
 
 /// The longest that busy leftovers are left to finish before they are signalled.
 pub const SETTLE_LIMIT: Duration = Duration::from_millis(250);
@@ -100,29 +100,29 @@ enum Phase {
     },
     Settling {
         until: Instant,
-        patrol: Patrol,
+        scans: ScanSchedule,
     },
     /// There is a patrol once the whole tree has been signalled.
     Stopping {
         kill_at: Option<Instant>,
-        patrol: Option<Patrol>,
+        scans: Option<ScanSchedule>,
     },
     Killing {
         give_up_at: Instant,
         targets: Targets,
-        patrol: Patrol,
+        scans: ScanSchedule,
     },
     Over,
 }
 
 /// When to look at a tree that is ending. The kernel does not tell us when a grandchild is orphaned or falls idle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patrol {
+pub struct ScanSchedule {
     began: Instant,
     pub next: Instant,
 }
 
-impl Patrol {
+impl ScanSchedule {
     pub fn begin(now: Instant) -> Self {
         Self {
             began: now,
@@ -145,7 +145,7 @@ impl Patrol {
 
 #[derive(Clone, Debug)]
 pub struct Lifecycle {
-    policy: Policy,
+    policy: StopPolicy,
     phase: Phase,
     cause: Option<Cause>,
     main: Option<Exit>,
@@ -156,7 +156,7 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    pub fn new(policy: Policy, now: Instant) -> Self {
+    pub fn new(policy: StopPolicy, now: Instant) -> Self {
         let after = |duration: Option<Duration>| duration.map(|duration| now + duration);
         Self {
             policy,
@@ -195,13 +195,13 @@ impl Lifecycle {
         let due = match self.phase {
             Phase::Running => deadline,
             Phase::Delaying { until } => earliest([deadline, Some(until)]),
-            Phase::Settling { until, patrol } => Some(until.min(patrol.next)),
-            Phase::Stopping { kill_at, patrol } => {
-                earliest([kill_at.or(deadline), patrol.map(|patrol| patrol.next)])
+            Phase::Settling { until, scans } => Some(until.min(scans.next)),
+            Phase::Stopping { kill_at, scans } => {
+                earliest([kill_at.or(deadline), scans.map(|scans| scans.next)])
             }
             Phase::Killing {
-                give_up_at, patrol, ..
-            } => Some(give_up_at.min(patrol.next)),
+                give_up_at, scans, ..
+            } => Some(give_up_at.min(scans.next)),
             Phase::Over => return None,
         };
         earliest([due, self.heartbeat_at])
@@ -324,7 +324,7 @@ impl Lifecycle {
         let kill_at = grace.map(|grace| now + grace);
         self.phase = Phase::Stopping {
             kill_at,
-            patrol: whole_tree.then(|| Patrol::begin(now)),
+            scans: whole_tree.then(|| ScanSchedule::begin(now)),
         };
     }
 
@@ -333,7 +333,7 @@ impl Lifecycle {
         self.phase = Phase::Killing {
             give_up_at: now + self.policy.kill_wait,
             targets,
-            patrol: Patrol::begin(now),
+            scans: ScanSchedule::begin(now),
         };
     }
 
@@ -370,9 +370,9 @@ impl Lifecycle {
                 ..
             } => actions.push(Action::Kill(Targets::Tree)),
             _ if main_just_ended => self.main_ended_first(now, actions),
-            Phase::Stopping {
-                patrol: Some(_), ..
-            } => actions.push(Action::Signal(self.signal, Targets::Orphans)),
+            Phase::Stopping { scans: Some(_), .. } => {
+                actions.push(Action::Signal(self.signal, Targets::Orphans))
+            }
             _ => {}
         }
     }
@@ -395,18 +395,18 @@ impl Lifecycle {
                 _ => {
                     self.phase = Phase::Settling {
                         until: now + SETTLE_LIMIT,
-                        patrol: Patrol::begin(now),
+                        scans: ScanSchedule::begin(now),
                     };
                     actions.push(Action::CheckBusy);
                 }
             },
             // Nothing is being served any more, so there is nothing to delay for.
             (Phase::Delaying { .. }, _) => self.stop(self.policy.grace, now, actions),
-            (Phase::Stopping { kill_at, patrol }, _) => {
+            (Phase::Stopping { kill_at, scans }, _) => {
                 if kill_at.is_none() {
                     actions.push(Action::Announce(Some(self.policy.leftover_grace)));
                 }
-                let targets = if patrol.is_some() {
+                let targets = if scans.is_some() {
                     Targets::Orphans
                 } else {
                     Targets::Tree
@@ -415,7 +415,7 @@ impl Lifecycle {
                 let kill_at = kill_at.or(Some(now + self.policy.leftover_grace));
                 self.phase = Phase::Stopping {
                     kill_at,
-                    patrol: Some(Patrol::begin(now)),
+                    scans: Some(ScanSchedule::begin(now)),
                 };
             }
             (Phase::Settling { .. } | Phase::Killing { .. } | Phase::Over, _) => {}
@@ -454,21 +454,18 @@ impl Lifecycle {
             Phase::Killing { give_up_at, .. } if *give_up_at <= now => {
                 self.finish(Ending::Survivors, actions)
             }
-            Phase::Settling { patrol, .. } if patrol.next <= now => {
-                *patrol = patrol.after(now);
+            Phase::Settling { scans, .. } if scans.next <= now => {
+                *scans = scans.after(now);
                 actions.push(Action::CheckBusy);
             }
             Phase::Stopping {
-                patrol: Some(patrol),
-                ..
-            } if patrol.next <= now => {
-                *patrol = patrol.after(now);
+                scans: Some(scans), ..
+            } if scans.next <= now => {
+                *scans = scans.after(now);
                 actions.push(Action::Signal(self.signal, Targets::Orphans));
             }
-            Phase::Killing {
-                patrol, targets, ..
-            } if patrol.next <= now => {
-                *patrol = patrol.after(now);
+            Phase::Killing { scans, targets, .. } if scans.next <= now => {
+                *scans = scans.after(now);
                 actions.push(Action::Kill(*targets));
             }
             _ => {}

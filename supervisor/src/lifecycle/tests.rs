@@ -28,9 +28,9 @@ prop_compose! {
         kill_wait in millis(1..500),
         order in select(&[StopOrder::All, StopOrder::MainFirst]),
         leftovers in select(&[Leftovers::Stop, Leftovers::Wait, Leftovers::Keep]),
-    ) -> Policy {
+    ) -> StopPolicy {
         let (signal, grace) = (Signal::TERM, Some(grace));
-        Policy { timeout, idle_timeout, heartbeat, stop_delay, signal, order, grace, kill_wait, leftovers, leftover_grace, preserve_status: false }
+        StopPolicy { timeout, idle_timeout, heartbeat, stop_delay, signal, order, grace, kill_wait, leftovers, leftover_grace, preserve_status: false }
     }
 }
 
@@ -62,7 +62,7 @@ struct Step {
 }
 
 /// Plays the script with every tick on time, then lets the clock run on against a tree that never dies.
-fn play(policy: Policy, script: &[(Duration, Event)]) -> Vec<Step> {
+fn play(policy: StopPolicy, script: &[(Duration, Event)]) -> Vec<Step> {
     let start = Instant::now();
     let (mut machine, mut now, mut steps) = (Lifecycle::new(policy, start), start, Vec::new());
     for &(pause, event) in script
@@ -162,7 +162,7 @@ proptest! {
 #[test]
 fn a_command_that_leaves_nothing_needs_no_look_at_the_tree() {
     let steps = play(
-        Policy::default(),
+        StopPolicy::default(),
         &[(
             Duration::ZERO,
             Event::Reaped {
@@ -184,7 +184,7 @@ fn a_shutdown_cuts_a_longer_grace_short_and_never_extends_one() {
         };
         let stop = (Duration::ZERO, Event::Stop(Cause::Signal, Signal::TERM));
         let steps = play(
-            Policy::default(),
+            StopPolicy::default(),
             &[stop, (Duration::from_secs(1), Event::ShutDown(shutdown))],
         );
         let kill = first(&steps, |action| matches!(action, Action::Kill(_))).unwrap();
@@ -198,16 +198,16 @@ fn a_shutdown_cuts_a_longer_grace_short_and_never_extends_one() {
 #[test]
 fn an_idle_tree_sets_no_timer() {
     assert_eq!(
-        Lifecycle::new(Policy::default(), Instant::now()).wake_at(),
+        Lifecycle::new(StopPolicy::default(), Instant::now()).wake_at(),
         None
     );
 }
 
 #[test]
 fn without_a_grace_only_the_exit_of_the_main_process_starts_the_clock() {
-    let policy = Policy {
+    let policy = StopPolicy {
         grace: None,
-        ..Policy::default()
+        ..StopPolicy::default()
     };
     let exit_at = Duration::from_secs(60);
     let stop = (Duration::ZERO, Event::Stop(Cause::Signal, Signal::TERM));

@@ -10,8 +10,8 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::termios::isatty;
 
 use crate::descriptors::Descriptors;
-use crate::outlet::reopen_nonblocking;
-use crate::poll::{self, Poll};
+use crate::writer::reopen_nonblocking;
+use boundary_sys::poll::{self, Poll};
 
 /// Dropping it lets go of the caller's input, and ends the command's.
 pub struct Input {

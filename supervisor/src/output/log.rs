@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 
 use rustix::fs::{self, Mode, OFlags};
 
-use crate::error::{Step, StepError};
+use boundary_sys::error::{Step, StepError};
 
 /// The most that each of the two files holds.
 pub const FILE_LIMIT: usize = 1024 * 1024;

@@ -19,12 +19,12 @@ use self::log::JobLog;
 use self::pty::Pty;
 use self::stream::{CHUNK, Stream};
 use crate::descriptors::Descriptors;
-use crate::error::{Step, StepError};
-use crate::poll::Poll;
-use crate::report::{FAILED, Report};
+use boundary_report::{FAILED, Report};
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::poll::Poll;
 
 /// The largest cap, half of which is held in memory.
-pub const LARGEST_CAP: usize = 1 << 30;
+pub const MAX_OUTPUT_CAP: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputPolicy {

@@ -13,10 +13,10 @@ use rustix::termios::{
 };
 
 use crate::descriptors::Descriptors;
-use crate::lifecycle::Patrol;
-use crate::outlet::reopen_nonblocking;
-use crate::poll::{self, Poll};
+use crate::lifecycle::ScanSchedule;
 use crate::tree::Tree;
+use crate::writer::reopen_nonblocking;
+use boundary_sys::poll::{self, Poll};
 
 const DEFAULT_SIZE: Winsize = Winsize {
     ws_row: 24,
@@ -42,7 +42,7 @@ enum Input {
     Open(OwnedFd),
     /// A pipe stays at its end, but Ctrl-D is used up by one read and lost in a change of modes. So it is typed
     /// again whenever the command has read everything, which the kernel does not announce.
-    Ended(Patrol, Option<RawReader>),
+    Ended(ScanSchedule, Option<RawReader>),
     Closed,
 }
 
@@ -84,7 +84,7 @@ impl RawReader {
 
 impl Input {
     fn ended() -> Self {
-        Self::Ended(Patrol::begin(Instant::now()), None)
+        Self::Ended(ScanSchedule::begin(Instant::now()), None)
     }
 }
 
@@ -144,7 +144,7 @@ impl Pty {
         match &self.input {
             _ if !self.typed.is_empty() => poll.watch(&self.master, PollFlags::OUT),
             Input::Open(input) => poll.read(input),
-            Input::Ended(patrol, _) => poll.until(patrol.next),
+            Input::Ended(scans, _) => poll.until(scans.next),
             Input::Closed => poll,
         };
     }
@@ -172,8 +172,8 @@ impl Pty {
                     Ok(count) => self.typed.extend(&bytes[..count]),
                 }
             }
-            Input::Ended(patrol, raw_reader) if patrol.next <= now => {
-                *patrol = patrol.after(now);
+            Input::Ended(scans, raw_reader) if scans.next <= now => {
+                *scans = scans.after(now);
                 self.typed
                     .extend(end_to_type(&self.master, raw_reader, now));
             }

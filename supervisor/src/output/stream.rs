@@ -10,9 +10,9 @@ use rustix::io::{self, Errno};
 use rustix::pipe;
 
 use super::cap::Cap;
-use crate::error::StepError;
-use crate::outlet::Outlet;
-use crate::poll::{self, Poll};
+use crate::writer::NonBlockingWriter;
+use boundary_sys::error::StepError;
+use boundary_sys::poll::{self, Poll};
 
 pub const CHUNK: usize = 64 * 1024;
 /// The most that an ordinary user's pipe holds, and more than a terminal does.
@@ -27,7 +27,7 @@ const TURN: usize = 16;
 pub struct Stream {
     /// Non-blocking. Closed when the reader has gone, so that the command finds out as it would have.
     source: Option<OwnedFd>,
-    sink: Option<Outlet>,
+    sink: Option<NonBlockingWriter>,
     cap: Option<Cap>,
     pending: VecDeque<u8>,
     /// Whether nothing more is read for the caller.
@@ -52,7 +52,7 @@ impl Stream {
     pub fn new(source: OwnedFd, sink: Option<OwnedFd>, limit: Option<usize>) -> Self {
         Self {
             source: Some(source),
-            sink: sink.map(Outlet::new),
+            sink: sink.map(NonBlockingWriter::new),
             cap: limit.map(Cap::new),
             pending: VecDeque::new(),
             is_sealed: false,

@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, test_kill_process, waitid};
 
-use self::proc::{Handle, Process};
-use crate::sys::namespace::OwnNamespace;
+use self::proc::{Process, ProcessHandle};
+use boundary_sys::namespace::OwnNamespace;
 
 /// How many zombies a walk reads at each end of the list of orphans. The next walk comes after they are reaped.
 const ZOMBIES_READ: usize = 64;
@@ -44,7 +44,7 @@ impl Tree {
     }
 
     /// If we are PID 1, every other process in the namespace; otherwise our own descendants.
-    pub fn everything_ours() -> Self {
+    pub fn own_with_namespace() -> Self {
         Self {
             namespace: OwnNamespace::claim(),
             ..Self::own()
@@ -52,20 +52,20 @@ impl Tree {
     }
 
     #[must_use]
-    pub fn sparing(mut self, children: impl IntoIterator<Item = Pid>) -> Self {
+    pub fn excluding(mut self, children: impl IntoIterator<Item = Pid>) -> Self {
         self.spared = children.into_iter().filter_map(proc::translate).collect();
         self
     }
 
     /// The same, for children that are known by their PID in `/proc`.
     #[must_use]
-    pub fn sparing_also(mut self, children: &[i32]) -> Self {
+    pub fn excluding_proc_pids(mut self, children: &[i32]) -> Self {
         self.spared.extend(children);
         self
     }
 
     /// The members whose parent is no member, zombies included. While any member exists, there is one.
-    pub fn tops(&self) -> Vec<i32> {
+    pub fn top_level(&self) -> Vec<i32> {
         self.tops_in(&Family::read())
     }
 
@@ -78,7 +78,7 @@ impl Tree {
 
     /// Visits each living member before it asks for that member's children. So a visitor that sends KILL misses
     /// none: the kernel refuses to fork a process that has KILL pending.
-    pub fn walk(&self, mut visit: impl FnMut(&Handle)) {
+    pub fn walk(&self, mut visit: impl FnMut(&ProcessHandle)) {
         self.walk_with(Family::read, |handle| {
             if handle.process.is_alive() {
                 visit(handle)
@@ -87,17 +87,17 @@ impl Tree {
     }
 
     /// This one visits zombies too.
-    fn walk_with(&self, read_family: fn() -> Family, mut visit: impl FnMut(&Handle)) {
+    fn walk_with(&self, read_family: fn() -> Family, mut visit: impl FnMut(&ProcessHandle)) {
         let mut seen = BTreeSet::new();
         // A second round finds those that were adopted behind our back.
         for _ in 0..2 {
             let family = read_family();
-            let mut tops = self.tops_in(&family);
-            tops.retain(|top| !seen.contains(top));
-            let (mut tops, mut below) = (self.open_tops(tops), VecDeque::new());
-            while let Some(handle) = tops
+            let mut top_level = self.tops_in(&family);
+            top_level.retain(|top| !seen.contains(top));
+            let (mut top_level, mut below) = (self.open_tops(top_level), VecDeque::new());
+            while let Some(handle) = top_level
                 .next()
-                .or_else(|| std::iter::from_fn(|| below.pop_front()).find_map(Handle::open))
+                .or_else(|| std::iter::from_fn(|| below.pop_front()).find_map(ProcessHandle::open))
             {
                 // The PID may have passed to a stranger since it was listed, so the parent must be one of ours.
                 let Process { pid, parent, .. } = handle.process;
@@ -113,13 +113,13 @@ impl Tree {
 
     /// A process that keeps forking and exiting leaves zombies faster than they can be read. The living are then at
     /// the two ends of the list, so this reads from the newest and then from the oldest, each until it is among zombies.
-    fn open_tops(&self, tops: Vec<i32>) -> impl Iterator<Item = Handle> {
-        let (mut tops, mut zombies) = (VecDeque::from(tops), 0);
+    fn open_tops(&self, top_level: Vec<i32>) -> impl Iterator<Item = ProcessHandle> {
+        let (mut top_level, mut zombies) = (VecDeque::from(top_level), 0);
         std::iter::from_fn(move || {
             loop {
                 let pid = match zombies / ZOMBIES_READ {
-                    0 => tops.pop_back()?,
-                    1 => tops.pop_front()?,
+                    0 => top_level.pop_back()?,
+                    1 => top_level.pop_front()?,
                     _ => return None,
                 };
                 if let Some(handle) = self.open_top(pid) {
@@ -132,25 +132,26 @@ impl Tree {
 
     /// The living tops among the processes that started last. Thousands of zombies make the list so slow to read that
     /// all on it have moved on by then.
-    fn newest_tops(&self) -> impl Iterator<Item = Handle> {
+    fn newest_tops(&self) -> impl Iterator<Item = ProcessHandle> {
         let pids = (1..=proc::newest_pid().unwrap_or(0))
             .rev()
             .take(NEWEST_TRIED);
         let handles = pids
             .filter(|pid| !self.spared.contains(pid))
-            .filter_map(Handle::open);
+            .filter_map(ProcessHandle::open);
         handles
             .filter(|handle| handle.process.is_alive() && Some(handle.process.parent) == self.root)
     }
 
-    fn open_top(&self, pid: i32) -> Option<Handle> {
+    fn open_top(&self, pid: i32) -> Option<ProcessHandle> {
         let is_own_child = || {
             let asking = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
             !proc::is_foreign()
                 && Pid::from_raw(pid)
                     .is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), asking), Ok(None)))
         };
-        Handle::open(pid).or_else(|| is_own_child().then(|| Handle::hidden_child(pid)))
+        ProcessHandle::open(pid)
+            .or_else(|| is_own_child().then(|| ProcessHandle::hidden_child(pid)))
     }
 
     fn is_above(&self, parent: i32) -> bool {
@@ -158,7 +159,7 @@ impl Tree {
     }
 
     fn tops_in(&self, family: &Family) -> Vec<i32> {
-        let mut tops = match (self.root, family) {
+        let mut top_level = match (self.root, family) {
             (None, _) => Vec::new(),
             (Some(root), Family::Listed) => proc::children_of_layer(root),
             (Some(root), Family::Scanned(children)) => {
@@ -166,18 +167,18 @@ impl Tree {
             }
         };
         if self.namespace.is_some() && !proc::is_foreign() {
-            tops.extend(
+            top_level.extend(
                 proc::all()
                     .filter(|process| process.parent == 0 && process.pid != 1)
                     .map(|entrant| entrant.pid),
             );
             // One that we may not signal ends all the same, the moment that we do.
-            tops.retain(|&top| {
+            top_level.retain(|&top| {
                 Pid::from_raw(top).is_none_or(|top| test_kill_process(top) != Err(Errno::PERM))
             });
         }
-        tops.retain(|top| !self.spared.contains(top));
-        tops
+        top_level.retain(|top| !self.spared.contains(top));
+        top_level
     }
 }
 
@@ -209,7 +210,7 @@ impl Family {
         Self::Scanned(children)
     }
 
-    fn children_of(&self, parent: &Handle) -> Vec<i32> {
+    fn children_of(&self, parent: &ProcessHandle) -> Vec<i32> {
         match self {
             Self::Listed => parent.children(),
             Self::Scanned(children) => children

@@ -16,8 +16,8 @@ use rustix::io::Errno;
 use rustix::path::Arg;
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
 
-use crate::signal::Signal;
-use crate::sys::signals;
+use boundary_sys::signal::Signal;
+use boundary_sys::signals;
 
 const HIDDEN: char = '?';
 const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC);
@@ -46,21 +46,22 @@ impl Process {
     }
 
     /// The same process as it is now, unless it is gone.
-    pub fn reopen(&self) -> Option<Handle> {
+    pub fn reopen(&self) -> Option<ProcessHandle> {
         match self.state {
-            HIDDEN => Some(Handle::hidden_child(self.pid)),
-            _ => Handle::open(self.pid).filter(|handle| handle.process.started == self.started),
+            HIDDEN => Some(ProcessHandle::hidden_child(self.pid)),
+            _ => ProcessHandle::open(self.pid)
+                .filter(|handle| handle.process.started == self.started),
         }
     }
 }
 
-pub struct Handle {
+pub struct ProcessHandle {
     /// There is none for a child that `/proc` hides.
     folder: Option<OwnedFd>,
     pub process: Process,
 }
 
-impl Handle {
+impl ProcessHandle {
     pub fn open(pid: i32) -> Option<Self> {
         let folder = fs::open(
             format!("/proc/{pid}"),
@@ -116,7 +117,7 @@ impl Handle {
         // Before Linux 5.1, and under some system-call filters, only the PID that was just verified is left.
         if let Err(Errno::NOSYS | Errno::PERM) =
             self.folder.as_ref().map_or(Err(Errno::PERM), |folder| {
-                signals::send_through(folder.as_fd(), signal)
+                signals::send_by_pidfd(folder.as_fd(), signal)
             })
             && !is_foreign()
             && let Some(pid) = Pid::from_raw(self.process.pid)
@@ -200,7 +201,7 @@ fn numbered_entries(folder: impl AsFd, name: &str) -> Vec<i32> {
 pub fn all() -> impl Iterator<Item = Process> {
     numbered_entries(fs::CWD, "/proc")
         .into_iter()
-        .filter_map(Handle::open)
+        .filter_map(ProcessHandle::open)
         .map(|handle| handle.process)
 }
 

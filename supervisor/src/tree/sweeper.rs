@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustix::process::Pid;
 
-use super::proc::{self, Handle, Process};
+use super::proc::{self, Process, ProcessHandle};
 use super::{Family, Tree};
-use crate::report::{Leftover, Report, Survivor};
-use crate::signal::Signal;
-use crate::sys::signals;
+use boundary_report::{Leftover, Report, Survivor};
+use boundary_sys::signal::Signal;
+use boundary_sys::signals;
 
 pub struct Sweeper {
     pub tree: Tree,
@@ -51,12 +51,12 @@ impl Ledger {
     }
 
     /// Returns whether it had not had KILL before.
-    fn kill(&mut self, handle: &Handle) -> bool {
+    fn kill(&mut self, handle: &ProcessHandle) -> bool {
         handle.signal(Signal::KILL);
         self.note(&handle.process, Signal::KILL)
     }
 
-    fn stop(&mut self, handle: &Handle, signal: Signal) -> bool {
+    fn stop(&mut self, handle: &ProcessHandle, signal: Signal) -> bool {
         let is_due = handle.process.is_alive() && self.last_signal(&handle.process).is_none();
         if is_due {
             self.note(&handle.process, signal);
@@ -94,7 +94,7 @@ impl Sweeper {
     }
 
     pub fn stop_orphans(&mut self, signal: Signal) -> usize {
-        let mut orphans = self.tree.tops();
+        let mut orphans = self.tree.top_level();
         // Going by the PID alone saves reading thousands of dying processes again at every exit.
         orphans.retain(|pid| !self.ledger.signalled.contains_key(pid));
         self.tree
@@ -110,7 +110,7 @@ impl Sweeper {
         };
         let is_due = !self.ledger.signalled.contains_key(&pid);
         if is_due {
-            let started = Handle::open(pid).map_or(0, |main| main.process.started);
+            let started = ProcessHandle::open(pid).map_or(0, |main| main.process.started);
             self.ledger.signalled.insert(
                 pid,
                 (
@@ -168,7 +168,7 @@ impl Sweeper {
             .tree
             .root
             .filter(|_| !groups.is_empty() && !proc::is_foreign())
-            .and_then(Handle::open);
+            .and_then(ProcessHandle::open);
         let Some(root) = root.filter(|_| self.tree.spared.is_empty()) else {
             return;
         };
@@ -206,7 +206,7 @@ impl Sweeper {
     }
 
     /// Adds what was signalled to the report.
-    pub fn testify(&self, report: &mut Report) {
+    pub fn add_to_report(&self, report: &mut Report) {
         // Under another namespace's `/proc`, the PIDs that we reap are not those that we signalled.
         let was_killed_from_above = report.escalated && !proc::is_foreign();
         let others = self

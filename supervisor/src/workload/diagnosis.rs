@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::{StartFailure, Workload};
-use crate::error::StepError;
+use boundary_sys::error::StepError;
 
 const NOT_RUNNABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;

@@ -12,10 +12,10 @@ use rustix::{io, thread};
 use serde::{Deserialize, Serialize};
 
 use crate::descriptors::Descriptors;
-use crate::error::{Step, StepError};
-use crate::report::{Cause, FAILED, Report};
-use crate::sys::process::{Founder, Image, KeepEnviron, vfork};
-use crate::sys::signals::Inherited;
+use boundary_report::{Cause, FAILED, Report};
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::process::{EnvironGuard, ExecArgs, PlaceholderLeader, vfork};
+use boundary_sys::signals::SignalState;
 
 const EXEC: &str = "run the command";
 
@@ -29,7 +29,7 @@ pub struct Workload {
     pub umask: Option<u32>,
     /// The soft limit on open files, where ours differs.
     pub open_files: Option<u64>,
-    pub signals: Inherited,
+    pub signals: SignalState,
     pub group: Group,
     pub user: Option<Identity>,
 }
@@ -72,7 +72,7 @@ impl From<StepError> for StartFailure {
 }
 
 /// What the layer above adds to a command's run. The two `before` steps are taken in the new process, and must not allocate.
-pub trait Confinement {
+pub trait CommandHooks {
     /// Sees the command's descriptors last, and may take some away.
     fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError>;
     /// While it still has our privileges.
@@ -92,13 +92,13 @@ impl Workload {
     pub fn spawn(
         &self,
         mut descriptors: Descriptors,
-        confinement: &dyn Confinement,
+        confinement: &dyn CommandHooks,
     ) -> Result<(Pid, Option<Pid>), StartFailure> {
         let program = self.argv.first().ok_or(io::Errno::NOENT).step(EXEC)?;
         descriptors
             .untangle()
             .step("arrange the command's descriptors")?;
-        let mut image = Image::new(program, &self.argv, &self.env);
+        let mut image = ExecArgs::new(program, &self.argv, &self.env);
         let mut own_pid = OwnPid::prepare(self);
         let groups: Vec<_> = self
             .user
@@ -107,13 +107,13 @@ impl Workload {
             .map(|&gid| raw_gid(gid))
             .collect();
         let founder = (self.group == Group::Member)
-            .then(Founder::new)
+            .then(PlaceholderLeader::new)
             .transpose()
             .step("make a process group")?;
         let founded = founder.as_ref().map(|founder| founder.pid);
 
         let mut failure = None;
-        let environment = KeepEnviron::new();
+        let environment = EnvironGuard::new();
         let spawned = vfork(image.stack_needed(), &mut || {
             let prepared = self.prepare(founded, &groups, &descriptors, confinement);
             failure = Some(
@@ -145,7 +145,7 @@ impl Workload {
         founder: Option<Pid>,
         groups: &[Gid],
         descriptors: &Descriptors,
-        confinement: &dyn Confinement,
+        confinement: &dyn CommandHooks,
     ) -> Result<(), StepError> {
         match self.group {
             Group::Leader | Group::Member => process::setpgid(None, founder),
@@ -235,7 +235,7 @@ fn hand_over(fd: BorrowedFd<'_>, uid: Uid) {
     const PIPEFS_MAGIC: rustix::fs::FsWord = 0x5049_5045;
     let is_pipe =
         rustix::fs::fstatfs(fd).is_ok_and(|file_system| file_system.f_type == PIPEFS_MAGIC);
-    if is_pipe || crate::sys::descriptor::is_terminal_of_init(fd) {
+    if is_pipe || boundary_sys::descriptor::is_terminal_of_init(fd) {
         let _ = rustix::fs::fchown(fd.as_fd(), Some(uid), None);
     }
 }

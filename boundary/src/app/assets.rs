@@ -1,0 +1,22 @@
+//! What the manual pages, completions and schemas are generated from.
+
+pub use boundary_report::event::EventRecord;
+use schemars::schema_for;
+
+pub use crate::app::cli::definition;
+pub use crate::spec::policy_file::SandboxPolicy;
+
+/// The name and the text of each JSON Schema.
+pub fn schemas() -> [(&'static str, String); 3] {
+    [
+        ("report.schema.json", schema_for!(crate::Report)),
+        ("event.schema.json", schema_for!(EventRecord)),
+        ("policy.schema.json", schema_for!(SandboxPolicy)),
+    ]
+    .map(|(name, schema)| {
+        (
+            name,
+            serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n",
+        )
+    })
+}

@@ -1,0 +1,178 @@
+//! The command line.
+
+mod boundary_options;
+mod detach;
+mod exec;
+mod help;
+mod hold;
+mod options;
+mod queries;
+mod run;
+mod shortcut;
+mod state_options;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use boundary_report::{Exit, FAILED};
+use boundary_supervisor::writer::print_error;
+use boundary_sys::error::Step;
+use boundary_sys::signals::exit_like;
+use clap::Parser;
+
+use crate::app::doctor;
+use crate::app::drop_in::DropIn;
+use crate::error::Result;
+use crate::runtime::caller::Caller;
+
+/// Run a command so that it stops completely, in bounded time, with evidence
+#[derive(Debug, Parser, PartialEq)]
+#[command(defer = true)]
+#[command(name = "boundary", bin_name = "boundary", version, after_help = help::TOP, args_override_self = true)]
+enum Cli {
+    /// Run one command; when this returns, every process that it started is gone
+    #[command(after_help = help::RUN, override_usage = "boundary run [OPTIONS] [--] <COMMAND>...")]
+    Run(Box<run::Run>),
+    /// Keep a boundary alive with no command of its own, until it is stopped
+    #[command(after_help = help::HOLD)]
+    Hold(Box<hold::Hold>),
+    /// Run a command in a live boundary
+    #[command(after_help = help::EXEC, override_usage = "boundary exec <--state DIR|--name NAME> [OPTIONS] [--] <COMMAND>...")]
+    Exec(Box<exec::Exec>),
+    /// Stop a live boundary or one job, and return when it is gone
+    #[command(override_usage = "boundary stop <--state DIR|--name NAME> [OPTIONS]")]
+    Stop(queries::Target),
+    /// Show a boundary's commands and jobs; exit 3 if it is not live
+    #[command(override_usage = "boundary status <--state DIR|--name NAME> [OPTIONS]")]
+    Status {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        place: state_options::StateLocation,
+    },
+    /// Wait for a boundary or one job to end, and exit with its status
+    #[command(override_usage = "boundary wait <--state DIR|--name NAME> [OPTIONS]")]
+    Wait {
+        /// Print its report
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: queries::Target,
+    },
+    /// Print a job's output, or a boundary's events as a timeline
+    #[command(override_usage = "boundary logs <--state DIR|--name NAME> [OPTIONS]")]
+    Logs(queries::Target),
+    /// List your named boundaries
+    List {
+        /// Print one JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what this machine allows, and what to do about each refusal
+    Doctor {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+/// The whole command line.
+#[cfg(feature = "assets")]
+pub fn definition() -> clap::Command {
+    let mut definition = <Cli as clap::CommandFactory>::command().disable_help_subcommand(true);
+    definition.build();
+    definition
+}
+
+/// Checks that a line that takes the shortcut comes to the same as in clap, and says whether it took it.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn assert_read_alike(words: impl IntoIterator<Item: Into<OsString>>) -> bool {
+    let arguments: Vec<_> = ["boundary".into()]
+        .into_iter()
+        .chain(words.into_iter().map(Into::into))
+        .collect();
+    let Some(ours) = shortcut::read(&arguments) else {
+        return false;
+    };
+    assert_eq!(
+        Some(ours),
+        Cli::try_parse_from(&arguments).ok(),
+        "{arguments:?}"
+    );
+    true
+}
+
+/// Does what the arguments say, and ends this process.
+pub fn main(arguments: Vec<OsString>) -> ! {
+    exit_like(
+        Caller::capture()
+            .and_then(|caller| dispatch(arguments, caller))
+            .unwrap_or_else(|error| {
+                print_error(error);
+                Exit::Code(FAILED)
+            }),
+    )
+}
+
+fn dispatch(mut arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
+    if let Some(drop_in) = DropIn::invoked_by(&mut arguments)? {
+        return drop_in.execute(arguments, caller);
+    }
+    if arguments.get(1).is_some_and(implies_run) {
+        arguments.insert(1, "run".into());
+    }
+    match shortcut::read(&arguments).map_or_else(|| parse(arguments), Ok) {
+        Ok(cli) => cli.execute(caller),
+        Err(usage) if usage.use_stderr() => {
+            caller.signals.restore();
+            let _ = write!(
+                std::io::stderr(),
+                "{}",
+                usage.to_string().replacen("error: ", "boundary: ", 1)
+            );
+            Ok(Exit::Code(FAILED))
+        }
+        Err(help) => print(help.to_string(), &caller),
+    }
+}
+
+// Apart, so that a line that takes the shortcut touches neither this code nor its share of the stack.
+#[inline(never)]
+fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(arguments)
+}
+
+impl Cli {
+    fn execute(self, caller: Caller) -> Result<Exit> {
+        match self {
+            Self::Run(run) => run.execute(caller),
+            Self::Hold(hold) => hold.execute(caller),
+            Self::Exec(exec) => exec.execute(caller),
+            Self::Stop(target) => target.stop(&caller),
+            Self::Status { json, place } => queries::status(place, json, &caller),
+            Self::Wait { json, target } => target.wait(json, &caller),
+            Self::Logs(target) => target.logs(&caller),
+            Self::List { json } => queries::list(json, &caller),
+            Self::Doctor { json } => print(doctor::examine().render(json), &caller),
+        }
+    }
+}
+
+fn implies_run(first: &OsString) -> bool {
+    first.as_encoded_bytes().starts_with(b"-")
+        && !["-h", "--help", "-V", "--version"]
+            .iter()
+            .any(|own| first == own)
+}
+
+/// The answer of a subcommand that runs nothing, and so may be interrupted like any other program.
+pub fn print(text: impl AsRef<[u8]>, caller: &Caller) -> Result<Exit> {
+    caller.signals.restore();
+    let mut stdout = std::io::stdout();
+    stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+        .step("write to stdout")?;
+    Ok(Exit::Code(0))
+}

@@ -1,0 +1,296 @@
+//! The groups of options that several subcommands share. Their doc comments are the `--help`.
+
+use std::ffi::{CString, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use boundary_supervisor::output::{MAX_OUTPUT_CAP, OutputPolicy};
+use boundary_supervisor::policy::{Leftovers, StopOrder, StopPolicy};
+use boundary_supervisor::workload::Workload;
+use boundary_sys::signal::Signal;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use rustix::process::{Pid, getppid};
+
+use crate::error::{Result, refuse};
+use crate::spec::c_string;
+use crate::spec::overrides::Overrides;
+use crate::spec::values::{self, Limit};
+use crate::spec::{EvidencePaths, Routing, Spec};
+
+pub const GRACE_VARIABLE: &str = "BOUNDARY_GRACE";
+
+#[derive(Args, Debug, PartialEq)]
+#[command(next_help_heading = "Stopping")]
+pub struct Stopping {
+    /// Stop after this long, and exit 124; `none` for no deadline
+    #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
+    pub timeout: Option<Limit>,
+
+    /// From the stop signal to KILL, for the whole tree; 0 kills at once
+    #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true)]
+    #[arg(env = GRACE_VARIABLE, default_value = "5s")]
+    pub grace: Duration,
+
+    /// The stop signal
+    #[arg(long, value_name = "SIG", default_value = "TERM")]
+    signal: Signal,
+
+    /// Signals besides TERM that begin a stop; all others are forwarded
+    #[arg(long, value_name = "SIG,...", value_delimiter = ',', value_parser = catchable)]
+    stop_on: Vec<Signal>,
+
+    /// Stop when this file exists
+    #[arg(long, value_name = "PATH")]
+    pub stop_file: Option<PathBuf>,
+
+    /// Stop when the calling process dies; give its PID to catch a death during start-up
+    #[arg(long, value_name = "PID", require_equals = true, value_parser = clap::value_parser!(i32).range(1..))]
+    pub stop_with_parent: Option<Option<i32>>,
+
+    /// Keep running for this long after a request to stop, while a load balancer drains
+    #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true)]
+    stop_delay: Option<Duration>,
+
+    /// After KILL, wait this long before naming the survivors and exiting 125
+    #[arg(long, value_name = "D", value_parser = values::positive_duration, allow_hyphen_values = true)]
+    #[arg(default_value = "10s")]
+    kill_wait: Duration,
+}
+
+impl Default for Stopping {
+    fn default() -> Self {
+        let StopPolicy {
+            grace,
+            signal,
+            kill_wait,
+            ..
+        } = StopPolicy::default();
+        let (timeout, stop_on, stop_file, stop_with_parent, stop_delay) = Default::default();
+        let grace = grace.unwrap_or_default();
+        Self {
+            timeout,
+            grace,
+            signal,
+            stop_on,
+            stop_file,
+            stop_with_parent,
+            stop_delay,
+            kill_wait,
+        }
+    }
+}
+
+impl Stopping {
+    pub fn spec(
+        self,
+        workload: Workload,
+        Recording {
+            report,
+            events,
+            verbose,
+            quiet,
+        }: Recording,
+    ) -> Result<Spec> {
+        let policy = StopPolicy {
+            timeout: self.timeout.unwrap_or_default().0,
+            stop_delay: self.stop_delay.unwrap_or_default(),
+            signal: self.signal,
+            grace: Some(self.grace),
+            kill_wait: self.kill_wait,
+            ..StopPolicy::default()
+        };
+        let evidence = EvidencePaths {
+            report,
+            events,
+            verbose,
+            quiet,
+            observer: None,
+        };
+        let mut spec = Spec::new(
+            workload,
+            policy,
+            Routing::new(self.signal, &self.stop_on),
+            evidence,
+        );
+        spec.triggers.stop_file = self.stop_file;
+        spec.triggers.parent = match self
+            .stop_with_parent
+            .map(|given| given.map_or_else(getppid, Pid::from_raw))
+        {
+            Some(None) => refuse!(
+                "--stop-with-parent cannot see a caller outside this PID namespace; use --stop-file"
+            ),
+            parent => parent.flatten(),
+        };
+        Ok(spec)
+    }
+}
+
+fn catchable(text: &str) -> Result<Signal, String> {
+    let signal = text.parse::<Signal>().map_err(|error| error.to_string())?;
+    signal
+        .is_catchable()
+        .then_some(signal)
+        .ok_or_else(|| format!("no process can catch {signal}; name another signal"))
+}
+
+// The part of stopping that is about one command.
+#[derive(Args, Debug, PartialEq)]
+#[command(next_help_heading = "The command's tree")]
+pub struct Supervising {
+    /// Signal the whole tree at once, or the main process first and the rest when it has exited
+    #[arg(long, value_name = "ORDER", default_value = "all")]
+    stop_order: OrderName,
+
+    /// What becomes of the other processes when the main one exits by itself; `keep`, for `exec`, makes them a job
+    #[arg(long, value_name = "WHAT", default_value = "stop")]
+    leftovers: LeftoversName,
+
+    /// From the stop signal to KILL, for leftovers; at most the grace
+    #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true, default_value = "1s")]
+    leftover_grace: Duration,
+
+    /// After a deadline, exit as the command did and not with 124
+    #[arg(long)]
+    preserve_status: bool,
+
+    /// Print a line on stderr this often
+    #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
+    heartbeat: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+enum OrderName {
+    #[default]
+    All,
+    MainFirst,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+enum LeftoversName {
+    #[default]
+    Stop,
+    Wait,
+    Keep,
+}
+
+impl Default for Supervising {
+    fn default() -> Self {
+        let (stop_order, leftovers, preserve_status, heartbeat) = Default::default();
+        Self {
+            stop_order,
+            leftovers,
+            leftover_grace: StopPolicy::default().leftover_grace,
+            preserve_status,
+            heartbeat,
+        }
+    }
+}
+
+impl Supervising {
+    pub fn refine(&self, policy: &mut StopPolicy) {
+        policy.order = match self.stop_order {
+            OrderName::All => StopOrder::All,
+            OrderName::MainFirst => StopOrder::MainFirst,
+        };
+        policy.leftovers = match self.leftovers {
+            LeftoversName::Stop => Leftovers::Stop,
+            LeftoversName::Wait => Leftovers::Wait,
+            LeftoversName::Keep => Leftovers::Keep,
+        };
+        policy.heartbeat = self.heartbeat.unwrap_or_default().0;
+        (policy.leftover_grace, policy.preserve_status) =
+            (self.leftover_grace, self.preserve_status);
+    }
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "Evidence")]
+pub struct Recording {
+    /// Write one JSON object about the run, once its tree is gone
+    #[arg(long, value_name = "PATH")]
+    pub report: Option<PathBuf>,
+
+    /// Append a JSON line for each step as it happens
+    #[arg(long, value_name = "PATH")]
+    pub events: Option<PathBuf>,
+
+    /// Show those steps on stderr
+    #[arg(short, long)]
+    verbose: bool,
+
+    /// Print no warnings, and no message when the stop file already exists
+    #[arg(short, long, overrides_with = "verbose")]
+    pub quiet: bool,
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "Output (which otherwise passes straight through)")]
+pub struct Output {
+    /// Stop after this long without output, and exit 124
+    #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
+    pub idle_timeout: Option<Limit>,
+
+    /// Of each stream, keep only the first and the last half of this size
+    #[arg(long, value_name = "SIZE", value_parser = output_cap, allow_hyphen_values = true)]
+    pub max_output: Option<usize>,
+
+    /// Give the command a new pseudo-terminal, whose output goes to stdout
+    #[arg(long)]
+    tty: bool,
+}
+
+pub fn output_cap(text: &str) -> Result<usize, String> {
+    let size = values::size(text).map_err(|error| error.to_string())?;
+    usize::try_from(size)
+        .ok()
+        .filter(|&size| size <= MAX_OUTPUT_CAP)
+        .ok_or_else(|| "too large; the limit is 1G".into())
+}
+
+impl Output {
+    pub fn refine(&self, spec: &mut Spec) {
+        spec.policy.idle_timeout = self.idle_timeout.unwrap_or_default().0;
+        spec.output = OutputPolicy {
+            cap: self.max_output,
+            tty: self.tty,
+        };
+    }
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "The command's surroundings")]
+pub struct Setting {
+    /// Run in this directory
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+
+    /// Set a variable; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = OsStringValueParser::new().try_map(assignment))]
+    env: Vec<CString>,
+
+    /// Run as this user, with its groups and HOME from /etc/passwd and /etc/group
+    #[arg(long, value_name = "USER[:GROUP]")]
+    user: Option<String>,
+}
+
+fn assignment(text: OsString) -> Result<CString, &'static str> {
+    let name_length = text.as_bytes().iter().position(|&byte| byte == b'=');
+    name_length
+        .filter(|&length| length > 0)
+        .map(|_| c_string(text))
+        .ok_or("write it as NAME=VALUE")
+}
+
+impl From<Setting> for Overrides {
+    fn from(Setting { cwd, env, user }: Setting) -> Self {
+        Self {
+            sandbox_defaults: None,
+            user,
+            cwd: cwd.map(c_string),
+            env,
+        }
+    }
+}

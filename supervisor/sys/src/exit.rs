@@ -1,0 +1,41 @@
+//! How a process ended.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::signal::Signal;
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(u8),
+    Signal(Signal),
+}
+
+impl Exit {
+    /// As a shell shows it.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => 128 + signal.number() as u8,
+        }
+    }
+
+    pub fn split(exit: Option<Self>) -> (Option<u8>, Option<Signal>) {
+        match exit {
+            Some(Self::Code(code)) => (Some(code), None),
+            Some(Self::Signal(signal)) => (None, Some(signal)),
+            None => (None, None),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(out, "exited with status {code}"),
+            Self::Signal(signal) => write!(out, "died of {signal}"),
+        }
+    }
+}
