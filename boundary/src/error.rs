@@ -8,8 +8,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Step(#[from] StepError),
-    #[error(transparent)]
-    Sandbox(#[from] boundary_sandbox::Error),
     #[error("no {what}: {refusal}; `boundary doctor` says what can be done")]
     Unavailable {
         what: &'static str,

@@ -4,6 +4,7 @@ mod environment;
 pub mod overrides;
 pub mod policy_file;
 pub mod sandbox_defaults;
+mod sandbox_errors;
 mod user;
 pub mod values;
 

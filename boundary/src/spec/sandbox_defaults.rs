@@ -15,7 +15,8 @@ use super::policy_file::SandboxPolicy;
 use crate::error::{Result, refuse};
 use crate::spec::c_string;
 use crate::spec::overrides::Overrides;
-use boundary_sandbox::{WorkingPaths, real_path};
+use boundary_sandbox::WorkingPaths;
+use boundary_sys::error::Step;
 
 /// What every command in a sandbox starts from, whatever its caller has.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +54,10 @@ pub fn apply_sandbox_defaults(
     let (cwd, writable_cwd) = match given {
         Some(inside) if policy.root.is_some() => (Path::new("/").join(inside), None),
         _ => {
-            let cwd = real_path(given.unwrap_or(Path::new(".")), "the working directory")?;
+            let cwd = given.unwrap_or(Path::new("."));
+            let cwd = cwd
+                .canonicalize()
+                .step_with(|| format!("use {cwd:?} for the working directory"))?;
             (cwd.clone(), writable_by_default(cwd, &homes, policy)?)
         }
     };

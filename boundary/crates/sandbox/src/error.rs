@@ -1,20 +1,38 @@
-//! Why a sandbox cannot be planned.
+//! The errors of this crate. They name no flags, so that a front end can word them in its own terms.
+
+use std::io;
+use std::path::PathBuf;
 
 use boundary_sys::error::StepError;
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a sandbox cannot be planned.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A path in the configuration does not exist or cannot be reached.
+    #[error("cannot resolve {path:?}")]
+    UnresolvedPath {
+        path: PathBuf,
+        role: PathRole,
+        source: io::Error,
+    },
+    #[error("the root {0:?} is not a folder")]
+    RootIsNotAFolder(PathBuf),
+    #[error("an overlay on {0:?} needs a folder other than /")]
+    InvalidOverlay(PathBuf),
+    #[error("hiding {0:?} would hide the working directory")]
+    HidesWorkingDirectory(PathBuf),
     #[error(transparent)]
     Step(#[from] StepError),
-    #[error("{0}")]
-    Refused(String),
 }
 
-macro_rules! refuse {
-    ($($message:tt)*) => {
-        return Err($crate::error::Error::Refused(format!($($message)*)))
-    };
+/// The field of [`crate::Config`] that a path came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathRole {
+    Read,
+    Write,
+    Overlay,
+    Hide,
+    Root,
 }
-pub(crate) use refuse;

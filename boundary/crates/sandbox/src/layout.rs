@@ -4,11 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 
-use boundary_sys::error::Step;
-
 use super::Config;
 use super::{WorkingPaths, git, home};
-use crate::error::{Result, refuse};
+use crate::error::{Error, PathRole, Result};
 
 const DEVICES: [&str; 6] = [
     "/dev/null",
@@ -118,9 +116,7 @@ impl Layout {
                 .filter(|it| is_shown_within(it))
                 .any(|(it, _)| paths.cwd.starts_with(it));
             if path.parent().is_none() || (paths.cwd.starts_with(path) && !shows_cwd) {
-                refuse!(
-                    "--hide {path:?} would hide the working directory; run from elsewhere, or use --cwd"
-                );
+                return Err(Error::HidesWorkingDirectory(path.clone()));
             }
             layout.guard(path, View::Hidden);
         }
@@ -138,12 +134,12 @@ impl Layout {
     fn granted(&mut self, config: &Config, paths: &WorkingPaths) -> Result<Vec<(PathBuf, View)>> {
         let mut granted = Vec::new();
         for path in &config.read {
-            granted.push((self.resolve(path, "--read")?, View::ReadOnly));
+            granted.push((self.resolve(path, PathRole::Read)?, View::ReadOnly));
         }
         for path in &config.overlay {
-            let source = self.resolve(path, "--overlay")?;
+            let source = self.resolve(path, PathRole::Overlay)?;
             if !source.is_dir() || source.parent().is_none() {
-                refuse!("--overlay {path:?}: it takes a folder other than /");
+                return Err(Error::InvalidOverlay(path.clone()));
             }
             granted.push((
                 source.clone(),
@@ -155,7 +151,7 @@ impl Layout {
             ));
         }
         for path in &config.write {
-            granted.push((self.resolve(path, "--write")?, View::Writable));
+            granted.push((self.resolve(path, PathRole::Write)?, View::Writable));
         }
         let cwd = paths
             .writable_cwd
@@ -278,8 +274,8 @@ impl Layout {
     }
 
     /// The real path. The one that was given leads there too, even if the link on its way is in a hidden folder.
-    fn resolve(&mut self, given: &Path, flag: &str) -> Result<PathBuf> {
-        let real = real_path(given, flag)?;
+    fn resolve(&mut self, given: &Path, role: PathRole) -> Result<PathBuf> {
+        let real = real_path(given, role)?;
         let given = std::path::absolute(given).unwrap_or_default();
         if given != real && !given.components().any(|part| part == Component::ParentDir) {
             self.add(
@@ -316,10 +312,12 @@ pub struct ProtectedFiles {
     pub pinned: Vec<PathBuf>,
 }
 
-pub fn real_path(path: &Path, flag: &str) -> Result<PathBuf> {
-    Ok(path
-        .canonicalize()
-        .step_with(|| format!("use {path:?} for {flag}"))?)
+pub fn real_path(path: &Path, role: PathRole) -> Result<PathBuf> {
+    path.canonicalize().map_err(|source| Error::UnresolvedPath {
+        path: path.into(),
+        role,
+        source,
+    })
 }
 
 /// The real path of what `--hide` names. An absolute path is looked for in the new root first.
@@ -332,7 +330,7 @@ fn to_hide(path: &Path, root: Option<&Path>) -> Result<PathBuf> {
         Some(Path::new("/").join(real.strip_prefix(root).ok()?))
     };
     root.and_then(in_root)
-        .map_or_else(|| real_path(path, "--hide"), Ok)
+        .map_or_else(|| real_path(path, PathRole::Hide), Ok)
 }
 
 /// The Unix sockets that the host has bound by now. Covering them helps where Landlock is too old to refuse them.

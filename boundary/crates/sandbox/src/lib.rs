@@ -25,12 +25,12 @@ use rustix::process::{DumpableBehavior, set_dumpable_behavior, umask};
 use rustix::thread::{self, UnshareFlags};
 
 pub use self::config::{Config, Namespaces, WorkingPaths};
-pub use self::error::Error;
-use self::layout::Layout;
-pub use self::layout::{ProtectedFiles, real_path};
+pub use self::error::{Error, PathRole};
+pub use self::layout::ProtectedFiles;
+use self::layout::{Layout, real_path};
 use self::mounts::{Build, RefusedOverlay, is_folder};
 use self::seccomp::Filter;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use boundary_sys::sandbox as sys;
 
 pub struct Sandbox {
@@ -51,10 +51,10 @@ impl Sandbox {
         let root = config
             .root
             .as_deref()
-            .map(|root| real_path(root, "--root"))
+            .map(|root| real_path(root, PathRole::Root))
             .transpose()?;
         if let Some(file) = root.as_ref().filter(|root| !root.is_dir()) {
-            refuse!("--root {file:?}: it takes a folder");
+            return Err(Error::RootIsNotAFolder(file.clone()));
         }
         let layout = Layout::plan(&config, root.as_deref(), &config.paths, own)?;
         let report = SandboxReport {

@@ -1,0 +1,37 @@
+//! Words the sandbox crate's errors in terms of the flags, which that crate does not know.
+
+use boundary_sandbox::{Error as PlanError, PathRole};
+use boundary_sys::error::Step;
+
+use crate::error::Error;
+
+impl From<PlanError> for Error {
+    fn from(error: PlanError) -> Self {
+        let message = match error {
+            PlanError::Step(error) => return Self::Step(error),
+            PlanError::UnresolvedPath { path, role, source } => {
+                let step = format!("use {path:?} for {}", flag(role));
+                let Err(error) = Err::<std::convert::Infallible, _>(source).step_with(|| step);
+                return Self::Step(error);
+            }
+            PlanError::RootIsNotAFolder(path) => format!("--root {path:?}: it takes a folder"),
+            PlanError::InvalidOverlay(path) => {
+                format!("--overlay {path:?}: it takes a folder other than /")
+            }
+            PlanError::HidesWorkingDirectory(path) => format!(
+                "--hide {path:?} would hide the working directory; run from elsewhere, or use --cwd"
+            ),
+        };
+        Self::Refused(message)
+    }
+}
+
+fn flag(role: PathRole) -> &'static str {
+    match role {
+        PathRole::Read => "--read",
+        PathRole::Write => "--write",
+        PathRole::Overlay => "--overlay",
+        PathRole::Hide => "--hide",
+        PathRole::Root => "--root",
+    }
+}
