@@ -1,28 +1,34 @@
-//! Whatever ends a command ends exactly that command's tree.
+//! Tests that whatever cancels one command ends exactly that command's tree.
 
 use boundary_tests::processes::{self, SUPERVISOR};
+use boundary_tests::pty::Pty;
 use boundary_tests::*;
-use libc::{SIGKILL, SIGSTOP, SIGTERM};
+use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
-use crate::fixtures;
+use crate::{can_detach, fixture_count};
 
 const TREE: [&str; 3] = ["main", "session", "orphan"];
+/// This script starts the workloads of `TREE`: a child in a new session, an orphan that ignores
+/// TERM, and a main process that exits with 7.
 const ESCAPING: &str =
     "setsid fixture --name session app & (setsid fixture --name orphan app --stubborn &)
     exec fixture --name main app --exit 7";
 /// The neighbours are a command and a job, each with an orphan.
 const NEIGHBOURS: [&str; 4] = ["command", "commands-orphan", "job", "jobs-orphan"];
 
-/// Lets `cancel` end a command whose children try to escape, and checks that they are gone and the neighbours
-/// noticed nothing. `cancel` gets the command's client and the PID of its supervisor.
-fn among_neighbours(ctx: &TestContext, options: &str, cancel: impl FnOnce(Run, i32)) {
+/// Starts a command whose children try to escape, and lets `cancel` end it. Then checks that they
+/// are gone and that no neighbour was signalled. `cancel` gets the command's client and the PID of
+/// its supervisor.
+fn cancel_among_neighbours(ctx: &TestContext, options: &str, cancel: impl FnOnce(Run, i32)) {
     let boundary = ctx.hold("--grace 1h");
     let pair = |name| {
         format!("(setsid fixture --name {name}s-orphan app &); exec fixture --name {name} app")
     };
     let neighbour = ctx.exec_sh("", &pair("command")).start();
     ctx.start_job("", &pair("job"));
-    NEIGHBOURS.iter().for_each(|name| ctx.await_ready(name));
+    for name in NEIGHBOURS {
+        ctx.await_ready(name);
+    }
 
     let others: Vec<_> = processes::named(SUPERVISOR)
         .iter()
@@ -37,11 +43,11 @@ fn among_neighbours(ctx: &TestContext, options: &str, cancel: impl FnOnce(Run, i
         .unwrap();
     cancel(client, supervisor.pid);
 
-    assert_eq!(fixtures(), NEIGHBOURS.len());
+    assert_eq!(fixture_count(), NEIGHBOURS.len());
     assert_eq!(ctx.exec("echo still here").output(), "still here\n");
-    NEIGHBOURS
-        .iter()
-        .for_each(|name| assert!(ctx.signals(name).is_empty(), "{name} was signalled"));
+    for name in NEIGHBOURS {
+        assert!(ctx.signals(name).is_empty(), "{name} was signalled");
+    }
     boundary.signal(SIGTERM);
     neighbour.finish_client().success();
     assert_eq!(boundary.finish().ending, Exited(0));
@@ -54,10 +60,12 @@ fn among_neighbours(ctx: &TestContext, options: &str, cancel: impl FnOnce(Run, i
     }
 }
 
+/// Checks that each process of the tree got one TERM, and that KILL followed for the orphan.
 #[track_caller]
 fn assert_stopped_in_order(ctx: &TestContext, cause: &str) {
-    TREE.iter()
-        .for_each(|name| assert_eq!(ctx.signals(name), [SIGTERM], "{name}"));
+    for name in TREE {
+        assert_eq!(ctx.signals(name), [SIGTERM], "{name}");
+    }
     let report = ctx.report();
     assert_eq!(
         (report.cause.as_str(), report.exit_code, report.escalated),
@@ -66,9 +74,9 @@ fn assert_stopped_in_order(ctx: &TestContext, cause: &str) {
 }
 
 #[test]
-fn by_term_to_its_client() {
+fn term_to_the_client_cancels_only_its_command() {
     everywhere(|ctx| {
-        among_neighbours(ctx, "--grace 1", |client, _| {
+        cancel_among_neighbours(ctx, "--grace 1", |client, _| {
             client.signal(SIGTERM);
             assert_eq!(client.finish_client().ending, Exited(7));
             assert_stopped_in_order(ctx, "signal");
@@ -77,9 +85,9 @@ fn by_term_to_its_client() {
 }
 
 #[test]
-fn by_its_stop_file() {
+fn a_stop_file_cancels_only_its_command() {
     everywhere(|ctx| {
-        among_neighbours(ctx, "--grace 1 --stop-file cancel", |client, _| {
+        cancel_among_neighbours(ctx, "--grace 1 --stop-file cancel", |client, _| {
             ctx.touch("cancel");
             assert_eq!(client.finish_client().ending, Exited(7));
             assert_stopped_in_order(ctx, "stop_file");
@@ -88,9 +96,9 @@ fn by_its_stop_file() {
 }
 
 #[test]
-fn by_the_death_of_its_client() {
+fn the_death_of_a_client_cancels_only_its_command() {
     everywhere(|ctx| {
-        among_neighbours(ctx, "--grace 1h", |mut client, _| {
+        cancel_among_neighbours(ctx, "--grace 1h", |mut client, _| {
             client.signal(SIGKILL);
             assert_eq!(client.await_exit(), Killed(SIGKILL));
             assert!(client.reaches_eof_within(LIVENESS_LIMIT));
@@ -101,9 +109,9 @@ fn by_the_death_of_its_client() {
 }
 
 #[test]
-fn by_the_death_of_its_supervisor() {
+fn the_death_of_a_supervisor_cancels_only_its_command() {
     everywhere(|ctx| {
-        among_neighbours(ctx, "--grace 1h", |client, supervisor| {
+        cancel_among_neighbours(ctx, "--grace 1h", |client, supervisor| {
             processes::signal(supervisor, SIGKILL);
             client.finish_client().assert_refused("supervisor");
             assert_eq!(ctx.report().cause, "supervisor_lost");
@@ -112,9 +120,9 @@ fn by_the_death_of_its_supervisor() {
 }
 
 #[test]
-fn although_its_supervisor_is_frozen() {
+fn a_command_is_cancelled_although_its_supervisor_is_suspended() {
     everywhere(|ctx| {
-        among_neighbours(ctx, "--grace 1", |client, supervisor| {
+        cancel_among_neighbours(ctx, "--grace 1", |client, supervisor| {
             processes::signal(supervisor, SIGSTOP);
             client.signal(SIGTERM);
             assert_eq!(client.finish_client().ending, Exited(7));
@@ -124,7 +132,7 @@ fn although_its_supervisor_is_frozen() {
 }
 
 #[test]
-fn by_its_timeout_although_its_client_is_frozen() {
+fn a_command_times_out_although_its_client_is_suspended() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         let client = ctx
@@ -134,7 +142,7 @@ fn by_its_timeout_although_its_client_is_frozen() {
         client.signal(SIGSTOP);
         ctx.await_file("report.json");
         assert!(processes::named("sleep").is_empty());
-        client.signal(libc::SIGCONT);
+        client.signal(SIGCONT);
         assert_eq!(client.finish_client().ending, Exited(124));
         boundary.stop();
     });
@@ -152,5 +160,68 @@ fn kill_zero_reaches_no_neighbour() {
         );
         assert_eq!(boundary.stop().ending, Exited(0));
         assert_eq!(ctx.await_job(job).exit_code, Some(0));
+    });
+}
+
+#[test]
+fn a_request_that_was_given_up_is_never_run() {
+    only_where(can_detach, |ctx| {
+        let boundary = ctx.hold("");
+        // The launcher is suspended first, because it would continue the boundary.
+        let layers = [boundary.pid(), processes::await_named(processes::BOUNDARY)];
+        for pid in layers {
+            processes::signal(pid, SIGSTOP);
+            await_that("it to stop", || {
+                processes::all()
+                    .iter()
+                    .any(|it| it.pid == pid && it.state == 'T')
+            });
+        }
+        // The unread request holds the client's pipes.
+        let mut client = ctx
+            .exec("--timeout 0.1 --grace 0 --events events.jsonl touch ran")
+            .start();
+        assert_eq!(client.await_exit(), Exited(125));
+        assert!(client.stderr.text().contains("was not run"));
+        boundary.signal(SIGCONT);
+        assert!(client.reaches_eof_within(LIVENESS_LIMIT));
+        boundary.stop();
+        assert!(!ctx.exists("ran"));
+        let events = ctx.events();
+        assert!(!events.is_empty());
+        assert!(events.iter().all(|event| event.layer == "launcher"));
+    });
+}
+
+#[test]
+fn the_terminal_gets_its_modes_back_only_from_a_command_that_was_cut_short() {
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let pty = Pty::open();
+        let client = pty
+            .attach(ctx.exec_sh("--stop-file cancel", "stty -echo; read line"))
+            .start();
+        await_that("the echo to be off", || !pty.is_cooked());
+        ctx.touch("cancel");
+        client.finish_client();
+        assert!(pty.is_cooked());
+        pty.attach(ctx.exec("stty -echo")).output();
+        assert!(!pty.is_cooked());
+        boundary.stop();
+    });
+}
+
+#[test]
+fn stop_reaches_a_command_by_its_id_while_it_runs() {
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let client = ctx.exec("fixture app").start_until_ready(&["app"]);
+        let target = format!("--job {}", ctx.status()["commands"][0]["id"]);
+        ctx.client("stop", &target).output();
+        client.finish_client().success();
+        ctx.client("stop", &target)
+            .finish_client()
+            .assert_refused("nothing is known");
+        boundary.stop();
     });
 }

@@ -1,9 +1,9 @@
-//! `exec` has the options, the evidence and the exit statuses of `run`.
+//! Tests that `exec` has the options, the report, the event log and the exit statuses of `run`.
 
 use boundary_tests::*;
 use libc::{SIGINT, SIGTERM, SIGUSR1};
 
-use crate::{fixtures, until_exists};
+use crate::{fixture_count, until_exists};
 
 #[test]
 fn the_exit_status_is_that_of_run() {
@@ -23,6 +23,8 @@ fn the_exit_status_is_that_of_run() {
             ("--stop-file plain", "touch ran", Exited(143), "stop_file"),
             ("--cwd missing", "touch ran", Exited(125), "start_failed"),
         ] {
+            // The report of an earlier case must not pass for that of this one.
+            ctx.write("report.json", "");
             let reply = ctx
                 .exec_sh(&format!("--report report.json {options}"), script)
                 .finish_client();
@@ -49,7 +51,7 @@ fn the_exit_status_is_that_of_run() {
 fn exec_timeout_is_only_a_default() {
     everywhere(|ctx| {
         let boundary = ctx.hold("--exec-timeout 0.1");
-        let patient = ["none", "1h"].map(|timeout| {
+        let with_own_timeout = ["none", "1h"].map(|timeout| {
             let script = format!("touch {timeout}.ready; {}", until_exists("gate"));
             ctx.exec_sh(&format!("--timeout {timeout}"), &script)
                 .start_until_ready(&[timeout])
@@ -61,7 +63,7 @@ fn exec_timeout_is_only_a_default() {
         );
         ctx.touch("gate");
         assert_eq!(
-            patient.map(|client| client.finish_client().ending),
+            with_own_timeout.map(|client| client.finish_client().ending),
             [Exited(0); 2]
         );
         boundary.stop();
@@ -69,7 +71,7 @@ fn exec_timeout_is_only_a_default() {
 }
 
 #[test]
-fn leftovers_are_stopped_unless_they_are_kept() {
+fn leftovers_are_stopped_by_default() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         ctx.exec_sh(
@@ -77,7 +79,7 @@ fn leftovers_are_stopped_unless_they_are_kept() {
             &format!("setsid fixture app & {}", until_exists("app.ready")),
         )
         .output();
-        assert_eq!((fixtures(), ctx.report().leftover_count), (0, 1));
+        assert_eq!((fixture_count(), ctx.report().leftover_count), (0, 1));
         boundary.stop();
     });
 }
@@ -160,7 +162,7 @@ fn root_can_run_a_command_as_another_user() {
 #[test]
 fn bad_usage_is_refused_with_its_cure() {
     everywhere(|ctx| {
-        for (words, culprit) in [
+        for (words, expected) in [
             ("exec true", "--state DIR or --name NAME"),
             ("exec --state state true", "boundary hold"),
             ("wait --state state", "no boundary"),
@@ -170,8 +172,28 @@ fn bad_usage_is_refused_with_its_cure() {
             ("hold --exec-timeout 1", "--state"),
             ("run --leftovers keep true", "exec --leftovers keep"),
         ] {
-            ctx.boundary(words).finish_client().assert_refused(culprit);
+            ctx.boundary(words).finish_client().assert_refused(expected);
         }
         assert_eq!(ctx.files(), [""; 0]);
+    });
+}
+
+#[test]
+fn exec_from_a_deleted_directory_needs_an_absolute_cwd() {
+    everywhere(|ctx| {
+        let boundary = ctx.hold("");
+        let exec = |options: &str| {
+            let words = format!(
+                "boundary exec --state {} {options} pwd",
+                ctx.path("state").display()
+            );
+            ctx.unwrapped(&words)
+                .called_by_sh(r#"mkdir gone; cd gone; rmdir ../gone; exec "$@""#)
+                .finish_client()
+        };
+        exec("").assert_refused("has been deleted");
+        exec("--cwd .").assert_refused("has been deleted");
+        assert_eq!(exec("--cwd /").success(), "/\n");
+        boundary.stop();
     });
 }

@@ -1,16 +1,16 @@
-//! Commands and leftovers that outlive their caller.
+//! Tests jobs, which are the commands and leftovers that outlive their caller.
 
 use std::io::Read;
 
 use boundary_tests::*;
 use libc::SIGTERM;
 
-use crate::{fixtures, until_exists};
+use crate::{fixture_count, until_exists};
 
 const MIB: usize = 1024 * 1024;
 
 #[test]
-fn kept_leftovers_let_go_of_the_callers_pipes_and_write_to_the_log() {
+fn kept_leftovers_close_the_callers_pipes_and_write_to_the_log() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         let mut extra = ctx.fifo("extra");
@@ -58,7 +58,7 @@ fn a_timeout_does_not_reach_what_was_kept() {
         let boundary = ctx.hold("--exec-timeout 2");
         ctx.exec_sh("--leftovers keep", "fixture app &").output();
         assert_eq!(ctx.exec("sleep 999").finish_client().ending, Exited(124));
-        assert_eq!((fixtures(), ctx.signals("app")), (1, vec![]));
+        assert_eq!((fixture_count(), ctx.signals("app")), (1, vec![]));
         boundary.stop();
     });
 }
@@ -72,7 +72,7 @@ fn a_cancelled_command_keeps_nothing() {
             .start_until_ready(&["app"]);
         client.signal(SIGTERM);
         assert_eq!(
-            (client.finish_client().ending, fixtures()),
+            (client.finish_client().ending, fixture_count()),
             (Killed(SIGTERM), 0)
         );
         boundary.stop();
@@ -87,7 +87,10 @@ fn a_detached_job_has_no_input_one_log_and_a_status_to_wait_for() {
             "cat; echo out; echo err >&2; {}; echo end; exit 9",
             until_exists("gate")
         );
-        let job = ctx.start_job("--report report.json", &script);
+        // If the job inherited the caller's stdin, `cat` would copy this text to the log.
+        ctx.write("input", "the caller's input\n");
+        let launch = ctx.exec_sh("--detach --report report.json", &script);
+        let job: u64 = launch.redirect("<input").output().trim().parse().unwrap();
         let waiter = ctx.client("wait", &format!("--job {job}")).start();
         await_that("the job's output", || ctx.job_log(job) == "out\nerr\n");
         assert!(!ctx.has_report());
@@ -116,12 +119,12 @@ fn stop_ends_one_job_and_can_be_repeated() {
             "--grace 1h",
             "setsid fixture --name child app & exec fixture app --cleanup-ms 50",
         );
-        ["other", "child", "app"]
-            .iter()
-            .for_each(|name| ctx.await_ready(name));
+        for name in ["other", "child", "app"] {
+            ctx.await_ready(name);
+        }
         for _ in 0..2 {
             ctx.client("stop", &format!("--job {job}")).output();
-            assert_eq!(fixtures(), 1);
+            assert_eq!(fixture_count(), 1);
         }
         assert_eq!(
             ["other", "child", "app"].map(|name| ctx.signals(name)),
@@ -138,7 +141,7 @@ fn stop_ends_one_job_and_can_be_repeated() {
 }
 
 #[test]
-fn a_detached_job_heeds_its_stop_file() {
+fn a_detached_job_is_stopped_by_its_stop_file() {
     everywhere(|ctx| {
         let mut boundary = ctx.hold("");
         let job = ctx.start_job("--stop-file cancel --grace 1h", "exec fixture app --exit 7");
@@ -150,7 +153,8 @@ fn a_detached_job_heeds_its_stop_file() {
             (report.cause.as_str(), report.exit_code),
             ("stop_file", Some(7))
         );
-        // The clients that stayed to watch are our orphans, and must end with their jobs.
+        // The clients that stay to watch the stop files are orphans of the test, and must end with
+        // their jobs.
         boundary.signal(SIGTERM);
         boundary.await_exit();
         boundary.finish_without_parent();

@@ -1,36 +1,38 @@
-//! Black-box tests of live boundaries: `hold`, `exec`, `stop`, `status`, `wait`, `logs` and `list`.
+//! Tests live boundaries from the outside: `hold`, `exec`, `stop`, `status`, `wait`, `logs` and
+//! `list`.
 //!
-//! As in the tests of `run`, a stop that ends at all under `--grace 1h` did not wait for the grace period.
+//! As in the tests of `run`, a stop that ends at all under `--grace 1h` did not wait for the grace
+//! period.
 
+mod background_server;
 mod cancelling;
-mod clients;
-mod endurance;
 mod exec;
-mod folder;
-mod holding;
+mod job_descriptors;
 mod jobs;
-mod keeping;
-mod mishaps;
+mod misbehaving_clients;
 mod races;
+mod resource_leaks;
+mod starting;
+mod state_folder;
 mod status;
 mod stopping;
-mod story;
 mod transparency;
 
 use boundary_tests::{Containment, Setting, processes};
 
-/// A container's entrypoint cannot go into the background.
+/// Selects the settings in which `boundary` is not PID 1. A container's entrypoint cannot go into
+/// the background.
 fn can_detach(setting: Setting) -> bool {
     setting.containment != Containment::Init
 }
 
-/// Shell code that waits for a file.
+/// Returns shell code that waits for a file to exist.
 fn until_exists(file: &str) -> String {
     format!("until [ -e {file} ]; do sleep 0.01; done")
 }
 
-/// How many `fixture` processes there are, zombies included.
-fn fixtures() -> usize {
+/// Counts the `fixture` processes, zombies included.
+fn fixture_count() -> usize {
     processes::all()
         .iter()
         .filter(|process| process.name == "fixture")

@@ -1,12 +1,17 @@
-//! Clients and holders that act at the same moment.
+//! Tests clients and boundaries that act on one state folder at the same moment.
 
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
 
 use crate::can_detach;
 
-/// How often each race is played in each containment.
+/// Each race is repeated this many times in each containment.
 const REPEATS: usize = 200;
+
+fn start_after_a_pause<'ctx>(launch: Launch<'ctx>, jitter: &mut Jitter) -> Run<'ctx> {
+    std::thread::sleep(jitter.delay() / 2);
+    launch.start()
+}
 
 #[test]
 fn exec_against_stop_either_runs_and_is_stopped_or_is_refused() {
@@ -14,14 +19,17 @@ fn exec_against_stop_either_runs_and_is_stopped_or_is_refused() {
         ctx.repeat(REPEATS, |jitter| {
             let boundary = ctx.hold("--grace 1h");
             let exec = ctx.exec("--report report.json fixture app --exit 7");
-            let mut order = [(0, exec), (1, ctx.client("stop", ""))];
-            order.rotate_left(jitter.delay().subsec_nanos() as usize % 2);
-            let mut started = order.map(|(role, launch)| {
-                std::thread::sleep(jitter.delay() / 2);
-                (role, launch.start())
-            });
-            started.sort_by_key(|(role, _)| *role);
-            let [exec, stop] = started.map(|(_, client)| client.finish_client());
+            let stop = ctx.client("stop", "");
+            let is_exec_first = jitter.delay().subsec_nanos().is_multiple_of(2);
+            let (exec, stop) = if is_exec_first {
+                let exec = start_after_a_pause(exec, jitter);
+                (exec, start_after_a_pause(stop, jitter))
+            } else {
+                let stop = start_after_a_pause(stop, jitter);
+                (start_after_a_pause(exec, jitter), stop)
+            };
+            let exec = exec.finish_client();
+            let stop = stop.finish_client();
             stop.success();
             assert_eq!(boundary.finish().ending, Exited(0));
 
@@ -44,14 +52,14 @@ fn of_two_holds_on_one_folder_one_wins() {
         ctx.repeat(REPEATS, |jitter| {
             let first = ctx.hold_command("").start();
             std::thread::sleep(jitter.delay() / 8);
-            let mut rivals = [first, ctx.hold_command("").start()];
+            let mut holders = [first, ctx.hold_command("").start()];
             let loser = await_value("one to give up", || {
-                rivals
+                holders
                     .iter_mut()
-                    .position(|rival| rival.reaches_eof_within(std::time::Duration::ZERO))
+                    .position(|holder| holder.reaches_eof_within(std::time::Duration::ZERO))
             });
-            rivals.rotate_left(loser);
-            let [loser, winner] = rivals;
+            holders.rotate_left(loser);
+            let [loser, winner] = holders;
             loser.finish_client().assert_refused("already live");
             ctx.client("stop", "").output();
             assert_eq!(winner.finish().ending, Exited(0));
@@ -98,7 +106,8 @@ fn a_folder_is_reused_after_a_kill_at_any_moment() {
 #[test]
 fn a_client_that_a_killed_boundary_never_served_returns_with_its_pipes_free() {
     everywhere(|ctx| {
-        // On one core and at the lowest priority, the dying boundary makes way for each client that it wakes.
+        // On one core and at the lowest priority, the dying boundary yields to each client that it
+        // wakes.
         let mut one_core = rustix::thread::CpuSet::new();
         one_core.set(rustix::thread::sched_getcpu());
         rustix::thread::sched_setaffinity(None, &one_core).unwrap();
@@ -107,16 +116,16 @@ fn a_client_that_a_killed_boundary_never_served_returns_with_its_pipes_free() {
         let boundary = processes::await_named(processes::BOUNDARY);
         trace::freeze(boundary);
         let clients: Vec<_> = (0..20).map(|_| ctx.exec("-- true").start()).collect();
-        // A client lets go of its stdout once the request is sent.
+        // A client closes its stdout once the request is sent.
         await_that("the requests", || {
             clients
                 .iter()
                 .all(|it| !std::fs::exists(format!("/proc/{}/fd/1", it.pid())).unwrap())
         });
         processes::signal(boundary, SIGKILL);
-        clients
-            .into_iter()
-            .for_each(|client| client.finish_client().assert_refused("not run"));
+        for client in clients {
+            client.finish_client().assert_refused("not run");
+        }
         assert_eq!(holder.finish().ending, Exited(125));
     });
 }

@@ -1,4 +1,4 @@
-//! `status` and `list`, for people and for programs.
+//! Tests what `status` and `list` print, as text and as JSON.
 
 use boundary_tests::*;
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ fn status_shows_commands_and_jobs_with_their_trees() {
 }
 
 #[test]
-fn status_exits_3_before_and_after() {
+fn status_exits_3_before_a_boundary_starts_and_after_it_ends() {
     everywhere(|ctx| {
         assert_eq!(
             (
@@ -83,7 +83,8 @@ fn a_command_line_is_text_in_json_and_harmless_at_a_terminal() {
             ctx.status()["jobs"][0]["command"],
             "sh -c 'sleep 999 # \x1b[2J\"é\n:'"
         );
-        assert!(!ctx.client("status", "").output().contains('\x1b'));
+        let text = ctx.client("status", "").output();
+        assert!(text.contains("[2J") && !text.contains('\x1b'), "{text:?}");
         boundary.stop();
     });
 }

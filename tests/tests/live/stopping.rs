@@ -1,10 +1,10 @@
-//! The end of a whole boundary, asked for or not.
+//! Tests the end of a whole boundary, whether it is stopped or killed.
 
 use boundary_tests::processes::{self, BOUNDARY};
 use boundary_tests::*;
-use libc::{SIGKILL, SIGTERM};
+use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
-use crate::fixtures;
+use crate::{can_detach, fixture_count};
 
 #[test]
 fn every_command_and_job_gets_one_term_and_the_grace() {
@@ -22,11 +22,15 @@ fn every_command_and_job_gets_one_term_and_the_grace() {
         ctx.exec_sh("--leftovers keep", &format!("{} &", app("kept")))
             .output();
         let all = ["command", "job", "kept"];
-        all.iter().for_each(|name| ctx.await_ready(name));
+        for name in all {
+            ctx.await_ready(name);
+        }
 
         let waiter = ctx.client("wait", "").start();
         let first = ctx.client("stop", "").start();
-        all.iter().for_each(|name| ctx.await_signal(name, SIGTERM));
+        for name in all {
+            ctx.await_signal(name, SIGTERM);
+        }
         let second = ctx.client("stop", "").start();
         boundary.signal(SIGTERM);
         assert_eq!(ctx.status()["stopping"], true);
@@ -36,7 +40,7 @@ fn every_command_and_job_gets_one_term_and_the_grace() {
 
         ctx.touch("gate");
         first.finish_client().success();
-        assert_eq!(fixtures(), 0);
+        assert_eq!(fixture_count(), 0);
         second.finish_client().success();
         waiter.finish_client().success();
         assert_eq!(client.finish_client().ending, Exited(7));
@@ -77,7 +81,7 @@ fn what_ignores_term_is_killed_after_the_grace() {
 }
 
 #[test]
-fn the_evidence_outlasts_the_boundary() {
+fn the_report_and_the_event_log_outlast_the_boundary() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         ctx.touch("state/stop");
@@ -121,8 +125,9 @@ fn a_command_can_stop_its_own_boundary() {
     });
 }
 
-/// Lets `kill` strike a boundary that has a command and a job.
-fn strike(ctx: &TestContext, kill: impl FnOnce(&Run)) -> Ending {
+/// Starts a boundary with a command and a job, lets `kill` kill one of its layers, and checks that
+/// nothing is left. Returns how the launcher ended.
+fn kill_a_busy_boundary(ctx: &TestContext, kill: impl FnOnce(&Run)) -> Ending {
     let mut boundary = ctx.hold("--grace 1h");
     let job = ctx.start_job(
         "",
@@ -159,7 +164,7 @@ fn strike(ctx: &TestContext, kill: impl FnOnce(&Run)) -> Ending {
 #[test]
 fn a_killed_launcher_takes_everything_with_it() {
     everywhere(|ctx| {
-        strike(ctx, |boundary| boundary.signal(SIGKILL));
+        kill_a_busy_boundary(ctx, |boundary| boundary.signal(SIGKILL));
         if ctx.is_init() {
             // The kernel ends every layer at once.
             ctx.client("wait", "")
@@ -174,13 +179,50 @@ fn a_killed_launcher_takes_everything_with_it() {
 #[test]
 fn a_killed_boundary_process_takes_everything_with_it() {
     everywhere(|ctx| {
-        assert_eq!(
-            strike(ctx, |_| processes::signal(
-                processes::await_named(BOUNDARY),
-                SIGKILL
-            )),
-            Exited(125)
-        );
+        let ending = kill_a_busy_boundary(ctx, |_| {
+            processes::signal(processes::await_named(BOUNDARY), SIGKILL);
+        });
+        assert_eq!(ending, Exited(125));
         assert_eq!(ctx.state_report().cause, "supervisor_lost");
+    });
+}
+
+#[test]
+fn the_survivor_of_an_earlier_command_fails_the_stop() {
+    // As PID 1 the launcher cannot exit before the survivor has.
+    only_where(can_detach, |ctx| {
+        let boundary = ctx.hold("--kill-wait 0.3");
+        let mut client = ctx
+            .exec("--grace 0 --kill-wait 0.3 fixture app")
+            .start_until_ready(&["app"]);
+        let unkillable = trace::Unkillable::new(processes::await_named("fixture"));
+        client.signal(SIGTERM);
+        assert_eq!(client.await_exit(), Exited(125));
+        ctx.client("stop", "")
+            .finish_client()
+            .assert_refused("fixture");
+        assert_eq!(ctx.state_report().survivor_count, 1);
+        let events = ctx.read("state/events.jsonl");
+        assert!(events.contains("stop_requested") && !events.contains("tree_empty"));
+        drop(unkillable);
+        assert_eq!(boundary.finish_without_parent().ending, Exited(125));
+    });
+}
+
+#[test]
+fn stop_does_not_wait_for_ever_for_a_suspended_launcher() {
+    // No shell suspends a PID 1.
+    only_where(can_detach, |ctx| {
+        let boundary = ctx.hold("");
+        boundary.signal(SIGSTOP);
+        for _ in 0..2 {
+            let reply = ctx.client("stop", "").finish_client();
+            assert!(
+                reply.ending == Exited(0) && reply.stderr.contains("suspended"),
+                "{reply:?}"
+            );
+        }
+        boundary.signal(SIGCONT);
+        assert_eq!(boundary.finish().ending, Exited(0));
     });
 }

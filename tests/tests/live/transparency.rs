@@ -1,4 +1,4 @@
-//! A command gets what the caller of `exec` has, and nothing of the boundary's.
+//! Tests that a command inherits the state of the caller of `exec`, and none of the boundary's.
 
 use std::ffi::OsStr;
 use std::io::Read;
@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use boundary_tests::*;
 use libc::{SIGCHLD, SIGHUP, SIGPIPE, SIGTERM, SIGUSR1, SIGUSR2};
 
-/// A boundary whose own caller differs from the clients' in all that is compared.
-fn unusual_boundary(ctx: &TestContext) -> Run<'_> {
+/// Starts a boundary whose own caller differs from the clients' callers in all that is compared.
+fn hold_from_a_different_caller(ctx: &TestContext) -> Run<'_> {
     let holder = ctx
         .hold_command("")
         .env("OF_HOLD", "1")
@@ -20,27 +20,27 @@ fn unusual_boundary(ctx: &TestContext) -> Run<'_> {
     boundary
 }
 
-/// Checks that a command inherits the same by `exec` as it does directly, and that this includes `fact`.
+/// Checks that a command inherits the same state under `exec` as it does directly, and that a line
+/// of that state begins with `fact`.
 #[track_caller]
 fn assert_same_state(ctx: &TestContext, fact: &str, arrange: impl Fn(Launch) -> Launch) {
     let exec = ctx
         .unwrapped("boundary exec --state")
         .args([ctx.path("state")]);
-    let [bare, inside] = [ctx.unwrapped(""), exec].map(|launch| {
+    let state_under = |launch: Launch| {
         ctx.write("app.log", "");
-        arrange(
-            launch
-                .args(["fixture", "--name"])
-                .args([ctx.path("app")])
-                .args(["state", "--"]),
-        )
-        .output();
+        let launch = launch
+            .args(["fixture", "--name"])
+            .args([ctx.path("app")])
+            .args(["state", "--"]);
+        arrange(launch).output();
+        let mut state = ctx.log("app");
         // A command never shares its caller's process group.
-        ctx.log("app")
-            .into_iter()
-            .filter(|line| !line.starts_with("leads-group"))
-            .collect::<Vec<_>>()
-    });
+        state.retain(|line| !line.starts_with("leads-group"));
+        state
+    };
+    let bare = state_under(ctx.unwrapped(""));
+    let inside = state_under(exec);
     assert!(
         bare.iter().any(|line| line.starts_with(fact)),
         "the control lacks {fact:?}: {bare:#?}"
@@ -56,7 +56,7 @@ fn assert_same_state(ctx: &TestContext, fact: &str, arrange: impl Fn(Launch) -> 
 #[test]
 fn arguments_environment_directory_umask_and_signals_are_the_callers() {
     everywhere(|ctx| {
-        let boundary = unusual_boundary(ctx);
+        let boundary = hold_from_a_different_caller(ctx);
         let bytes = OsStr::from_bytes(b"\xff\n=");
         assert_same_state(ctx, r"env RAW=\xff\n=", |launch| {
             launch
@@ -81,7 +81,7 @@ fn arguments_environment_directory_umask_and_signals_are_the_callers() {
 #[test]
 fn descriptors_are_open_or_closed_as_the_caller_left_them() {
     everywhere(|ctx| {
-        let boundary = unusual_boundary(ctx);
+        let boundary = hold_from_a_different_caller(ctx);
         for redirections in [
             "",
             "3>three 4<three 9>nine",

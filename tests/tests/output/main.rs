@@ -1,21 +1,23 @@
-//! Black-box tests of `--idle-timeout`, `--max-output` and `--tty`. Each runs under both `run` and `exec`.
+//! Tests `--idle-timeout`, `--max-output` and `--tty` from the outside. Each test runs under both
+//! `run` and `exec`.
 
-mod cap;
-mod door;
-mod idle;
-mod readers;
-mod streams;
+mod idle_timeout;
+mod max_output;
+mod runner;
+mod slow_readers;
+mod stream_relay;
 mod tty;
 
-/// The two ways in which output is relayed: passed on as it is, and counted against a cap that it stays under.
+/// These options select the two ways in which output is relayed: it is passed on as it is, or
+/// counted against a cap that it stays under.
 const RELAYS: [&str; 2] = ["--idle-timeout 1h", "--max-output 16M"];
 
-/// What `seq` prints.
+/// Returns what `seq last` prints.
 fn numbers(last: usize) -> String {
     (1..=last).map(|number| format!("{number}\n")).collect()
 }
 
-/// Shell code that waits for a file.
+/// Returns shell code that waits for a file to exist.
 fn until_exists(file: &str) -> String {
     format!("until [ -e {file} ]; do sleep 0.01; done")
 }

@@ -1,21 +1,13 @@
-//! Choosing a containment, and what each one changes for the command.
+//! Tests how a containment is chosen, and what each one changes for the command.
 
 use std::fs;
 
 use boundary_tests::*;
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 
-use crate::{assert_refused, has_a_caller, until_exists};
-
-/// Root can mount a `/proc` whatever covers the old one.
-pub fn needs_a_user_namespace(setting: Setting) -> bool {
-    one_containment(setting) && setting.user == User::Ordinary
-}
-
-/// As container runtimes do. Namespaces can then be made, and only mounting a new `/proc` is refused.
-pub fn mask_part_of_proc() {
-    mount_bind("/dev/null", "/proc/uptime").unwrap();
-}
+use crate::{
+    assert_refused, has_a_caller, mask_part_of_proc, needs_a_user_namespace, until_exists,
+};
 
 #[test]
 fn auto_picks_the_strongest_and_says_why() {
@@ -32,7 +24,7 @@ fn auto_picks_the_strongest_and_says_why() {
 }
 
 #[test]
-fn auto_falls_back_on_a_late_refusal() {
+fn auto_falls_back_when_only_the_proc_mount_is_refused() {
     only_where(needs_a_user_namespace, |ctx| {
         mask_part_of_proc();
         let script =
@@ -87,11 +79,11 @@ fn proc_matches_the_commands_own_pids() {
 }
 
 #[test]
-fn a_bystander_is_never_signalled_and_only_a_subreaper_shows_it() {
+fn an_unrelated_process_is_never_signalled_and_is_visible_only_under_a_subreaper() {
     everywhere(|ctx| {
-        let bystander = ctx
-            .unwrapped("fixture app --name bystander")
-            .start_until_ready(&["bystander"]);
+        let unrelated = ctx
+            .unwrapped("fixture app --name unrelated")
+            .start_until_ready(&["unrelated"]);
         let script =
             "grep -qx fixture /proc/[0-9]*/comm && : >visible; exec fixture app --stubborn";
         let mut run = ctx
@@ -103,8 +95,8 @@ fn a_bystander_is_never_signalled_and_only_a_subreaper_shows_it() {
             ctx.exists("visible"),
             ctx.setting.containment == Containment::Subreaper
         );
-        assert_eq!(ctx.log("bystander"), [""; 0]);
-        assert_eq!(bystander.stop().ending, Exited(0));
+        assert_eq!(ctx.log("unrelated"), [""; 0]);
+        assert_eq!(unrelated.stop().ending, Exited(0));
     });
 }
 
@@ -112,18 +104,18 @@ fn a_bystander_is_never_signalled_and_only_a_subreaper_shows_it() {
 fn a_child_inherited_through_exec_is_not_part_of_the_tree() {
     only_where(has_a_caller, |ctx| {
         let caller = format!(
-            r#"fixture app --name elder & {}; exec "$@""#,
-            until_exists("elder.ready")
+            r#"fixture app --name inherited & {}; exec "$@""#,
+            until_exists("inherited.ready")
         );
         let mut run = ctx.run_sh("", "sleep 3600 &").called_by_sh(&caller).start();
         assert_eq!(run.await_exit(), Exited(0));
         assert_eq!(processes::named("fixture").len(), 1);
-        assert_eq!(ctx.log("elder"), [""; 0]);
+        assert_eq!(ctx.log("inherited"), [""; 0]);
     });
 }
 
 #[test]
-fn the_hosts_new_mounts_come_in_and_ours_do_not_go_out() {
+fn mounts_propagate_from_the_host_and_not_back_to_it() {
     only_where(one_containment, |ctx| {
         mount_change(
             "/",

@@ -1,4 +1,4 @@
-//! `--timeout`, and what is not a timeout.
+//! Tests `--timeout`, and that no other ending is mistaken for a timeout.
 
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
@@ -31,7 +31,7 @@ fn a_timeout_is_124_and_comes_on_time() {
 #[test]
 fn a_timeout_is_124_even_when_it_needed_kill() {
     everywhere(|ctx| {
-        // Ignored from the start, so there is no instant at which TERM would work.
+        // TERM is ignored from the start, so there is no instant at which it would work.
         let launch = ctx
             .run("--timeout 0.2 --grace 0.2 -- sleep 3600")
             .called_by_sh(r#"trap '' TERM; exec "$@""#);
@@ -42,7 +42,8 @@ fn a_timeout_is_124_even_when_it_needed_kill() {
     });
 }
 
-/// With TERM blocked from the start, the app handles it even if the deadline comes before it is ready.
+/// Runs an app that exits with 9 on TERM until its deadline. TERM is blocked from the start, so the
+/// app handles it even if the deadline comes before it is ready.
 fn time_out_an_app(ctx: &TestContext, options: &str) -> Ending {
     let launch = ctx.run(&format!(
         "--timeout 0.2 --grace 1h {options} -- fixture app --exit 9"
@@ -134,7 +135,7 @@ fn a_success_just_before_the_deadline_keeps_its_status_and_all_its_output() {
 }
 
 #[test]
-fn a_photo_finish_with_the_deadline_is_called_one_way_or_the_other() {
+fn an_exit_at_the_deadline_is_either_a_success_or_a_timeout() {
     everywhere(|ctx| {
         ctx.repeat(100, |jitter| {
             let timeout = 0.001 + jitter.delay().as_secs_f64();

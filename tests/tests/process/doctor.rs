@@ -1,9 +1,9 @@
-//! `boundary doctor`.
+//! Tests that `boundary doctor` predicts the containment and explains a refusal.
 
 use boundary_tests::*;
 use serde::Deserialize;
 
-use crate::containment::{mask_part_of_proc, needs_a_user_namespace};
+use crate::{mask_part_of_proc, needs_a_user_namespace};
 
 #[derive(Deserialize)]
 struct Diagnosis {
@@ -20,7 +20,8 @@ struct Check {
     advice: Option<String>,
 }
 
-/// Runs both forms, and checks that they agree with each other and with a real run.
+/// Runs `doctor` with and without `--json`, and checks that the two agree with each other and with
+/// a real run. The caller checks the result against a literal expectation.
 fn diagnose(ctx: &TestContext) -> Diagnosis {
     let [text, json] = ["doctor", "doctor --json"].map(|words| ctx.boundary(words).finish());
     assert_eq!([text.ending, json.ending], [Exited(0); 2]);
@@ -41,7 +42,7 @@ fn diagnose(ctx: &TestContext) -> Diagnosis {
 }
 
 #[test]
-fn it_predicts_what_auto_picks() {
+fn doctor_predicts_what_auto_picks() {
     everywhere(|ctx| {
         assert_eq!(
             diagnose(ctx).containment,
@@ -51,7 +52,7 @@ fn it_predicts_what_auto_picks() {
 }
 
 #[test]
-fn it_finds_a_late_refusal_and_says_what_to_do() {
+fn doctor_finds_a_refused_proc_mount_and_says_what_to_do() {
     only_where(needs_a_user_namespace, |ctx| {
         mask_part_of_proc();
         let diagnosis = diagnose(ctx);

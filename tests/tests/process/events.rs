@@ -1,11 +1,11 @@
-//! `--events` and `-v`.
+//! Tests the event log of `--events` and the timeline of `-v`.
 
 use boundary_tests::*;
 
 const LAYERS: [&str; 3] = ["launcher", "boundary", "supervisor"];
 
-/// The events of one layer, with repeats folded.
-fn steps(ctx: &TestContext, layer: &str) -> Vec<String> {
+/// Returns the names of the events of one layer, without consecutive repeats.
+fn event_names(ctx: &TestContext, layer: &str) -> Vec<String> {
     let mut steps: Vec<_> = ctx
         .events()
         .into_iter()
@@ -23,13 +23,13 @@ fn every_layer_shows_that_it_handled_the_stop_itself() {
             .start_until_ready(&["app"])
             .stop();
         for layer in ["launcher", "boundary"] {
-            let mut steps = steps(ctx, layer);
+            let mut steps = event_names(ctx, layer);
             // An outer layer may check the tree for itself.
             steps.retain(|step| step != "tree_empty");
             assert_eq!(steps, ["started", "stop_requested", "layer_exited"]);
         }
         assert_eq!(
-            steps(ctx, "supervisor"),
+            event_names(ctx, "supervisor"),
             [
                 "started",
                 "stop_requested",
@@ -49,13 +49,15 @@ fn every_layer_shows_that_it_handled_the_stop_itself() {
         );
         assert_eq!(ctx.await_event("workload_exited").exit_code, Some(3));
 
-        let exits = ctx
-            .events()
-            .into_iter()
-            .filter(|it| it.event == "layer_exited")
-            .map(|it| it.layer);
-        assert!(
-            exits.rev().eq(LAYERS),
+        let mut exits = Vec::new();
+        for event in ctx.events() {
+            if event.event == "layer_exited" {
+                exits.push(event.layer);
+            }
+        }
+        assert_eq!(
+            exits,
+            ["supervisor", "boundary", "launcher"],
             "the layers exit from the inside out"
         );
     });
@@ -66,7 +68,8 @@ fn times_are_those_of_the_monotonic_clock() {
     everywhere(|ctx| {
         let before = monotonic_seconds();
         ctx.run("--timeout 0.1 -- sleep 3600").finish();
-        let (events, after) = (ctx.events(), monotonic_seconds());
+        let after = monotonic_seconds();
+        let events = ctx.events();
         assert!(events.iter().all(|event| event.version == 1));
         for layer in LAYERS {
             let times: Vec<_> = events
@@ -85,12 +88,12 @@ fn a_killed_layer_does_not_claim_to_have_exited() {
     everywhere(|ctx| {
         let run = ctx.run("-- fixture app").start_until_ready(&["app"]);
         await_that("the supervisor's first event", || {
-            !steps(ctx, "supervisor").is_empty()
+            !event_names(ctx, "supervisor").is_empty()
         });
         processes::signal(processes::await_named(processes::SUPERVISOR), libc::SIGKILL);
         run.finish();
-        assert_eq!(steps(ctx, "supervisor"), ["started"]);
-        assert_eq!(steps(ctx, "launcher").last().unwrap(), "layer_exited");
+        assert_eq!(event_names(ctx, "supervisor"), ["started"]);
+        assert_eq!(event_names(ctx, "launcher").last().unwrap(), "layer_exited");
     });
 }
 
@@ -112,19 +115,19 @@ fn the_log_is_appended_to() {
 }
 
 #[test]
-fn verbose_tells_the_story_of_a_stop_on_stderr() {
+fn verbose_prints_the_steps_of_a_stop_in_order_on_stderr() {
     everywhere(|ctx| {
         let outcome = ctx
             .run("-v --grace 0.1 -- fixture app --stubborn")
             .start_until_ready(&["app"])
             .stop();
         assert_eq!(outcome.stdout, "");
-        let mut story = outcome.stderr.as_str();
+        let mut rest = outcome.stderr.as_str();
         for word in [ctx.setting.containment.name(), "TERM", "KILL"] {
-            story = story
-                .split_once(word)
-                .unwrap_or_else(|| panic!("{word} is missing or out of order"))
-                .1;
+            let Some((_, after)) = rest.split_once(word) else {
+                panic!("{word} is missing or out of order");
+            };
+            rest = after;
         }
     });
 }

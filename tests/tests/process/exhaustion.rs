@@ -1,6 +1,6 @@
-//! With descriptors, processes or disk running out, each step of the set-up fails in turn.
+//! Tests that each step of the set-up fails cleanly when descriptors, processes or disk run out.
 //!
-//! Whichever it is, the result is a 125 that says why, and [`Run::finish`] finds nothing left.
+//! Whichever step fails, the result is a 125 that says why, and [`Run::finish`] finds nothing left.
 
 use std::ffi::CString;
 use std::fs;
@@ -9,15 +9,19 @@ use boundary_tests::processes::BOUNDARY;
 use boundary_tests::*;
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
-/// It leaves processes behind, so that the sweep too has to make do with what is left.
+/// This command leaves processes behind, so that the sweep too must work with scarce resources.
 const TREE: &str = "--grace 0.01 -- fixture random-tree --seed 1 --size 6 --life-us 0 --exit 42";
-const LONER: &str = "-- fixture random-tree --seed 1 --size 0 --life-us 0 --exit 42";
+/// This command forks nothing, so a quota of processes binds only `boundary`.
+const SINGLE_PROCESS: &str = "-- fixture random-tree --seed 1 --size 0 --life-us 0 --exit 42";
 const SUCCESS: Ending = Exited(42);
-const EVIDENCE: &str = "--report disk/report.json --events disk/events.jsonl --stop-file stop";
-/// A boundary refuses a descriptor whose number is beyond its limit, and the suite may have inherited one.
-const CLOSE_INHERITED: &str = r#"exec bash -c 'for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done; exec "$@"' bash "$@""#;
-/// More of anything than a run needs.
-const PLENTY: u32 = 64;
+const FILE_OPTIONS: &str = "--report disk/report.json --events disk/events.jsonl --stop-file stop";
+/// This caller closes inherited descriptors. The suite may have inherited one whose number is
+/// beyond the limit of a boundary, which would refuse it.
+const CLOSE_INHERITED: &str = r#"exec bash -c '
+    for fd in $(ls /proc/$$/fd); do ((fd < 3)) || exec {fd}>&-; done
+    exec "$@"' bash "$@""#;
+/// No run needs this much of any resource.
+const MAX_SPARE: u32 = 64;
 const PAGE: u32 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,30 +32,35 @@ enum Resource {
     Inodes,
 }
 
-/// So much of one resource.
+/// A quota leaves only `spare` units of one resource.
 #[derive(Clone, Copy, Debug)]
-struct Ration(Resource, u32);
+struct Quota {
+    resource: Resource,
+    spare: u32,
+}
 
-impl Ration {
-    fn impose(self, launch: Launch<'_>) -> Launch<'_> {
-        match self {
-            Self(Resource::Descriptors, spare) => {
-                launch.called_by(&format!("prlimit --nofile={}", 3 + spare))
+impl Quota {
+    /// Applies a quota of descriptors or processes. [`Quota::mount_disk`] applies the others.
+    fn apply(self, launch: Launch<'_>) -> Launch<'_> {
+        match self.resource {
+            Resource::Descriptors => {
+                launch.called_by(&format!("prlimit --nofile={}", 3 + self.spare))
             }
             // In a user namespace of its own, the user's other processes do not count.
-            Self(Resource::Processes, spare) => launch.called_by(&format!(
+            Resource::Processes => launch.called_by(&format!(
                 "unshare --map-current-user prlimit --nproc={}",
-                1 + spare
+                1 + self.spare
             )),
-            _ => launch,
+            Resource::Blocks | Resource::Inodes => launch,
         }
     }
 
+    /// Mounts the folder `disk`, which holds the report and the event log.
     fn mount_disk(self, ctx: &TestContext) {
-        let options = match self {
-            Self(Resource::Blocks, spare) => format!("size={}", (1 + spare) * PAGE),
-            Self(Resource::Inodes, spare) => format!("nr_inodes={}", 2 + spare),
-            _ => "size=1m".into(),
+        let options = match self.resource {
+            Resource::Blocks => format!("size={}", (1 + self.spare) * PAGE),
+            Resource::Inodes => format!("nr_inodes={}", 2 + self.spare),
+            Resource::Descriptors | Resource::Processes => "size=1m".into(),
         };
         fs::create_dir_all(ctx.path("disk")).unwrap();
         mount(
@@ -62,22 +71,24 @@ impl Ration {
             &*CString::new(options).unwrap(),
         )
         .unwrap();
-        // To tmpfs, a size of zero means no limit.
-        ctx.write("disk/ballast", ".");
+        // A size of zero means no limit to tmpfs, so the disk has one block too many and this file
+        // takes it.
+        ctx.write("disk/filler", ".");
     }
 
     fn command(self) -> &'static str {
-        if self.0 == Resource::Processes {
-            LONER
+        if self.resource == Resource::Processes {
+            SINGLE_PROCESS
         } else {
             TREE
         }
     }
 
-    /// Returns whether it was enough.
+    /// Checks that the run either ended with `success`, or failed with 125 and named the resource.
+    /// Returns whether it succeeded.
     #[track_caller]
-    fn judge(self, ending: Ending, success: Ending, stderr: &str) -> bool {
-        let causes: &[&str] = match self.0 {
+    fn check_outcome(self, ending: Ending, success: Ending, stderr: &str) -> bool {
+        let causes: &[&str] = match self.resource {
             Resource::Descriptors => &["too many open files", "ulimit -n"],
             Resource::Processes => &["temporarily unavailable"],
             Resource::Blocks | Resource::Inodes => &["no space left"],
@@ -92,82 +103,80 @@ impl Ration {
     }
 }
 
-/// Gives more and more of each resource, from none at all, until `attempt` says that it was enough.
-fn step_up(ctx: &TestContext, attempt: impl Fn(Ration) -> bool) {
+/// Raises the quota of each resource from zero until `attempt` returns that it was enough.
+fn raise_quotas(ctx: &TestContext, attempt: impl Fn(Quota) -> bool) {
+    let mut resources = vec![Resource::Descriptors, Resource::Blocks, Resource::Inodes];
     // The limit on processes does not bind root.
-    let processes = (ctx.setting.user == User::Ordinary).then_some(Resource::Processes);
-    for resource in [Resource::Descriptors, Resource::Blocks, Resource::Inodes]
-        .into_iter()
-        .chain(processes)
-    {
-        let enough = (0..PLENTY)
-            .map(|spare| Ration(resource, spare))
-            .position(|ration| {
-                ration.mount_disk(ctx);
-                let is_enough = attempt(ration);
-                let is_draft =
-                    |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-                assert!(
-                    !fs::read_dir(ctx.path("disk"))
-                        .unwrap()
-                        .flatten()
-                        .any(is_draft),
-                    "{ration:?} left a draft"
-                );
-                unmount(ctx.path("disk"), UnmountFlags::empty()).expect("nothing holds the disk");
-                is_enough
-            });
+    if ctx.setting.user == User::Ordinary {
+        resources.push(Resource::Processes);
+    }
+    for resource in resources {
+        let mut first_success = None;
+        for spare in 0..MAX_SPARE {
+            let quota = Quota { resource, spare };
+            quota.mount_disk(ctx);
+            let is_enough = attempt(quota);
+            for entry in fs::read_dir(ctx.path("disk")).unwrap() {
+                let name = entry.unwrap().file_name();
+                let is_temporary = name.as_encoded_bytes().starts_with(b".");
+                assert!(!is_temporary, "{quota:?} left the temporary file {name:?}");
+            }
+            unmount(ctx.path("disk"), UnmountFlags::empty()).expect("nothing holds the disk");
+            if is_enough {
+                first_success = Some(spare);
+                break;
+            }
+        }
+        // A success with nothing to spare would mean that the quota did not bind.
         assert!(
-            matches!(enough, Some(1..)),
-            "{resource:?}: the first success came at {enough:?}"
+            matches!(first_success, Some(1..)),
+            "{resource:?}: the first success came at {first_success:?}"
         );
     }
 }
 
-fn step_up_run(ctx: &TestContext, options: &str) {
-    step_up(ctx, |ration| {
-        let outcome = ration
-            .impose(ctx.run(&format!("{options} {EVIDENCE} {}", ration.command())))
+fn run_under_each_quota(ctx: &TestContext, options: &str) {
+    raise_quotas(ctx, |quota| {
+        let outcome = quota
+            .apply(ctx.run(&format!("{options} {FILE_OPTIONS} {}", quota.command())))
             .finish();
         if outcome.ending == SUCCESS || ctx.exists("disk/report.json") {
             assert_eq!(
                 Exited(ctx.report_in("disk/report.json").exit_status),
                 outcome.ending,
-                "{ration:?}"
+                "{quota:?}"
             );
         }
-        ration.judge(outcome.ending, SUCCESS, &outcome.stderr)
+        quota.check_outcome(outcome.ending, SUCCESS, &outcome.stderr)
     });
 }
 
 #[test]
 fn run_fails_cleanly_at_every_step() {
-    everywhere(|ctx| step_up_run(ctx, ""));
+    everywhere(|ctx| run_under_each_quota(ctx, ""));
 }
 
 #[test]
 fn a_run_that_relays_output_fails_cleanly_at_every_step() {
     everywhere(|ctx| {
-        ["--max-output 1K", "--tty"]
-            .into_iter()
-            .for_each(|options| step_up_run(ctx, options))
+        for options in ["--max-output 1K", "--tty"] {
+            run_under_each_quota(ctx, options);
+        }
     });
 }
 
 #[test]
 fn a_sandbox_fails_cleanly_at_every_step() {
     only_where(one_containment, |ctx| {
-        step_up_run(ctx, "--sandbox --quiet --read ../bin")
+        run_under_each_quota(ctx, "--sandbox --quiet --read ../bin")
     });
 }
 
 #[test]
 fn hold_fails_cleanly_at_every_step_and_so_do_its_commands() {
     everywhere(|ctx| {
-        step_up(ctx, |ration| {
-            let holder = ration
-                .impose(ctx.hold_command("--state disk/state"))
-                .start();
+        raise_quotas(ctx, |quota| {
+            let holder = quota.apply(ctx.hold_command("--state disk/state")).start();
             let has_ended = || {
                 processes::all()
                     .iter()
@@ -176,16 +185,17 @@ fn hold_fails_cleanly_at_every_step_and_so_do_its_commands() {
             await_that("hold to start or fail", || {
                 has_ended() || !processes::named(BOUNDARY).is_empty()
             });
-            let has_served = !has_ended() && {
+            let mut has_served = false;
+            if !has_ended() {
                 let client = ctx.unwrapped(&format!(
                     "boundary exec --state disk/state {}",
-                    ration.command()
+                    quota.command()
                 ));
                 let reply = client.called_by_sh(CLOSE_INHERITED).finish_client();
-                ration.judge(reply.ending, SUCCESS, &reply.stderr)
-            };
+                has_served = quota.check_outcome(reply.ending, SUCCESS, &reply.stderr);
+            }
             let outcome = holder.stop();
-            ration.judge(outcome.ending, Exited(0), &outcome.stderr) && has_served
+            quota.check_outcome(outcome.ending, Exited(0), &outcome.stderr) && has_served
         });
     });
 }
@@ -194,20 +204,24 @@ fn hold_fails_cleanly_at_every_step_and_so_do_its_commands() {
 fn a_client_fails_cleanly_at_every_step_and_its_boundary_lives_on() {
     everywhere(|ctx| {
         let holder = ctx.hold("");
-        step_up(ctx, |ration| {
-            let reply = ration
-                .impose(ctx.exec(&format!("{EVIDENCE} {}", ration.command())))
+        raise_quotas(ctx, |quota| {
+            let reply = quota
+                .apply(ctx.exec(&format!("{FILE_OPTIONS} {}", quota.command())))
                 .finish_client();
             let left = processes::all();
             assert_eq!(
                 left.len(),
                 2,
-                "{ration:?} left more than the boundary: {left:?}, {}",
+                "{quota:?} left more than the boundary: {left:?}, {}",
                 reply.stderr
             );
-            // A client starts no process, so it has enough from the first.
-            ration.judge(reply.ending, SUCCESS, &reply.stderr)
-                && !matches!(ration, Ration(Resource::Processes, 0))
+            let is_enough = quota.check_outcome(reply.ending, SUCCESS, &reply.stderr);
+            // A client starts no process, so it succeeds with none to spare. That attempt does not
+            // count, because a first success at zero is taken for a quota that did not bind.
+            if quota.resource == Resource::Processes && quota.spare == 0 {
+                return false;
+            }
+            is_enough
         });
         assert_eq!(holder.stop().ending, Exited(0));
     });

@@ -1,10 +1,10 @@
-//! The status tells the truth about the command.
+//! Tests that the exit status tells how the command ended, or why it could not start.
 
 use boundary_tests::*;
 use libc::{SIGABRT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSEGV, SIGTERM};
 
 #[test]
-fn the_commands_own_code_is_passed_on_in_silence() {
+fn the_commands_own_code_is_passed_on_without_a_message() {
     everywhere(|ctx| {
         for code in [0, 1, 42, 125, 126, 127, 143, 255] {
             let outcome = ctx.run_sh("", &format!("exit {code}")).finish();
@@ -33,6 +33,7 @@ fn death_by_a_signal_is_mirrored() {
             SIGTERM,
             libc::SIGRTMIN() + 3,
         ] {
+            ctx.clear();
             assert_eq!(
                 ctx.run_sh("", &format!("kill -{signal} $$"))
                     .finish()
@@ -58,14 +59,17 @@ fn mirroring_a_crash_dumps_no_core() {
     });
 }
 
+/// Checks that the command never starts, and that the message contains `expected`.
 #[track_caller]
-fn assert_fails_to_start(ctx: &TestContext, command: &str, status: i32, culprit: &str) {
+fn assert_fails_to_start(ctx: &TestContext, command: &str, status: i32, expected: &str) {
+    // The report of an earlier call must not pass for that of this one.
+    ctx.write("report.json", "");
     let outcome = ctx.run("--").args([command]).finish();
     assert_eq!(
         (outcome.ending, outcome.stdout.as_str()),
         (Exited(status), "")
     );
-    assert!(outcome.stderr.contains(culprit));
+    assert!(outcome.stderr.contains(expected));
     let report = ctx.report();
     assert_eq!(
         (report.cause.as_str(), report.main_process()),
@@ -79,7 +83,7 @@ fn a_command_that_is_not_found_is_127() {
     everywhere(|ctx| {
         assert_fails_to_start(ctx, "no-such-command", 127, "no-such-command");
         assert_fails_to_start(ctx, "./no/such/path", 127, "./no/such/path");
-        assert_fails_to_start(ctx, "", 127, "");
+        assert_fails_to_start(ctx, "", 127, "no such command");
     });
 }
 

@@ -1,4 +1,4 @@
-//! `--heartbeat`.
+//! Tests the lines that `--heartbeat` writes while the command runs.
 
 use boundary_tests::*;
 

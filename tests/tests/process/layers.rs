@@ -1,4 +1,5 @@
-//! Each layer is the backstop of the others.
+//! Tests that the tree still ends when one layer is killed, suspended or frozen, and that runs
+//! nest.
 
 use boundary_tests::processes::{BOUNDARY, LAUNCHER, SUPERVISOR};
 use boundary_tests::*;
@@ -6,7 +7,7 @@ use libc::{SIGKILL, SIGSTOP, SIGTERM};
 
 use crate::{has_a_caller, kill_lateness};
 
-/// A tree that only KILL ends, with one member out of reach of its process group.
+/// Starts a tree that only KILL ends, with one member outside its process group.
 fn start_stubborn_tree<'ctx>(ctx: &'ctx TestContext, options: &str) -> Run<'ctx> {
     let script =
         "(fixture app --name daemon --stubborn --new-session &); exec fixture app --stubborn";
@@ -20,7 +21,8 @@ fn a_run_has_three_layers_and_no_other_process() {
         let run = ctx
             .run("--heartbeat 1h --timeout 1h --stop-file stop -- fixture app")
             .start_until_ready(&["app"]);
-        // Until then the supervisor may not have reaped the founder of the command's process group.
+        // The supervisor forks a short-lived process to create the command's process group, and may
+        // not have reaped it yet.
         await_that("the start to be over", || {
             processes::all()
                 .iter()
@@ -90,6 +92,8 @@ fn a_stopped_inner_layer_is_continued() {
     });
 }
 
+/// Freezes a layer so that CONT cannot wake it, and checks that a stop still kills the tree on
+/// time.
 fn stop_with_frozen(ctx: &TestContext, layer: &str) {
     const GRACE: f64 = 0.3;
     let run = start_stubborn_tree(ctx, &format!("--grace {GRACE}"));
@@ -150,13 +154,12 @@ fn what_a_layer_above_has_killed_is_not_listed_as_ended_by_term() {
         drop(starved);
         run.finish_without_parent();
         let report = ctx.report();
-        assert!(
-            report.escalated
-                && report
-                    .leftover_endings()
-                    .iter()
-                    .all(|(_, signal)| *signal == Some("KILL"))
-        );
+        assert!(report.escalated);
+        let endings = report.leftover_endings();
+        assert!(!endings.is_empty(), "the daemon is not listed");
+        for (name, signal) in endings {
+            assert_eq!(signal, Some("KILL"), "for {name}");
+        }
     });
 }
 

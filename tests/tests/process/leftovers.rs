@@ -1,12 +1,12 @@
-//! What the main process leaves behind when it exits by itself.
+//! Tests what becomes of the processes that the main process leaves behind when it exits by itself.
 
 use boundary_tests::*;
 use libc::SIGTERM;
 
 use crate::{kill_lateness, until_exists};
 
-/// A script that leaves an app behind and exits with 3.
-fn daemonize(app_options: &str) -> String {
+/// Returns a script that leaves an app behind and exits with 3.
+fn script_leaving_a_daemon(app_options: &str) -> String {
     format!(
         "fixture app --new-session {app_options} & {}; exit 3",
         until_exists("app.ready")
@@ -17,9 +17,12 @@ fn daemonize(app_options: &str) -> String {
 fn a_leftover_is_stopped_and_listed() {
     everywhere(|ctx| {
         assert_eq!(
-            ctx.run_sh("--grace 1h --leftover-grace 1h", &daemonize(""))
-                .finish()
-                .ending,
+            ctx.run_sh(
+                "--grace 1h --leftover-grace 1h",
+                &script_leaving_a_daemon("")
+            )
+            .finish()
+            .ending,
             Exited(3)
         );
         assert_eq!(ctx.signals("app"), [SIGTERM]);
@@ -39,7 +42,7 @@ fn a_stubborn_leftover_is_killed_after_the_shorter_of_the_two_graces() {
         ] {
             ctx.clear();
             assert_eq!(
-                ctx.run_sh(options, &daemonize("--stubborn"))
+                ctx.run_sh(options, &script_leaving_a_daemon("--stubborn"))
                     .finish()
                     .ending,
                 Exited(3)
@@ -59,7 +62,7 @@ fn a_stubborn_leftover_is_killed_after_the_shorter_of_the_two_graces() {
 fn a_filter_behind_the_command_loses_no_output() {
     everywhere(|ctx| {
         ctx.repeat(40, |_| {
-            // What `> >(tee log)` does, in a POSIX shell.
+            // This script does in a POSIX shell what `> >(tee log)` does in bash.
             let script = "mkfifo pipe; tee log <pipe & exec >pipe; echo first; echo last";
             assert_eq!(ctx.run_sh("", script).finish().stdout, "first\nlast\n");
             assert_eq!(ctx.read("log"), "first\nlast\n");
@@ -108,7 +111,7 @@ fn wait_lets_a_daemon_run_to_its_own_end() {
         let mut run = ctx
             .run_sh(
                 "--leftovers wait --grace 0 --heartbeat 30ms",
-                &daemonize(""),
+                &script_leaving_a_daemon(""),
             )
             .start();
         ctx.await_event("workload_exited");
@@ -127,7 +130,7 @@ fn a_stop_while_waiting_gives_the_whole_grace_and_keeps_the_status() {
         let run = ctx
             .run_sh(
                 "--leftovers wait --grace 1h",
-                &daemonize("--cleanup-ms 1300"),
+                &script_leaving_a_daemon("--cleanup-ms 1300"),
             )
             .start();
         ctx.await_event("workload_exited");
@@ -140,7 +143,7 @@ fn a_stop_while_waiting_gives_the_whole_grace_and_keeps_the_status() {
 fn a_deadline_ends_the_wait_and_keeps_the_status() {
     everywhere(|ctx| {
         assert_eq!(
-            ctx.run_sh("--leftovers wait --timeout 2", &daemonize(""))
+            ctx.run_sh("--leftovers wait --timeout 2", &script_leaving_a_daemon(""))
                 .finish()
                 .ending,
             Exited(3)

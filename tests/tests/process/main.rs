@@ -1,40 +1,50 @@
-//! Black-box tests of `boundary run` and `boundary doctor`, in one binary because linking is slow.
+//! Tests `boundary run` and `boundary doctor` from the outside. The tests share one binary because
+//! linking is slow.
 //!
-//! Many runs have `--grace 1h`. That such a run ends at all shows that it did not wait for the grace period,
+//! Many runs have `--grace 1h`. If such a run ends at all, it did not wait for the grace period,
 //! however busy the machine is.
 
 mod containment;
 mod deadlines;
 mod doctor;
-mod edges;
-mod entrypoint;
+mod environment;
+mod evasive_processes;
 mod events;
 mod exhaustion;
 mod exit_status;
-mod fast_command;
-mod forwarding;
+mod file_permissions;
 mod heartbeat;
 mod layers;
+mod leaked_sleep;
 mod leftovers;
-mod manual;
-mod parent;
-mod readers;
+mod manual_examples;
+mod pid_1;
 mod real_commands;
 mod report;
+mod seccomp_fallback;
+mod signal_forwarding;
+mod stalled_readers;
 mod startup_races;
+mod stop_delay;
 mod stop_file;
+mod stop_with_parent;
 mod stopping;
 mod transparency;
+mod unwatched_deaths;
 mod usage;
 
-use boundary_tests::{Containment, Exited, Outcome, Setting, TestContext};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
-/// How often each race is played in each containment.
+use boundary_tests::{Containment, Exited, Outcome, Setting, TestContext, User, one_containment};
+use rustix::mount::mount_bind;
+
+/// Each race is repeated this many times in each containment.
 const REPEATS: usize = 500;
 
-/// How long after the end of the grace period KILL may be sent, in seconds.
+/// Returns how many seconds after the end of the grace period KILL may be sent.
 fn kill_lateness() -> f64 {
-    // An emulated processor is too slow to be held to it.
+    // An emulated processor is too slow for the usual bound.
     if boundary_tests::is_emulated() {
         10.0
     } else {
@@ -42,24 +52,53 @@ fn kill_lateness() -> f64 {
     }
 }
 
-/// A container's entrypoint has no caller that it could see, and no choice of containment.
+/// Selects the settings in which `boundary` is not PID 1. A container's entrypoint has no caller
+/// that it could see, and no choice of containment.
 fn has_a_caller(setting: Setting) -> bool {
     setting.containment != Containment::Init
 }
 
-/// Shell code that waits for a file.
+/// Returns shell code that waits for a file to exist.
 fn until_exists(file: &str) -> String {
     format!("until [ -e {file} ]; do sleep 0.01; done")
 }
 
-/// Checks that a run of `touch ran` failed with 125 before it began, and that the message has this in it.
+/// Checks that a run of `touch ran` failed with 125 before the command began, and that the message
+/// contains `expected`.
 #[track_caller]
-fn assert_refused(ctx: &TestContext, outcome: &Outcome, culprit: &str) {
+fn assert_refused(ctx: &TestContext, outcome: &Outcome, expected: &str) {
     assert_eq!(outcome.ending, Exited(125));
     assert!(!ctx.exists("ran"), "the command ran");
     assert_eq!(outcome.stdout, "");
     assert!(
-        outcome.stderr.contains(culprit),
-        "the message does not mention {culprit:?}"
+        outcome.stderr.contains(expected),
+        "the message does not mention {expected:?}"
     );
+}
+
+/// Selects the settings in which `boundary` is PID 1, as a container's entrypoint is.
+fn as_pid_1(setting: Setting) -> bool {
+    !has_a_caller(setting)
+}
+
+/// Returns the seconds from the first request to stop until the first event of this kind.
+#[track_caller]
+fn time_to(ctx: &TestContext, kind: &str) -> f64 {
+    ctx.await_event(kind).time - ctx.await_event("stop_requested").time
+}
+
+/// Selects the setting in which `boundary` needs a user namespace. Root needs none, and can mount a
+/// `/proc` whatever covers the old one.
+fn needs_a_user_namespace(setting: Setting) -> bool {
+    one_containment(setting) && setting.user == User::Ordinary
+}
+
+/// Covers a file in `/proc`, as container runtimes do. Namespaces can then be made, and only
+/// mounting a new `/proc` is refused.
+fn mask_part_of_proc() {
+    mount_bind("/dev/null", "/proc/uptime").unwrap();
+}
+
+fn chmod(ctx: &TestContext, name: &str, mode: u32) {
+    fs::set_permissions(ctx.path(name), Permissions::from_mode(mode)).unwrap();
 }

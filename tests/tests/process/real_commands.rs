@@ -1,4 +1,4 @@
-//! Programs that were not written for these tests.
+//! Tests real programs, which were not written for these tests: Cargo, a Python server and a shell.
 
 use std::io::{Write, read_to_string};
 use std::net::{Ipv4Addr, TcpStream};
@@ -24,13 +24,10 @@ const ENDLESS_BUILD_SCRIPT: &str = r#"
 #[test]
 fn a_cargo_build_runs_to_its_end_or_stops_midway() {
     everywhere(|ctx| {
-        let Some(toolchain) = Path::new(env!("CARGO"))
-            .ancestors()
-            .nth(2)
-            .filter(|folder| folder.exists())
-        else {
+        let toolchain = Path::new(env!("CARGO")).ancestors().nth(2).unwrap();
+        if !toolchain.exists() {
             return skip("the Rust toolchain is out of reach");
-        };
+        }
         let tools = ctx.import(toolchain, "toolchain").join("bin");
         let build = || {
             let launch = ctx

@@ -1,11 +1,12 @@
-//! `--report`.
+//! Tests what `--report` records, and where it can be written.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::read_to_string;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use boundary_tests::*;
 
-use crate::assert_refused;
+use crate::{assert_refused, chmod};
 
 #[test]
 fn a_plain_run_is_described_in_full() {
@@ -38,7 +39,7 @@ fn processor_time_is_summed_and_memory_is_the_largest_process() {
 }
 
 #[test]
-fn it_replaces_an_older_file_in_one_step_after_the_run() {
+fn the_report_replaces_an_older_file_in_one_step_after_the_run() {
     everywhere(|ctx| {
         ctx.write("report.json", "older");
         let older = File::open(ctx.path("report.json")).unwrap();
@@ -59,7 +60,7 @@ fn it_replaces_an_older_file_in_one_step_after_the_run() {
 }
 
 #[test]
-fn it_can_go_to_a_descriptor() {
+fn the_report_can_go_to_a_descriptor() {
     everywhere(|ctx| {
         let outcome = ctx
             .run_sh("--report /dev/fd/5", "exit 3")
@@ -70,7 +71,7 @@ fn it_can_go_to_a_descriptor() {
 }
 
 #[test]
-fn it_does_not_overwrite_what_a_descriptors_file_holds() {
+fn the_report_does_not_overwrite_what_a_descriptors_file_holds() {
     everywhere(|ctx| {
         ctx.run("--report /dev/fd/1 -- echo output")
             .redirect(">both")
@@ -84,7 +85,7 @@ fn it_does_not_overwrite_what_a_descriptors_file_holds() {
 }
 
 #[test]
-fn it_can_go_to_a_fifo() {
+fn the_report_can_go_to_a_fifo() {
     everywhere(|ctx| {
         let reader = ctx.fifo("pipe");
         ctx.run_sh("--report pipe", "exit 3").finish();
@@ -130,5 +131,41 @@ fn no_environment_value_is_recorded() {
         ] {
             assert!(!evidence.is_empty() && !evidence.contains("swordfish"));
         }
+    });
+}
+
+#[test]
+fn the_command_may_remove_the_reports_folder_and_make_it_again() {
+    everywhere(|ctx| {
+        fs::create_dir(ctx.path("out")).unwrap();
+        assert_eq!(
+            ctx.run_sh("--report out/report", "rm -r out; mkdir out; exit 3")
+                .finish()
+                .ending,
+            Exited(3)
+        );
+        assert_eq!(Report::parse(&ctx.read("out/report")).exit_code, Some(3));
+    });
+}
+
+#[test]
+fn a_report_keeps_the_mode_of_the_file_that_it_replaces() {
+    everywhere(|ctx| {
+        ctx.write("report.json", "old");
+        chmod(ctx, "report.json", 0o640);
+        ctx.run("-- true").finish();
+        assert_eq!(ctx.report().exit_code, Some(0));
+        let metadata = fs::metadata(ctx.path("report.json")).unwrap();
+        assert_eq!(metadata.permissions().mode() & 0o777, 0o640);
+    });
+}
+
+#[test]
+fn a_report_is_written_through_a_dangling_link() {
+    everywhere(|ctx| {
+        symlink("target", ctx.path("report.json")).unwrap();
+        ctx.run("-- true").finish();
+        assert!(ctx.path("report.json").is_symlink());
+        assert_eq!(Report::parse(&ctx.read("target")).exit_code, Some(0));
     });
 }

@@ -1,4 +1,5 @@
-//! Requests and faults at a random instant of the start-up. None may be lost, and nothing may be left.
+//! Tests requests and faults that come at a random instant of the start-up. No request may be lost,
+//! and no process may be left.
 
 use boundary_tests::processes::{BOUNDARY, SUPERVISOR};
 use boundary_tests::*;
@@ -8,7 +9,8 @@ use crate::REPEATS;
 
 const SLEEPER: &str = "--grace 1h --stop-file stop -- sleep 3600";
 
-/// A stop that comes before the command exists ends the run with 143.
+/// Checks that the run ended as by TERM. A stop that comes before the command exists ends the run
+/// with 143.
 #[track_caller]
 fn assert_terminated(outcome: &Outcome) {
     assert!(
@@ -67,6 +69,7 @@ fn a_killed_launcher_leaves_nothing() {
     });
 }
 
+/// Kills a layer soon after it appears, and checks that the run reports the loss.
 fn kill_during_startup(ctx: &TestContext, layer: &str, times: usize) {
     ctx.repeat(times, |jitter| {
         let run = ctx.run(SLEEPER).start();

@@ -1,4 +1,4 @@
-//! `--stop-file`.
+//! Tests `--stop-file`, which begins a stop when a file appears.
 
 use std::fs;
 
@@ -21,12 +21,12 @@ fn assert_stops(ctx: &TestContext, path: &str, request: impl FnOnce()) {
 }
 
 #[test]
-fn creating_it_stops_the_run() {
+fn creating_the_stop_file_stops_the_run() {
     everywhere(|ctx| assert_stops(ctx, "stop", || ctx.touch("stop")));
 }
 
 #[test]
-fn renaming_a_file_to_it_stops_the_run() {
+fn renaming_a_file_to_the_stop_file_stops_the_run() {
     everywhere(|ctx| {
         ctx.touch("draft");
         assert_stops(ctx, "stop", || {
@@ -36,12 +36,12 @@ fn renaming_a_file_to_it_stops_the_run() {
 }
 
 #[test]
-fn its_folder_need_not_exist_yet() {
+fn the_stop_files_folder_need_not_exist_yet() {
     everywhere(|ctx| assert_stops(ctx, "not/yet/stop", || ctx.touch("not/yet/stop")));
 }
 
 #[test]
-fn it_is_seen_where_inotify_would_be_silent() {
+fn the_stop_file_is_seen_where_inotify_would_be_silent() {
     everywhere(|ctx| {
         // A watch on the folder stays with the old one when its parent is swapped.
         fs::create_dir_all(ctx.path("live/control")).unwrap();
@@ -54,7 +54,7 @@ fn it_is_seen_where_inotify_would_be_silent() {
 }
 
 #[test]
-fn if_it_is_there_at_the_start_the_command_is_not_run() {
+fn a_stop_file_that_exists_at_the_start_keeps_the_command_from_running() {
     everywhere(|ctx| {
         ctx.touch("halt-now");
         let outcome = ctx.run("--stop-file halt-now -- touch ran").finish();

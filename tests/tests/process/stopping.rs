@@ -1,9 +1,9 @@
-//! The stop signal, the grace period and KILL.
+//! Tests the sequence of a stop: the stop signal, the grace period and KILL.
 
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM, SIGUSR1};
 
-use crate::{kill_lateness, until_exists};
+use crate::{kill_lateness, time_to, until_exists};
 
 #[test]
 fn a_shell_loop_around_a_long_sleep_stops_at_once() {
@@ -50,17 +50,19 @@ fn a_workload_that_ignores_term_is_killed_at_the_end_of_the_grace() {
     });
 }
 
+/// Checks that KILL was sent once `grace` seconds had passed since the request, and not much later.
 #[track_caller]
 fn assert_killed_after(ctx: &TestContext, grace: f64) {
     assert!(ctx.report().escalated);
-    let waited = ctx.await_event("escalated").time - ctx.await_event("stop_requested").time;
+    let waited = time_to(ctx, "escalated");
     assert!(
         (grace..grace + kill_lateness()).contains(&waited),
         "KILL came after {waited} s of a grace of {grace} s"
     );
 }
 
-/// The shell dies of TERM at once, and the app behind it must still be left to finish.
+/// Stops the run, and checks that the app was left to finish although its shell died of TERM at
+/// once.
 #[track_caller]
 fn assert_app_outlasts_its_shell(ctx: &TestContext, run: Run) {
     assert_eq!(run.stop().ending, ctx.death_by(SIGTERM));
@@ -94,7 +96,8 @@ fn an_app_in_another_session_gets_term_and_its_whole_grace() {
 #[test]
 fn a_stopped_app_gets_term_and_its_whole_grace() {
     everywhere(|ctx| {
-        // In the shell's process group, the kernel would wake it when the shell's death orphans that group.
+        // In the shell's process group, the kernel would wake it when the shell's death orphans
+        // that group.
         let run = ctx
             .run_sh(
                 "--grace 1h",
@@ -121,9 +124,9 @@ fn every_process_is_signalled_once_however_often_the_stop_is_requested() {
             .run_sh("--grace 1h --stop-file stop", script)
             .start_until_ready(&workloads);
         run.signal(SIGTERM);
-        workloads
-            .iter()
-            .for_each(|workload| ctx.await_signal(workload, SIGTERM));
+        for workload in workloads {
+            ctx.await_signal(workload, SIGTERM);
+        }
         run.signal(SIGTERM);
         ctx.touch("stop");
         // Becoming an orphan must not earn the child a second signal.
@@ -193,7 +196,8 @@ fn the_default_grace_is_five_seconds() {
 #[test]
 fn the_stop_signal_can_be_chosen_by_any_of_its_names() {
     everywhere(|ctx| {
-        let (number, real_time) = (SIGUSR1.to_string(), libc::SIGRTMIN() + 3);
+        let number = SIGUSR1.to_string();
+        let real_time = libc::SIGRTMIN() + 3;
         for (name, signal) in [
             ("USR1", SIGUSR1),
             ("SIGUSR1", SIGUSR1),
@@ -273,7 +277,8 @@ fn a_handlers_helper_is_left_alone_until_it_is_an_orphan() {
 #[test]
 fn a_helper_is_signalled_when_orphaned_deep_in_the_tree() {
     everywhere(|ctx| {
-        // The subshell's exit is reported to the main process, so nothing tells the supervisor of the orphan.
+        // The subshell's exit is reported to the main process, so nothing tells the supervisor of
+        // the orphan.
         let script = format!(
             "trap '{}; (fixture app --name helper & {}); {}; exit 0' TERM; fixture app & wait",
             until_exists("start-helper"),
@@ -297,7 +302,7 @@ fn a_process_that_will_not_die_is_named_and_the_status_is_125() {
         let mut run = ctx
             .run("--grace 0 --kill-wait 0.3 -- fixture app")
             .start_until_ready(&["app"]);
-        let undying = trace::Unkillable::new(processes::await_named("fixture"));
+        let unkillable = trace::Unkillable::new(processes::await_named("fixture"));
         run.signal(SIGTERM);
         if ctx.is_init() {
             // The kernel holds back the exit of a PID 1 until its namespace is empty.
@@ -305,7 +310,7 @@ fn a_process_that_will_not_die_is_named_and_the_status_is_125() {
         } else {
             run.await_exit();
         }
-        drop(undying);
+        drop(unkillable);
 
         let outcome = run.finish_without_parent();
         assert_eq!(outcome.ending, Exited(125));

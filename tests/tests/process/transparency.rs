@@ -1,4 +1,4 @@
-//! The command cannot tell that it is wrapped.
+//! Tests that the command inherits the same state as it would without `boundary`.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -7,38 +7,37 @@ use std::os::unix::ffi::OsStrExt;
 
 use boundary_tests::*;
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGTTOU, SIGUSR1};
+use rustix::fs::{FlockOperation, fcntl_lock};
 
 use crate::has_a_caller;
 
-/// Checks that a command inherits the same with and without `boundary`, and that this includes `facts`.
+/// Checks that a command inherits the same state with and without `boundary`, and that a line of
+/// that state begins with each of `facts`. Returns the lines.
 #[track_caller]
-fn assert_same_state(ctx: &TestContext, facts: &[&str], arrange: impl Fn(Launch) -> Launch) {
-    let [bare, wrapped] = [
-        ctx.unwrapped(""),
-        ctx.run("--timeout 1h --stop-file stop --"),
-    ]
-    .map(|launch| {
+fn assert_same_state(
+    ctx: &TestContext,
+    facts: &[&str],
+    arrange: impl Fn(Launch) -> Launch,
+) -> Vec<String> {
+    let state_under = |launch: Launch| {
         ctx.clear();
-        assert_eq!(
-            arrange(launch.args(["fixture", "state", "--"]))
-                .finish()
-                .ending,
-            Exited(0)
-        );
+        let outcome = arrange(launch.args(["fixture", "state", "--"])).finish();
+        assert_eq!(outcome.ending, Exited(0));
         ctx.log("app")
-    });
+    };
+    let bare = state_under(ctx.unwrapped(""));
+    let wrapped = state_under(ctx.run("--timeout 1h --stop-file stop --"));
     for fact in facts {
         assert!(
             bare.iter().any(|line| line.starts_with(fact)),
             "the control lacks {fact:?}: {bare:#?}"
         );
     }
-    let differences: Vec<_> = bare
-        .iter()
-        .zip(&wrapped)
-        .filter(|(bare, wrapped)| bare != wrapped)
-        .collect();
-    assert!(bare == wrapped, "bare and wrapped differ: {differences:#?}");
+    for (bare_line, wrapped_line) in bare.iter().zip(&wrapped) {
+        assert_eq!(bare_line, wrapped_line);
+    }
+    assert_eq!(bare, wrapped);
+    wrapped
 }
 
 #[test]
@@ -86,23 +85,37 @@ fn descriptors_are_open_or_closed_as_the_caller_left_them() {
 #[test]
 fn blocked_and_ignored_signals_are_kept() {
     everywhere(|ctx| {
-        for (fact, option) in [
-            (
-                "SigBlk: 0000000000014200",
-                format!("--block {SIGUSR1},{SIGTERM},{SIGCHLD}"),
-            ),
-            (
-                "SigIgn: ",
-                format!("--ignore {SIGHUP},{SIGINT},{SIGPIPE},{SIGTERM},{SIGTTOU}"),
-            ),
-            // While CHLD is ignored the kernel discards exit statuses, so `boundary` must undo it and redo it.
-            ("SigIgn: ", format!("--ignore {SIGCHLD}")),
-        ] {
-            assert_same_state(ctx, &[fact], |launch| {
-                launch.called_by(&format!("fixture exec {option} --"))
-            });
-        }
+        assert_same_state(ctx, &["SigBlk: 0000000000014200"], |launch| {
+            launch.called_by(&format!(
+                "fixture exec --block {SIGUSR1},{SIGTERM},{SIGCHLD} --"
+            ))
+        });
+        assert_stay_ignored(ctx, &[SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGTTOU]);
+        // While CHLD is ignored the kernel discards exit statuses, so `boundary` must handle it and
+        // ignore it again for the command.
+        assert_stay_ignored(ctx, &[SIGCHLD]);
     });
+}
+
+/// Checks that the command ignores the signals that its caller ignored. The mask is checked bit by
+/// bit, because the suite itself may have been started with other signals ignored.
+#[track_caller]
+fn assert_stay_ignored(ctx: &TestContext, signals: &[i32]) {
+    let numbers: Vec<_> = signals.iter().map(i32::to_string).collect();
+    let caller = format!("fixture exec --ignore {} --", numbers.join(","));
+    let state = assert_same_state(ctx, &["SigIgn: "], |launch| launch.called_by(&caller));
+    let mask = state
+        .iter()
+        .find_map(|line| line.strip_prefix("SigIgn: "))
+        .unwrap();
+    let mask = u64::from_str_radix(mask, 16).unwrap();
+    for signal in signals {
+        assert_ne!(
+            mask & (1 << (signal - 1)),
+            0,
+            "signal {signal} is not ignored"
+        );
+    }
 }
 
 #[test]
@@ -172,7 +185,7 @@ fn the_reader_sees_eof_when_the_command_closes_a_descriptor() {
 }
 
 #[test]
-fn that_holds_at_either_side_of_the_end_of_a_small_descriptor_table() {
+fn the_reader_sees_eof_for_descriptors_around_the_end_of_a_small_table() {
     only_where(has_a_caller, |ctx| {
         if !ctx.has_program("bash") {
             return skip("it needs bash");
@@ -221,6 +234,7 @@ fn the_writer_sees_a_broken_pipe_when_the_command_closes_stdin() {
 fn kill_zero_reaches_neither_the_caller_nor_the_layers() {
     only_where(has_a_caller, |ctx| {
         for signal in [SIGTERM, libc::SIGKILL] {
+            ctx.clear();
             let script = format!("kill -{signal} 0");
             let caller = ctx
                 .run_sh("", &script)
@@ -229,5 +243,35 @@ fn kill_zero_reaches_neither_the_caller_nor_the_layers() {
             assert_eq!(outcome.stdout, format!("survived {}\n", 128 + signal));
             assert_eq!(ctx.report().cause, "exited");
         }
+    });
+}
+
+#[test]
+fn a_record_lock_taken_before_exec_is_still_held() {
+    everywhere(|ctx| {
+        if !ctx.has_program("python3") {
+            return skip("python3 is not installed");
+        }
+        ctx.write(
+            "locker.py",
+            "import fcntl, os, sys\n\
+             fcntl.lockf(9, fcntl.LOCK_EX)\n\
+             os.execvp(sys.argv[1], sys.argv[1:])\n",
+        );
+        let launch = ctx
+            .run("-- fixture app")
+            .called_by("python3 locker.py")
+            .redirect("9>lock");
+        let run = launch.start_until_ready(&["app"]);
+        // Once a signal has gone through every layer, each has closed what it was going to close.
+        run.signal(libc::SIGUSR1);
+        ctx.await_signal("app", libc::SIGUSR1);
+        let other_holder = File::options().write(true).open(ctx.path("lock")).unwrap();
+        assert!(
+            fcntl_lock(&other_holder, FlockOperation::NonBlockingLockExclusive).is_err(),
+            "the lock was released"
+        );
+        run.stop();
+        fcntl_lock(&other_holder, FlockOperation::NonBlockingLockExclusive).unwrap();
     });
 }

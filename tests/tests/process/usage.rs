@@ -1,4 +1,4 @@
-//! The command line.
+//! Tests which command lines are accepted, and how the others are refused.
 
 use boundary_tests::*;
 

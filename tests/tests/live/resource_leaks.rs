@@ -1,4 +1,4 @@
-//! Many commands leave nothing behind in the boundary.
+//! Tests that many commands leave no descriptors, memory or files behind in the boundary.
 
 use std::fs;
 use std::path::Path;
@@ -6,19 +6,20 @@ use std::path::Path;
 use boundary_tests::processes::{self, BOUNDARY};
 use boundary_tests::*;
 
-use crate::fixtures;
+use crate::fixture_count;
 
 #[derive(Debug)]
-struct Footprint {
+struct ResourceUsage {
     descriptors: usize,
-    /// Resident memory that no file backs.
+    /// This is the resident memory that no file backs.
     memory_kib: u64,
     disk_bytes: u64,
 }
 
-impl Footprint {
-    /// Of a boundary that runs nothing, and so may have no child, not even a zombie.
-    fn at_rest(ctx: &TestContext) -> Self {
+impl ResourceUsage {
+    /// Measures the boundary once it is idle. It then runs nothing, and so may have no child, not
+    /// even a zombie.
+    fn when_idle(ctx: &TestContext) -> Self {
         await_that("only the two layers to be left", || {
             processes::all().len() == 2
         });
@@ -40,7 +41,7 @@ impl Footprint {
 
     #[track_caller]
     fn assert_unchanged(&self, ctx: &TestContext, memory_allowance_kib: u64) {
-        let now = Self::at_rest(ctx);
+        let now = Self::when_idle(ctx);
         eprintln!("{}: from {self:?} to {now:?}", ctx.setting);
         assert_eq!(
             (now.descriptors, now.disk_bytes),
@@ -60,15 +61,19 @@ fn size_of_tree(path: &Path) -> u64 {
 }
 
 #[test]
-fn thousands_of_commands_in_a_row() {
+fn thousands_of_commands_in_a_row_leak_nothing() {
     everywhere(|ctx| {
         // The same loop serves every setting, so one long run shows a slow leak.
         let is_long =
             ctx.setting.containment == Containment::Namespace && ctx.setting.user == User::Ordinary;
         let boundary = ctx.hold("");
-        let run = |times| (0..times).for_each(|_| _ = ctx.exec("true").output());
+        let run = |times| {
+            for _ in 0..times {
+                ctx.exec("true").output();
+            }
+        };
         run(20);
-        let before = Footprint::at_rest(ctx);
+        let before = ResourceUsage::when_idle(ctx);
         run(if is_long { 5000 } else { 200 });
         before.assert_unchanged(ctx, 64);
         boundary.stop();
@@ -76,28 +81,28 @@ fn thousands_of_commands_in_a_row() {
 }
 
 #[test]
-fn two_hundred_commands_at_once() {
+fn two_hundred_commands_at_once_leak_nothing() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         ctx.exec("true").output();
-        let before = Footprint::at_rest(ctx);
-        let start = |number| {
-            ctx.exec(&format!(
-                "--grace 1h fixture --name {number} app --exit {number}"
-            ))
-            .start()
-        };
-        let clients: Vec<_> = (0..200).map(start).collect();
-        (0..200).for_each(|number| ctx.await_ready(&number.to_string()));
+        let before = ResourceUsage::when_idle(ctx);
+        let mut clients = Vec::new();
+        for number in 0..200 {
+            let words = format!("--grace 1h fixture --name {number} app --exit {number}");
+            clients.push(ctx.exec(&words).start());
+        }
+        for number in 0..200 {
+            ctx.await_ready(&number.to_string());
+        }
         assert_eq!(ctx.status()["commands"].as_array().unwrap().len(), 200);
 
-        clients
-            .iter()
-            .for_each(|client| client.signal(libc::SIGTERM));
-        (0..)
-            .zip(clients)
-            .for_each(|(number, client)| assert_eq!(client.finish_client().ending, Exited(number)));
-        assert_eq!(fixtures(), 0);
+        for client in &clients {
+            client.signal(libc::SIGTERM);
+        }
+        for (number, client) in (0..).zip(clients) {
+            assert_eq!(client.finish_client().ending, Exited(number));
+        }
+        assert_eq!(fixture_count(), 0);
         before.assert_unchanged(ctx, 2048);
         boundary.stop();
     });

@@ -1,11 +1,12 @@
-//! `--stop-with-parent`.
+//! Tests `--stop-with-parent`, which begins a stop when the caller dies.
 
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM, SIGUSR1};
 
 use crate::has_a_caller;
 
-/// Checks that the app still runs undisturbed, by having a signal forwarded to it through every layer.
+/// Checks that the app still runs undisturbed, by having a signal forwarded to it through every
+/// layer.
 #[track_caller]
 fn assert_still_running(ctx: &TestContext) {
     processes::signal(processes::await_named(processes::LAUNCHER), SIGUSR1);

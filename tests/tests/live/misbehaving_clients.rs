@@ -1,4 +1,5 @@
-//! Clients that are silent, slow, garbled, too many or another user's.
+//! Tests that a boundary keeps serving despite clients that are silent, slow, garbled, too many or
+//! of another user.
 
 use std::fs::{self, Permissions};
 use std::os::fd::OwnedFd;
@@ -38,14 +39,14 @@ fn send(socket: OwnedFd, request: &[u8]) -> OwnedFd {
     socket
 }
 
-fn answer(socket: &OwnedFd) -> String {
+fn receive(socket: &OwnedFd) -> String {
     let mut packet = vec![0; 64 * 1024];
     let (length, _) = net::recv(socket, &mut packet, RecvFlags::empty()).unwrap();
     String::from_utf8_lossy(&packet[..length]).into()
 }
 
-/// A boundary with descriptors for 48 commands.
-fn cramped_boundary(ctx: &TestContext) -> Run<'_> {
+/// Starts a boundary that has descriptors for only 48 commands.
+fn hold_with_few_descriptors(ctx: &TestContext) -> Run<'_> {
     let boundary = ctx
         .hold_command("--grace 1h")
         .called_by_sh(r#"ulimit -n 320; exec "$@""#)
@@ -54,6 +55,7 @@ fn cramped_boundary(ctx: &TestContext) -> Run<'_> {
     boundary
 }
 
+/// Checks that the boundary still runs a command, answers `status` and stops cleanly.
 #[track_caller]
 fn assert_serves_and_stops(ctx: &TestContext, boundary: Run) {
     assert_eq!(ctx.exec("echo hello").output(), "hello\n");
@@ -65,7 +67,7 @@ fn assert_serves_and_stops(ctx: &TestContext, boundary: Run) {
 #[test]
 fn more_silent_clients_than_descriptors_delay_nobody() {
     everywhere(|ctx| {
-        let boundary = cramped_boundary(ctx);
+        let boundary = hold_with_few_descriptors(ctx);
         let _silent: Vec<_> = (0..700).map(|_| connect(ctx)).collect();
         assert_serves_and_stops(ctx, boundary);
     });
@@ -74,7 +76,7 @@ fn more_silent_clients_than_descriptors_delay_nobody() {
 #[test]
 fn more_waiting_clients_than_descriptors_delay_nobody() {
     everywhere(|ctx| {
-        let boundary = cramped_boundary(ctx);
+        let boundary = hold_with_few_descriptors(ctx);
         let job = ctx.start_job("", &format!("{}; exit 9", until_exists("gate")));
         let wait_for =
             |job: &str| format!(r#"{{"version":1,"request":{{"Wait":{{"job":{job}}}}}}}"#);
@@ -83,7 +85,7 @@ fn more_waiting_clients_than_descriptors_delay_nobody() {
             .map(|it| send(connect(ctx), requests[it % 2].as_bytes()))
             .collect();
 
-        // There is no room for this one either, and it must still get its answer.
+        // The boundary has no room for this client either, which must still get its answer.
         let waiter = ctx.client("wait", &format!("--job {job}")).start();
         assert_eq!(ctx.exec("echo hello").output(), "hello\n");
         ctx.touch("gate");
@@ -93,13 +95,13 @@ fn more_waiting_clients_than_descriptors_delay_nobody() {
 }
 
 #[test]
-fn a_slow_client_is_served_when_it_speaks_and_need_not_read() {
+fn a_slow_client_is_served_and_one_that_never_reads_delays_nobody() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         let slow = connect(ctx);
-        let _deaf: Vec<_> = (0..10).map(|_| send(connect(ctx), STATUS)).collect();
+        let _never_reading: Vec<_> = (0..10).map(|_| send(connect(ctx), STATUS)).collect();
         ctx.exec("true").output();
-        assert!(answer(&send(slow, STATUS)).contains(r#""stopping":false"#));
+        assert!(receive(&send(slow, STATUS)).contains(r#""stopping":false"#));
         assert_serves_and_stops(ctx, boundary);
     });
 }
@@ -108,7 +110,7 @@ fn a_slow_client_is_served_when_it_speaks_and_need_not_read() {
 fn a_garbled_request_or_another_version_is_refused_by_name() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
-        for (request, complaint) in [
+        for (request, expected) in [
             (&b"\xff\x00GET / HTTP/1.1"[..], "garbled"),
             (&STATUS[..20], "garbled"),
             (&[b'['; 100_000], "garbled"),
@@ -118,8 +120,8 @@ fn a_garbled_request_or_another_version_is_refused_by_name() {
                 "protocol 1 and this client 2",
             ),
         ] {
-            let answer = answer(&send(connect(ctx), request));
-            assert!(answer.contains(complaint), "{answer}");
+            let answer = receive(&send(connect(ctx), request));
+            assert!(answer.contains(expected), "{answer}");
         }
         drop(connect(ctx));
         assert_serves_and_stops(ctx, boundary);
@@ -129,7 +131,7 @@ fn a_garbled_request_or_another_version_is_refused_by_name() {
 #[test]
 fn a_command_beyond_the_limit_is_refused_and_the_others_run_on() {
     everywhere(|ctx| {
-        let boundary = cramped_boundary(ctx);
+        let boundary = hold_with_few_descriptors(ctx);
         let jobs: Vec<_> = (0..48)
             .map(|_| ctx.start_job("", "exec sleep 999"))
             .collect();
@@ -148,7 +150,7 @@ fn a_descriptor_beyond_the_boundarys_limit_is_named() {
         if !ctx.has_program("bash") {
             return skip("it needs bash");
         }
-        let boundary = cramped_boundary(ctx);
+        let boundary = hold_with_few_descriptors(ctx);
         let client = ctx
             .unwrapped("bash -c")
             .args(["exec boundary exec --state state true 400>high"]);
@@ -185,7 +187,7 @@ fn another_user_is_refused_even_if_the_folder_is_opened_up() {
             let control = ctx.path("state/control");
             let other = thread::spawn(move || {
                 rustix::thread::set_thread_uid(Uid::from_raw(4242)).unwrap();
-                answer(&send(
+                receive(&send(
                     connect_to(&control),
                     br#"{"version":1,"request":{"Stop":{"job":null}}}"#,
                 ))

@@ -1,11 +1,13 @@
-//! The manual's examples, run as written. The programs that they wrap are stand-ins that succeed.
+//! Runs the manual's examples as they are written. The programs that they wrap are stubs that
+//! succeed.
 //!
-//! Those that need Docker are in the engine suite, and those in Rust or Python are with their library.
+//! The examples that need Docker are in the engine suite, and those in Rust or Python are with
+//! their library.
 
 use boundary_tests::manual::{PAGES, README, blocks, page};
 use boundary_tests::*;
 
-const STAND_INS: [&str; 9] = [
+const STUBS: [&str; 9] = [
     "bin/cargo",
     "bin/curl",
     "bin/gunicorn",
@@ -17,8 +19,8 @@ const STAND_INS: [&str; 9] = [
     "worker",
 ];
 
-/// Runs the script among the stand-ins, with its stderr in its stdout.
-fn play(ctx: &TestContext, script: &str) -> Outcome {
+/// Runs the script with the stubs in place, and with its stderr joined to its stdout.
+fn run_example(ctx: &TestContext, script: &str) -> Outcome {
     for folder in [
         "home/.cargo",
         "home/datasets",
@@ -28,28 +30,29 @@ fn play(ctx: &TestContext, script: &str) -> Outcome {
     ] {
         std::fs::create_dir_all(ctx.path(folder)).unwrap();
     }
-    STAND_INS
-        .iter()
-        .for_each(|name| ctx.write_executable(name, "#!/bin/sh\n"));
-    let setting = "exec 2>&1; export HOME=$PWD/home XDG_RUNTIME_DIR=$PWD/run PATH=$PWD/bin:$PATH";
-    ctx.write("example", &format!("{setting}\n{script}\n"));
-    // A detached boundary is an orphan, which this one reaps.
+    for name in STUBS {
+        ctx.write_executable(name, "#!/bin/sh\n");
+    }
+    let preamble = "exec 2>&1; export HOME=$PWD/home XDG_RUNTIME_DIR=$PWD/run PATH=$PWD/bin:$PATH";
+    ctx.write("example", &format!("{preamble}\n{script}\n"));
+    // A detached boundary is an orphan, so an outer subreaper is there to reap it.
     ctx.boundary("run --containment subreaper -- sh -e example")
         .finish()
 }
 
 #[track_caller]
 fn assert_succeeds(ctx: &TestContext, script: &str) {
-    let outcome = play(ctx, &format!("{script}\nwait\nboundary stop --name dev"));
+    let outcome = run_example(ctx, &format!("{script}\nwait\nboundary stop --name dev"));
     assert_eq!(outcome.ending, Exited(0), "{script}\n{}", outcome.stdout);
 }
 
+/// Returns the code blocks in this language from every page and from the README.
 fn all_blocks(language: &str) -> Vec<&'static str> {
-    let found: Vec<_> = PAGES
-        .iter()
-        .flat_map(|(_, page)| blocks(page, language))
-        .chain(blocks(README, language))
-        .collect();
+    let mut found = Vec::new();
+    for (_, page) in PAGES {
+        found.extend(blocks(page, language));
+    }
+    found.extend(blocks(README, language));
     assert!(
         !found.is_empty(),
         "the manual has lost its {language} examples"
@@ -69,31 +72,40 @@ fn the_readme_lists_the_pages_that_are_tested() {
     assert_eq!(listed, PAGES.map(|(name, _)| name));
 }
 
+fn calls_boundary(line: &str) -> bool {
+    line.starts_with("boundary ") || line.contains("$(boundary ")
+}
+
 #[test]
 fn the_command_lines_succeed() {
     only_where(one_containment, |ctx| {
-        let calls_us = |line: &&str| line.starts_with("boundary ") || line.contains("$(boundary ");
-        // Before Linux 6.14, nothing but a cgroup holds root to --pids.
-        let is_possible =
-            |line: &&str| ctx.setting.user == User::Ordinary || !line.contains("--pids");
+        let mut blocks_run = 0;
         for block in all_blocks("sh") {
-            let lines: Vec<_> = block.lines().filter(calls_us).filter(is_possible).collect();
+            let mut lines: Vec<_> = block.lines().filter(|line| calls_boundary(line)).collect();
+            // Before Linux 6.14, nothing but a cgroup holds root to --pids.
+            if ctx.setting.user == User::Root {
+                lines.retain(|line| !line.contains("--pids"));
+            }
             if !lines.is_empty() {
                 assert_succeeds(ctx, &lines.join("\n"));
+                blocks_run += 1;
             }
         }
-        let cells = README
-            .lines()
-            .filter(|line| line.starts_with('|'))
-            .flat_map(|row| row.split('`'));
-        assert_succeeds(
-            ctx,
-            &cells
-                .filter(calls_us)
-                .filter(|cell| !cell.ends_with("..."))
-                .collect::<Vec<_>>()
-                .join("\n"),
+        assert!(blocks_run > 0, "no example calls boundary");
+
+        let mut commands = Vec::new();
+        for row in README.lines().filter(|line| line.starts_with('|')) {
+            for code in row.split('`') {
+                if calls_boundary(code) && !code.ends_with("...") {
+                    commands.push(code);
+                }
+            }
+        }
+        assert!(
+            !commands.is_empty(),
+            "no table in the README calls boundary"
         );
+        assert_succeeds(ctx, &commands.join("\n"));
     });
 }
 
@@ -104,7 +116,10 @@ fn the_readmes_main_job_times_out() {
             .lines()
             .find_map(|line| line.strip_prefix("cargo run --bin boundary -- "))
             .unwrap();
-        assert_eq!(play(ctx, &format!("boundary {job}")).ending, Exited(124));
+        assert_eq!(
+            run_example(ctx, &format!("boundary {job}")).ending,
+            Exited(124)
+        );
     });
 }
 
@@ -113,10 +128,11 @@ fn the_transcripts_are_what_is_printed() {
     only_where(one_containment, |ctx| {
         for block in all_blocks("console") {
             let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
-            let printed = play(ctx, command).stdout;
+            let printed = run_example(ctx, command).stdout;
             if command.contains(" -v ") {
-                // The steps between these depend on how far the command had come by its deadline.
-                let ends = |timeline: &str| {
+                // Only the first and last steps are compared. The others depend on how far the
+                // command had come by its deadline.
+                let first_and_last = |timeline: &str| {
                     let steps: Vec<_> = timeline
                         .lines()
                         .map(|line| line.replace(char::is_numeric, ""))
@@ -124,7 +140,7 @@ fn the_transcripts_are_what_is_printed() {
                     [steps.first(), steps.last()]
                         .map(|step| step.unwrap().split_whitespace().collect::<String>())
                 };
-                assert_eq!(ends(&printed), ends(shown));
+                assert_eq!(first_and_last(&printed), first_and_last(shown));
             } else {
                 assert_eq!(printed, shown);
             }
@@ -164,10 +180,9 @@ fn the_policy_is_accepted() {
             blocks(page("sandbox"), "toml").next().unwrap(),
         );
         ctx.write("project/.env", "secret");
-        assert_succeeds(
-            ctx,
-            "cd project; boundary run --policy policy.toml -- sh -c '[ ! -s .env ] && : >../out/made'",
-        );
+        let script = "cd project
+                      boundary run --policy policy.toml -- sh -c '[ ! -s .env ] && : >../out/made'";
+        assert_succeeds(ctx, script);
         assert!(ctx.exists("out/made"));
     });
 }

@@ -1,4 +1,4 @@
-//! The state folder: private, at any path, and on a disk that may be full.
+//! Tests that the state folder is private, works at any path, and copes with a full disk.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -47,7 +47,7 @@ fn a_path_longer_than_a_socket_address_works() {
 }
 
 #[test]
-fn a_stopped_folder_starts_again_and_keeps_the_last_evidence() {
+fn a_stopped_folder_starts_again_and_keeps_the_previous_report() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         ctx.client("stop", "").output();
@@ -82,9 +82,9 @@ fn a_folder_that_was_named_by_mistake_is_left_as_it_is() {
         ];
         for (mode, files) in mistakes {
             fs::create_dir(ctx.path("state")).unwrap();
-            files
-                .iter()
-                .for_each(|(name, text)| ctx.write(&format!("state/{name}"), text));
+            for (name, text) in files {
+                ctx.write(&format!("state/{name}"), text);
+            }
             fs::set_permissions(ctx.path("state"), Permissions::from_mode(mode)).unwrap();
             let listing = || ctx.unwrapped("find state -printf %p,%m,%s,%i;").output();
             let before = listing();
@@ -134,9 +134,12 @@ fn use_up_blocks(ctx: &TestContext) {
 }
 
 fn use_up_inodes(ctx: &TestContext) {
-    assert!(
-        (0..32).any(|number| File::create(ctx.path(&format!("state/filler{number}"))).is_err())
-    );
+    for number in 0..32 {
+        if File::create(ctx.path(&format!("state/filler{number}"))).is_err() {
+            return;
+        }
+    }
+    panic!("the disk still has inodes");
 }
 
 #[test]

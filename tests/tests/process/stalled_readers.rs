@@ -1,4 +1,4 @@
-//! A reader that has stalled or gone never delays a deadline.
+//! Tests that a reader which has stalled or gone never delays a deadline.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,7 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use boundary_tests::*;
 
-/// Makes a full FIFO called `pipe`, and returns the reader that never reads.
+/// Makes a full FIFO called `pipe`, and returns its reading end, which the test holds and never
+/// reads.
 fn stalled_pipe(ctx: &TestContext) -> File {
     let reader = ctx.fifo("pipe");
     let mut writer = File::options()

@@ -1,8 +1,9 @@
-//! An agent's session: one command starts a server, the next calls it, and a third hangs and is cancelled.
+//! Tests an agent's use of a boundary from end to end: one command starts a server, the next calls
+//! it, and a third hangs and is cancelled.
 
 use boundary_tests::*;
 
-use crate::{fixtures, until_exists};
+use crate::{fixture_count, until_exists};
 
 #[test]
 fn a_server_outlives_its_command_and_the_cancelling_of_another() {
@@ -40,7 +41,7 @@ fn a_server_outlives_its_command_and_the_cancelling_of_another() {
                 "setsid fixture app --stubborn & wait",
             )
             .finish_client();
-        assert_eq!((hung.ending, fixtures()), (Exited(124), 0));
+        assert_eq!((hung.ending, fixture_count()), (Exited(124), 0));
 
         assert_eq!(fetch("after"), "hello\n");
         await_that("both requests to be logged", || {

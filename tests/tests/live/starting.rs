@@ -1,4 +1,4 @@
-//! The ways to have a live boundary: `hold`, `hold --detach` and `run --state`.
+//! Tests the ways to start a live boundary: `hold`, `hold --detach` and `run --state`.
 
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -7,7 +7,7 @@ use boundary_tests::*;
 use libc::{SIGHUP, SIGINT, SIGTERM};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::{can_detach, fixtures, until_exists};
+use crate::{can_detach, fixture_count, until_exists};
 
 #[test]
 fn hold_runs_no_program_and_exits_0_on_a_signal() {
@@ -43,6 +43,24 @@ fn hold_without_a_folder_only_waits_to_be_stopped() {
 #[test]
 fn the_timeout_of_hold_ends_its_commands() {
     everywhere(|ctx| {
+        let boundary = ctx.hold("--timeout 5 --grace 1h");
+        let client = ctx
+            .exec("--report report.json fixture app --exit 7")
+            .start_until_ready(&["app"]);
+        assert_eq!(client.finish_client().ending, Exited(124));
+        let report = ctx.report();
+        assert_eq!(
+            (report.cause.as_str(), report.exit_code),
+            ("timeout", Some(7))
+        );
+        assert_eq!(ctx.signals("app"), [SIGTERM]);
+        assert_eq!(boundary.finish().ending, Exited(124));
+    });
+}
+
+#[test]
+fn the_timeout_of_hold_is_124_for_hold_and_for_wait() {
+    everywhere(|ctx| {
         let boundary = ctx.hold_command("--timeout 0.2").start();
         assert_eq!(boundary.finish().ending, Exited(124));
         assert_eq!(ctx.client("wait", "").finish_client().ending, Exited(124));
@@ -73,14 +91,14 @@ fn what_cannot_detach_is_refused() {
         ctx.boundary("hold --detach")
             .finish_client()
             .assert_refused("--state");
-        let culprit = if ctx.is_init() {
+        let expected = if ctx.is_init() {
             "PID 1"
         } else {
             "missing/report"
         };
         ctx.hold_command("--detach --report missing/report")
             .finish_client()
-            .assert_refused(culprit);
+            .assert_refused(expected);
         processes::await_none();
     });
 }
@@ -112,7 +130,7 @@ fn run_takes_commands_until_its_own_ends() {
 }
 
 #[test]
-fn stop_ends_a_run_and_its_guests_with_one_term_each() {
+fn stop_ends_a_run_and_its_jobs_with_one_term_each() {
     everywhere(|ctx| {
         let launch =
             ctx.run("--state state --grace 1h fixture --name main app --exit 5 --cleanup-ms 50");
@@ -138,7 +156,7 @@ fn run_with_a_folder_reports_a_command_that_cannot_start() {
 }
 
 /// Starts the client in the container's PID namespace, as an engine's `exec` does.
-fn enter<'ctx>(container: &Run, client: Launch<'ctx>) -> Run<'ctx> {
+fn start_in_container<'ctx>(container: &Run, client: Launch<'ctx>) -> Run<'ctx> {
     let namespace_of = |pid: &str| File::open(format!("/proc/{pid}/ns/pid")).unwrap();
     let join = |file: File| {
         move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::ProcessID)).unwrap()
@@ -160,13 +178,17 @@ fn clients_that_enter_a_container_can_cancel_a_command_and_stop_it() {
                 "setsid fixture --name hung app --stubborn & wait",
             );
             assert_eq!(
-                (enter(&container, hung).finish_client().ending, fixtures()),
+                (
+                    start_in_container(&container, hung).finish_client().ending,
+                    fixture_count()
+                ),
                 (Exited(124), 0)
             );
 
-            let client = enter(&container, ctx.exec("fixture app --exit 7 --cleanup-ms 50"));
+            let client =
+                start_in_container(&container, ctx.exec("fixture app --exit 7 --cleanup-ms 50"));
             ctx.await_ready("app");
-            let stop = enter(&container, ctx.client("stop", ""));
+            let stop = start_in_container(&container, ctx.client("stop", ""));
             assert_eq!(client.finish_client().ending, Exited(7));
             stop.finish_client().success();
             assert_eq!(container.finish().ending, Exited(0));

@@ -1,11 +1,13 @@
-//! Signals other than TERM.
+//! Tests where signals other than TERM go, and which of them begin a stop.
 
 use boundary_tests::*;
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 
-/// A main process, a child in its process group, and a daemon outside it.
-fn start_family<'ctx>(ctx: &'ctx TestContext, options: &str) -> Run<'ctx> {
-    let script = "fixture app --name child & fixture app --name daemon --new-session & exec fixture app --name main";
+/// Starts a main process, a child in its process group, and a daemon outside that group.
+fn start_tree<'ctx>(ctx: &'ctx TestContext, options: &str) -> Run<'ctx> {
+    let script = "fixture app --name child &
+                  fixture app --name daemon --new-session &
+                  exec fixture app --name main";
     ctx.run_sh(options, script)
         .start_until_ready(&["main", "child", "daemon"])
 }
@@ -13,7 +15,7 @@ fn start_family<'ctx>(ctx: &'ctx TestContext, options: &str) -> Run<'ctx> {
 #[test]
 fn most_signals_go_to_the_main_process_alone() {
     everywhere(|ctx| {
-        let run = start_family(ctx, "--grace 1h");
+        let run = start_tree(ctx, "--grace 1h");
         let signals = [
             SIGHUP,
             SIGUSR1,
@@ -39,7 +41,7 @@ fn most_signals_go_to_the_main_process_alone() {
 #[test]
 fn int_and_quit_go_to_the_process_group() {
     everywhere(|ctx| {
-        let run = start_family(ctx, "--grace 1h");
+        let run = start_tree(ctx, "--grace 1h");
         for signal in [SIGINT, SIGQUIT] {
             run.signal(signal);
             ctx.await_signal("main", signal);
@@ -82,7 +84,7 @@ fn stop_on_makes_more_signals_begin_a_stop() {
     everywhere(|ctx| {
         for signal in [SIGHUP, SIGINT, SIGTERM] {
             ctx.clear();
-            let run = start_family(ctx, "--grace 1h --stop-on HUP,INT");
+            let run = start_tree(ctx, "--grace 1h --stop-on HUP,INT");
             run.signal(signal);
             assert_eq!(run.finish().ending, Exited(0));
             assert_eq!(
@@ -91,5 +93,17 @@ fn stop_on_makes_more_signals_begin_a_stop() {
             );
             assert_eq!(ctx.report().cause, "signal");
         }
+    });
+}
+
+#[test]
+fn as_timeout_keeps_its_deadline_after_a_forwarded_int() {
+    only_where(one_containment, |ctx| {
+        let run = ctx
+            .boundary("as timeout 3 fixture app")
+            .start_until_ready(&["app"]);
+        run.signal(SIGINT);
+        assert_eq!(run.finish().ending, Exited(124));
+        assert_eq!(ctx.signals("app"), [SIGINT, SIGTERM]);
     });
 }

@@ -1,22 +1,26 @@
-//! What `--leftovers keep` and `--detach` take from their caller, and what they let go.
+//! Tests which of the caller's descriptors and options a job keeps under `--leftovers keep` and
+//! `--detach`, and which it releases.
 
 use std::io::Read;
 
 use boundary_tests::pty::Pty;
 use boundary_tests::*;
 
-use crate::{can_detach, fixtures, until_exists};
+use crate::{can_detach, fixture_count, until_exists};
 
+/// Returns the id of the first running job.
 fn kept_job(ctx: &TestContext) -> u64 {
     ctx.status()["jobs"][0]["id"].as_u64().expect("a job")
 }
 
 #[test]
-fn a_reader_that_stalls_past_the_timeout_does_not_cost_the_job_its_life() {
+fn a_job_survives_a_reader_that_stalls_past_the_timeout() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
-        // Unlike a pipe, a terminal cannot be made to take the rest, so the release comes well after the timeout.
-        let (unread, script) = (Pty::open(), "fixture app & head -c 100000 /dev/zero");
+        // Unlike a pipe, a terminal cannot be made to take the rest, so the release comes well
+        // after the timeout.
+        let unread = Pty::open();
+        let script = "fixture app & head -c 100000 /dev/zero";
         unread
             .attach(ctx.exec_sh("--leftovers keep --timeout 2 --grace 0", script))
             .output();
@@ -24,7 +28,7 @@ fn a_reader_that_stalls_past_the_timeout_does_not_cost_the_job_its_life() {
             ctx.exec("--timeout 0.5 sleep 999").finish_client().ending,
             Exited(124)
         );
-        assert_eq!(fixtures(), 1);
+        assert_eq!(fixture_count(), 1);
         boundary.stop();
     });
 }
@@ -33,7 +37,8 @@ fn a_reader_that_stalls_past_the_timeout_does_not_cost_the_job_its_life() {
 fn a_job_does_not_keep_the_descriptor_of_the_report() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
-        let (mut pipe, mut report) = (ctx.fifo("pipe"), String::new());
+        let mut pipe = ctx.fifo("pipe");
+        let mut report = String::new();
         ctx.exec_sh("--leftovers keep --report /dev/fd/3", "sleep 999 &")
             .redirect("3>pipe")
             .output();
@@ -68,7 +73,8 @@ fn input_arrives_whole_and_a_job_does_not_keep_it() {
 #[test]
 fn a_job_takes_no_keys_from_the_callers_terminal() {
     everywhere(|ctx| {
-        let (boundary, pty) = (ctx.hold(""), Pty::open());
+        let boundary = ctx.hold("");
+        let pty = Pty::open();
         let script = "read line; echo $line >typed; exec 5<&0; (cat <&5; touch ended) &";
         let client = pty.attach(ctx.exec_sh("--leftovers keep", script)).start();
         pty.enter("hello");
@@ -101,19 +107,25 @@ fn a_job_outlives_a_reader_that_left_early() {
             ctx.touch("gate");
             ctx.await_job(job);
             assert_eq!(ctx.job_log(job).trim(), "later");
-            ctx.unwrapped("rm gate").output();
+            ctx.unwrapped("rm gate report.json").output();
         }
         boundary.stop();
     });
 }
 
 #[test]
-fn a_kept_job_is_past_its_stop_file_and_reports_what_did_stop_it() {
+fn a_kept_job_ignores_its_stop_file_and_reports_what_did_stop_it() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         ctx.exec_sh("--leftovers keep --stop-file cancel", "sleep 999 & exit 0")
             .output();
         ctx.touch("cancel");
+        // `stop --job` gives the same cause as the stop file, so the job must be seen to outlive
+        // the file. The timeout of another command lets time pass.
+        let other = ctx.exec("--timeout 0.5 sleep 999").finish_client();
+        assert_eq!(other.ending, Exited(124));
+        assert_eq!(processes::named("sleep").len(), 1);
+
         let job = kept_job(ctx);
         ctx.client("stop", &format!("--job {job}")).output();
         let report = ctx.await_job(job);
@@ -126,7 +138,7 @@ fn a_kept_job_is_past_its_stop_file_and_reports_what_did_stop_it() {
 }
 
 #[test]
-fn what_is_detached_can_give_its_evidence_to_a_descriptor() {
+fn a_detached_boundary_or_job_can_write_its_report_or_events_to_a_descriptor() {
     only_where(can_detach, |ctx| {
         ctx.hold_command("--detach --report /dev/fd/3")
             .redirect("3>report.json")
