@@ -1,16 +1,17 @@
-//! Black-box tests of `--sandbox`. All but `real_work` need only the fixture and a busybox shell.
+//! Black-box tests of `--sandbox`. All but `developer_tools` need only the fixture and busybox.
 //!
 //! A refusal counts only if the same attempt succeeds without the sandbox.
 
-mod adjusting;
-mod evidence;
-mod files;
-mod git;
-mod home;
-mod host;
-mod lifecycle;
+mod default_mounts;
+mod developer_tools;
+mod fake_host;
+mod git_protection;
+mod kernel_probes;
 mod modes;
 mod network;
-mod policy;
+mod output_protection;
+mod path_flags;
+mod policy_file;
 mod privileges;
-mod real_work;
+mod stop_and_exec;
+mod temporary_home;

@@ -1,17 +1,30 @@
-//! Default, strict and best-effort, and what the report and `doctor` say of each layer.
+//! Checks the default, strict and best-effort modes, and what the report and `doctor` say of each
+//! layer.
 
 use boundary_tests::*;
 use rustix::mount::mount_bind;
 use serde_json::{Value, json};
 
-use crate::host::*;
+use crate::fake_host::*;
+use crate::kernel_probes;
 
-/// As container runtimes do. An ordinary user then gets no namespace with its own `/proc`.
+/// Covers a file in `/proc`, as container runtimes do. The kernel then refuses an ordinary user a
+/// namespace with its own `/proc`.
 fn refuse_namespaces() {
     mount_bind("/dev/null", "/proc/uptime").unwrap();
 }
 
-fn missing(report: &Value) -> Vec<&str> {
+/// Returns whether `doctor` reports this check as passed. The answer is itself under test, so it
+/// must never decide what a test expects.
+fn doctor_passes(host: &FakeHost, name: &str) -> bool {
+    let output = host.command("boundary doctor --json").output();
+    let diagnosis: Value = serde_json::from_str(&output).unwrap();
+    let checks = diagnosis["checks"].as_array().unwrap();
+    let check = checks.iter().find(|check| check["name"] == name).unwrap();
+    check["ok"].as_bool().unwrap()
+}
+
+fn missing_layers(report: &Value) -> Vec<&str> {
     report["missing"]
         .as_array()
         .unwrap()
@@ -21,8 +34,8 @@ fn missing(report: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn the_report_and_doctor_agree_on_the_layers() {
-    on_a_host(|host| {
+fn the_report_and_doctor_list_the_layers_that_the_kernel_supports() {
+    with_fake_host(|host| {
         host.run("--sandbox --report report.json -- true")
             .succeeds();
         let report = host.sandbox_report();
@@ -43,12 +56,19 @@ fn the_report_and_doctor_agree_on_the_layers() {
             json!(always)
         );
         for layer in ["files", "network", "ipc", "hostname", "seccomp", "landlock"] {
-            assert!(host.has(&format!("sandbox-{layer}")), "{layer}");
+            assert!(doctor_passes(host, &format!("sandbox-{layer}")), "{layer}");
         }
         assert_eq!(
-            missing(&report),
-            Vec::from_iter((!host.has("sandbox-sockets")).then_some("unix_sockets"))
+            doctor_passes(host, "sandbox-overlay"),
+            kernel_probes::can_mount_overlay(host)
         );
+        if kernel_probes::can_block_unix_sockets() {
+            assert!(doctor_passes(host, "sandbox-sockets"));
+            assert_eq!(missing_layers(&report), [""; 0]);
+        } else {
+            assert!(!doctor_passes(host, "sandbox-sockets"));
+            assert_eq!(missing_layers(&report), ["unix_sockets"]);
+        }
 
         host.run("--report report.json -- true").succeeds();
         assert_eq!(host.sandbox_report(), Value::Null);
@@ -57,35 +77,36 @@ fn the_report_and_doctor_agree_on_the_layers() {
 
 #[test]
 fn strict_allows_no_exception() {
-    on_a_host(|host| match host.has("sandbox-sockets") {
-        true => assert_eq!(host.run("--sandbox=strict -- echo ran").output(), "ran\n"),
-        false => host.rejects("--sandbox=strict", "Unix socket"),
+    with_fake_host(|host| {
+        if kernel_probes::can_block_unix_sockets() {
+            assert_eq!(host.run("--sandbox=strict -- echo ran").output(), "ran\n");
+        } else {
+            host.assert_start_refused("--sandbox=strict", "Unix socket");
+        }
     });
 }
 
 #[test]
 fn without_namespaces_only_best_effort_runs() {
-    on_a_host_as(User::Ordinary, |host| {
+    with_fake_host_as(User::Ordinary, |host| {
         refuse_namespaces();
         for options in [
             "--sandbox",
             "--sandbox=strict",
             "--sandbox=best-effort --root @",
         ] {
-            host.rejects(&format!("{options} --report report.json"), "/proc");
+            host.assert_start_refused(&format!("{options} --report report.json"), "/proc");
             assert_eq!(host.ctx.report().cause, "start_failed");
         }
-        assert!(
-            !host.has("sandbox-files")
-                && !host.has("sandbox-network")
-                && host.has("sandbox-landlock")
-        );
+        assert!(!doctor_passes(host, "sandbox-files"));
+        assert!(!doctor_passes(host, "sandbox-network"));
+        assert!(doctor_passes(host, "sandbox-landlock"));
     });
 }
 
 #[test]
 fn best_effort_keeps_what_it_can_and_lists_the_rest() {
-    on_a_host_as(User::Ordinary, |host| {
+    with_fake_host_as(User::Ordinary, |host| {
         refuse_namespaces();
         let script = host.expand(
             "sleep 3600 & cat /proc/[0-9]*/environ 2>/dev/null | grep -c made-up || :
@@ -104,7 +125,7 @@ fn best_effort_keeps_what_it_can_and_lists_the_rest() {
             outcome.stderr
         );
         assert_eq!(
-            missing(&host.sandbox_report())[..5],
+            missing_layers(&host.sandbox_report())[..5],
             ["files", "processes", "network", "ipc", "hostname"]
         );
         assert_eq!(host.ctx.report().containment, "subreaper");

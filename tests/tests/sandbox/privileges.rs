@@ -1,13 +1,14 @@
-//! Privileges, variables and descriptors.
+//! Checks that the command gets no privileges, and only the variables and descriptors that are
+//! allowed.
 
 use boundary_tests::pty::Pty;
 use boundary_tests::*;
 
-use crate::host::*;
+use crate::fake_host::*;
 
 #[test]
 fn there_are_no_capabilities_and_no_way_to_new_ones() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         let status = |options| {
             host.sh(
                 options,
@@ -20,50 +21,52 @@ fn there_are_no_capabilities_and_no_way_to_new_ones() {
             .concat();
         assert_eq!(status("--sandbox"), none + "NoNewPrivs:\t1\nSeccomp:\t2\n");
         assert!(status("").contains("NoNewPrivs:\t0"));
-        host.refuses("", "keyring user-namespace");
+        host.assert_denied("", "keyring user-namespace");
     });
 }
 
 #[test]
-fn root_cannot_undo_a_mount_or_pass_over_permissions() {
-    on_a_host_as(User::Root, |host| {
-        host.make("@/closed/file");
+fn root_cannot_undo_a_mount_or_bypass_permissions() {
+    with_fake_host_as(User::Root, |host| {
+        host.create_files("@/closed/file");
         host.command("chmod 0 @/closed").output();
-        host.refuses("", "remount:@ read:@/closed/file");
+        host.assert_denied("", "remount:@ read:@/closed/file");
     });
 }
 
 #[test]
-fn it_has_namespaces_of_its_own() {
-    on_a_host(|host| {
+fn the_command_has_its_own_ipc_uts_and_network_namespaces() {
+    with_fake_host(|host| {
         let links = "link:/proc/self/ns/ipc link:/proc/self/ns/uts link:/proc/self/ns/net";
-        let (inside, outside) = (
-            host.allows("", links),
-            host.attempt("", links).all_succeed(),
-        );
-        assert!(
-            inside.iter().all(|namespace| !outside.contains(namespace)),
-            "{inside:?}"
-        );
+        let inside = host.assert_allowed("", links);
+        let outside = host
+            .command(&format!("fixture attempt {links}"))
+            .all_succeed();
+        assert_eq!(inside.len(), 3);
+        for namespace in &inside {
+            assert!(!outside.contains(namespace), "{namespace} is the host's");
+        }
     });
 }
 
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_call_through_a_foreign_abi_is_fatal() {
-    on_a_host(|host| {
-        let ending = |options| host.attempt(options, "foreign-abi").finish().ending;
-        // A kernel that has no such ABI leaves nothing to refuse.
-        let expected = Some(ending(""))
-            .filter(|&control| control != Exited(0))
-            .unwrap_or(Killed(libc::SIGSYS));
-        assert_eq!(ending("--sandbox"), expected);
+    with_fake_host(|host| {
+        let unwrapped = host.command("fixture attempt foreign-abi").finish().ending;
+        let sandboxed = host.attempt("--sandbox", "foreign-abi").finish().ending;
+        if unwrapped == Exited(0) {
+            assert_eq!(sandboxed, Killed(libc::SIGSYS));
+        } else {
+            // A kernel that has no such ABI faults the call before any filter sees it.
+            assert_eq!([unwrapped, sandboxed], [Killed(libc::SIGSEGV); 2]);
+        }
     });
 }
 
 #[test]
-fn it_can_use_the_callers_terminal_but_not_type_into_it() {
-    on_a_host(|host| {
+fn the_command_can_use_the_callers_terminal_but_not_inject_input() {
+    with_fake_host(|host| {
         let type_with = |options| {
             let mut terminal = Pty::open();
             let script =
@@ -71,19 +74,19 @@ fn it_can_use_the_callers_terminal_but_not_type_into_it() {
             let run = terminal.attach(host.sh(options, script)).start();
             terminal.enter("hello");
             terminal.expect("got hello");
-            let said = terminal.expect("done");
+            let output = terminal.expect("done");
             assert_eq!(run.finish().ending, Exited(0));
-            said
+            output
         };
         assert!(type_with("--sandbox").contains("type refused: Operation not permitted"));
-        // A kernel may refuse it by itself, but with another error.
+        // A kernel may refuse the typing by itself, but it does so with another error.
         assert!(!type_with("").contains("not permitted"));
     });
 }
 
 #[test]
 fn variables_come_from_the_allow_list_and_the_flags() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         let names = |options: &str| {
             let launch = host
                 .run(&format!("{options} -- env"))
@@ -104,13 +107,13 @@ fn variables_come_from_the_allow_list_and_the_flags() {
             names("--sandbox --keep-env TOKEN --keep-env UNSET --env NEW=1"),
             "HOME LANG NEW PATH TOKEN"
         );
-        host.rejects("--sandbox --keep-env A=b", "--env NAME=VALUE");
+        host.assert_start_refused("--sandbox --keep-env A=b", "--env NAME=VALUE");
     });
 }
 
 #[test]
-fn the_layers_above_cannot_be_read() {
-    on_a_host(|host| {
+fn the_supervising_processes_cannot_be_inspected() {
+    with_fake_host(|host| {
         let script = "cat /proc/[0-9]*/environ 2>/dev/null || :";
         let leaks = |options| {
             host.sh(options, script)
@@ -118,9 +121,10 @@ fn the_layers_above_cannot_be_read() {
                 .succeeds()
                 .contains("made-up")
         };
-        assert!(leaks("") && !leaks("--sandbox"));
+        assert!(leaks(""));
+        assert!(!leaks("--sandbox"));
         if host.ctx.setting.user == User::Root {
-            host.refuses(
+            host.assert_denied(
                 "",
                 "read:/proc/1/environ read:/proc/2/environ list:/proc/1/root/ link:/proc/2/cwd",
             );
@@ -129,25 +133,26 @@ fn the_layers_above_cannot_be_read() {
 }
 
 #[test]
-fn only_the_standard_descriptors_and_those_named_come_in() {
-    on_a_host(|host| {
+fn only_standard_and_named_descriptors_are_inherited() {
+    with_fake_host(|host| {
         let run = |options| {
             host.sh(options, "echo line >&7")
                 .redirect(&host.expand("7>>@/log"))
                 .finish()
                 .ending
         };
-        assert_ne!(run("--sandbox"), Exited(0));
+        // A shell exits with 1 or 2 on a closed descriptor, which tells it from a failed start.
+        assert!(matches!(run("--sandbox"), Exited(1 | 2)));
         assert_eq!([run("--sandbox --keep-fd 7"), run("")], [Exited(0); 2]);
         assert_eq!(host.read("@/log"), "line\nline\n");
-        host.rejects("--sandbox --keep-fd 7", "--keep-fd 7");
+        host.assert_start_refused("--sandbox --keep-fd 7", "--keep-fd 7");
     });
 }
 
 #[test]
 fn a_standard_descriptor_is_no_way_to_the_hosts_files() {
-    on_a_host(|host| {
-        host.make("@/input");
+    with_fake_host(|host| {
+        host.create_files("@/input");
         let reopen = |options| {
             host.attempt(options, "write:/dev/stdin")
                 .redirect(&host.expand("<@/input"))

@@ -1,33 +1,36 @@
-//! The throwaway home. Every file here is the test's own.
+//! Checks the sandbox's temporary home. Every file that these tests touch is their own.
 
 use boundary_tests::*;
 
-use crate::host::*;
+use crate::fake_host::*;
+use crate::kernel_probes;
 
 #[test]
-fn it_shows_only_toolchains_and_throws_writes_away() {
-    on_a_host(|host| {
-        host.make(
-            "@/home/notes @/home/.ssh/key @/home/.cargo/bin/tool @/home/.cargo/credentials.toml",
-        );
+fn the_home_shows_only_toolchains_and_discards_writes() {
+    with_fake_host(|host| {
+        host.create_files("@/home/notes @/home/.ssh/key");
+        host.create_files("@/home/.cargo/bin/tool @/home/.cargo/credentials.toml");
         assert_eq!(
-            host.allows("", "list:@/home read:@/home/.cargo/bin/tool"),
+            host.assert_allowed("", "list:@/home read:@/home/.cargo/bin/tool"),
             [".cargo .gitconfig", "host"]
         );
-        host.refuses(
+        host.assert_denied(
             "",
             "read:@/home/notes read:@/home/.ssh/key read:@/home/.cargo/credentials.toml",
         );
 
-        host.allows("", "write:@/home/new");
-        if host.has("sandbox-overlay") {
+        host.assert_allowed("", "write:@/home/new");
+        if kernel_probes::can_mount_overlay(host) {
             assert_eq!(
-                host.allows(
+                host.assert_allowed(
                     "",
                     "write:@/home/.cargo/bin/tool read:@/home/.cargo/bin/tool"
                 )[1],
                 "host+"
             );
+        } else {
+            host.attempt("--sandbox", "write:@/home/.cargo/bin/tool")
+                .all_fail();
         }
         assert!(!host.exists("@/home/new"));
         assert_eq!(host.read("@/home/.cargo/bin/tool"), "host");
@@ -35,10 +38,10 @@ fn it_shows_only_toolchains_and_throws_writes_away() {
 }
 
 #[test]
-fn a_credential_file_stays_out_however_its_folder_comes_in() {
-    on_a_host(|host| {
-        host.make("@/cargo/credentials.toml @/cargo/tool @/moved/credentials.toml");
-        host.link("@/home/.cargo", "@/cargo");
+fn a_credential_file_is_hidden_however_its_folder_is_exposed() {
+    with_fake_host(|host| {
+        host.create_files("@/cargo/credentials.toml @/cargo/tool @/moved/credentials.toml");
+        host.symlink("@/home/.cargo", "@/cargo");
         let script =
             host.expand("cat ~/.cargo/credentials.toml @/*/credentials.toml 2>/dev/null || :");
         let found = |options| {
@@ -59,34 +62,35 @@ fn a_credential_file_stays_out_however_its_folder_comes_in() {
 
 #[test]
 fn a_cache_that_can_have_no_overlay_is_read_only() {
-    on_a_host_as(User::Ordinary, |host| {
+    with_fake_host_as(User::Ordinary, |host| {
+        // The kernel refuses an ordinary user an overlay on a folder that has a mount below it.
         host.mount_tmpfs("@/home/.cargo/registry");
-        host.make("@/home/.cargo/tool @/home/.cargo/credentials.toml");
-        let found = host.allows(
+        host.create_files("@/home/.cargo/tool @/home/.cargo/credentials.toml");
+        let found = host.assert_allowed(
             "--report report.json",
             "read:@/home/.cargo/tool read:@/home/.cargo/credentials.toml",
         );
         assert_eq!(found, ["host", ""]);
         assert_eq!(host.sandbox_report()["missing"][0]["layer"], "overlay");
-        host.refuses("", "write:@/home/.cargo/tool");
-        host.refuses("--write /", "write:@/home/.cargo/tool");
-        host.rejects("--sandbox --overlay @/home/.cargo", "overlay");
+        host.assert_denied("", "write:@/home/.cargo/tool");
+        host.assert_denied("--write /", "write:@/home/.cargo/tool");
+        host.assert_start_refused("--sandbox --overlay @/home/.cargo", "overlay");
     });
 }
 
 #[test]
 fn write_and_hide_reach_the_toolchains_below_them() {
-    on_a_host(|host| {
-        host.make("@/home/.local/bin/tool");
-        host.allows("--write @/home/.local", "write:@/home/.local/bin/installed");
+    with_fake_host(|host| {
+        host.create_files("@/home/.local/bin/tool");
+        host.assert_allowed("--write @/home/.local", "write:@/home/.local/bin/installed");
         assert!(host.exists("@/home/.local/bin/installed"));
-        host.refuses("--hide @/home/.local", "read:@/home/.local/bin/tool");
+        host.assert_denied("--hide @/home/.local", "read:@/home/.local/bin/tool");
     });
 }
 
 #[test]
 fn only_the_identity_is_taken_from_the_git_configuration() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         host.write(
             "@/home/.gitconfig",
             "[user]\n name = A Tester\n[http]\n extraHeader = made-up-token\n",
@@ -100,13 +104,13 @@ fn only_the_identity_is_taken_from_the_git_configuration() {
 
 #[test]
 fn the_accounts_home_is_hidden_whatever_the_variable_says() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         if !host.exists("/etc/passwd") {
             return skip("there is no /etc/passwd");
         }
-        host.make("@/account/notes @/account/.cargo/tool");
-        host.refuses("", "read:@/account/notes");
-        host.allows("", "read:@/account/.cargo/tool");
+        host.create_files("@/account/notes @/account/.cargo/tool");
+        host.assert_denied("", "read:@/account/notes");
+        host.assert_allowed("", "read:@/account/.cargo/tool");
         let script = "echo $HOME; ls ~; cat ~/.cargo/tool";
         assert_eq!(
             host.sh("--sandbox", script)
@@ -119,8 +123,8 @@ fn the_accounts_home_is_hidden_whatever_the_variable_says() {
 
 #[test]
 fn a_user_without_a_home_of_their_own_gets_one() {
-    on_a_host_as(User::Root, |host| {
-        host.make("@/home/notes");
+    with_fake_host_as(User::Root, |host| {
+        host.create_files("@/home/notes");
         for user in ["2", "4321"] {
             let script =
                 host.expand("touch ~/new; id -u; test -e @/bin/fixture; test ! -e @/home/notes");

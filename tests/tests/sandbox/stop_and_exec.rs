@@ -1,16 +1,16 @@
-//! The stop guarantee is unchanged, and `exec` inherits the sandbox.
+//! Checks that a sandbox leaves the stop guarantee unchanged, and that `exec` inherits the sandbox.
 
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
 
-use crate::host::*;
+use crate::fake_host::*;
 
-const STUBBORN_TREE: &str =
+const TREE_THAT_IGNORES_TERM: &str =
     "fixture app --name stray --stubborn --new-session & exec fixture app --stubborn";
 
 #[test]
 fn a_stop_is_graceful_and_then_forced() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         let run = host
             .run("--sandbox --grace 1h -- fixture app --name polite --exit 7")
             .start_until_ready(&["polite"]);
@@ -18,11 +18,12 @@ fn a_stop_is_graceful_and_then_forced() {
 
         let options = "--sandbox --grace 0.2 --stop-file @/stop --report report.json";
         let run = host
-            .sh(options, STUBBORN_TREE)
+            .sh(options, TREE_THAT_IGNORES_TERM)
             .start_until_ready(&["app", "stray"]);
-        host.make("@/stop");
+        host.create_files("@/stop");
         assert_eq!(run.finish().ending, Killed(SIGKILL));
-        assert!(host.ctx.report().escalated && host.ctx.report().cause == "stop_file");
+        assert!(host.ctx.report().escalated);
+        assert_eq!(host.ctx.report().cause, "stop_file");
         assert_eq!(
             host.run("--sandbox --timeout 0.1 -- sleep 3600")
                 .finish()
@@ -34,33 +35,26 @@ fn a_stop_is_graceful_and_then_forced() {
 
 #[test]
 fn the_tree_ends_whichever_layer_is_killed() {
-    on_a_host(|host| {
-        for layer in [
-            processes::LAUNCHER,
-            processes::BOUNDARY,
-            processes::SUPERVISOR,
+    with_fake_host(|host| {
+        for (layer, cause) in [
+            (processes::LAUNCHER, "launcher_lost"),
+            (processes::BOUNDARY, "supervisor_lost"),
+            (processes::SUPERVISOR, "supervisor_lost"),
         ] {
             host.ctx.clear();
             let run = host
-                .sh("--sandbox --report report.json", STUBBORN_TREE)
+                .sh("--sandbox --report report.json", TREE_THAT_IGNORES_TERM)
                 .start_until_ready(&["app", "stray"]);
             processes::signal(processes::await_named(layer), SIGKILL);
             run.finish_without_parent();
-            assert_eq!(
-                host.ctx.report().cause,
-                if layer == processes::LAUNCHER {
-                    "launcher_lost"
-                } else {
-                    "supervisor_lost"
-                }
-            );
+            assert_eq!(host.ctx.report().cause, cause);
         }
     });
 }
 
 #[test]
 fn a_boundary_runs_inside_a_sandbox() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         assert_eq!(
             host.sh("--sandbox -- boundary run", "sleep 3600 & echo ran")
                 .succeeds(),
@@ -69,7 +63,8 @@ fn a_boundary_runs_inside_a_sandbox() {
     });
 }
 
-fn hold<'ctx>(host: &Host<'ctx>, options: &str) -> Run<'ctx> {
+/// Starts `boundary hold`, and waits until it accepts commands.
+fn hold<'ctx>(host: &FakeHost<'ctx>, options: &str) -> Run<'ctx> {
     let boundary = host
         .command(&format!("boundary hold --state state {options}"))
         .start();
@@ -77,18 +72,20 @@ fn hold<'ctx>(host: &Host<'ctx>, options: &str) -> Run<'ctx> {
     boundary
 }
 
-fn exec<'ctx>(host: &Host<'ctx>, words: &str) -> Launch<'ctx> {
+/// Prepares a `boundary exec` for the boundary that [`hold`] started.
+fn exec<'ctx>(host: &FakeHost<'ctx>, words: &str) -> Launch<'ctx> {
     host.command(&format!("boundary exec --state state {words}"))
 }
 
 #[test]
 fn every_exec_is_confined() {
-    on_a_host(|host| {
-        host.make("@/home/notes");
+    with_fake_host(|host| {
+        host.create_files("@/home/notes");
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let attempt = format!(
-            "fixture attempt write:@/file read:@/home/notes read:state/events.jsonl keyring tcp:{port}"
+            "fixture attempt write:@/file read:@/home/notes read:state/events.jsonl \
+             keyring tcp:{port}"
         );
         let inherited = || {
             let launch = exec(host, "--env GIVEN=given -- sh -c")
@@ -113,8 +110,8 @@ fn every_exec_is_confined() {
 }
 
 #[test]
-fn execs_share_one_sandbox_and_stop_alone() {
-    on_a_host(|host| {
+fn execs_share_one_sandbox_and_stop_independently() {
+    with_fake_host(|host| {
         let boundary = hold(host, "--sandbox --grace 1h");
         exec(
             host,
@@ -144,7 +141,7 @@ fn execs_share_one_sandbox_and_stop_alone() {
 
 #[test]
 fn one_exec_cannot_widen_the_rules_of_the_next() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         host.mkdir("@/home/way/out");
         let _reader = host.ctx.fifo(&host.expand("@/fifo"));
         let boundary = hold(host, "--sandbox --write @/home/way/out");

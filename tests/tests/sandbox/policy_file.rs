@@ -1,6 +1,6 @@
-//! `--policy FILE`.
+//! Checks how `--policy FILE` is read, combined with the flags and protected.
 
-use crate::host::*;
+use crate::fake_host::*;
 
 const POLICY: &str = r#"# Paths start from this file's folder.
 version = 1
@@ -16,9 +16,9 @@ OTHER = "by the file"
 "#;
 
 #[test]
-fn it_has_the_flags_meaning_however_it_was_saved() {
-    on_a_host(|host| {
-        host.make("@/conf/out/file @/conf/secret @/home/data/file");
+fn keys_mean_the_same_as_flags_even_with_a_bom_and_crlf() {
+    with_fake_host(|host| {
+        host.create_files("@/conf/out/file @/conf/secret @/home/data/file");
         let script = host.expand(
             "touch @/conf/out/new; cat ~/data/file @/conf/secret - <&7; echo $KEPT, $SET, $OTHER",
         );
@@ -39,26 +39,30 @@ fn it_has_the_flags_meaning_however_it_was_saved() {
 }
 
 #[test]
-fn a_flag_wins_over_it() {
-    on_a_host(|host| {
+fn a_flag_overrides_the_file() {
+    with_fake_host(|host| {
         host.write("policy.toml", "net = 'host'\nsandbox = 'strict'\n");
-        let has_network = |options: &str| {
-            host.run(&format!(
-                "--policy policy.toml --sandbox=default --report report.json {options} true"
-            ))
-            .succeeds();
-            host.sandbox_report()["layers"]
-                .as_array()
-                .unwrap()
-                .contains(&"network".into())
-        };
-        assert!(!has_network("") && has_network("--net none"));
+        let namespace = "link:/proc/self/ns/net";
+        let hosts = host
+            .command(&format!("fixture attempt {namespace}"))
+            .all_succeed();
+        let common = "--policy policy.toml --sandbox=default --report report.json";
+        for (flag, is_private) in [("", false), ("--net none", true)] {
+            let seen = host
+                .attempt(&format!("{common} {flag}"), namespace)
+                .all_succeed();
+            assert_eq!(seen != hosts, is_private, "{flag}");
+            let report = host.sandbox_report();
+            assert_eq!(report["mode"], "default");
+            let layers = report["layers"].as_array().unwrap();
+            assert_eq!(layers.contains(&"network".into()), is_private, "{flag}");
+        }
     });
 }
 
 #[test]
-fn a_fault_is_named_with_its_line() {
-    on_a_host(|host| {
+fn an_error_is_reported_with_its_line() {
+    with_fake_host(|host| {
         for (text, culprit) in [
             (
                 "read = []\r\n\r\nwirte = []\r\n",
@@ -74,17 +78,17 @@ fn a_fault_is_named_with_its_line() {
             ("write = ['missing']", "missing"),
         ] {
             host.write("policy.toml", text);
-            host.rejects("--policy policy.toml", culprit);
+            host.assert_start_refused("--policy policy.toml", culprit);
         }
-        host.rejects("--policy absent.toml", "absent.toml");
+        host.assert_start_refused("--policy absent.toml", "absent.toml");
     });
 }
 
 #[test]
-fn the_command_cannot_edit_it_for_its_next_run() {
-    on_a_host(|host| {
+fn the_command_cannot_edit_the_file_for_its_next_run() {
+    with_fake_host(|host| {
         host.write("conf/policy.toml", "");
-        host.refuses(
+        host.assert_denied(
             "--policy conf/policy.toml",
             "write:conf/policy.toml rename:conf/policy.toml rename:conf",
         );

@@ -1,11 +1,11 @@
-//! Cargo, Python and git, with no flag but `--sandbox`.
+//! Checks that Cargo, Python and git work with no flag but `--sandbox`.
 
 use std::path::Path;
 
 use boundary_tests::*;
 use rustix::mount::mount_bind_recursive;
 
-use crate::host::*;
+use crate::fake_host::*;
 
 const POOL_AND_SERVER: &str = r#"
 import http.server, multiprocessing, sys, threading, urllib.request
@@ -17,25 +17,25 @@ print(urllib.request.urlopen(f"http://localhost:{server.server_port}/page").read
 "#;
 
 #[test]
-fn a_cargo_build_and_test() {
-    on_a_host(|host| {
-        let Some(toolchain) = Path::new(env!("CARGO"))
-            .ancestors()
-            .nth(2)
-            .filter(|folder| folder.exists())
-        else {
-            return skip("the Rust toolchain is out of reach");
+fn cargo_builds_and_tests_a_crate() {
+    with_fake_host(|host| {
+        // Cargo is at `bin/cargo` in its toolchain.
+        let toolchain = match Path::new(env!("CARGO")).ancestors().nth(2) {
+            Some(folder) if folder.exists() => folder,
+            _ => return skip("the Rust toolchain is out of reach"),
         };
         host.mkdir("@/toolchain");
         mount_bind_recursive(toolchain, host.expand("@/toolchain")).unwrap();
-        host.make("@/home/.cargo/marker");
+        host.create_files("@/home/.cargo/marker");
         host.write(
             "Cargo.toml",
             "[package]\nname = 'sample'\nedition = '2021'\n[lib]\ndoctest = false\n[workspace]",
         );
         host.write(
             "src/lib.rs",
-            "#[test] fn writes() { std::fs::write(std::env::temp_dir().join(\"x\"), \"\").unwrap() }",
+            r#"#[test] fn writes() {
+                std::fs::write(std::env::temp_dir().join("x"), "").unwrap()
+            }"#,
         );
         let script = host.expand("PATH=@/toolchain/bin:$PATH; cargo build -q; cargo test -q");
         assert!(
@@ -49,12 +49,12 @@ fn a_cargo_build_and_test() {
 }
 
 #[test]
-fn a_python_venv_with_multiprocessing_and_a_server() {
-    on_a_host(|host| {
+fn python_runs_a_venv_a_process_pool_and_a_server() {
+    with_fake_host(|host| {
         if !host.exists("/usr/bin/python3") {
             return skip("python3 is not installed");
         }
-        host.make("page");
+        host.create_files("page");
         host.write("work.py", POOL_AND_SERVER);
         let outcome = host
             .sh(
@@ -71,7 +71,7 @@ fn a_python_venv_with_multiprocessing_and_a_server() {
 
 #[test]
 fn git_commits_in_a_repository_and_in_a_worktree_elsewhere() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         if !host.exists("/usr/bin/git") {
             return skip("git is not installed");
         }
@@ -81,7 +81,8 @@ fn git_commits_in_a_repository_and_in_a_worktree_elsewhere() {
         );
         host.command("git init -q @/home/main").output();
         let commit = |folder: &str| {
-            let script = "pwd >file; git add file; git commit -qm sandboxed; ! git config core.pager x 2>/dev/null";
+            let script = "pwd >file; git add file; git commit -qm sandboxed; \
+                          ! git config core.pager x 2>/dev/null";
             host.sh(&format!("--sandbox --cwd {folder}"), script)
                 .succeeds();
         };

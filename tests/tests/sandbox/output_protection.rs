@@ -1,12 +1,13 @@
-//! The command cannot alter the evidence, even where that lies in its writable folder.
+//! Checks that the command cannot alter the report, the event log or the state folder, even where
+//! they lie in its writable folder.
 
 use boundary_tests::*;
 
-use crate::host::*;
+use crate::fake_host::*;
 
 #[test]
 fn the_event_log_cannot_be_changed_or_moved() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         host.mkdir("out");
         let actions = "write:out/events rename:out/events rename:out remove:out/events";
         host.attempt("--sandbox --events out/events", actions)
@@ -21,24 +22,22 @@ fn the_event_log_cannot_be_changed_or_moved() {
         host.attempt("--events out/events", actions).all_succeed();
 
         let _reader = host.ctx.fifo("fifo");
-        host.refuses("--events fifo", "write:fifo");
+        host.assert_denied("--events fifo", "write:fifo");
     });
 }
 
 #[test]
 fn the_report_replaces_whatever_the_command_left() {
-    on_a_host(|host| {
-        host.make("@/victim");
+    with_fake_host(|host| {
+        host.create_files("@/victim");
         let forgeries = [
             "echo {} >out/report",
             "ln -s @/victim out/report",
             "mkdir out/report",
             "chmod 500 out",
+            "mv out gone && mkdir out && echo {} >out/report",
         ];
-        for forgery in forgeries
-            .into_iter()
-            .chain(["mv out gone && mkdir out && echo {} >out/report"])
-        {
+        for forgery in forgeries {
             host.command("rm -rf out").output();
             host.mkdir("out");
             let script = host.expand(&format!("{forgery} || :; exit 7"));
@@ -62,7 +61,7 @@ fn the_report_replaces_whatever_the_command_left() {
 
 #[test]
 fn the_state_folder_is_hidden() {
-    on_a_host(|host| {
+    with_fake_host(|host| {
         let actions = "read:state/events.jsonl write:state/new rename:state";
         host.attempt("--sandbox --state state", actions).all_fail();
         host.attempt("--state state", actions).all_succeed();
