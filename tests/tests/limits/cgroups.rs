@@ -1,35 +1,39 @@
-//! Where `boundary` makes its cgroup, and that it removes it. These change cgroups, so they run in the guest alone.
+//! Checks where `boundary` creates its cgroup, and that it removes it. These tests change cgroups,
+//! so they run only in the guest.
 
 use std::fs;
+use std::time::Instant;
 
 use boundary_tests::processes::{BOUNDARY, LAUNCHER, SUPERVISOR};
 use boundary_tests::*;
 use rustix::fs::{XattrFlags, setxattr};
 use rustix::mount::{MountFlags, mount};
 
-use crate::site::{CGROUPS, Site, groups_in, start_in};
-use crate::{means, one_setting};
+use crate::cgroup_setup::{CGROUP_ROOT, CgroupSetup, child_groups, start_in};
+use crate::{one_setting, reported_mechanism};
 
-const ALL: &str = "--memory 64M --pids 50 --cpus 1.5 --cpu-time 1h";
+const ALL_LIMITS: &str = "--memory 64M --pids 50 --cpus 1.5 --cpu-time 1h";
 
 fn as_root(setting: Setting) -> bool {
     one_containment(setting) && setting.user == User::Root
 }
 
+/// Returns the path of the cgroup that holds the process with this name.
 fn group_of(process: &str) -> String {
     let membership =
         fs::read_to_string(format!("/proc/{}/cgroup", processes::await_named(process))).unwrap();
     format!(
-        "{CGROUPS}{}",
+        "{CGROUP_ROOT}{}",
         membership.trim().strip_prefix("0::").unwrap()
     )
 }
 
-/// Runs with every limit, checks that the command alone has a new group in `parent`, and returns the layers' group.
+/// Runs a command with every limit, and asserts that it is alone in a new cgroup below `parent`.
+/// Returns the cgroup that the supervising layers were in.
 #[track_caller]
 fn assert_limited_in(parent: &str, ctx: &TestContext, launch: Launch) -> String {
     let run = launch
-        .args(ALL.split(' '))
+        .args(ALL_LIMITS.split(' '))
         .args(["--", "fixture", "app"])
         .start_until_ready(&["app"]);
     let (group, layers) = (group_of("fixture"), group_of(LAUNCHER));
@@ -45,7 +49,7 @@ fn assert_limited_in(parent: &str, ctx: &TestContext, launch: Launch) -> String 
     assert_eq!(read("pids.current"), "1\n");
     assert_eq!(run.stop().ending, Exited(0));
     assert_eq!(
-        ["memory", "pids", "cpus", "cpu_time"].map(|limit| means(ctx, limit)),
+        ["memory", "pids", "cpus", "cpu_time"].map(|limit| reported_mechanism(ctx, limit)),
         ["cgroup"; 4]
     );
     assert!(!fs::exists(group).unwrap());
@@ -54,10 +58,11 @@ fn assert_limited_in(parent: &str, ctx: &TestContext, launch: Launch) -> String 
 
 #[test]
 #[ignore = "run by tests/guest/run"]
-fn the_layers_step_aside_in_a_group_that_they_have_to_themselves() {
+fn the_layers_move_to_a_child_of_a_group_that_they_have_to_themselves() {
     everywhere(|ctx| {
-        let site = Site::with_cgroups(ctx);
-        assert!(assert_limited_in(&site.group("scope"), ctx, site.run("")).ends_with(".layers"));
+        let setup = CgroupSetup::with_cgroups(ctx);
+        let layers_group = assert_limited_in(&setup.group("scope"), ctx, setup.run(""));
+        assert!(layers_group.ends_with(".layers"), "{layers_group}");
     });
 }
 
@@ -65,10 +70,10 @@ fn the_layers_step_aside_in_a_group_that_they_have_to_themselves() {
 #[ignore = "run by tests/guest/run"]
 fn the_layers_stay_where_they_are_in_the_root_group() {
     only_where(as_root, |ctx| {
-        let _site = Site::with_cgroups(ctx);
+        let _setup = CgroupSetup::with_cgroups(ctx);
         assert_eq!(
-            assert_limited_in(CGROUPS, ctx, start_in(CGROUPS, ctx.run(""))),
-            format!("{CGROUPS}/")
+            assert_limited_in(CGROUP_ROOT, ctx, start_in(CGROUP_ROOT, ctx.run(""))),
+            format!("{CGROUP_ROOT}/")
         );
     });
 }
@@ -77,11 +82,11 @@ fn the_layers_stay_where_they_are_in_the_root_group() {
 #[ignore = "run by tests/guest/run"]
 fn cgroup_parent_names_another_place() {
     only_where(one_containment, |ctx| {
-        let site = Site::with_cgroups(ctx);
-        let launch = ctx.run("--cgroup-parent").args([site.group("spare")]);
+        let setup = CgroupSetup::with_cgroups(ctx);
+        let launch = ctx.run("--cgroup-parent").args([setup.group("spare")]);
         assert_eq!(
-            assert_limited_in(&site.group("spare"), ctx, launch),
-            site.group("test")
+            assert_limited_in(&setup.group("spare"), ctx, launch),
+            setup.group("test")
         );
     });
 }
@@ -90,13 +95,13 @@ fn cgroup_parent_names_another_place() {
 #[ignore = "run by tests/guest/run"]
 fn a_group_that_has_other_processes_is_left_alone() {
     only_where(one_containment, |ctx| {
-        let site = Site::with_cgroups(ctx);
+        let setup = CgroupSetup::with_cgroups(ctx);
         assert_eq!(ctx.run("--memory 64M -- true").finish().ending, Exited(0));
-        assert_eq!(means(ctx, "memory"), "watchdog");
+        assert_eq!(reported_mechanism(ctx, "memory"), "watchdog");
         ctx.run("--cpus 1 -- true")
             .finish_client()
             .assert_refused("other processes");
-        assert_eq!(groups_in(&site.group("test")), [""; 0]);
+        assert_eq!(child_groups(&setup.group("test")), [""; 0]);
     });
 }
 
@@ -104,10 +109,10 @@ fn a_group_that_has_other_processes_is_left_alone() {
 #[ignore = "run by tests/guest/run"]
 fn a_user_outside_what_was_delegated_is_refused_at_the_start() {
     only_where(one_setting, |ctx| {
-        let site = Site::with_cgroups(ctx);
-        fs::write(format!("{CGROUPS}/cgroup.procs"), "0").unwrap();
+        let setup = CgroupSetup::with_cgroups(ctx);
+        fs::write(format!("{CGROUP_ROOT}/cgroup.procs"), "0").unwrap();
         ctx.hold_command("--pids 9 --cgroup-parent")
-            .args([site.group("spare")])
+            .args([setup.group("spare")])
             .finish_client()
             .assert_refused("must start inside");
         ctx.run("--cpus 1 -- true")
@@ -120,20 +125,21 @@ fn a_user_outside_what_was_delegated_is_refused_at_the_start() {
 #[ignore = "run by tests/guest/run"]
 fn under_systemd_root_uses_only_a_group_that_is_marked_as_delegated() {
     only_where(as_root, |ctx| {
-        let site = Site::with_cgroups(ctx);
+        let setup = CgroupSetup::with_cgroups(ctx);
         mount("run", "/run", "tmpfs", MountFlags::empty(), None).unwrap();
         fs::create_dir_all("/run/systemd/system").unwrap();
-        site.run("--cpus 1 -- true")
+        setup
+            .run("--cpus 1 -- true")
             .finish_client()
             .assert_refused("Delegate=yes");
         setxattr(
-            site.group("scope"),
+            setup.group("scope"),
             "trusted.delegate",
             b"1",
             XattrFlags::empty(),
         )
         .unwrap();
-        assert_limited_in(&site.group("scope"), ctx, site.run(""));
+        assert_limited_in(&setup.group("scope"), ctx, setup.run(""));
     });
 }
 
@@ -141,14 +147,18 @@ fn under_systemd_root_uses_only_a_group_that_is_marked_as_delegated() {
 #[ignore = "run by tests/guest/run"]
 fn a_controller_that_is_not_delegated_falls_back_or_is_refused() {
     only_where(one_setting, |ctx| {
-        let site = Site::with_cgroups(ctx);
-        fs::write(site.group("cgroup.subtree_control"), "-memory -cpu").unwrap();
-        site.run("--memory 64M --pids 9 -- true").output();
+        let setup = CgroupSetup::with_cgroups(ctx);
+        fs::write(setup.group("cgroup.subtree_control"), "-memory -cpu").unwrap();
+        setup.run("--memory 64M --pids 9 -- true").output();
         assert_eq!(
-            [means(ctx, "memory"), means(ctx, "pids")],
+            [
+                reported_mechanism(ctx, "memory"),
+                reported_mechanism(ctx, "pids")
+            ],
             ["watchdog", "cgroup"]
         );
-        site.run("--cpus 1 --pids 9 -- true")
+        setup
+            .run("--cpus 1 --pids 9 -- true")
             .finish_client()
             .assert_refused("cpu controller");
     });
@@ -156,14 +166,19 @@ fn a_controller_that_is_not_delegated_falls_back_or_is_refused() {
 
 #[test]
 #[ignore = "run by tests/guest/run"]
-fn cpus_slows_the_tree() {
+fn cpus_throttles_the_tree() {
     only_where(one_setting, |ctx| {
-        let site = Site::with_cgroups(ctx);
-        site.run_sh(
-            "--cpus 0.2",
-            "fixture burn --cpu-ms 200 & fixture burn --cpu-ms 200; wait",
-        )
-        .output();
+        let setup = CgroupSetup::with_cgroups(ctx);
+        let started = Instant::now();
+        setup
+            .run_sh(
+                "--cpus 0.2",
+                "fixture burn --cpu-ms 200 & fixture burn --cpu-ms 200; wait",
+            )
+            .output();
+        // The test's own clock shows the throttling too, in case the report's times are wrong.
+        let elapsed = started.elapsed().as_secs_f64();
+        assert!(0.4 < 0.3 * elapsed, "0.4 s of CPU took only {elapsed} s");
         let Report {
             cpu_seconds,
             wall_seconds,
@@ -183,15 +198,15 @@ fn nothing_is_left_after_a_kill_of_any_layer() {
     only_where(
         |setting| setting.containment != Containment::Init,
         |ctx| {
-            let site = Site::with_cgroups(ctx);
+            let setup = CgroupSetup::with_cgroups(ctx);
             for layer in [LAUNCHER, BOUNDARY, SUPERVISOR] {
                 ctx.clear();
-                let run = site
-                    .run(&format!("{ALL} -- fixture storm"))
+                let run = setup
+                    .run(&format!("{ALL_LIMITS} -- fixture storm"))
                     .start_until_ready(&["app"]);
                 processes::signal(processes::await_named(layer), libc::SIGKILL);
                 run.finish_without_parent();
-                site.assert_as_found();
+                setup.assert_cleaned_up();
             }
         },
     );
@@ -201,20 +216,21 @@ fn nothing_is_left_after_a_kill_of_any_layer() {
 #[ignore = "run by tests/guest/run"]
 fn nothing_is_left_after_a_failed_start_a_diagnosis_or_a_command_that_makes_groups() {
     only_where(one_containment, |ctx| {
-        let site = Site::with_cgroups(ctx);
+        let setup = CgroupSetup::with_cgroups(ctx);
         assert_eq!(
-            site.run("--pids 9 -- no-such-command").finish().ending,
+            setup.run("--pids 9 -- no-such-command").finish().ending,
             Exited(127)
         );
         assert!(
-            site.scoped(ctx.boundary("doctor"))
+            setup
+                .scoped(ctx.boundary("doctor"))
                 .finish()
                 .stdout
                 .contains("memory, pids, cpu")
         );
-        let script =
-            format!(r#"mkdir -p "{CGROUPS}$(cut -d: -f3 /proc/self/cgroup)/a/$(printf '\377')""#);
-        site.run_sh("--pids 9", &script).output();
+        let own_group = format!("{CGROUP_ROOT}$(cut -d: -f3 /proc/self/cgroup)");
+        let script = format!(r#"mkdir -p "{own_group}/a/$(printf '\377')""#);
+        setup.run_sh("--pids 9", &script).output();
     });
 }
 
@@ -222,8 +238,8 @@ fn nothing_is_left_after_a_failed_start_a_diagnosis_or_a_command_that_makes_grou
 #[ignore = "run by tests/guest/run"]
 fn a_detached_hold_gets_its_group() {
     only_where(one_containment, |ctx| {
-        let site = Site::with_cgroups(ctx);
-        site.scoped(ctx.hold_command("--detach --cpus 1")).output();
+        let setup = CgroupSetup::with_cgroups(ctx);
+        setup.scoped(ctx.hold_command("--detach --cpus 1")).output();
         assert!(
             ctx.exec("-- cat /proc/self/cgroup")
                 .output()
@@ -238,17 +254,18 @@ fn a_detached_hold_gets_its_group() {
 #[ignore = "run by tests/guest/run"]
 fn a_sandboxed_command_cannot_raise_its_limit_or_leave() {
     only_where(one_containment, |ctx| {
-        let site = Site::with_cgroups(ctx);
+        let setup = CgroupSetup::with_cgroups(ctx);
         let script = format!(
-            "own={CGROUPS}$(cut -d: -f3 /proc/self/cgroup)
-             echo max >$own/pids.max && echo raised; echo 0 >{}/cgroup.procs && echo left; true",
-            site.group("test")
+            "own={CGROUP_ROOT}$(cut -d: -f3 /proc/self/cgroup)
+             echo max >$own/pids.max && echo raised
+             echo 0 >{}/cgroup.procs && echo left; true",
+            setup.group("test")
         );
         assert_eq!(
-            site.run_sh("--pids 9", &script).finish().stdout,
+            setup.run_sh("--pids 9", &script).finish().stdout,
             "raised\nleft\n"
         );
-        let outcome = site.run_sh("--sandbox --pids 9", &script).finish();
+        let outcome = setup.run_sh("--sandbox --pids 9", &script).finish();
         assert_eq!((outcome.ending, outcome.stdout.as_str()), (Exited(0), ""));
     });
 }
@@ -257,9 +274,10 @@ fn a_sandboxed_command_cannot_raise_its_limit_or_leave() {
 #[ignore = "run by tests/guest/run"]
 fn the_least_memory_that_is_accepted_still_ends_as_a_memory_limit() {
     only_where(one_setting, |ctx| {
-        let site = Site::with_cgroups(ctx);
+        let setup = CgroupSetup::with_cgroups(ctx);
         assert_eq!(
-            site.run("--memory 1M -- fixture hog --mib 2")
+            setup
+                .run("--memory 1M -- fixture hog --mib 2")
                 .finish()
                 .ending,
             Exited(137)

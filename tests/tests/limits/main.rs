@@ -1,30 +1,32 @@
 //! Black-box tests of `--memory`, `--pids`, `--cpus` and `--cpu-time`.
 //!
-//! They hide the machine's cgroups, and so test the fallbacks. `tests/guest/run` runs them a second time with
-//! `BOUNDARY_TEST_CGROUPS` set, which delegates a group to each, and then includes those that are marked as ignored.
+//! The tests hide the machine's cgroups, and so exercise the fallbacks. `tests/guest/run` runs them
+//! a second time with `BOUNDARY_TEST_CGROUPS` set, which delegates a cgroup to each test. That run
+//! includes the tests that are marked as ignored.
 
+mod cgroup_setup;
 mod cgroups;
-mod cpu;
+mod cpu_time;
 mod memory;
 mod pids;
-mod refusals;
-mod site;
+mod refused_limits;
 
 use boundary_tests::{Setting, TestContext, User, one_containment};
 
-/// The programs under test are in a temporary folder, which a sandbox would hide.
-const SANDBOX: &str = "--sandbox --read ../bin";
+/// These options ask for a sandbox that shows the programs under test. They are in a temporary
+/// folder, which a sandbox would otherwise hide.
+const SANDBOX_OPTIONS: &str = "--sandbox --read ../bin";
 
-/// For what takes a long time on the processor and does not depend on the setting.
+/// Selects a single setting, for a test that uses much CPU time and does not depend on the setting.
 fn one_setting(setting: Setting) -> bool {
     one_containment(setting) && setting.user == User::Ordinary
 }
 
-/// What the report says has enforced this limit.
+/// Returns the mechanism that, according to the report, enforced this limit.
 #[track_caller]
-fn means(ctx: &TestContext, limit: &str) -> String {
+fn reported_mechanism(ctx: &TestContext, limit: &str) -> String {
     ctx.report()
         .enforcement_of(limit)
-        .expect("the report names the means")
+        .expect("the report names the mechanism")
         .into()
 }

@@ -1,32 +1,32 @@
-//! `--memory`.
+//! Checks that `--memory` counts the whole tree's memory, and stops the tree at the limit.
 
 use boundary_tests::*;
 
-use crate::site::Site;
-use crate::{SANDBOX, means, one_setting};
+use crate::cgroup_setup::CgroupSetup;
+use crate::{SANDBOX_OPTIONS, one_setting, reported_mechanism};
 
 #[track_caller]
-fn assert_stopped_for_memory(ctx: &TestContext, site: &Site, outcome: &Outcome) {
+fn assert_stopped_for_memory(ctx: &TestContext, setup: &CgroupSetup, outcome: &Outcome) {
     assert_eq!(outcome.ending, Exited(137));
     let report = ctx.report();
     assert_eq!(
         (report.cause.as_str(), report.error),
         ("memory_limit", None)
     );
-    assert_eq!(means(ctx, "memory"), site.meter());
+    assert_eq!(
+        reported_mechanism(ctx, "memory"),
+        setup.expected_usage_mechanism()
+    );
 }
 
 #[test]
-fn a_hog_ends_with_137_and_every_layer_outlives_it() {
+fn exceeding_the_limit_ends_with_137_and_every_layer_survives() {
     everywhere(|ctx| {
-        let site = Site::new(ctx);
-        assert_stopped_for_memory(
-            ctx,
-            &site,
-            &site
-                .run("--memory 16M --grace 1h -- fixture hog --mib 24")
-                .finish(),
-        );
+        let setup = CgroupSetup::new(ctx);
+        let outcome = setup
+            .run("--memory 16M --grace 1h -- fixture hog --mib 24")
+            .finish();
+        assert_stopped_for_memory(ctx, &setup, &outcome);
         let exits = ctx
             .events()
             .into_iter()
@@ -41,37 +41,34 @@ fn a_hog_ends_with_137_and_every_layer_outlives_it() {
 #[test]
 fn the_trees_memory_is_added_up_and_the_rest_of_it_stops_cleanly() {
     only_where(one_containment, |ctx| {
-        let site = Site::new(ctx);
+        let setup = CgroupSetup::new(ctx);
         let script = "(until [ -e app.ready ]; do sleep 0.05; done
-                       for n in 1 2 3; do fixture hog --name hog --mib 8 & done) & exec fixture app";
-        assert_stopped_for_memory(
-            ctx,
-            &site,
-            &site.run_sh("--memory 20M --grace 1h", script).finish(),
-        );
+                       for n in 1 2 3; do fixture hog --name hog --mib 8 & done) &
+                      exec fixture app";
+        let outcome = setup.run_sh("--memory 20M --grace 1h", script).finish();
+        assert_stopped_for_memory(ctx, &setup, &outcome);
         assert_eq!(ctx.report().exit_code, Some(0));
     });
 }
 
 #[test]
-fn a_hog_that_ignores_the_stop_does_not_get_the_grace_to_grow_in() {
+fn a_command_that_ignores_the_stop_gets_no_grace_to_grow_in() {
     only_where(one_containment, |ctx| {
-        let site = Site::new(ctx);
+        let setup = CgroupSetup::new(ctx);
         let script = "trap '' TERM; exec fixture hog --mib 32";
-        assert_stopped_for_memory(
-            ctx,
-            &site,
-            &site.run_sh("--memory 8M --grace 1h", script).finish(),
-        );
+        let outcome = setup.run_sh("--memory 8M --grace 1h", script).finish();
+        assert_stopped_for_memory(ctx, &setup, &outcome);
     });
 }
 
 #[test]
 fn shared_pages_count_once() {
     only_where(one_setting, |ctx| {
-        let site = Site::new(ctx);
-        // The same samples enforce both limits, so reaching the second shows that the first was looked at.
-        site.run("--memory 20M --cpu-time 2 -- fixture hog --mib 15 --share --spin")
+        let setup = CgroupSetup::new(ctx);
+        // The same samples enforce both limits, so reaching the second shows that the first was
+        // looked at.
+        setup
+            .run("--memory 20M --cpu-time 2 -- fixture hog --mib 15 --share --spin")
             .finish();
         assert_eq!(
             (ctx.report().cause.as_str(), ctx.exists("app.ready")),
@@ -83,9 +80,9 @@ fn shared_pages_count_once() {
 #[test]
 fn a_kill_from_elsewhere_is_not_blamed_on_the_limit() {
     only_where(one_containment, |ctx| {
-        let site = Site::new(ctx);
+        let setup = CgroupSetup::new(ctx);
         assert_eq!(
-            site.run_sh("--memory 64M", "kill -9 $$").finish().ending,
+            setup.run_sh("--memory 64M", "kill -9 $$").finish().ending,
             Killed(libc::SIGKILL)
         );
         assert_eq!(ctx.report().cause, "exited");
@@ -95,10 +92,11 @@ fn a_kill_from_elsewhere_is_not_blamed_on_the_limit() {
 #[test]
 fn an_inner_boundarys_limit_is_not_the_outers() {
     only_where(one_containment, |ctx| {
-        let site = Site::new(ctx);
+        let setup = CgroupSetup::new(ctx);
         let inner = "boundary run --memory 8M --report inner -- fixture hog --mib 12";
         assert_eq!(
-            site.run("--memory 1G --")
+            setup
+                .run("--memory 1G --")
                 .args(inner.split(' '))
                 .finish()
                 .ending,
@@ -112,21 +110,23 @@ fn an_inner_boundarys_limit_is_not_the_outers() {
 }
 
 #[test]
-fn it_holds_in_the_sandbox() {
+fn the_limit_applies_in_a_sandbox() {
     only_where(one_containment, |ctx| {
-        let site = Site::new(ctx);
-        let outcome = site
-            .run(&format!("{SANDBOX} --memory 16M -- fixture hog --mib 24"))
+        let setup = CgroupSetup::new(ctx);
+        let outcome = setup
+            .run(&format!(
+                "{SANDBOX_OPTIONS} --memory 16M -- fixture hog --mib 24"
+            ))
             .finish();
-        assert_stopped_for_memory(ctx, &site, &outcome);
+        assert_stopped_for_memory(ctx, &setup, &outcome);
     });
 }
 
 #[test]
 fn the_commands_of_a_hold_share_its_limit() {
     everywhere(|ctx| {
-        let site = Site::new(ctx);
-        let boundary = site.hold("--memory 20M --grace 1h");
+        let setup = CgroupSetup::new(ctx);
+        let boundary = setup.hold("--memory 20M --grace 1h");
         let first = ctx
             .exec("--report first -- fixture hog --mib 12")
             .start_until_ready(&["app"]);
@@ -139,6 +139,6 @@ fn the_commands_of_a_hold_share_its_limit() {
             ["first", "second"].map(|name| ctx.report_in(name).cause),
             ["memory_limit"; 2]
         );
-        assert_stopped_for_memory(ctx, &site, &boundary.finish());
+        assert_stopped_for_memory(ctx, &setup, &boundary.finish());
     });
 }

@@ -1,59 +1,70 @@
-//! `--pids`.
+//! Checks that `--pids` caps the number of processes, or is refused where nothing can enforce it.
 
 use std::fs;
 
 use boundary_tests::*;
 use libc::SIGKILL;
 
-use crate::site::Site;
-use crate::{SANDBOX, means, one_setting};
+use crate::cgroup_setup::CgroupSetup;
+use crate::{SANDBOX_OPTIONS, one_setting, reported_mechanism};
 
-/// What should count processes for a command that runs as this user, if anything can.
-fn counter(ctx: &TestContext, site: &Site, user: User) -> Option<&'static str> {
+/// Returns whether each PID namespace has a `pid_max` of its own, as it does from Linux 6.14.
+fn has_pid_max_per_namespace() -> bool {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let has_own_pid_max = release
-        .split(['.', '-'])
-        .take(2)
-        .map(|part| part.parse::<u32>().unwrap())
-        .ge([6, 14]);
-    match user {
-        _ if site.has_cgroups() => Some("cgroup"),
-        _ if has_own_pid_max && one_containment(ctx.setting) => Some("pid_max"),
-        User::Ordinary => Some("rlimit"),
-        User::Root => None,
+    let mut numbers = release.split(['.', '-']);
+    let major: u32 = numbers.next().unwrap().parse().unwrap();
+    let minor: u32 = numbers.next().unwrap().parse().unwrap();
+    (major, minor) >= (6, 14)
+}
+
+/// Returns the mechanism that should limit a command that runs as this user, if any can.
+fn expected_mechanism(ctx: &TestContext, setup: &CgroupSetup, user: User) -> Option<&'static str> {
+    if setup.has_cgroups() {
+        Some("cgroup")
+    } else if has_pid_max_per_namespace() && one_containment(ctx.setting) {
+        Some("pid_max")
+    } else if user == User::Ordinary {
+        Some("rlimit")
+    } else {
+        // The kernel exempts root from the rlimit.
+        None
     }
 }
 
-/// An rlimit also counts the user's processes that the test's namespace hides, so `boundary` cannot allow for those.
+/// Asserts that the fork storm reached the limit and did not pass it.
+///
+/// Under an rlimit it may fall short. The rlimit also counts the user's processes that the test's
+/// namespace hides, and `boundary` cannot allow for those.
 #[track_caller]
-fn assert_held_to(limit: usize, ctx: &TestContext, counter: &str) {
+fn assert_capped_at(limit: usize, ctx: &TestContext, mechanism: &str) {
     let processes: usize = ctx.log("app")[0].parse().unwrap();
-    let least = if counter == "rlimit" && !one_containment(ctx.setting) {
+    let least = if mechanism == "rlimit" && !one_containment(ctx.setting) {
         1
     } else {
         limit
     };
     assert!(
         (least..=limit).contains(&processes),
-        "{counter} let it have {processes} processes"
+        "{mechanism} let it have {processes} processes"
     );
 }
 
-fn storm_is_held(ctx: &TestContext, options: &str, user: User) {
-    let site = Site::new(ctx);
+/// Asserts that a fork storm is capped and stops in time, or is refused if nothing can cap it.
+fn assert_fork_storm_is_capped(ctx: &TestContext, options: &str, user: User) {
+    let setup = CgroupSetup::new(ctx);
     let pid_max = || fs::read_to_string("/proc/sys/kernel/pid_max").unwrap();
     let before = pid_max();
-    let launch = site.run(&format!("{options} --pids 20 --grace 0.2 -- fixture storm"));
-    if let Some(counter) = counter(ctx, &site, user) {
+    let launch = setup.run(&format!("{options} --pids 20 --grace 0.2 -- fixture storm"));
+    if let Some(mechanism) = expected_mechanism(ctx, &setup, user) {
         let run = launch.start_until_ready(&["app"]);
-        assert_held_to(20, ctx, counter);
+        assert_capped_at(20, ctx, mechanism);
         assert_eq!(run.stop().ending, ctx.death_by(SIGKILL));
         let report = ctx.report();
         assert_eq!(
             (report.cause.as_str(), report.escalated, report.error),
             ("signal", true, None)
         );
-        assert_eq!(means(ctx, "pids"), counter);
+        assert_eq!(reported_mechanism(ctx, "pids"), mechanism);
         let waited = ctx.await_event("escalated").time - ctx.await_event("stop_requested").time;
         assert!(waited < 3.0, "KILL came after {waited} s");
     } else {
@@ -64,26 +75,26 @@ fn storm_is_held(ctx: &TestContext, options: &str, user: User) {
 }
 
 #[test]
-fn a_storm_is_held_and_stops_in_time_or_else_never_starts() {
-    everywhere(|ctx| storm_is_held(ctx, "", ctx.setting.user));
+fn a_fork_storm_is_capped_and_stops_in_time_or_else_never_starts() {
+    everywhere(|ctx| assert_fork_storm_is_capped(ctx, "", ctx.setting.user));
 }
 
 #[test]
-fn it_holds_in_the_sandbox() {
+fn the_limit_applies_in_a_sandbox() {
     only_where(one_containment, |ctx| {
-        storm_is_held(ctx, SANDBOX, ctx.setting.user)
+        assert_fork_storm_is_capped(ctx, SANDBOX_OPTIONS, ctx.setting.user)
     });
 }
 
 #[test]
-fn it_holds_for_the_user_that_root_names() {
+fn the_limit_applies_to_the_user_that_root_names() {
     only_where(
         |setting| setting.user == User::Root,
         |ctx| {
-            // One that no other process has.
+            // No other process has this user ID, so the rlimit counts only the command's processes.
             let uid = 61_000 + ctx.setting.containment as u32;
             std::os::unix::fs::chown(ctx.folder(), Some(uid), None).unwrap();
-            storm_is_held(ctx, &format!("--user {uid}:{uid}"), User::Ordinary);
+            assert_fork_storm_is_capped(ctx, &format!("--user {uid}:{uid}"), User::Ordinary);
             assert_eq!(ctx.log("app"), ["20"]);
         },
     );
@@ -92,8 +103,9 @@ fn it_holds_for_the_user_that_root_names() {
 #[test]
 fn a_limit_of_one_leaves_room_for_the_command() {
     only_where(one_setting, |ctx| {
-        let site = Site::new(ctx);
-        site.run("--pids 1 --grace 0 -- fixture storm")
+        let setup = CgroupSetup::new(ctx);
+        setup
+            .run("--pids 1 --grace 0 -- fixture storm")
             .start_until_ready(&["app"])
             .stop();
         assert_eq!(ctx.log("app"), ["1"]);
@@ -101,10 +113,10 @@ fn a_limit_of_one_leaves_room_for_the_command() {
 }
 
 #[test]
-fn a_hold_binds_each_command_and_answers_while_it_is_full() {
+fn a_hold_limits_each_command_and_answers_while_it_is_full() {
     only_where(one_setting, |ctx| {
-        let site = Site::new(ctx);
-        let boundary = site.hold("--pids 10 --grace 0");
+        let setup = CgroupSetup::new(ctx);
+        let boundary = setup.hold("--pids 10 --grace 0");
         for _ in 0..2 {
             let storm = ctx
                 .exec("--grace 0 -- fixture storm")
@@ -118,9 +130,9 @@ fn a_hold_binds_each_command_and_answers_while_it_is_full() {
             assert_eq!(ctx.client("status", "").finish_client().ending, Exited(0));
             storm.signal(libc::SIGTERM);
             assert_eq!(storm.finish_client().ending, Killed(SIGKILL));
-            ["app.log", "app.ready"]
-                .into_iter()
-                .for_each(|name| fs::remove_file(ctx.path(name)).unwrap());
+            for name in ["app.log", "app.ready"] {
+                fs::remove_file(ctx.path(name)).unwrap();
+            }
             await_that("its supervisor to go", || {
                 processes::named(processes::SUPERVISOR).is_empty()
             });
@@ -134,8 +146,8 @@ fn an_rlimit_refuses_a_command_of_a_user_that_it_was_not_made_for() {
     only_where(
         |setting| setting.user == User::Root && !one_containment(setting),
         |ctx| {
-            let site = Site::without_cgroups(ctx);
-            let boundary = site.hold("--pids 10 --user 61010:61010");
+            let setup = CgroupSetup::without_cgroups(ctx);
+            let boundary = setup.hold("--pids 10 --user 61010:61010");
             ctx.exec("--user 0:0 -- true")
                 .finish_client()
                 .assert_refused("--pids");

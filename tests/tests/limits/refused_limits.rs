@@ -1,14 +1,15 @@
-//! What cannot be enforced, or makes no sense, is refused before anything runs.
+//! Checks that a limit that cannot be enforced, or makes no sense, is refused before anything runs.
 
 use boundary_tests::*;
 
-use crate::site::Site;
+use crate::cgroup_setup::CgroupSetup;
 
 #[test]
 fn cpus_without_a_cgroup_is_an_error_that_names_the_cure() {
     everywhere(|ctx| {
-        let site = Site::without_cgroups(ctx);
-        site.run("--cpus 1 -- touch ran")
+        let setup = CgroupSetup::without_cgroups(ctx);
+        setup
+            .run("--cpus 1 -- touch ran")
             .finish_client()
             .assert_refused("Delegate=yes");
         assert_eq!(
@@ -24,7 +25,7 @@ fn cpus_without_a_cgroup_is_an_error_that_names_the_cure() {
 #[test]
 fn bad_values_are_named() {
     only_where(one_containment, |ctx| {
-        let site = Site::without_cgroups(ctx);
+        let setup = CgroupSetup::without_cgroups(ctx);
         for (options, culprit) in [
             ("--memory 0", "--memory"),
             ("--memory -1", "--memory"),
@@ -37,7 +38,8 @@ fn bad_values_are_named() {
             ("--memory 1G --cgroup-parent .", "not a cgroup"),
             ("--sandbox=best-effort --cpus 1", "--cpus"),
         ] {
-            site.run(&format!("{options} -- touch ran"))
+            setup
+                .run(&format!("{options} -- touch ran"))
                 .finish_client()
                 .assert_refused(culprit);
             assert!(!ctx.exists("ran"), "it ran with {options}");
