@@ -1,14 +1,14 @@
-//! To the caller's shell, the launcher and its command are one job.
+//! Checks that the caller's shell can treat the launcher and its command as one job.
 
 use boundary_tests::*;
 
-use crate::shell::{WRAPPINGS, in_each_shell, in_each_shell_with};
-use crate::{await_state, until_exists};
+use crate::interactive_shell::{RUN_PREFIXES, in_each_shell, in_each_shell_with};
+use crate::{await_all_in_state, await_state, wait_for_file_code};
 
 #[test]
 fn ctrl_z_suspends_and_fg_resumes() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.enter(&format!("{wrapped} sed s/ping/pong/ /dev/tty"));
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
+        shell.enter(&format!("{prefix} sed s/ping/pong/ /dev/tty"));
         for round in 0..3 {
             shell.enter(&format!("ping {round}"));
             shell.expect(&format!("pong {round}"));
@@ -24,10 +24,10 @@ fn ctrl_z_suspends_and_fg_resumes() {
 
 #[test]
 fn ctrl_z_suspends_a_calling_script_too() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
         shell
             .ctx
-            .write("script", &format!("{wrapped} sh -c './ask; ./ask'; ./ask"));
+            .write("script", &format!("{prefix} sh -c './ask; ./ask'; ./ask"));
         shell.enter("bash script");
         shell.answer("zero");
         shell.expect("question?");
@@ -43,33 +43,27 @@ fn ctrl_z_suspends_a_calling_script_too() {
 
 #[test]
 fn ctrl_z_suspends_a_script_whose_command_has_not_asked_for_the_terminal() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
         shell
             .ctx
-            .write("script", &format!("{wrapped} bash -c 'sleep 1000; :'; :"));
+            .write("script", &format!("{prefix} bash -c 'sleep 1000; :'; :"));
         shell.enter("bash script");
         await_state("sleep", 'S');
         shell.suspend();
         await_state("sleep", 'T');
-        await_that("every launcher to follow", || {
-            processes::named(processes::LAUNCHER)
-                .iter()
-                .all(|it| it.state == 'T')
-        });
+        await_all_in_state(processes::LAUNCHER, 'T');
         shell.enter("fg");
         await_state("sleep", 'S');
-        await_that("the shells to wait", || {
-            processes::named("bash").iter().all(|it| it.state == 'S')
-        });
+        await_all_in_state("bash", 'S');
         shell.press(pty::CTRL_C);
         assert_eq!(shell.await_status(), 130);
     });
 }
 
 #[test]
-fn bg_lets_it_finish_and_the_shell_keeps_the_terminal() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.enter(&format!("{wrapped} sleep 1000"));
+fn bg_resumes_the_job_and_the_shell_keeps_the_terminal() {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
+        shell.enter(&format!("{prefix} sleep 1000"));
         await_state("sleep", 'S');
         shell.suspend();
         await_state("sleep", 'T');
@@ -86,8 +80,8 @@ fn bg_lets_it_finish_and_the_shell_keeps_the_terminal() {
 
 #[test]
 fn a_background_job_that_reads_stops_until_fg() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
-        shell.run(&format!("{wrapped} ./ask &"));
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
+        shell.run(&format!("{prefix} ./ask &"));
         shell.await_stopped_job();
         shell.enter("fg");
         shell.enter("late");
@@ -96,17 +90,18 @@ fn a_background_job_that_reads_stops_until_fg() {
     });
 }
 
-/// bash sends no CONT to a job that is running, so nothing tells the launcher.
+/// bash sends no CONT to a job that is running, so nothing tells the launcher that it is now in the
+/// foreground.
 #[test]
 fn a_running_job_that_was_brought_forward_can_read() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
         shell.run(&format!(
-            "{wrapped} sh -c ': >app.ready; {}; ./ask' &",
-            until_exists("go")
+            "{prefix} sh -c ': >app.ready; {}; ./ask' &",
+            wait_for_file_code("go")
         ));
         shell.ctx.await_ready("app");
         shell.enter("fg");
-        await_that("the shell to let go", || {
+        await_that("the shell to give up the foreground", || {
             shell.foreground() != Some(shell.pid())
         });
         shell.ctx.touch("go");

@@ -1,10 +1,12 @@
-//! Whoever reads the terminal gets what is typed.
+//! Checks that typed input reaches whichever process reads the terminal.
 
 use boundary_tests::pty::{CTRL_C, CTRL_Z};
 use boundary_tests::*;
 
-use crate::shell::{Shell, WRAPPINGS, in_each_shell, in_each_shell_with, with_a_caller};
-use crate::{await_state, until_exists};
+use crate::interactive_shell::{
+    RUN_PREFIXES, Shell, below_pid_1, in_each_shell, in_each_shell_with,
+};
+use crate::{await_state, wait_for_file_code};
 
 #[test]
 fn a_prompt_works_however_the_streams_are_redirected() {
@@ -27,13 +29,15 @@ fn a_prompt_works_however_the_streams_are_redirected() {
 
 #[test]
 fn a_script_and_its_commands_read_in_turn() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
         shell.ctx.write(
             "script",
-            &format!("./ask; {wrapped} ./ask; ./ask; {wrapped} ./ask; ./ask"),
+            &format!("./ask; {prefix} ./ask; ./ask; {prefix} ./ask; ./ask"),
         );
         shell.enter("sh script");
-        (0..5).for_each(|turn| shell.answer(&turn.to_string()));
+        for turn in 0..5 {
+            shell.answer(&turn.to_string());
+        }
         assert_eq!(shell.await_status(), 0);
     });
 }
@@ -51,14 +55,14 @@ fn a_pager_keeps_the_keyboard() {
 
 #[test]
 fn a_pager_gets_the_keyboard_back_after_a_prompt_and_keeps_its_modes() {
-    with_a_caller(|ctx| {
+    below_pid_1(|ctx| {
         // dash does not notice that a member of a job has been continued.
         let mut shell = Shell::start(ctx, "bash --norc -i");
         ctx.write(
             "pager",
             &format!(
                 "read -r line; echo $line; stty -echo </dev/tty; ./ask; {}",
-                until_exists("quit")
+                wait_for_file_code("quit")
             ),
         );
         shell.enter("$RUN sh -c './ask; exec sleep 1000' | sh pager");
@@ -71,7 +75,7 @@ fn a_pager_gets_the_keyboard_back_after_a_prompt_and_keeps_its_modes() {
         assert!(!shell.is_cooked(), "the pager's modes were undone");
         ctx.touch("quit");
         assert_eq!(shell.await_status(), 0);
-        shell.leave();
+        shell.exit();
     });
 }
 
@@ -105,17 +109,21 @@ fn an_interactive_shell_has_job_control() {
     });
 }
 
-/// With no shell above, as under `ssh -t`, the second launcher cannot suspend itself to wait for its turn.
+/// With no shell above, as under `ssh -t`, the second launcher cannot suspend itself to wait for
+/// its turn.
 #[test]
 fn two_commands_of_one_script_take_turns() {
-    with_a_caller(|ctx| {
+    below_pid_1(|ctx| {
         let mut shell = Shell::start(ctx, "dash -i");
-        let first = format!("$RUN sh -c './ask; : >first.ready; {}'", until_exists("go"));
+        let first = format!(
+            "$RUN sh -c './ask; : >first.ready; {}'",
+            wait_for_file_code("go")
+        );
         ctx.write(
             "script",
             &format!(
                 "({}; $RUN ./ask) & {first}; wait; exec dash -i",
-                until_exists("first.ready")
+                wait_for_file_code("first.ready")
             ),
         );
         shell.enter("set +m; exec sh script");
@@ -126,11 +134,12 @@ fn two_commands_of_one_script_take_turns() {
         shell.enter("two");
         shell.expect("got two.");
         shell.await_prompt();
-        shell.leave();
+        shell.exit();
     });
 }
 
-/// Under `unshare`, neither our group nor the shell's has a number.
+/// Under `unshare`, neither the launcher's process group nor the shell's has a number in the new
+/// PID namespace.
 #[test]
 fn a_background_job_in_a_foreign_namespace_leaves_the_terminal_alone() {
     only_where(
@@ -144,7 +153,7 @@ fn a_background_job_in_a_foreign_namespace_leaves_the_terminal_alone() {
             assert_eq!(shell.foreground(), Some(shell.pid()));
             processes::signal(processes::await_named("fixture"), libc::SIGTERM);
             shell.run("wait");
-            shell.leave();
+            shell.exit();
         },
     );
 }

@@ -1,4 +1,5 @@
-//! With no shell above: `boundary` leads the terminal's session, as under `docker run -it` or `ssh -t`.
+//! Checks `boundary` as the leader of the terminal's session, with no shell above it, as under
+//! `docker run -it` or `ssh -t`.
 
 use boundary_tests::pty::{CTRL_C, CTRL_D, CTRL_Z, Pty};
 use boundary_tests::*;
@@ -32,7 +33,7 @@ fn ctrl_c_ends_a_command_with_no_handler() {
 }
 
 #[test]
-fn ctrl_z_does_not_wedge() {
+fn ctrl_z_does_not_leave_the_command_suspended() {
     everywhere(|ctx| {
         for redirection in ["", ">/dev/null"] {
             let mut pty = Pty::open();

@@ -1,21 +1,20 @@
-//! The signals that a terminal sends: each arrives once, and wherever it would have unwrapped.
+//! Checks that each signal from the terminal arrives once, and reaches the same processes as it
+//! would without `boundary`.
 
 use boundary_tests::pty::{CTRL_BACKSLASH, CTRL_C};
 use boundary_tests::*;
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 
-use crate::shell::{Shell, WRAPPINGS, in_each_shell, in_each_shell_with, with_a_caller};
-use crate::{SENTINEL, await_sentinels, await_state};
-
-fn stop_outermost() {
-    processes::signal(processes::await_named(processes::LAUNCHER), SIGTERM);
-}
+use crate::interactive_shell::{
+    RUN_PREFIXES, Shell, below_pid_1, in_each_shell, in_each_shell_with,
+};
+use crate::{TERMINAL_HELPER, await_all_in_state, await_state, await_terminal_helpers};
 
 #[test]
 fn each_key_and_resize_is_one_signal() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
         let ctx = shell.ctx;
-        shell.enter(&format!("{wrapped} fixture app"));
+        shell.enter(&format!("{prefix} fixture app"));
         ctx.await_ready("app");
         shell.press(CTRL_C);
         ctx.await_signal("app", SIGINT);
@@ -31,9 +30,9 @@ fn each_key_and_resize_is_one_signal() {
 
 #[test]
 fn ctrl_c_does_not_cut_a_handler_short() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
         shell.enter(&format!(
-            "{wrapped} --grace 0 fixture app --stop-signal {SIGINT} --cleanup-ms 100 --exit 7"
+            "{prefix} --grace 0 fixture app --stop-signal {SIGINT} --cleanup-ms 100 --exit 7"
         ));
         shell.ctx.await_ready("app");
         shell.press(CTRL_C);
@@ -45,10 +44,10 @@ fn ctrl_c_does_not_cut_a_handler_short() {
 
 #[test]
 fn ctrl_c_begins_a_stop_if_asked_to() {
-    in_each_shell_with(&WRAPPINGS[..3], |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES[..3], |shell, prefix| {
         shell.enter(&format!(
             "{} fixture app --exit 7",
-            wrapped.replacen("$RUN", "$RUN --stop-on INT", 1)
+            prefix.replacen("$RUN", "$RUN --stop-on INT", 1)
         ));
         shell.ctx.await_ready("app");
         shell.press(CTRL_C);
@@ -56,7 +55,8 @@ fn ctrl_c_begins_a_stop_if_asked_to() {
     });
 }
 
-/// How a script ends, and whether it went on, after Ctrl-C during this command.
+/// Presses Ctrl-C while a script's loop runs this command. Returns the script's status, and whether
+/// the loop went on to its second round.
 fn interrupt_loop(shell: &mut Shell, interpreter: &str, command: &str) -> (i32, bool) {
     let ctx = shell.ctx;
     ctx.clear();
@@ -67,11 +67,7 @@ fn interrupt_loop(shell: &mut Shell, interpreter: &str, command: &str) -> (i32, 
     shell.enter(&format!("{interpreter} loop"));
     ctx.await_ready("app");
     // What bash does with an INT depends on whether it has begun to wait.
-    await_that("the script to wait", || {
-        processes::named(interpreter)
-            .iter()
-            .all(|it| it.state == 'S')
-    });
+    await_all_in_state(interpreter, 'S');
     shell.press(CTRL_C);
     (shell.await_status(), ctx.exists("went-on"))
 }
@@ -90,9 +86,9 @@ fn ctrl_c_ends_a_calling_loop_as_it_would_unwrapped() {
     in_each_shell_with(&cases, |shell, (interpreter, command, goes_on)| {
         let unwrapped = interrupt_loop(shell, interpreter, command);
         assert_eq!(unwrapped.1, goes_on);
-        for wrapped in WRAPPINGS {
-            let seen = interrupt_loop(shell, interpreter, &format!("{wrapped} {command}"));
-            assert_eq!(seen, unwrapped, "{interpreter}: {wrapped} {command}");
+        for prefix in RUN_PREFIXES {
+            let seen = interrupt_loop(shell, interpreter, &format!("{prefix} {command}"));
+            assert_eq!(seen, unwrapped, "{interpreter}: {prefix} {command}");
         }
     });
 }
@@ -116,12 +112,12 @@ fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
         await_that("the zombie", || {
             processes::all().iter().any(|it| it.state == 'Z')
         });
-        await_sentinels(2);
-        let messenger = processes::named(SENTINEL)
+        await_terminal_helpers(2);
+        let relay = processes::named(TERMINAL_HELPER)
             .into_iter()
             .find(|it| Some(it.group) == shell.foreground());
-        processes::signal(messenger.expect("the messenger").pid, libc::SIGSTOP);
-        await_state(SENTINEL, 'T');
+        processes::signal(relay.expect("the relaying helper").pid, libc::SIGSTOP);
+        await_state(TERMINAL_HELPER, 'T');
         shell.press(CTRL_C);
         assert_eq!(
             (shell.await_status(), shell.ctx.exists("went-on")),
@@ -132,11 +128,11 @@ fn ctrl_c_reaches_a_script_although_the_commands_group_holds_a_zombie() {
 
 #[test]
 fn an_int_that_is_not_from_the_keyboard_spares_the_calling_script() {
-    in_each_shell_with(&WRAPPINGS, |shell, wrapped| {
+    in_each_shell_with(&RUN_PREFIXES, |shell, prefix| {
         let app = format!("fixture app --stop-signal {SIGINT}");
         shell.ctx.write(
             "script",
-            &format!("{wrapped} sh -c 'kill -INT 0'; {wrapped} {app}; exit 9"),
+            &format!("{prefix} sh -c 'kill -INT 0'; {prefix} {app}; exit 9"),
         );
         shell.enter("dash script");
         shell.ctx.await_ready("app");
@@ -150,7 +146,8 @@ fn ctrl_c_reaches_the_rest_of_the_pipeline() {
     in_each_shell(|shell| {
         let ctx = shell.ctx;
         shell.enter(&format!(
-            "$RUN sh -c './ask >&2; exec fixture app' | $RUN fixture app --name next --stop-signal {SIGINT}"
+            "$RUN sh -c './ask >&2; exec fixture app' | \
+             $RUN fixture app --name next --stop-signal {SIGINT}"
         ));
         shell.answer("yes");
         ctx.await_ready("app");
@@ -161,7 +158,7 @@ fn ctrl_c_reaches_the_rest_of_the_pipeline() {
         await_that("its launcher to exit", || {
             processes::named(processes::LAUNCHER).len() == 1
         });
-        stop_outermost();
+        processes::signal(processes::await_named(processes::LAUNCHER), SIGTERM);
         assert_eq!(shell.await_status(), 0);
         assert_eq!(ctx.signals("app"), [SIGINT, SIGTERM]);
     });
@@ -169,12 +166,12 @@ fn ctrl_c_reaches_the_rest_of_the_pipeline() {
 
 #[test]
 fn a_hang_up_reaches_the_whole_group() {
-    with_a_caller(|ctx| {
-        for wrapped in WRAPPINGS {
+    below_pid_1(|ctx| {
+        for prefix in RUN_PREFIXES {
             // Unlike bash, dash leaves it to the kernel to tell the job.
             let shell = Shell::start(ctx, "dash -i");
             let app = format!("fixture app --stop-signal {SIGHUP}");
-            shell.enter(&format!("{wrapped} sh -c 'trap : HUP; {app}; :'"));
+            shell.enter(&format!("{prefix} sh -c 'trap : HUP; {app}; :'"));
             ctx.await_ready("app");
             shell.hang_up();
             assert!(ctx.finished("app"));
