@@ -1,27 +1,28 @@
-//! dumb-init's own flags.
+//! Checks the flags and behaviour that are specific to dumb-init.
 
 use boundary_tests::*;
 use libc::{SIGCONT, SIGHUP, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 
-use crate::{LEAVES_A_CHILD, Pair, anywhere, below_pid_1, count_escapes};
+use crate::comparison::{LEAVES_A_CHILD, ToolPair, as_or_below_pid_1, below_pid_1, count_escapes};
 
-fn compare(applies: fn(Setting) -> bool, test: impl Fn(&TestContext, Pair)) {
-    crate::compare(&["dumb-init"], applies, test);
+fn compare(applies: fn(Setting) -> bool, test: impl Fn(&TestContext, ToolPair)) {
+    crate::comparison::compare(&["dumb-init"], applies, test);
 }
 
 #[test]
 fn bad_usage_is_1_and_a_failed_start_is_2() {
-    compare(anywhere, |_, pair| {
-        let rewrites = ["15", "0:1", "32:1", "1:32", "1:-1", "TERM:INT", ":"]
-            .map(|rule| format!("-r {rule} true"));
-        for words in ["", "-c", "-x true", "--ver true"]
-            .into_iter()
-            .chain(rewrites.iter().map(String::as_str))
-        {
-            assert_eq!(pair.agree_on_ending(words), Exited(1));
+    compare(as_or_below_pid_1, |_, pair| {
+        for words in ["", "-c", "-x true", "--ver true"] {
+            assert_eq!(pair.assert_same_ending(words), Exited(1));
+        }
+        for rule in ["15", "0:1", "32:1", "1:32", "1:-1", "TERM:INT", ":"] {
+            assert_eq!(
+                pair.assert_same_ending(&format!("-r {rule} true")),
+                Exited(1)
+            );
         }
         assert_eq!(
-            ["missing", "/etc/passwd"].map(|words| pair.agree_on_ending(words)),
+            ["missing", "/etc/passwd"].map(|words| pair.assert_same_ending(words)),
             [Exited(2); 2]
         );
     });
@@ -32,21 +33,21 @@ fn flags_end_at_the_command_and_may_be_shortened() {
     compare(below_pid_1, |_, pair| {
         let words = "--single --rew=1:2 -cr1:3 echo a -c -- --help";
         assert_eq!(
-            pair.agree(|tool| tool.with(words).finish().stdout),
+            pair.assert_same(|tool| tool.command(words).finish().stdout),
             "a -c -- --help\n"
         );
-        pair.agree_on_inheritance("-c");
+        pair.assert_same_inheritance("-c");
     });
 }
 
 #[test]
 fn signals_are_rewritten_once_and_by_the_last_rule() {
-    compare(anywhere, |ctx, pair| {
+    compare(as_or_below_pid_1, |ctx, pair| {
         for mode in ["", "-c"] {
-            let seen = pair.agree(|tool| {
+            let seen = pair.assert_same(|tool| {
                 let rules = "-r 1:0 -r 10:2 -r 10:12 -r 12:1 -r 15:3";
                 let run = tool
-                    .with(&format!("{mode} {rules} fixture app --stop-signal 3"))
+                    .command(&format!("{mode} {rules} fixture app --stop-signal 3"))
                     .start_until_ready(&["app"]);
                 run.signal(SIGHUP);
                 run.signal(SIGUSR1);
@@ -60,10 +61,10 @@ fn signals_are_rewritten_once_and_by_the_last_rule() {
 
 #[test]
 fn term_can_be_dropped() {
-    compare(anywhere, |ctx, pair| {
-        let seen = pair.agree(|tool| {
+    compare(as_or_below_pid_1, |ctx, pair| {
+        let seen = pair.assert_same(|tool| {
             let run = tool
-                .with("-r 15:0 fixture app --stop-signal 40")
+                .command("-r 15:0 fixture app --stop-signal 40")
                 .start_until_ready(&["app"]);
             run.signal(SIGTERM);
             run.signal(40);
@@ -76,28 +77,29 @@ fn term_can_be_dropped() {
 #[test]
 fn tstp_suspends_a_job_and_cont_resumes_it() {
     compare(below_pid_1, |_, pair| {
-        let is = |state| {
+        let command_is_in = |state| {
             processes::named("sleep")
                 .iter()
                 .any(|sleep| sleep.state == state)
         };
-        let ending = pair.agree(|tool| {
-            // As a shell's job: the kernel suspends no group that is without a parent to resume it.
+        let ending = pair.assert_same(|tool| {
+            // The init runs as a shell's job would, in a group of its own. The kernel does not
+            // suspend a group that has no parent to resume it.
             let run = tool
-                .with("sleep 3600")
+                .command("sleep 3600")
                 .called_by("fixture exec --new-group --")
                 .start();
             processes::await_named("sleep");
             run.signal(SIGTSTP);
-            await_that("the command to be suspended", || is('T'));
-            let follows = || {
+            await_that("the command to be suspended", || command_is_in('T'));
+            let init_is_suspended = || {
                 processes::all()
                     .iter()
                     .any(|init| init.pid == run.pid() && init.state == 'T')
             };
-            await_that("the init to be suspended", follows);
+            await_that("the init to be suspended", init_is_suspended);
             run.signal(SIGCONT);
-            await_that("the command to be resumed", || is('S'));
+            await_that("the command to be resumed", || command_is_in('S'));
             run.stop().ending
         });
         assert_eq!(ending, Exited(143));
@@ -107,30 +109,30 @@ fn tstp_suspends_a_job_and_cont_resumes_it() {
 #[test]
 fn a_natural_exit_stops_the_children_unless_single_child() {
     compare(below_pid_1, |ctx, pair| {
-        let signals = pair.agree(|tool| {
+        let signals = pair.assert_same(|tool| {
             tool.sh("", LEAVES_A_CHILD).start().finish_without_parent();
             ctx.signals("child")
         });
         assert_eq!(signals, [SIGTERM]);
         assert_eq!(
-            pair.agree(|tool| count_escapes(tool.sh("-c", LEAVES_A_CHILD).start())),
+            pair.assert_same(|tool| count_escapes(tool.sh("-c", LEAVES_A_CHILD).start())),
             (Exited(0), 1)
         );
     });
 }
 
 #[test]
-fn it_speaks_only_when_asked() {
-    compare(anywhere, |_, pair| {
-        for (words, debug, speaks) in [
+fn it_logs_only_when_asked() {
+    compare(as_or_below_pid_1, |_, pair| {
+        for (words, debug, logs) in [
             ("-v true", "0", true),
             ("true", "1", true),
             ("true", "yes", false),
         ] {
             let stderr = |launch: Launch| launch.env("DUMB_INIT_DEBUG", debug).finish().stderr;
             assert_eq!(
-                pair.agree(|tool| stderr(tool.with(words)).starts_with("[dumb-init] ")),
-                speaks
+                pair.assert_same(|tool| stderr(tool.command(words)).starts_with("[dumb-init] ")),
+                logs
             );
         }
     });

@@ -1,21 +1,26 @@
-//! GNU timeout.
+//! Compares the `timeout` drop-in with GNU timeout.
 
 use boundary_tests::*;
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1};
 use rustix::process::{Pid, getpgid};
 
-use crate::{FAMILY, LEAVES_A_CHILD, MEMBERS, Pair, Tool, below_pid_1, count_escapes, relay};
+use crate::comparison::{
+    LEAVES_A_CHILD, TREE_SCRIPT, TREE_WORKLOADS, Tool, ToolPair, below_pid_1, count_escapes,
+    signal_and_await,
+};
 
-fn compare(test: impl Fn(&TestContext, Pair)) {
-    crate::compare(&["timeout"], below_pid_1, test);
+fn compare(test: impl Fn(&TestContext, ToolPair)) {
+    crate::comparison::compare(&["timeout"], below_pid_1, test);
 }
 
-/// A command that TERM cannot end, even before it has started, because it is blocked from the outset.
-fn deaf_to_term<'ctx>(tool: Tool<'ctx>, words: &str) -> Launch<'ctx> {
-    tool.with(words).called_by("fixture exec --block 15 --")
+/// Prepares the tool with TERM blocked from the start, so that TERM cannot end the command even
+/// before the command has set its handler.
+fn with_term_blocked<'ctx>(tool: Tool<'ctx>, words: &str) -> Launch<'ctx> {
+    tool.command(words).called_by("fixture exec --block 15 --")
 }
 
-/// GNU timeout abandons its command if a signal comes before its `fork` has returned, so wait until it sleeps.
+/// Starts the tool, and waits until the workloads are ready and a real `timeout` sleeps. GNU
+/// timeout abandons its command if a signal comes before its `fork` has returned.
 fn start<'ctx>(launch: Launch<'ctx>, workloads: &[&str]) -> Run<'ctx> {
     let run = launch.start_until_ready(workloads);
     await_that("timeout to wait", || {
@@ -30,8 +35,9 @@ fn start<'ctx>(launch: Launch<'ctx>, workloads: &[&str]) -> Run<'ctx> {
 fn the_same_durations_and_signals_are_accepted() {
     compare(|_, pair| {
         let ending = |words: &[&str]| {
-            pair.agree(|tool| (words, tool.with("").args(words).finish().ending))
-                .1
+            let (_, ending) =
+                pair.assert_same(|tool| (words, tool.command("").args(words).finish().ending));
+            ending
         };
         for text in [
             "0", "0s", "-0", "99.", ".5h", "+99", " 99", "1e3", "1E3m", "inf", "infd", "1e999",
@@ -84,7 +90,7 @@ fn command_lines_end_alike() {
             ("--foreground -s KILL 0.05 sleep 3600", Exited(137)),
             ("-s 0 -k 0.05 0.05 sleep 3600", Killed(SIGKILL)),
         ] {
-            assert_eq!(pair.agree_on_ending(words), ending, "{words}");
+            assert_eq!(pair.assert_same_ending(words), ending, "{words}");
         }
         for (script, ending) in [
             ("exit 124", Exited(124)),
@@ -92,7 +98,7 @@ fn command_lines_end_alike() {
             ("kill -9 $$", Killed(9)),
         ] {
             assert_eq!(
-                pair.agree(|tool| tool.sh("1h", script).finish().ending),
+                pair.assert_same(|tool| tool.sh("1h", script).finish().ending),
                 ending
             );
         }
@@ -100,26 +106,29 @@ fn command_lines_end_alike() {
 }
 
 #[test]
-fn kill_follows_only_with_k_and_v_says_so() {
+fn flag_k_sends_kill_and_flag_v_logs_each_signal() {
     compare(|_, pair| {
-        let said = |signal| format!("timeout: sending signal {signal} to command 'fixture'\n");
-        let seen = pair.agree(|tool| {
+        let log_line = |signal| format!("timeout: sending signal {signal} to command 'fixture'\n");
+        let seen = pair.assert_same(|tool| {
             let outcome = tool
-                .with("-v -s CONT -k 0.05 0.05 fixture app")
+                .command("-v -s CONT -k 0.05 0.05 fixture app")
                 .start()
                 .finish_without_parent();
             (outcome.ending, outcome.stderr)
         });
-        assert_eq!(seen, (Killed(SIGKILL), said("CONT") + &said("KILL")));
+        assert_eq!(
+            seen,
+            (Killed(SIGKILL), log_line("CONT") + &log_line("KILL"))
+        );
     });
 }
 
 #[test]
-fn a_command_may_outlast_its_deadline_without_k() {
+fn a_command_may_outlast_its_deadline_without_flag_k() {
     compare(|ctx, pair| {
         for (flags, status) in [("", 124), ("-k 0", 124), ("--preserve-status", 3)] {
-            let ending = pair.agree(|tool| {
-                let run = deaf_to_term(
+            let ending = pair.assert_same(|tool| {
+                let run = with_term_blocked(
                     tool,
                     &format!("{flags} 0.05 fixture app --cleanup-until done --exit 3"),
                 )
@@ -136,22 +145,24 @@ fn a_command_may_outlast_its_deadline_without_k() {
 #[test]
 fn the_command_inherits_the_same_signal_state() {
     compare(|_, pair| {
-        ["1h", "-s USR2 1h", "--foreground 1h"]
-            .iter()
-            .for_each(|words| pair.agree_on_inheritance(words))
+        for words in ["1h", "-s USR2 1h", "--foreground 1h"] {
+            pair.assert_same_inheritance(words);
+        }
     });
 }
 
 #[test]
 fn a_signal_reaches_the_children_and_leaves_the_status_to_the_command() {
     compare(|ctx, pair| {
-        let ending = pair.agree(|tool| {
-            let run = start(tool.sh("-s USR1 1h", FAMILY), &MEMBERS);
+        let ending = pair.assert_same(|tool| {
+            let run = start(tool.sh("-s USR1 1h", TREE_SCRIPT), &TREE_WORKLOADS);
             for signal in [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGTERM] {
-                relay(ctx, &run, signal, &["main", "child"]);
+                signal_and_await(ctx, &run, signal, &["main", "child"]);
             }
+            // GNU timeout leaves the daemon running, and the drop-in stops it.
+            let survivors = if tool.is_real { 1 } else { 0 };
             await_that("the child to end", || {
-                processes::named("fixture").len() <= usize::from(tool.is_real)
+                processes::named("fixture").len() <= survivors
             });
             count_escapes(run).0
         });
@@ -160,10 +171,10 @@ fn a_signal_reaches_the_children_and_leaves_the_status_to_the_command() {
 }
 
 #[test]
-fn a_signal_starts_the_timer_of_k() {
+fn a_signal_starts_the_timer_of_flag_k() {
     compare(|_, pair| {
-        let ending = pair.agree(|tool| {
-            let run = start(tool.with("-k 0.05 1h fixture app"), &["app"]);
+        let ending = pair.assert_same(|tool| {
+            let run = start(tool.command("-k 0.05 1h fixture app"), &["app"]);
             run.signal(SIGHUP);
             run.finish_without_parent().ending
         });
@@ -174,8 +185,8 @@ fn a_signal_starts_the_timer_of_k() {
 #[test]
 fn a_signal_that_the_command_survives_does_not_lift_the_deadline() {
     compare(|_, pair| {
-        let ending = pair.agree(|tool| {
-            let run = start(deaf_to_term(tool, "1 fixture app"), &["app"]);
+        let ending = pair.assert_same(|tool| {
+            let run = start(with_term_blocked(tool, "1 fixture app"), &["app"]);
             run.signal(SIGHUP);
             run.finish().ending
         });
@@ -186,9 +197,9 @@ fn a_signal_that_the_command_survives_does_not_lift_the_deadline() {
 #[test]
 fn alrm_sends_the_deadlines_signal() {
     compare(|_, pair| {
-        let endings = pair.play(|tool| {
+        let endings = pair.run_both(|tool| {
             let run = start(
-                tool.with("-s INT 1h fixture app --stop-signal 2 --exit 3"),
+                tool.command("-s INT 1h fixture app --stop-signal 2 --exit 3"),
                 &["app"],
             );
             run.signal(SIGALRM);
@@ -201,8 +212,8 @@ fn alrm_sends_the_deadlines_signal() {
 #[test]
 fn it_leads_a_group_that_a_script_can_signal() {
     compare(|_, pair| {
-        let leads = pair.agree(|tool| {
-            let run = start(tool.with("1h fixture app"), &["app"]);
+        let leads = pair.assert_same(|tool| {
+            let run = start(tool.command("1h fixture app"), &["app"]);
             let pid = Pid::from_raw(run.pid());
             let leads = getpgid(pid).ok() == pid;
             run.stop();
@@ -217,8 +228,8 @@ fn the_command_can_signal_other_processes() {
     compare(|_, pair| {
         let caller = r#"sleep 3600 & "$@" $!; wait $!"#;
         assert_eq!(
-            pair.agree(|tool| tool
-                .with("1h kill -KILL")
+            pair.assert_same(|tool| tool
+                .command("1h kill -KILL")
                 .called_by_sh(caller)
                 .finish()
                 .ending),
@@ -230,7 +241,7 @@ fn the_command_can_signal_other_processes() {
 #[test]
 fn no_daemon_escapes_a_stop() {
     compare(|_, pair| {
-        let escapes = pair.play(|tool| {
+        let escapes = pair.run_both(|tool| {
             let script = "fixture app --name daemon --new-session --stubborn & exec fixture app";
             let run = start(tool.sh("1h", script), &["app", "daemon"]);
             run.signal(SIGTERM);
@@ -243,11 +254,15 @@ fn no_daemon_escapes_a_stop() {
 #[test]
 fn no_daemon_escapes_the_deadline() {
     compare(|_, pair| {
-        let escapes = pair.play(|tool| {
+        let escapes = pair.run_both(|tool| {
             let script = "fixture app --name daemon --new-session --stubborn & \
                           exec fixture app --cleanup-until daemon.ready";
             // Unlike dash, bash keeps the signal mask.
-            count_escapes(deaf_to_term(tool, "0.2 bash -c").args([script]).start())
+            count_escapes(
+                with_term_blocked(tool, "0.2 bash -c")
+                    .args([script])
+                    .start(),
+            )
         });
         assert_eq!(escapes, [(Exited(124), 1), (Exited(124), 0)]);
     });
@@ -257,11 +272,14 @@ fn no_daemon_escapes_the_deadline() {
 fn children_are_left_alone_after_a_natural_exit_and_in_the_foreground() {
     compare(|ctx, pair| {
         assert_eq!(
-            pair.agree(|tool| count_escapes(tool.sh("1h", LEAVES_A_CHILD).start())),
+            pair.assert_same(|tool| count_escapes(tool.sh("1h", LEAVES_A_CHILD).start())),
             (Exited(0), 1)
         );
-        let seen = pair.agree(|tool| {
-            let run = start(tool.sh("--foreground -k 1h 1h", FAMILY), &MEMBERS);
+        let seen = pair.assert_same(|tool| {
+            let run = start(
+                tool.sh("--foreground -k 1h 1h", TREE_SCRIPT),
+                &TREE_WORKLOADS,
+            );
             run.signal(SIGTERM);
             (count_escapes(run), ctx.signals("child"))
         });
@@ -276,7 +294,11 @@ fn only_foreground_shares_the_callers_group() {
         let script = r#"[ "$(cut -d' ' -f5 /proc/$$/stat)" = "$0" ]"#;
         for (words, status) in [("--foreground 1h", 0), ("1h", 1)] {
             assert_eq!(
-                pair.agree(|tool| tool.sh(words, script).called_by_sh(caller).finish().ending),
+                pair.assert_same(|tool| tool
+                    .sh(words, script)
+                    .called_by_sh(caller)
+                    .finish()
+                    .ending),
                 Exited(status)
             );
         }

@@ -1,4 +1,4 @@
-//! `--user`, compared with gosu.
+//! Checks `--user`, and compares it with gosu.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -7,7 +7,7 @@ use boundary_tests::*;
 use libc::{SIGHUP, SIGINT, SIGTERM};
 use rustix::mount::{MountFlags, mount};
 
-use crate::relay;
+use crate::comparison::signal_and_await;
 
 const PASSWD: &str = "\
 root:x:0:0:root:/root:/bin/sh
@@ -23,8 +23,10 @@ audio:x:29:app,twin
 staff:x:50:apple
 ";
 
-/// Prints the real, effective, saved and file-system ids, the groups, the capabilities and HOME.
-const WHO_AM_I: &str = r#"echo $(grep -E '^(Uid|Gid|Groups|CapPrm):' /proc/self/status) "$HOME""#;
+/// This script prints the real, effective, saved and file-system IDs, the groups, the capabilities
+/// and `HOME`.
+const PRINT_IDENTITY: &str =
+    r#"echo $(grep -E '^(Uid|Gid|Groups|CapPrm):' /proc/self/status) "$HOME""#;
 
 /// Runs a test as root, with an `/etc` of its own that has these files and no others.
 fn with_etc(files: &[(&str, &str)], test: impl FnOnce(&TestContext)) {
@@ -32,9 +34,9 @@ fn with_etc(files: &[(&str, &str)], test: impl FnOnce(&TestContext)) {
         |setting| setting.user == User::Root,
         |ctx| {
             mount("etc", "/etc", "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
-            files
-                .iter()
-                .for_each(|(name, text)| fs::write(format!("/etc/{name}"), text).unwrap());
+            for (name, text) in files {
+                fs::write(format!("/etc/{name}"), text).unwrap();
+            }
             fs::set_permissions(ctx.folder(), Permissions::from_mode(0o777)).unwrap();
             test(ctx);
         },
@@ -45,8 +47,8 @@ fn with_accounts(test: impl FnOnce(&TestContext)) {
     with_etc(&[("passwd", PASSWD), ("group", GROUP)], test);
 }
 
-fn who_is(ctx: &TestContext, user: &str) -> String {
-    ctx.run_sh(&format!("--user {user}"), WHO_AM_I)
+fn identity_of(ctx: &TestContext, user: &str) -> String {
+    ctx.run_sh(&format!("--user {user}"), PRINT_IDENTITY)
         .env("HOME", "/caller")
         .finish()
         .stdout
@@ -57,7 +59,7 @@ fn names_and_numbers_mean_what_they_do_to_gosu() {
     with_accounts(|ctx| {
         let ids = "Uid: 1000 1000 1000 1000 Gid: 1001 1001 1001 1001";
         assert_eq!(
-            who_is(ctx, "app"),
+            identity_of(ctx, "app"),
             format!("{ids} Groups: 29 44 CapPrm: 0000000000000000 /home/app\n")
         );
         if !fs::exists("/usr/sbin/gosu").unwrap() {
@@ -69,9 +71,12 @@ fn names_and_numbers_mean_what_they_do_to_gosu() {
         {
             let gosu = ctx
                 .unwrapped("/usr/sbin/gosu")
-                .args([user, "sh", "-c", WHO_AM_I])
+                .args([user, "sh", "-c", PRINT_IDENTITY])
                 .env("HOME", "/caller");
-            assert_eq!(who_is(ctx, user), gosu.finish().stdout, "{user}");
+            let expected = gosu.finish().stdout;
+            // Two programs that both failed would also print the same.
+            assert!(expected.starts_with("Uid: "), "gosu failed for {user}");
+            assert_eq!(identity_of(ctx, user), expected, "{user}");
         }
     });
 }
@@ -80,7 +85,7 @@ fn names_and_numbers_mean_what_they_do_to_gosu() {
 fn numbers_need_no_files() {
     with_etc(&[], |ctx| {
         assert_eq!(
-            who_is(ctx, "7:8"),
+            identity_of(ctx, "7:8"),
             "Uid: 7 7 7 7 Gid: 8 8 8 8 Groups: CapPrm: 0000000000000000 /\n"
         );
     });
@@ -139,8 +144,8 @@ fn signals_and_the_stop_reach_the_command() {
         let run = ctx
             .run("--user app --grace 1h -- fixture app --exit 3")
             .start_until_ready(&["app"]);
-        relay(ctx, &run, SIGHUP, &["app"]);
-        relay(ctx, &run, SIGINT, &["app"]);
+        signal_and_await(ctx, &run, SIGHUP, &["app"]);
+        signal_and_await(ctx, &run, SIGINT, &["app"]);
         assert_eq!(run.stop().ending, Exited(3));
         assert_eq!(ctx.signals("app"), [SIGHUP, SIGINT, SIGTERM]);
     });

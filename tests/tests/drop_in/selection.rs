@@ -1,11 +1,12 @@
-//! How a drop-in is chosen.
+//! Checks how a drop-in is selected: by the name of a link, or by `boundary as NAME`.
 
 use std::os::unix::fs::symlink;
 
 use boundary_tests::*;
 
-use crate::anywhere;
+use crate::comparison::as_or_below_pid_1;
 
+/// This lists each drop-in's name, with arguments that its own parser accepts.
 const NAMES: [(&str, &str); 5] = [
     ("tini", "-e 3 --"),
     ("tini-static", "-e 3 --"),
@@ -16,7 +17,7 @@ const NAMES: [(&str, &str); 5] = [
 
 #[test]
 fn a_link_takes_the_flags_of_its_name() {
-    only_where(anywhere, |ctx| {
+    only_where(as_or_below_pid_1, |ctx| {
         for (name, flags) in NAMES {
             symlink("../bin/boundary", ctx.path(name)).unwrap();
             let outcome = ctx
@@ -33,11 +34,13 @@ fn a_link_takes_the_flags_of_its_name() {
 
 #[test]
 fn help_and_version_say_what_is_running() {
-    only_where(anywhere, |ctx| {
-        let questions = NAMES
-            .iter()
-            .flat_map(|(name, _)| [format!("{name} --help"), format!("{name} --version")]);
-        for question in questions.chain(["tini -l".into()]) {
+    only_where(as_or_below_pid_1, |ctx| {
+        let mut questions = vec!["tini -l".to_owned()];
+        for (name, _) in NAMES {
+            questions.push(format!("{name} --help"));
+            questions.push(format!("{name} --version"));
+        }
+        for question in questions {
             let outcome = ctx.boundary(&format!("as {question}")).finish();
             assert_eq!(outcome.ending, Exited(0));
             assert!(
@@ -51,7 +54,7 @@ fn help_and_version_say_what_is_running() {
 
 #[test]
 fn another_name_is_refused_with_the_choices() {
-    only_where(anywhere, |ctx| {
+    only_where(as_or_below_pid_1, |ctx| {
         for words in ["as", "as runit true"] {
             let outcome = ctx.boundary(words).finish();
             assert_eq!(outcome.ending, Exited(125));
