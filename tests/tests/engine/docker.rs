@@ -1,4 +1,4 @@
-//! The Docker client, and images that remove themselves.
+//! Runs the Docker client, and loads images that are removed when they are dropped.
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -6,27 +6,28 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use boundary_tests::image::Image;
 
-pub const LABEL: &str = "--label=boundary-test";
+pub(crate) const LABEL: &str = "--label=boundary-test";
 
-pub const PASSWD: &str = "root:x:0:0::/root:/bin/sh\nweb:x:1234:2345::/srv/web:/bin/sh\n";
-const GROUP: &str = "root:x:0:\nweb:x:2345:\nlogs:x:3001:other,web\ncache:x:3002:web\nwebmasters:x:3003:webmaster\n";
+pub(crate) const PASSWD: &str = "root:x:0:0::/root:/bin/sh\nweb:x:1234:2345::/srv/web:/bin/sh\n";
+const GROUP: &str = "root:x:0:\nweb:x:2345:\nlogs:x:3001:other,web\n\
+                     cache:x:3002:web\nwebmasters:x:3003:webmaster\n";
 
-pub fn docker(words: &str) -> Command {
+pub(crate) fn docker(words: &str) -> Command {
     let mut command = Command::new("docker");
     command.args(words.split_whitespace());
     command
 }
 
 #[track_caller]
-pub fn output_of(command: &mut Command) -> Output {
+pub(crate) fn output_of(command: &mut Command) -> Output {
     command
         .output()
         .expect("run docker; this suite needs its client and a running engine")
 }
 
-/// The standard output of a command that must succeed.
+/// Asserts that the command succeeds, and returns its standard output.
 #[track_caller]
-pub fn succeed(command: &mut Command) -> String {
+pub(crate) fn checked_stdout(command: &mut Command) -> String {
     let Output {
         status,
         stdout,
@@ -40,27 +41,27 @@ pub fn succeed(command: &mut Command) -> String {
     String::from_utf8_lossy(&stdout).into_owned()
 }
 
-pub fn unique_name() -> String {
+pub(crate) fn unique_name() -> String {
     format!("boundary-test-{:016x}", fastrand::u64(..))
 }
 
-/// An image that the engine has for as long as this lives.
-pub struct Loaded {
-    pub name: String,
+/// An image that stays in the engine until this value is dropped.
+pub(crate) struct LoadedImage {
+    pub(crate) name: String,
 }
 
 /// Tests that overlap share an image, and the last of them removes it.
-type Shared = Mutex<Weak<Loaded>>;
+type SharedImage = Mutex<Weak<LoadedImage>>;
 
-/// No shell, no libc and no `/etc/passwd`.
-pub fn bare() -> Arc<Loaded> {
-    static IMAGE: Shared = Mutex::new(Weak::new());
+/// Returns an image that has no shell, no libc and no `/etc/passwd`.
+pub(crate) fn bare_image() -> Arc<LoadedImage> {
+    static IMAGE: SharedImage = Mutex::new(Weak::new());
     share(&IMAGE, Image::bare)
 }
 
-/// With a shell, tini, and a user `web` of its own.
-pub fn furnished() -> Arc<Loaded> {
-    static IMAGE: Shared = Mutex::new(Weak::new());
+/// Returns an image that has a shell, tini, and a user `web` of its own.
+pub(crate) fn busybox_image() -> Arc<LoadedImage> {
+    static IMAGE: SharedImage = Mutex::new(Weak::new());
     share(&IMAGE, || {
         Image::bare()
             .with_busybox()
@@ -70,21 +71,23 @@ pub fn furnished() -> Arc<Loaded> {
     })
 }
 
-fn share(shared: &Shared, image: impl FnOnce() -> Image) -> Arc<Loaded> {
+/// Returns the image that another test is using, or else imports it.
+fn share(shared: &SharedImage, image: impl FnOnce() -> Image) -> Arc<LoadedImage> {
     let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-    let loaded = shared
-        .upgrade()
-        .unwrap_or_else(|| Arc::new(Loaded::import(&image())));
+    if let Some(loaded) = shared.upgrade() {
+        return loaded;
+    }
+    let loaded = Arc::new(LoadedImage::import(&image()));
     *shared = Arc::downgrade(&loaded);
     loaded
 }
 
-impl Loaded {
-    pub fn import(image: &Image) -> Self {
+impl LoadedImage {
+    pub(crate) fn import(image: &Image) -> Self {
         let archive = tempfile::NamedTempFile::new().expect("make an archive");
         image.write_archive(archive.path());
         let name = unique_name();
-        succeed(
+        checked_stdout(
             docker("import --change")
                 .arg("LABEL boundary-test=")
                 .arg(archive.path())
@@ -93,7 +96,7 @@ impl Loaded {
         Self { name }
     }
 
-    pub fn build(dockerfile: &Path, context: &Path) -> Self {
+    pub(crate) fn build(dockerfile: &Path, context: &Path) -> Self {
         let name = unique_name();
         let mut build = docker(&format!(
             "build --network none --no-cache --force-rm {LABEL} --tag {name} --file"
@@ -104,14 +107,13 @@ impl Loaded {
             stderr,
         } = output_of(build.arg(dockerfile).arg(context));
         if !status.success() {
-            // The classic builder keeps the layers of a failed build. The last one takes the others with it.
+            // The classic builder keeps the layers of a failed build. Removing the last one removes
+            // the others too.
             let log = String::from_utf8_lossy(&stdout);
             let mut layers = log.lines().filter_map(|line| line.strip_prefix(" ---> "));
-            drop(
-                layers
-                    .rfind(|id| id.len() == 12)
-                    .map(|id| Self { name: id.into() }),
-            );
+            if let Some(last_layer) = layers.rfind(|id| id.len() == 12) {
+                remove(&format!("image rm {last_layer}"));
+            }
             panic!(
                 "{} does not build:\n{log}{}",
                 dockerfile.display(),
@@ -122,14 +124,15 @@ impl Loaded {
     }
 }
 
-impl Drop for Loaded {
+impl Drop for LoadedImage {
     fn drop(&mut self) {
         remove(&format!("image rm {}", self.name));
     }
 }
 
-/// A failure to clean up fails the test, unless it has failed already.
-pub fn remove(words: &str) {
+/// Runs a Docker command that removes something. A failure to clean up fails the test, unless the
+/// test has failed already.
+pub(crate) fn remove(words: &str) {
     let outcome = docker(words).output();
     let is_removed = outcome.as_ref().is_ok_and(|output| output.status.success());
     assert!(

@@ -1,22 +1,24 @@
-//! `boundary` in real Docker containers: `cargo test -p boundary-tests --test engine`.
+//! Tests `boundary` in real Docker containers: `cargo test -p boundary-tests --test engine`.
 //!
-//! It needs an engine on this machine, and Debian's `busybox-static` and `tini`. Nothing is pulled and no container
-//! has a network. Whatever it makes has the label `boundary-test`, and is removed when its test ends.
+//! The suite needs an engine on this machine, and Debian's `busybox-static` and `tini`. Nothing is
+//! pulled and no container has a network. Whatever a test creates has the label `boundary-test`,
+//! and is removed when the test ends.
 
 mod container;
 mod docker;
-mod entrypoint;
-mod example;
-mod hold;
-mod manual;
-mod nested;
+mod documented_examples;
+mod example_dockerfile;
+mod hold_as_pid_1;
+mod interactive_terminal;
+mod namespace_fallback;
+mod run_as_pid_1;
 mod stop_time;
-mod terminal;
-mod user;
+mod user_switching;
 
-/// The usual way to keep a container alive. A shell sets no handler for TERM, so as PID 1 it never sees one.
+/// This is the usual way to keep a container alive. A shell sets no handler for TERM, so as PID 1
+/// it never sees one.
 const KEEP_ALIVE_LOOP: &str = "touch loop.ready; while :; do sleep 3600; done";
 
-/// All that an operator can take away from a container.
+/// These options of `docker run` take away all that an operator can take from a container.
 const LOCKED_DOWN: &str =
     "--user 65534:65534 --read-only --cap-drop ALL --security-opt no-new-privileges";

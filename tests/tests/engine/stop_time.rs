@@ -7,11 +7,12 @@ use boundary_tests::{LIVENESS_LIMIT, await_that};
 
 use crate::KEEP_ALIVE_LOOP;
 use crate::container::Container;
-use crate::docker::furnished;
+use crate::docker::busybox_image;
 
 const ROUNDS: usize = 31;
 
-/// Each entrypoint, and the status with which it must end. All but `hold` run the keep-alive loop.
+/// This lists each entrypoint, and the status with which it must end. All but `hold` run the
+/// keep-alive loop.
 const ENTRYPOINTS: [(&str, i32); 3] = [
     ("tini --", 143),
     ("boundary run --", 143),
@@ -21,11 +22,11 @@ const ENTRYPOINTS: [(&str, i32); 3] = [
 fn time_one_stop(entrypoint: &str, status: i32) -> Duration {
     let (container, last_to_start) = match entrypoint {
         "boundary hold" => (
-            Container::start(furnished(), "", entrypoint),
+            Container::start(busybox_image(), "", entrypoint),
             "boundary-init",
         ),
         _ => (
-            Container::start_sh(furnished(), "", entrypoint, KEEP_ALIVE_LOOP),
+            Container::start_sh(busybox_image(), "", entrypoint, KEEP_ALIVE_LOOP),
             "sleep",
         ),
     };
@@ -40,11 +41,12 @@ fn time_one_stop(entrypoint: &str, status: i32) -> Duration {
 #[test]
 #[ignore = "a measurement: it wants a release build and an idle machine"]
 fn docker_stop_beside_tini() {
-    let _loaded_throughout = furnished();
+    let _loaded_throughout = busybox_image();
     let mut times = ENTRYPOINTS.map(|_| Vec::new());
     for round in 0..ROUNDS {
         // Taking turns to go first spreads a drifting load evenly.
-        for index in (0..ENTRYPOINTS.len()).map(|turn| (round + turn) % ENTRYPOINTS.len()) {
+        for turn in 0..ENTRYPOINTS.len() {
+            let index = (round + turn) % ENTRYPOINTS.len();
             let (entrypoint, status) = ENTRYPOINTS[index];
             times[index].push(time_one_stop(entrypoint, status));
         }

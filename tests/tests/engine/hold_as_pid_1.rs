@@ -1,4 +1,4 @@
-//! `boundary hold` as a container's PID 1, in place of a keep-alive loop.
+//! Checks `boundary hold` as a container's PID 1, in place of a keep-alive loop.
 
 use std::sync::Arc;
 
@@ -6,11 +6,12 @@ use boundary_tests::await_that;
 
 use crate::LOCKED_DOWN;
 use crate::container::Container;
-use crate::docker::{Loaded, bare, furnished, output_of, succeed};
+use crate::docker::{LoadedImage, bare_image, busybox_image, checked_stdout, output_of};
 
 const STATE: &str = "--state /dev/shm/boundary";
 
-fn holding(image: Arc<Loaded>, engine_options: &str) -> Container {
+/// Starts a container that runs `boundary hold`, and waits until it accepts commands.
+fn start_hold(image: Arc<LoadedImage>, engine_options: &str) -> Container {
     let container = Container::start(
         image,
         engine_options,
@@ -24,25 +25,25 @@ fn holding(image: Arc<Loaded>, engine_options: &str) -> Container {
 }
 
 #[test]
-fn it_exits_0_on_docker_stop_after_the_grace_of_what_the_engine_started() {
+fn docker_stop_gives_a_docker_exec_its_grace_and_ends_with_0() {
     let container = Container::start(
-        bare(),
+        bare_image(),
         LOCKED_DOWN,
         "boundary hold --grace 1h --events events.jsonl",
     );
     await_that("the boundary to start", || {
         container.read("events.jsonl").contains("started")
     });
-    container.exec_app("entrant", "--cleanup-ms 1500");
+    container.exec_app("outsider", "--cleanup-ms 1500");
     assert_eq!(container.stop(), 0);
-    container.assert_stopped_gracefully("entrant");
+    container.assert_stopped_gracefully("outsider");
     assert_eq!(container.output(), Default::default());
 }
 
 #[test]
 fn docker_stop_gives_its_commands_one_term_and_their_grace() {
-    let container = holding(bare(), LOCKED_DOWN);
-    succeed(&mut container.exec(
+    let container = start_hold(bare_image(), LOCKED_DOWN);
+    checked_stdout(&mut container.exec(
         "--detach",
         &format!("boundary exec {STATE} -- fixture app --cleanup-ms 1500"),
     ));
@@ -53,7 +54,7 @@ fn docker_stop_gives_its_commands_one_term_and_their_grace() {
 
 #[test]
 fn the_timeout_of_an_exec_kills_its_whole_tree_and_nothing_else() {
-    let container = holding(furnished(), "");
+    let container = start_hold(busybox_image(), "");
     container.exec_app("bystander", "");
     let before = container.processes();
 
@@ -77,7 +78,7 @@ fn the_timeout_of_an_exec_kills_its_whole_tree_and_nothing_else() {
 
 #[test]
 fn boundary_stop_ends_the_container_from_inside() {
-    let container = holding(bare(), "");
-    succeed(&mut container.exec("--detach", &format!("boundary stop {STATE}")));
+    let container = start_hold(bare_image(), "");
+    checked_stdout(&mut container.exec("--detach", &format!("boundary stop {STATE}")));
     assert_eq!(container.await_exit(), 0);
 }

@@ -1,4 +1,4 @@
-//! The examples of `docs/containers.md` that need an engine.
+//! Runs the examples of `docs/containers.md` that need an engine.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use boundary_tests::image::Image;
 use boundary_tests::manual::{blocks, page};
 
 use crate::container::Container;
-use crate::docker::{Loaded, PASSWD, output_of, succeed};
+use crate::docker::{LoadedImage, PASSWD, checked_stdout, output_of};
 
 fn example_with(text: &str) -> &'static str {
     blocks(page("containers"), "sh")
@@ -14,16 +14,16 @@ fn example_with(text: &str) -> &'static str {
         .expect("the page has this example")
 }
 
-fn image() -> Arc<Loaded> {
-    Arc::new(Loaded::import(
+fn image() -> Arc<LoadedImage> {
+    Arc::new(LoadedImage::import(
         &Image::bare()
             .with_busybox()
             .with_file("/etc/passwd", PASSWD),
     ))
 }
 
-/// Shell code that makes a program.
-fn stand_in(name: &str, script: &str) -> String {
+/// Returns shell code that installs a script under the name of a program that an example calls.
+fn install_stub(name: &str, script: &str) -> String {
     format!("echo '{script}' >/bin/{name}; chmod +x /bin/{name}")
 }
 
@@ -34,14 +34,19 @@ fn a_held_container_takes_a_command_and_stops() {
         panic!("the example has changed its shape");
     };
     let container = Container::start(image(), "", run.split_once("IMAGE ").unwrap().1);
-    succeed(
+    checked_stdout(
         container
             .exec("", "sh -c")
-            .arg(stand_in("make", "echo made $1")),
+            .arg(install_stub("make", "echo made $1")),
     );
     let mut exec = container.exec("", exec.strip_prefix("docker exec box ").unwrap());
     let made = boundary_tests::await_value("the boundary to be live", || {
-        Some(output_of(&mut exec)).filter(|output| output.status.success())
+        let output = output_of(&mut exec);
+        if output.status.success() {
+            Some(output)
+        } else {
+            None
+        }
     });
     assert_eq!(
         (&made.stdout[..], container.stop()),
@@ -53,7 +58,7 @@ fn a_held_container_takes_a_command_and_stops() {
 fn a_start_up_script_drops_to_another_user() {
     let script = format!(
         "mkdir /data; {}\n{}",
-        stand_in("my-server", "id -u >/data/id; cat /data/id"),
+        install_stub("my-server", "id -u >/data/id; cat /data/id"),
         example_with("--user")
     );
     let container = Container::start_sh(image(), "", "", &script);

@@ -1,14 +1,14 @@
-//! `--user`, in an image with users that this machine does not have.
+//! Checks `--user` in an image whose users this machine does not have.
 
 use crate::container::Container;
-use crate::docker::{bare, furnished};
+use crate::docker::{bare_image, busybox_image};
 
-const IDENTIFY: &str = "echo $(id -u) $(id -g) $(grep Groups: /proc/self/status) $HOME";
+const PRINT_IDENTITY: &str = "echo $(id -u) $(id -g) $(grep Groups: /proc/self/status) $HOME";
 
 #[track_caller]
 fn output_as(user: &str, script: &str) -> (String, String) {
     let container = Container::start_sh(
-        furnished(),
+        busybox_image(),
         "",
         &format!("boundary run --user {user} --"),
         script,
@@ -21,7 +21,7 @@ fn output_as(user: &str, script: &str) -> (String, String) {
 fn a_name_or_its_number_brings_the_groups_and_the_home() {
     for user in ["web", "1234"] {
         assert_eq!(
-            output_as(user, IDENTIFY).0,
+            output_as(user, PRINT_IDENTITY).0,
             "1234 2345 Groups: 3001 3002 /srv/web\n"
         );
     }
@@ -30,7 +30,7 @@ fn a_name_or_its_number_brings_the_groups_and_the_home() {
 #[test]
 fn a_named_group_replaces_all_the_others() {
     assert_eq!(
-        output_as("web:logs", IDENTIFY).0,
+        output_as("web:logs", PRINT_IDENTITY).0,
         "1234 3001 Groups: /srv/web\n"
     );
 }
@@ -45,7 +45,11 @@ fn dev_stdout_and_dev_stderr_can_still_be_opened() {
 
 #[test]
 fn numbers_need_no_passwd_file_and_no_capability_is_kept() {
-    let container = Container::start(bare(), "", "boundary run --user 4321:5432 -- fixture state");
+    let container = Container::start(
+        bare_image(),
+        "",
+        "boundary run --user 4321:5432 -- fixture state",
+    );
     assert_eq!(container.await_exit(), 0);
     let facts = container.log("app");
     for fact in [
@@ -60,7 +64,7 @@ fn numbers_need_no_passwd_file_and_no_capability_is_kept() {
 #[test]
 fn signals_still_reach_the_command() {
     let container = Container::start(
-        furnished(),
+        busybox_image(),
         "",
         "boundary run --user web --grace 1h -- fixture app --exit 7",
     );
@@ -74,7 +78,7 @@ fn signals_still_reach_the_command() {
 #[track_caller]
 fn assert_refused(engine_options: &str, user: &str, culprit: &str) {
     let container = Container::start(
-        furnished(),
+        busybox_image(),
         engine_options,
         &format!("boundary run --user {user} -- echo ran"),
     );
@@ -94,11 +98,11 @@ fn names_that_the_image_does_not_have_are_refused() {
 }
 
 #[test]
-fn it_is_refused_to_an_entrypoint_that_is_not_root() {
+fn switching_is_refused_to_an_entrypoint_that_is_not_root() {
     assert_refused("--user 65534", "web", "root");
 }
 
 #[test]
-fn it_is_refused_where_signals_could_not_reach_the_command() {
+fn switching_is_refused_where_signals_could_not_reach_the_command() {
     assert_refused("--cap-drop KILL", "web", "CAP_KILL");
 }

@@ -1,14 +1,17 @@
-//! `boundary run` as an ordinary process in a default container, which refuses it namespaces.
+//! Checks `boundary run` as an ordinary process in a default container, which refuses it
+//! namespaces.
 
 use std::process::Output;
 
 use crate::container::Container;
-use crate::docker::{furnished, output_of};
+use crate::docker::{busybox_image, output_of};
 
-/// A container whose PID 1 neither reaps nor signals, and what `boundary run` did there with a script that leaks.
+/// Starts a container whose PID 1 neither reaps nor signals, and has `boundary run` execute a
+/// script there that leaks a daemon. Returns the container and the run's output.
 fn run_inside(engine_options: &str, options: &str) -> (Container, Output) {
-    let container = Container::start(furnished(), engine_options, "sleep 3600");
-    let script = "(fixture app --name daemon --new-session &); until [ -e daemon.ready ]; do sleep 0.01; done; exit 7";
+    let container = Container::start(busybox_image(), engine_options, "sleep 3600");
+    let script = "(fixture app --name daemon --new-session &); \
+                  until [ -e daemon.ready ]; do sleep 0.01; done; exit 7";
     let command = format!(
         "boundary run {options} --grace 1h --leftover-grace 1h --report report.json -- sh -c"
     );

@@ -1,4 +1,4 @@
-//! `docker run -it`, typed at through a pseudo-terminal.
+//! Checks `boundary` under `docker run -it`, by typing at a pseudo-terminal.
 
 use std::process::Child;
 
@@ -6,7 +6,7 @@ use boundary_tests::pty::{CTRL_C, CTRL_Z, Pty};
 use boundary_tests::{await_that, await_value};
 
 use crate::container::Container;
-use crate::docker::furnished;
+use crate::docker::busybox_image;
 
 struct Session {
     container: Container,
@@ -15,9 +15,11 @@ struct Session {
 }
 
 impl Session {
-    /// The script must print something before the first key is typed: only then is the client's terminal raw.
+    /// Starts the container. The script must print something before the first key is typed, because
+    /// only then is the client's terminal raw.
     fn start(wrapper: &str, script: &str) -> Self {
-        let (container, pty) = (Container::plan(furnished()), Pty::open());
+        let container = Container::prepare(busybox_image());
+        let pty = Pty::open();
         let mut run = container.run("--interactive --tty", wrapper);
         run.args(["sh", "-c", script])
             .stdin(pty.open_slave())
@@ -38,7 +40,9 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let _ = self.client.kill().and_then(|()| self.client.wait());
+        if self.client.kill().is_ok() {
+            let _ = self.client.wait();
+        }
     }
 }
 
@@ -65,7 +69,7 @@ fn ctrl_c_is_one_int_and_its_handler_finishes() {
 }
 
 #[test]
-fn ctrl_z_does_not_wedge_a_container_that_has_no_shell_to_return_to() {
+fn ctrl_z_does_not_hang_a_container_that_has_no_shell_to_return_to() {
     let mut session = Session::start(
         "boundary --",
         r#"echo attached; read word; echo "got $word"; exit 7"#,
