@@ -17,6 +17,7 @@ mod heartbeat;
 mod layers;
 mod leaked_sleep;
 mod leftovers;
+mod long_command_name;
 mod manual_examples;
 mod pid_1;
 mod real_commands;
