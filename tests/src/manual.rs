@@ -6,8 +6,8 @@ macro_rules! pages {
 
 pub const README: &str = include_str!("../../README.md");
 
-pub const PAGES: [(&str, &str); 20] = pages! {
-    "architecture" "conformance" "containers" "containment" "evidence" "installing" "kubernetes" "limits" "live"
+pub const PAGES: [(&str, &str); 21] = pages! {
+    "architecture" "compatibility" "conformance" "containers" "containment" "evidence" "installing" "kubernetes" "limits" "live"
     "migrating" "output" "performance" "python" "reliability" "rust" "sandbox" "stopping" "terminal" "testing"
     "threat-model"
 };
