@@ -1,4 +1,4 @@
-//! What a test has to hand: a working folder, ways to start programs, and what they left in writing.
+//! Gives a test its working folder, ways to start programs, and access to the files they write.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
@@ -10,31 +10,33 @@ use std::{env, thread};
 use rustix::fs::{Access, CWD, Mode, OFlags, access, mkfifoat};
 use rustix::mount::mount_bind_recursive;
 
+use crate::launch::Placement;
 use crate::waiting::is_emulated;
 use crate::{
     Containment, Ending, Event, Jitter, Launch, Report, Setting, await_that, await_value, processes,
 };
 
 /// Under emulation, one round of a race is played in place of this many.
-const EMULATED_SHARE: usize = 100;
+const EMULATED_ROUND_DIVISOR: usize = 100;
 
 const REPORT: &str = "report.json";
 const EVENTS: &str = "events.jsonl";
 
-/// One test's surroundings in one setting. File names are relative to its working folder.
+/// The environment of one test in one setting. File names are relative to its working folder.
 pub struct TestContext {
+    /// The containment and the user that the test runs with.
     pub setting: Setting,
     scratch: PathBuf,
     search_path: OsString,
     /// How many users the test runs as in each containment.
-    users: usize,
+    user_count: usize,
     round: Cell<Option<usize>>,
-    /// The latest command and what it has said, to be shown on a failure.
+    /// The latest command and its output, which are printed if the test fails.
     pub(crate) transcript: RefCell<String>,
 }
 
 impl TestContext {
-    pub(crate) fn new(scratch: PathBuf, setting: Setting, users: usize) -> Self {
+    pub(crate) fn new(scratch: PathBuf, setting: Setting, user_count: usize) -> Self {
         // A folder that the user cannot search would turn "not found" into "not runnable".
         let inherited = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let searchable =
@@ -45,50 +47,58 @@ impl TestContext {
             setting,
             scratch,
             search_path,
-            users,
+            user_count,
             round: Cell::default(),
             transcript: RefCell::default(),
         }
     }
 
-    /// `boundary run` in this setting's containment, with a report and an event log unless `words` asks for its own.
+    /// Prepares `boundary run` in this setting's containment. It writes a report and an event log
+    /// to the default files, unless `words` names others.
     pub fn run(&self, words: &str) -> Launch<'_> {
         let defaults = [
             ("--containment", self.setting.containment.name()),
             ("--report", REPORT),
             ("--events", EVENTS),
         ];
-        let options = defaults
-            .into_iter()
-            .filter(|(flag, _)| !words.contains(flag))
-            .flat_map(<[&str; 2]>::from);
-        self.boundary("run")
-            .args(options)
-            .args(words.split_whitespace())
+        let mut launch = self.boundary("run");
+        for (flag, value) in defaults {
+            if !words.contains(flag) {
+                launch = launch.args([flag, value]);
+            }
+        }
+        launch.args(words.split_whitespace())
     }
 
-    /// Like [`TestContext::run`], with a shell script as the command.
+    /// Prepares [`TestContext::run`] with a shell script as the command.
     pub fn run_sh(&self, options: &str, script: &str) -> Launch<'_> {
         self.run(options).args(["--", "sh", "-c", script])
     }
 
-    /// `boundary` with these arguments and no others.
+    /// Prepares `boundary` with these arguments and no others.
     pub fn boundary(&self, words: &str) -> Launch<'_> {
-        Launch::new(self, self.is_init())
+        let placement = if self.is_init() {
+            Placement::Init
+        } else {
+            Placement::Child
+        };
+        Launch::new(self, placement)
             .args(["boundary"])
             .args(words.split_whitespace())
     }
 
-    /// A command without `boundary`, as a control.
+    /// Prepares a command that runs without `boundary`, such as a control or a client.
     pub fn unwrapped(&self, words: &str) -> Launch<'_> {
-        Launch::new(self, false).args(words.split_whitespace())
+        Launch::new(self, Placement::Child).args(words.split_whitespace())
     }
 
+    /// Returns whether `boundary` starts as PID 1 in this setting.
     pub fn is_init(&self) -> bool {
         self.setting.containment == Containment::Init
     }
 
-    /// How `boundary` ends when its command dies of the signal. A PID 1 cannot die of its own signal.
+    /// Returns how `boundary` ends when its command dies of the signal. A PID 1 cannot die of its
+    /// own signal, so it exits with the status that a shell would show.
     pub fn death_by(&self, signal: i32) -> Ending {
         if self.is_init() {
             Ending::Exited(128 + signal)
@@ -97,13 +107,14 @@ impl TestContext {
         }
     }
 
-    /// Plays a race this many times in each containment, shared among the users, each time in an empty folder.
+    /// Repeats a race this many times in each containment. The users share the rounds, and each
+    /// round starts in an empty folder.
     pub fn repeat(&self, times: usize, mut play: impl FnMut(&mut Jitter)) {
-        let first = self.setting.user as usize % self.users;
+        let first = self.setting.user as usize % self.user_count;
         let rounds = if is_emulated() {
-            (0..times.div_ceil(EMULATED_SHARE)).step_by(1)
+            (0..times.div_ceil(EMULATED_ROUND_DIVISOR)).step_by(1)
         } else {
-            (first..times).step_by(self.users)
+            (first..times).step_by(self.user_count)
         };
         for round in rounds {
             self.round.set(Some(round));
@@ -116,12 +127,13 @@ impl TestContext {
     pub fn clear(&self) {
         for name in self.files() {
             let path = self.path(&name);
-            fs::remove_file(&path)
-                .or_else(|_| fs::remove_dir_all(&path))
-                .expect("remove a file or a folder");
+            if fs::remove_file(&path).is_err() {
+                fs::remove_dir_all(&path).expect("remove a file or a folder");
+            }
         }
     }
 
+    /// Returns the sorted names in the working folder.
     pub fn files(&self) -> Vec<String> {
         let entries = fs::read_dir(self.folder()).expect("list the working folder");
         let mut names: Vec<_> = entries
@@ -132,33 +144,39 @@ impl TestContext {
         names
     }
 
+    /// Returns the path of the working folder.
     pub fn folder(&self) -> PathBuf {
         self.scratch.join("work")
     }
 
+    /// Returns the full path of a file in the working folder.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder().join(name)
     }
 
+    /// Returns whether the file exists.
     pub fn exists(&self, name: &str) -> bool {
         self.path(name).exists()
     }
 
-    /// The file's text; empty if there is no such file.
+    /// Returns the file's text, or an empty string if the file cannot be read.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// Writes a file, and creates the folders above it.
     pub fn write(&self, name: &str, text: &str) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().expect("a parent folder")).expect("make the folder");
         fs::write(path, text).expect("write the file");
     }
 
+    /// Writes an empty file.
     pub fn touch(&self, name: &str) {
         self.write(name, "");
     }
 
+    /// Writes a file that every user may execute.
     pub fn write_executable(&self, name: &str, text: &str) {
         self.write(name, text);
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755))
@@ -174,22 +192,26 @@ impl TestContext {
             .into()
     }
 
-    /// Shows a folder of the machine in the working folder, whoever may reach the original.
+    /// Bind-mounts a folder of the machine in the working folder, so that a user who cannot reach
+    /// the original can still use it.
     pub fn import(&self, original: &Path, name: &str) -> PathBuf {
         fs::create_dir(self.path(name)).expect("make a mount point");
         mount_bind_recursive(original, self.path(name)).expect("mount the folder");
         self.path(name)
     }
 
-    /// The `PATH` of the programs that the test starts. It has `boundary` and `fixture` first.
+    /// Returns the `PATH` of the programs that the test starts. Its first folder holds `boundary`
+    /// and `fixture`.
     pub fn search_path(&self) -> &OsString {
         &self.search_path
     }
 
+    /// Returns whether a program with this name is on the [search path](Self::search_path).
     pub fn has_program(&self, name: &str) -> bool {
         env::split_paths(&self.search_path).any(|folder| folder.join(name).is_file())
     }
 
+    /// Waits until the file exists.
     #[track_caller]
     pub fn await_file(&self, name: &str) {
         await_that(name, || self.exists(name));
@@ -201,7 +223,7 @@ impl TestContext {
         self.await_file(&format!("{workload}.ready"));
     }
 
-    /// The lines that the workload has logged.
+    /// Returns the lines that the workload has logged.
     pub fn log(&self, workload: &str) -> Vec<String> {
         self.read(&format!("{workload}.log"))
             .lines()
@@ -209,7 +231,8 @@ impl TestContext {
             .collect()
     }
 
-    /// The signals that the workload has logged, less CHLD and the CONT that comes with every stop.
+    /// Returns the signals that the workload has logged, except CHLD and the CONT that accompanies
+    /// every stop.
     pub fn signals(&self, workload: &str) -> Vec<i32> {
         let log = self.log(workload);
         let signals = log
@@ -220,6 +243,7 @@ impl TestContext {
             .collect()
     }
 
+    /// Waits until the workload has logged the signal.
     #[track_caller]
     pub fn await_signal(&self, workload: &str, signal: i32) {
         await_that(&format!("signal {signal} to reach {workload}"), || {
@@ -227,22 +251,25 @@ impl TestContext {
         });
     }
 
-    /// Whether the workload got to the end of its clean-up.
+    /// Returns whether the workload reached the end of its clean-up.
     pub fn finished(&self, workload: &str) -> bool {
         self.log(workload)
             .last()
             .is_some_and(|line| line == "finished")
     }
 
+    /// Returns whether the default report file exists.
     pub fn has_report(&self) -> bool {
         self.exists(REPORT)
     }
 
+    /// Parses the default report file, and fails the test if it is missing or malformed.
     #[track_caller]
     pub fn report(&self) -> Report {
         Report::parse(&self.read(REPORT))
     }
 
+    /// Parses the default event log as far as it has been written.
     pub fn events(&self) -> Vec<Event> {
         Event::parse_log(&self.read(EVENTS))
     }
@@ -256,6 +283,7 @@ impl TestContext {
     }
 }
 
+/// Prints what is needed to understand a failure.
 impl Drop for TestContext {
     fn drop(&mut self) {
         if !thread::panicking() {

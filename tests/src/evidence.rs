@@ -1,9 +1,10 @@
-//! The report and the event log, as a program written against them would read them.
+//! Parses the report and the event log as an outside program would, without the product's types.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 
+/// The report of one run. The fields are those of the JSON, which the manual describes.
 #[derive(Debug, Deserialize)]
 pub struct Report {
     pub version: u32,
@@ -12,7 +13,7 @@ pub struct Report {
     pub signal: Option<String>,
     pub exit_status: i32,
     pub escalated: bool,
-    /// Empty if a boundary was never reached.
+    /// The containment that was used. It is empty if no boundary was set up.
     #[serde(deserialize_with = "or_empty")]
     pub containment: String,
     pub containment_reason: String,
@@ -29,6 +30,7 @@ pub struct Report {
     pub error: Option<String>,
 }
 
+/// Reads `null` as the type's empty value.
 fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     field: D,
 ) -> Result<T, D::Error> {
@@ -38,26 +40,30 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 /// A process that outlived the main one.
 #[derive(Debug, Deserialize)]
 pub struct Leftover {
+    /// The process's name.
     pub name: String,
+    /// The signal that ended it, if one did.
     pub ended_by: Option<String>,
 }
 
 impl Report {
+    /// Parses a report, and fails the test if it is malformed.
     #[track_caller]
     pub fn parse(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or_else(|error| panic!("{error} in the report {text:?}"))
     }
 
+    /// Returns how the limit was enforced, if it was set.
     pub fn enforcement_of(&self, limit: &str) -> Option<&str> {
         self.limits.get(limit)?.as_deref()
     }
 
-    /// How the main process ended: its exit code and its signal.
+    /// Returns the exit code of the main process and the signal that killed it.
     pub fn main_process(&self) -> (Option<i32>, Option<&str>) {
         (self.exit_code, self.signal.as_deref())
     }
 
-    /// Each leftover's name, and the signal that ended it.
+    /// Returns each leftover's name and the signal that ended it.
     pub fn leftover_endings(&self) -> Vec<(&str, Option<&str>)> {
         self.leftovers
             .iter()
@@ -66,6 +72,7 @@ impl Report {
     }
 }
 
+/// One line of the event log. The fields are those of the JSON, which the manual describes.
 #[derive(Debug, Deserialize)]
 pub struct Event {
     pub version: u32,

@@ -1,7 +1,8 @@
-//! Root file systems for containers, made of static programs alone, so that nothing has to be pulled.
+//! Builds root file systems for containers from static programs, so that nothing has to be pulled.
 
 use std::env::consts::ARCH;
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,11 +14,11 @@ use crate::binaries::BINARIES;
 const BUSYBOX: &str = "/bin/busybox";
 const TINI: &str = "/usr/bin/tini-static";
 
-/// What an image holds. It is tied to no engine: each can take it as a folder or as an archive.
+/// The contents of an image. Any engine can take them as a folder or as an archive.
 #[derive(Clone)]
 #[must_use]
 pub struct Image {
-    /// By their path below the root.
+    /// Each entry, with its path below the root.
     entries: Vec<(PathBuf, Entry)>,
 }
 
@@ -28,8 +29,26 @@ enum Entry {
     Text(String),
 }
 
+impl Entry {
+    fn write(&self, target: &Path) -> io::Result<()> {
+        match self {
+            Self::Program(source) => {
+                fs::copy(source, target)?;
+                set_mode(target, 0o755);
+            }
+            Self::Text(text) => {
+                fs::write(target, text)?;
+                set_mode(target, 0o644);
+            }
+            Self::Link(original) => symlink(original, target)?,
+        }
+        Ok(())
+    }
+}
+
 impl Image {
-    /// `boundary` and `fixture` in `/bin`, and nothing else: no shell, no libc, no `/etc`, no `/tmp`.
+    /// Returns an image with only `boundary` and `fixture` in `/bin`. It has no shell, libc, `/etc`
+    /// or `/tmp`.
     pub fn bare() -> Self {
         let entries = BINARIES
             .iter()
@@ -48,15 +67,17 @@ impl Image {
             .expect("list busybox's applets")
             .stdout;
         let applets = String::from_utf8_lossy(&applets);
-        let links = applets.lines().filter(|&applet| applet != "busybox");
-        self.entries
-            .extend(links.map(|applet| (in_bin(applet), Entry::Link("busybox"))));
+        for applet in applets.lines() {
+            if applet != "busybox" {
+                self.entries.push((in_bin(applet), Entry::Link("busybox")));
+            }
+        }
         self.entries
             .push((in_bin("busybox"), Entry::Program(busybox)));
         self
     }
 
-    /// Adds the real `tini`, to compare with.
+    /// Adds the real `tini`, so that a test can compare `boundary` with it.
     pub fn with_tini(mut self) -> Self {
         self.entries
             .push((in_bin("tini"), Entry::Program(installed(TINI, "tini"))));
@@ -71,7 +92,7 @@ impl Image {
         self
     }
 
-    /// The file on this machine from which a program in `/bin` is copied.
+    /// Returns the file on this machine from which a program in `/bin` is copied.
     pub fn source_of(&self, program: &str) -> Option<&Path> {
         self.entries.iter().find_map(|(path, entry)| match entry {
             Entry::Program(source) if *path == in_bin(program) => Some(source.as_path()),
@@ -79,6 +100,7 @@ impl Image {
         })
     }
 
+    /// Adds a text file.
     pub fn with_file(mut self, path: &str, text: &str) -> Self {
         self.entries.push((
             path.trim_start_matches('/').into(),
@@ -87,27 +109,22 @@ impl Image {
         self
     }
 
-    /// Writes the root file system into a folder, readable by every user whatever our umask.
+    /// Writes the root file system into a folder. Every user can read it, whatever the umask is.
     pub fn write_folder(&self, root: &Path) {
         for (path, entry) in &self.entries {
             let target = root.join(path);
             fs::create_dir_all(target.parent().expect("below the root"))
                 .expect("make a folder of the image");
-            path.ancestors()
-                .skip(1)
-                .for_each(|folder| set_mode(&root.join(folder), 0o755));
-            match entry {
-                Entry::Program(source) => {
-                    fs::copy(source, &target).map(|_| set_mode(&target, 0o755))
-                }
-                Entry::Text(text) => fs::write(&target, text).map(|()| set_mode(&target, 0o644)),
-                Entry::Link(original) => symlink(original, &target),
+            for folder in path.ancestors().skip(1) {
+                set_mode(&root.join(folder), 0o755);
             }
-            .unwrap_or_else(|error| panic!("cannot write {}: {error}", target.display()));
+            if let Err(error) = entry.write(&target) {
+                panic!("cannot write {}: {error}", target.display());
+            }
         }
     }
 
-    /// Writes the same as a tar archive in which root owns everything.
+    /// Writes the root file system as a tar archive in which root owns everything.
     pub fn write_archive(&self, archive: &Path) {
         let root = tempfile::tempdir().expect("make a folder for the image");
         self.write_folder(root.path());
@@ -151,23 +168,16 @@ impl Image {
 }
 
 fn pack(folder: &Path, members: &[&str], archive: &Path) {
-    let mut tar = Command::new("tar");
-    tar.args([
-        "--create",
-        "--owner=0",
-        "--group=0",
-        "--numeric-owner",
-        "--file",
-    ])
-    .arg(archive);
-    assert!(
-        tar.arg("--directory")
-            .arg(folder)
-            .args(members)
-            .status()
-            .expect("run tar")
-            .success()
-    );
+    let status = Command::new("tar")
+        .args(["--create", "--owner=0", "--group=0", "--numeric-owner"])
+        .arg("--file")
+        .arg(archive)
+        .arg("--directory")
+        .arg(folder)
+        .args(members)
+        .status()
+        .expect("run tar");
+    assert!(status.success(), "tar failed: {status}");
 }
 
 fn in_bin(name: &str) -> PathBuf {

@@ -1,7 +1,7 @@
-//! The namespaces in which a test runs.
+//! Sets up the namespaces in which a test runs.
 //!
-//! The test keeps the capabilities to mount, trace and make namespaces; the programs it starts inherit none
-//! that their user would not have.
+//! The test keeps the capabilities to mount, trace and make namespaces; the programs it starts
+//! inherit none that their user would not have.
 
 use std::fs::{self, File};
 use std::io;
@@ -23,18 +23,22 @@ use crate::{User, sys};
 
 const NOBODY: u32 = 65534;
 
-/// A command that runs `program` as PID 1 of a new PID namespace.
-pub fn command(program: &Path) -> Command {
+/// Returns a command that runs `program` as PID 1 of a new PID namespace.
+pub(crate) fn command(program: &Path) -> Command {
     // Only a child enters the namespace, so a shell stays outside to fork it.
     let mut command = Command::new("/bin/sh");
     command
         .args(["-c", r#""$@"; exit"#, "sh"])
         .arg(program)
         .stdin(Stdio::null());
-    let identity = (!geteuid().is_root()).then(Identity::current);
+    let id_maps = if geteuid().is_root() {
+        None
+    } else {
+        Some(IdMaps::current())
+    };
     sys::before_exec(&mut command, move || {
-        if let Some(identity) = &identity {
-            identity.enter_user_namespace()?;
+        if let Some(id_maps) = &id_maps {
+            id_maps.enter_user_namespace()?;
         }
         sys::unshare(UnshareFlags::NEWPID)?;
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
@@ -42,21 +46,23 @@ pub fn command(program: &Path) -> Command {
     command
 }
 
-/// Why tests cannot be isolated here, if they cannot. A late refusal to mount `/proc` fails them instead.
-pub fn refusal() -> Option<&'static io::Error> {
-    static TRIAL: LazyLock<io::Result<()>> =
+/// Returns the error that keeps this machine from isolating tests, if there is one. The probe does
+/// not mount `/proc`, so a refusal of that fails the tests instead of skipping them.
+pub(crate) fn unavailable_reason() -> Option<&'static io::Error> {
+    static PROBE: LazyLock<io::Result<()>> =
         LazyLock::new(|| command(Path::new(":")).status().map(drop));
-    TRIAL.as_ref().err()
+    PROBE.as_ref().err()
 }
 
-/// The first steps of a test inside its namespace: a `/proc`, a scratch folder and the right user.
-pub fn enter_scratch_folder(scratch: &Path, user: User) -> io::Result<()> {
+/// Mounts `/proc` and the scratch folder, and switches to the user. A test calls this first inside
+/// its PID namespace.
+pub(crate) fn enter_scratch_folder(scratch: &Path, user: User) -> io::Result<()> {
     assert!(
         getpid().is_init(),
         "a test signals freely, so it must be PID 1 of its own namespace"
     );
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    // A PID namespace does not contain `kill 0`.
+    // `kill 0` would reach a process group that extends outside the PID namespace.
     setsid()?;
     sys::stop_ignoring_signals();
     mount_own_proc()?;
@@ -88,7 +94,7 @@ pub fn enter_scratch_folder(scratch: &Path, user: User) -> io::Result<()> {
 }
 
 /// Spawns the command as PID 1 of a further namespace, as a container runtime would.
-pub fn spawn_as_init(command: &mut Command) -> io::Result<Child> {
+pub(crate) fn spawn_as_init(command: &mut Command) -> io::Result<Child> {
     sys::before_exec(command, mount_own_proc);
     let own = File::open("/proc/self/ns/pid")?;
     sys::unshare(UnshareFlags::NEWPID)?;
@@ -112,24 +118,25 @@ fn mount_own_proc() -> io::Result<()> {
     )?)
 }
 
-/// Changes this thread only, and with it all that the test starts.
+/// Switches this thread to `nobody`, and with it every program that the test starts.
 fn become_nobody() -> io::Result<()> {
     let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
     thread::set_keep_capabilities(true)?;
     thread::set_thread_groups(&[])?;
     thread::set_thread_res_gid(gid, gid, gid)?;
     thread::set_thread_res_uid(uid, uid, uid)?;
-    // A change of user clears it.
+    // A change of user clears the parent-death signal.
     Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
 }
 
-/// Maps that keep a user's own ids, formatted early because a forked child must not allocate.
-struct Identity {
+/// Id maps that keep a user's own ids. They are formatted before the fork, because a forked child
+/// must not allocate.
+struct IdMaps {
     uid_map: String,
     gid_map: String,
 }
 
-impl Identity {
+impl IdMaps {
     fn current() -> Self {
         let map = |id| format!("{id} {id} 1");
         Self {
@@ -145,10 +152,8 @@ impl Identity {
             (c"/proc/self/uid_map", &self.uid_map),
             (c"/proc/self/gid_map", &self.gid_map),
         ] {
-            rustix::io::write(
-                rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?,
-                text.as_bytes(),
-            )?;
+            let file = rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?;
+            rustix::io::write(file, text.as_bytes())?;
         }
 
         // Only ambient capabilities outlast the `exec` of a user other than root.

@@ -1,38 +1,47 @@
-//! A command line in the making.
+//! Builds a command line and starts it.
 
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, Stdio};
 
 use crate::{Outcome, Run, TestContext, isolation};
 
-/// It starts in the ctx's working folder, with only `PATH` in its environment and with its output captured.
+/// Where a command starts.
+pub(crate) enum Placement {
+    /// The command is an ordinary child of the test.
+    Child,
+    /// The command is PID 1 of a further PID namespace.
+    Init,
+}
+
+/// A command that has not started yet. It starts in the test's working folder, with only `PATH` in
+/// its environment and with its output captured.
 #[must_use]
 pub struct Launch<'ctx> {
     ctx: &'ctx TestContext,
-    as_init: bool,
+    placement: Placement,
     argv: Vec<OsString>,
     environment: Vec<(OsString, OsString)>,
 }
 
 impl<'ctx> Launch<'ctx> {
-    pub(crate) fn new(ctx: &'ctx TestContext, as_init: bool) -> Self {
+    pub(crate) fn new(ctx: &'ctx TestContext, placement: Placement) -> Self {
         Self {
             ctx,
-            as_init,
+            placement,
             argv: Vec::new(),
             environment: vec![("PATH".into(), ctx.search_path().clone())],
         }
     }
 
+    /// Appends arguments without splitting them.
     pub fn args(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.argv.extend(
-            arguments
-                .into_iter()
-                .map(|argument| argument.as_ref().into()),
-        );
+        for argument in arguments {
+            self.argv.push(argument.as_ref().into());
+        }
         self
     }
 
+    /// Sets an environment variable.
     pub fn env(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.environment
             .push((key.as_ref().into(), value.as_ref().into()));
@@ -59,6 +68,7 @@ impl<'ctx> Launch<'ctx> {
         self
     }
 
+    /// Starts the command without waiting for it.
     pub fn start(self) -> Run<'ctx> {
         self.ctx
             .transcript
@@ -73,12 +83,9 @@ impl<'ctx> Launch<'ctx> {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Run::start(self.ctx, || {
-            if self.as_init {
-                isolation::spawn_as_init(&mut command)
-            } else {
-                command.spawn()
-            }
+        Run::start(self.ctx, || match self.placement {
+            Placement::Child => command.spawn(),
+            Placement::Init => isolation::spawn_as_init(&mut command),
         })
     }
 

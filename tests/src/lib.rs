@@ -1,4 +1,4 @@
-//! The harness of the black-box suites.
+//! Provides the harness of the black-box suites.
 //!
 //! ```no_run
 //! use boundary_tests::*;
@@ -11,11 +11,13 @@
 //! });
 //! ```
 //!
-//! [`everywhere`] runs its closure once for each containment and user, each time as PID 1 of a new PID namespace.
-//! So whatever a run leaks is plain to see, and dies with the test. [`Run::finish`] checks after every run that
-//! nothing is left and that nothing holds the output pipes.
+//! [`everywhere`] runs its closure once for each containment and user, each time as PID 1 of a new
+//! PID namespace. Whatever a run leaks is therefore visible, and dies with the test.
+//! [`Run::finish`] checks after every run that nothing is left and that nothing holds the output
+//! pipes.
 //!
-//! The harness builds `boundary` and `fixture` with Cargo, unless `BOUNDARY_BIN` and `FIXTURE_BIN` name them.
+//! The harness builds `boundary` and `fixture` with Cargo, unless `BOUNDARY_BIN` and `FIXTURE_BIN`
+//! name them.
 
 mod binaries;
 mod context;
@@ -34,6 +36,7 @@ pub mod trace;
 mod waiting;
 pub mod worker;
 
+pub use binaries::release_boundary;
 pub use context::TestContext;
 pub use evidence::{Event, Leftover, Report};
 pub use launch::Launch;

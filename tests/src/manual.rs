@@ -1,17 +1,21 @@
-//! The manual's text, for the tests that run its examples. It is compiled in, since a suite may run far from the source.
+//! Provides the manual's text to the tests that run its examples. The text is compiled in, because
+//! a suite may run on a machine without the source.
 
 macro_rules! pages {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../docs/", $name, ".md")))),*] };
 }
 
+/// The text of the README.
 pub const README: &str = include_str!("../../README.md");
 
+/// The name and the text of each page under `docs/`.
 pub const PAGES: [(&str, &str); 21] = pages! {
-    "architecture" "compatibility" "conformance" "containers" "containment" "evidence" "installing" "kubernetes" "limits" "live"
-    "migrating" "output" "performance" "python" "reliability" "rust" "sandbox" "stopping" "terminal" "testing"
-    "threat-model"
+    "architecture" "compatibility" "conformance" "containers" "containment" "evidence" "installing"
+    "kubernetes" "limits" "live" "migrating" "output" "performance" "python" "reliability" "rust"
+    "sandbox" "stopping" "terminal" "testing" "threat-model"
 };
 
+/// Returns the text of the page with this name.
 pub fn page(name: &str) -> &'static str {
     PAGES
         .iter()
@@ -20,7 +24,7 @@ pub fn page(name: &str) -> &'static str {
         .1
 }
 
-/// The fenced blocks in this language.
+/// Returns the page's fenced code blocks in this language.
 pub fn blocks(page: &'static str, language: &str) -> impl Iterator<Item = &'static str> {
     page.split("```")
         .skip(1)

@@ -15,15 +15,19 @@ const SETTING_VARIABLE: &str = "BOUNDARY_TEST_SETTING";
 const SCRATCH_VARIABLE: &str = "BOUNDARY_TEST_SCRATCH";
 const SKIPPED: &str = "SKIPPED";
 
+/// How `boundary` keeps hold of the process tree.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Containment {
+    /// `boundary` creates a PID namespace.
     Namespace,
+    /// `boundary` adopts orphans as a child subreaper.
     Subreaper,
-    /// Started as PID 1 of a fresh namespace, like a container's entrypoint.
+    /// `boundary` starts as PID 1 of a new namespace, like a container's entrypoint.
     Init,
 }
 
 impl Containment {
+    /// Returns the value for `--containment`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Namespace => "namespace",
@@ -33,13 +37,16 @@ impl Containment {
     }
 }
 
+/// The user that a test runs as.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum User {
+    /// Root, which is available only if root runs the suite.
     Root,
     /// Whoever runs the suite, or `nobody` in place of root.
     Ordinary,
 }
 
+/// One combination of containment and user.
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {
     pub containment: Containment,
@@ -47,14 +54,18 @@ pub struct Setting {
 }
 
 impl Setting {
-    fn all(users: &[User]) -> impl Iterator<Item = Self> {
-        [
+    fn all(users: &[User]) -> Vec<Self> {
+        let mut settings = Vec::new();
+        for containment in [
             Containment::Namespace,
             Containment::Subreaper,
             Containment::Init,
-        ]
-        .into_iter()
-        .flat_map(|containment| users.iter().map(move |&user| Self { containment, user }))
+        ] {
+            for &user in users {
+                settings.push(Self { containment, user });
+            }
+        }
+        settings
     }
 }
 
@@ -64,71 +75,87 @@ impl fmt::Display for Setting {
     }
 }
 
-/// Runs the test in every containment, as an ordinary user and, if the suite has the right, as root.
+/// Runs the test in every containment, as an ordinary user and, if root runs the suite, as root.
 ///
-/// It must be all that the calling `#[test]` does, because that function is entered again for each setting.
+/// It must be all that the calling `#[test]` does, because that function is entered again for each
+/// setting.
 pub fn everywhere(test: impl FnOnce(&TestContext)) {
     only_where(|_| true, test);
 }
 
-/// Like [`everywhere`], for a test that makes sense only in some settings.
+/// Runs the test as [`everywhere`] does, but only in the settings where it applies.
 pub fn only_where(applies: impl Fn(Setting) -> bool, test: impl FnOnce(&TestContext)) {
     let users: &[User] = if geteuid().is_root() {
         &[User::Root, User::Ordinary]
     } else {
         &[User::Ordinary]
     };
-    let mut settings = Setting::all(users)
-        .filter(|&setting| applies(setting))
-        .peekable();
+    let mut settings = Setting::all(users);
+    settings.retain(|&setting| applies(setting));
+
+    // These variables are set only in a copy that `run_copy` started.
     if let (Ok(chosen), Some(scratch)) = (env::var(SETTING_VARIABLE), env::var_os(SCRATCH_VARIABLE))
     {
         let setting = settings
+            .into_iter()
             .find(|setting| setting.to_string() == chosen)
             .expect("a known setting");
         isolation::enter_scratch_folder(Path::new(&scratch), setting.user)
-            .expect("furnish the test's namespaces");
+            .expect("set up the test's namespaces");
         return test(&TestContext::new(scratch.into(), setting, users.len()));
     }
-    if settings.peek().is_none() {
+    if settings.is_empty() {
         return skip("it needs root");
     }
-    if let Some(refusal) = isolation::refusal() {
+    if let Some(reason) = isolation::unavailable_reason() {
         return skip(&format!(
-            "this machine gives it no PID namespace with its own /proc: {refusal}"
+            "this machine gives it no PID namespace with its own /proc: {reason}"
         ));
     }
 
-    let name = &test_name();
-    let failures: String = if is_emulated() {
-        sample(settings.collect(), name)
-            .into_iter()
-            .filter_map(|setting| run_copy(name, setting).err())
-            .collect()
+    let name = test_name();
+    let results = if is_emulated() {
+        run_in_turn(&name, sample(settings, &name))
     } else {
-        thread::scope(|scope| {
-            let copies: Vec<_> = settings
-                .map(|setting| scope.spawn(move || run_copy(name, setting)))
-                .collect();
-            copies
-                .into_iter()
-                .filter_map(|copy| copy.join().expect("the harness works").err())
-                .collect()
-        })
+        run_in_parallel(&name, settings)
     };
+    let failures: String = results.into_iter().filter_map(Result::err).collect();
     assert!(failures.is_empty(), "{failures}");
 }
 
-/// For [`only_where`]: what does not depend on the containment, or needs this one.
+fn run_in_turn(name: &str, settings: Vec<Setting>) -> Vec<Result<(), String>> {
+    let mut results = Vec::new();
+    for setting in settings {
+        results.push(run_copy(name, setting));
+    }
+    results
+}
+
+fn run_in_parallel(name: &str, settings: Vec<Setting>) -> Vec<Result<(), String>> {
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for setting in settings {
+            threads.push(scope.spawn(move || run_copy(name, setting)));
+        }
+        threads
+            .into_iter()
+            .map(|thread| thread.join().expect("the harness works"))
+            .collect()
+    })
+}
+
+/// Selects the namespace containment for [`only_where`]. It suits a test that needs that
+/// containment or does not depend on any.
 pub fn one_containment(setting: Setting) -> bool {
     setting.containment == Containment::Namespace
 }
 
-/// Of many settings, each containment once, with the users taking turns. Who begins differs from test to test.
+/// Thins out a long list of settings so that each containment appears once and the users alternate.
+/// The test's name decides which user comes first, so the suite covers both.
 fn sample(mut settings: Vec<Setting>, name: &str) -> Vec<Setting> {
     if settings.len() > 3 {
-        settings.retain(|it| {
-            (name.len() + it.containment as usize + it.user as usize).is_multiple_of(2)
+        settings.retain(|setting| {
+            (name.len() + setting.containment as usize + setting.user as usize).is_multiple_of(2)
         });
     }
     settings
@@ -140,11 +167,11 @@ pub fn skip(reason: &str) {
         env::var("CI").as_deref() != Ok("true"),
         "this test must run in CI, but {reason}"
     );
-    announce(&format!("{SKIPPED} {}: {reason}", test_name()));
+    print_uncaptured(&format!("{SKIPPED} {}: {reason}", test_name()));
 }
 
-/// Bypasses the test runner, which would swallow the output of a test that passes.
-fn announce(line: &str) {
+/// Prints a line past the test runner, which would swallow the output of a test that passes.
+fn print_uncaptured(line: &str) {
     io::stderr()
         .write_all(format!("\n{line}\n").as_bytes())
         .expect("write to stderr");
@@ -157,6 +184,8 @@ fn test_name() -> String {
         .to_owned()
 }
 
+/// Runs the named test in one setting, in an isolated copy of this binary. The error is the copy's
+/// transcript.
 fn run_copy(name: &str, setting: Setting) -> Result<(), String> {
     let scratch = tempfile::tempdir().expect("make a scratch folder");
     let transcript = tempfile::NamedTempFile::new().expect("make a transcript");
@@ -184,10 +213,12 @@ fn run_copy(name: &str, setting: Setting) -> Result<(), String> {
 
     let transcript =
         String::from_utf8_lossy(&fs::read(&transcript).expect("read the transcript")).into_owned();
-    transcript
-        .lines()
-        .filter(|line| line.starts_with(SKIPPED))
-        .for_each(announce);
+    for line in transcript.lines() {
+        if line.starts_with(SKIPPED) {
+            print_uncaptured(line);
+        }
+    }
+    // The runner also succeeds when the name matches no test, so its count is checked too.
     if status.success() && transcript.contains(" 1 passed") {
         Ok(())
     } else {

@@ -1,18 +1,19 @@
-//! The processes in the test's PID namespace, nested namespaces included.
+//! Inspects and signals the processes in the test's PID namespace and in those nested in it.
 
-use std::fs;
-
-use procfs_core::FromRead;
-use procfs_core::process::Stat;
+use procfs::process as proc;
 use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait};
 
 use crate::{await_that, await_value, sys};
 
+/// The process name of the launcher, which is the outermost layer.
 pub const LAUNCHER: &str = "boundary";
+/// The process name of the boundary, which is the middle layer.
 pub const BOUNDARY: &str = "boundary-init";
+/// The process name of the supervisor, which is the innermost layer.
 pub const SUPERVISOR: &str = "boundary-super";
 
+/// A snapshot of one process.
 #[derive(Debug)]
 pub struct Process {
     pub pid: i32,
@@ -23,24 +24,27 @@ pub struct Process {
     pub state: char,
 }
 
-/// Every process but the test itself, zombies included.
+/// Returns every process except the test itself, including zombies.
 pub fn all() -> Vec<Process> {
-    fs::read_dir("/proc")
-        .expect("list /proc")
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok())
-        .filter(|&pid| pid != 1)
-        .filter_map(|pid| Stat::from_file(format!("/proc/{pid}/stat")).ok())
-        .map(|stat| Process {
+    let mut processes = Vec::new();
+    // A process may vanish at any point of the scan.
+    for process in proc::all_processes().expect("list /proc").flatten() {
+        if process.pid == 1 {
+            continue;
+        }
+        let Ok(stat) = process.stat() else { continue };
+        processes.push(Process {
             pid: stat.pid,
             parent: stat.ppid,
             group: stat.pgrp,
             name: stat.comm,
             state: stat.state,
-        })
-        .collect()
+        });
+    }
+    processes
 }
 
-/// The living processes with this name.
+/// Returns the living processes with this name.
 pub fn named(name: &str) -> Vec<Process> {
     all()
         .into_iter()
@@ -54,23 +58,19 @@ pub fn await_named(name: &str) -> i32 {
     await_value(name, || Some(named(name).first()?.pid))
 }
 
+/// Sends a signal to one process, and fails the test if the process is gone.
 #[track_caller]
 pub fn signal(pid: i32, signal: i32) {
     sys::kill(pid, signal).expect("signal the process");
 }
 
-/// Whether the process blocks or handles the signal. Until it does, a PID 1 is not even told of it.
+/// Returns whether the process blocks or handles the signal. Until a PID 1 does either, the kernel
+/// discards the signal.
 pub fn listens_for(pid: i32, signal: i32) -> bool {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    status
-        .lines()
-        .filter_map(|line| {
-            line.strip_prefix("SigBlk:")
-                .or(line.strip_prefix("SigCgt:"))
-        })
-        .any(|mask| {
-            u64::from_str_radix(mask.trim(), 16).expect("a signal mask") & (1 << (signal - 1)) != 0
-        })
+    let Ok(status) = proc::Process::new(pid).and_then(|process| process.status()) else {
+        return false;
+    };
+    (status.sigblk | status.sigcgt) & (1 << (signal - 1)) != 0
 }
 
 /// Reaps orphans, as any init would, until nothing is left.
@@ -87,16 +87,17 @@ pub fn await_none() {
     });
 }
 
-/// Finds a layer that has not yet taken its name.
+/// Returns the oldest child of a process. This finds a layer that has not yet set its name.
 pub fn first_child(pid: i32) -> Option<i32> {
-    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))
-        .ok()?
-        .split(' ')
-        .next()?
-        .parse()
-        .ok()
+    let main_thread = proc::Process::new(pid).ok()?.task_main_thread().ok()?;
+    let children = main_thread.children().ok()?;
+    Some(children.first()?.cast_signed())
 }
 
+/// Returns whether the process exists and is not a zombie.
 pub fn is_alive(pid: i32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    match proc::Process::new(pid).and_then(|process| process.stat()) {
+        Ok(stat) => stat.state != 'Z',
+        Err(_) => false,
+    }
 }

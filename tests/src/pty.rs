@@ -1,4 +1,4 @@
-//! A pseudo-terminal, with the test at its keyboard.
+//! Provides a pseudo-terminal on which a test types and reads.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -10,15 +10,19 @@ use rustix::termios::{self, LocalModes, Winsize};
 
 use crate::{Launch, await_value};
 
+/// The key that sends INT.
 pub const CTRL_C: &str = "\x03";
+/// The key that ends the input.
 pub const CTRL_D: &str = "\x04";
+/// The key that sends TSTP.
 pub const CTRL_Z: &str = "\x1a";
+/// The key that sends QUIT.
 pub const CTRL_BACKSLASH: &str = "\x1c";
 
-/// Dropping it hangs up.
+/// A pseudo-terminal. Dropping it hangs up the terminal.
 pub struct Pty {
     master: File,
-    /// Held open, so that the terminal keeps its modes and its output between programs.
+    /// This end stays open so that the terminal keeps its modes and its output between programs.
     slave: File,
     path: String,
     screen: String,
@@ -27,7 +31,7 @@ pub struct Pty {
 }
 
 impl Pty {
-    /// A terminal of 24 rows and 80 columns.
+    /// Opens a terminal of 24 rows and 80 columns.
     pub fn open() -> Self {
         let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)
             .expect("open a pty");
@@ -51,7 +55,8 @@ impl Pty {
         pty
     }
 
-    /// Has the command lead a new session, with this as its controlling terminal, stdin, stdout and stderr.
+    /// Has the command lead a new session, with this as its controlling terminal, stdin, stdout and
+    /// stderr.
     pub fn attach<'ctx>(&self, launch: Launch<'ctx>) -> Launch<'ctx> {
         launch
             .called_by("setsid -c")
@@ -59,21 +64,24 @@ impl Pty {
             .env("TERM", "dumb")
     }
 
-    /// The end for a program that is started in some other way.
+    /// Returns the slave end, for a program that is not started with [`Pty::attach`].
     pub fn open_slave(&self) -> File {
         self.slave.try_clone().expect("copy the pty's other end")
     }
 
+    /// Types the keys.
     pub fn press(&self, keys: &str) {
         (&self.master)
             .write_all(keys.as_bytes())
             .expect("type on the pty");
     }
 
+    /// Types the line and a newline.
     pub fn enter(&self, line: &str) {
         self.press(&format!("{line}\n"));
     }
 
+    /// Sets the window size.
     pub fn resize(&self, rows: u16, columns: u16) {
         let size = Winsize {
             ws_row: rows,
@@ -84,7 +92,8 @@ impl Pty {
         termios::tcsetwinsize(&self.master, size).expect("resize the pty");
     }
 
-    /// Waits for the text, and returns what came between the last match and this. Typed text is echoed, and counts.
+    /// Waits for the text, and returns the output between the previous match and this one. Typed
+    /// text is echoed, so it can match too.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> String {
         let at = await_value(&format!("{text:?} on the terminal"), || {
@@ -96,7 +105,7 @@ impl Pty {
         between
     }
 
-    /// Whether it echoes and edits lines, as it does at first.
+    /// Returns whether the terminal echoes and edits lines, as it does when it is opened.
     pub fn is_cooked(&self) -> bool {
         let modes = termios::tcgetattr(&self.master).expect("read the pty's modes");
         modes
@@ -104,7 +113,7 @@ impl Pty {
             .contains(LocalModes::ECHO | LocalModes::ICANON)
     }
 
-    /// The foreground process group.
+    /// Returns the foreground process group.
     pub fn foreground(&self) -> Option<i32> {
         termios::tcgetpgrp(&self.master)
             .ok()
@@ -113,7 +122,7 @@ impl Pty {
 
     fn drain(&mut self) {
         let mut bytes = Vec::new();
-        // It ends in "would block", with all that there was.
+        // The read ends with "would block" once it has taken all the output.
         let _ = self.master.read_to_end(&mut bytes);
         self.screen.push_str(&String::from_utf8_lossy(&bytes));
     }

@@ -1,8 +1,8 @@
-//! A command that has started, and how it ended.
+//! Watches a started command, captures its output and checks how it ends.
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
@@ -12,23 +12,25 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::{LIVENESS_LIMIT, TestContext, processes};
 
-/// Unlike a shell's `$?`, this tells `exit 143` from death by TERM.
+/// How a process ended. Unlike a shell's `$?`, this tells `exit 143` from death by TERM.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
+    /// The process exited with this code.
     Exited(i32),
+    /// The process died of this signal.
     Killed(i32),
 }
 
 impl From<ExitStatus> for Ending {
     fn from(status: ExitStatus) -> Self {
-        status
-            .code()
-            .map(Self::Exited)
-            .or(status.signal().map(Self::Killed))
-            .expect("the process has ended")
+        match status.code() {
+            Some(code) => Self::Exited(code),
+            None => Self::Killed(status.signal().expect("the process has ended")),
+        }
     }
 }
 
+/// The result of a finished run.
 #[derive(Debug)]
 pub struct Outcome {
     pub ending: Ending,
@@ -38,6 +40,7 @@ pub struct Outcome {
     pub elapsed: Duration,
 }
 
+/// A command that has started.
 pub struct Run<'ctx> {
     ctx: &'ctx TestContext,
     child: Child,
@@ -66,10 +69,12 @@ impl<'ctx> Run<'ctx> {
         }
     }
 
+    /// Returns the PID of the outermost process.
     pub fn pid(&self) -> i32 {
         self.child.id().cast_signed()
     }
 
+    /// Sends a signal to the outermost process.
     #[track_caller]
     pub fn signal(&self, signal: i32) {
         processes::signal(self.pid(), signal);
@@ -82,7 +87,8 @@ impl<'ctx> Run<'ctx> {
         self.finish()
     }
 
-    /// Waits for the end, and checks the guarantee: at that moment every process is reaped and the pipes are closed.
+    /// Waits for the end, and checks the guarantee: at that moment every process is reaped and the
+    /// pipes are closed.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
         let ending = self.await_exit();
@@ -105,7 +111,8 @@ impl<'ctx> Run<'ctx> {
         self.finish_without_parent()
     }
 
-    /// Like [`Run::finish`], for a run whose outermost process cannot wait for the others.
+    /// Waits for the end of a run whose outermost process cannot wait for the others. Unlike
+    /// [`Run::finish`], this gives the others time to exit, and reaps them.
     #[track_caller]
     pub fn finish_without_parent(mut self) -> Outcome {
         let ending = self.await_exit();
@@ -133,7 +140,8 @@ impl<'ctx> Run<'ctx> {
         );
     }
 
-    /// With `--heartbeat`, this lets a test see that time passed and something did not happen.
+    /// Waits for more lines on stderr. With `--heartbeat`, this lets a test see that time has
+    /// passed without sleeping.
     #[track_caller]
     pub fn await_more_stderr_lines(&mut self, more: usize) {
         self.stderr.drain();
@@ -143,10 +151,13 @@ impl<'ctx> Run<'ctx> {
         });
     }
 
+    /// Returns whether both output pipes close within the limit.
     pub fn reaches_eof_within(&mut self, limit: Duration) -> bool {
         self.watch(limit, |run| run.stdout.at_eof() && run.stderr.at_eof())
     }
 
+    /// Reads the output and the exit status until the condition holds or the limit passes, and
+    /// returns whether it held.
     fn watch(&mut self, limit: Duration, holds: impl Fn(&Self) -> bool) -> bool {
         let deadline = Instant::now() + limit;
         loop {
@@ -159,17 +170,24 @@ impl<'ctx> Run<'ctx> {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
                 return false;
             };
-            let pipes = [&self.stdout, &self.stderr]
-                .into_iter()
-                .filter_map(|it| Some(it.pipe.as_ref()?.as_fd()));
-            let sources = pipes.chain(self.status.is_none().then(|| self.pidfd.as_fd()));
-            let mut sources: Vec<_> = sources
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
-                .collect();
-            let timeout = left.try_into().expect("a short wait");
-            rustix::io::retry_on_intr(|| poll(&mut sources, Some(&timeout)))
-                .expect("poll the command");
+            self.wait_for_activity(left);
         }
+    }
+
+    /// Blocks until there is output, the command exits or the limit passes.
+    fn wait_for_activity(&self, limit: Duration) {
+        let mut sources = Vec::new();
+        for capture in [&self.stdout, &self.stderr] {
+            if let Some(pipe) = &capture.pipe {
+                sources.push(PollFd::new(pipe, PollFlags::IN));
+            }
+        }
+        // The pidfd stays readable after the exit, which would make the caller spin.
+        if self.status.is_none() {
+            sources.push(PollFd::new(&self.pidfd, PollFlags::IN));
+        }
+        let timeout = limit.try_into().expect("a short wait");
+        rustix::io::retry_on_intr(|| poll(&mut sources, Some(&timeout))).expect("poll the command");
     }
 
     fn outcome(&self, ending: Ending) -> Outcome {
@@ -210,10 +228,12 @@ impl Capture {
         }
     }
 
+    /// Returns the output that has been read so far.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes).into_owned()
     }
 
+    /// Returns whether every writer has closed the pipe and all output has been read.
     pub fn at_eof(&self) -> bool {
         self.pipe.is_none()
     }

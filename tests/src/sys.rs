@@ -1,4 +1,4 @@
-//! The system calls that have no safe wrapper.
+//! Wraps the system calls that have no safe wrapper elsewhere.
 
 #![allow(unsafe_code)]
 
@@ -6,10 +6,11 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::sys::signal::{self, SigHandler, Signal};
 use rustix::thread::UnshareFlags;
 
 /// Runs `step` in the forked child. It may make system calls only: no allocation and no locks.
-pub fn before_exec(
+pub(crate) fn before_exec(
     command: &mut Command,
     step: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
 ) {
@@ -17,47 +18,25 @@ pub fn before_exec(
     unsafe { command.pre_exec(step) };
 }
 
-pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+/// Moves the calling thread into new namespaces.
+pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
     assert!(!namespaces.contains(UnshareFlags::FILES));
     // SAFETY: only a descriptor table of its own could invalidate what this thread holds.
     Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
 }
 
 /// Undoes `nohup` and `&`, whose ignored signals every workload would inherit.
-pub fn stop_ignoring_signals() {
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+pub(crate) fn stop_ignoring_signals() {
+    for ignored in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
         // SAFETY: no handler is installed.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        unsafe { signal::signal(ignored, SigHandler::SigDfl) }.expect("reset a signal");
     }
 }
 
-/// Takes any signal's number, real-time ones included.
-pub fn kill(pid: i32, signal: i32) -> io::Result<()> {
+/// Sends a signal by its number. The `Signal` type of nix cannot hold a real-time signal.
+pub(crate) fn kill(pid: i32, signal: i32) -> io::Result<()> {
     assert!(pid > 1, "a test signals one process at a time");
     // SAFETY: the call touches no memory.
-    check(unsafe { libc::kill(pid, signal) }.into())
-}
-
-pub enum Ptrace {
-    Seize { options: i32 },
-    Interrupt,
-    Detach,
-}
-
-pub fn ptrace(pid: i32, request: Ptrace) -> io::Result<()> {
-    let (request, data) = match request {
-        Ptrace::Seize { options } => (libc::PTRACE_SEIZE, options as usize),
-        Ptrace::Interrupt => (libc::PTRACE_INTERRUPT, 0),
-        Ptrace::Detach => (libc::PTRACE_DETACH, 0),
-    };
-    // SAFETY: none of these requests reads or writes memory.
-    check(unsafe { libc::ptrace(request, pid, 0_usize, data) })
-}
-
-fn check(result: libc::c_long) -> io::Result<()> {
-    if result == -1 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
-    }
+    nix::Error::result(unsafe { libc::kill(pid, signal) })?;
+    Ok(())
 }

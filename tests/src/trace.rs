@@ -1,71 +1,79 @@
-//! Faults that no signal can cause, made with `ptrace`.
+//! Uses `ptrace` to inject faults that no signal can cause.
 
 use std::sync::mpsc;
 use std::thread;
 
-use rustix::process::{Pid, WaitOptions, waitpid};
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+use rustix::process::{WaitOptions, waitpid};
 
 use crate::await_that;
-use crate::sys::{self, Ptrace};
 
 /// Stops a process so that CONT does not wake it. KILL still works.
 pub fn freeze(pid: i32) {
+    let pid = Pid::from_raw(pid);
     let (frozen, is_frozen) = mpsc::channel();
-    // A dead tracee reaches its parent only after its tracer has waited for it.
     thread::spawn(move || {
-        sys::ptrace(pid, Ptrace::Seize { options: 0 }).expect("trace the process");
-        sys::ptrace(pid, Ptrace::Interrupt).expect("interrupt the process");
-        let next_change =
-            || waitpid(Pid::from_raw(pid), WaitOptions::empty()).expect("wait for the tracee");
-        next_change();
+        seize_and_stop(pid);
         frozen.send(()).expect("the test is waiting");
-        next_change();
+        // A dead tracee reaches its parent only after its tracer has waited for it.
+        wait_for_tracee(pid).expect("wait for the tracee");
     });
     is_frozen.recv().expect("the process froze");
 }
 
-/// Keeps a process from running until dropped, as a starved processor would.
-pub struct Starved(i32);
+/// A guard that keeps a process from running, as an overloaded processor would.
+pub struct Starved(Pid);
 
 impl Starved {
+    /// Stops the process until the guard is dropped.
     pub fn new(pid: i32) -> Self {
-        sys::ptrace(pid, Ptrace::Seize { options: 0 }).expect("trace the process");
-        sys::ptrace(pid, Ptrace::Interrupt).expect("interrupt the process");
-        waitpid(Pid::from_raw(pid), WaitOptions::empty()).expect("wait for the tracee");
+        let pid = Pid::from_raw(pid);
+        seize_and_stop(pid);
         Self(pid)
     }
 }
 
 impl Drop for Starved {
     fn drop(&mut self) {
-        // If it has been killed meanwhile, it reaches its parent only once we have waited for it.
-        if sys::ptrace(self.0, Ptrace::Detach).is_err() {
-            let _ = waitpid(Pid::from_raw(self.0), WaitOptions::empty());
+        // If the process was killed meanwhile, it reaches its parent only after we wait for it.
+        if ptrace::detach(self.0, None).is_err() {
+            let _ = wait_for_tracee(self.0);
         }
     }
 }
 
-/// Holds a killed process short of its death until dropped, as uninterruptible sleep would.
-pub struct Unkillable(i32);
+/// A guard that keeps a killed process from dying, as uninterruptible sleep would.
+pub struct Unkillable(Pid);
 
 impl Unkillable {
+    /// Makes the process stop on its way out, until the guard is dropped.
     pub fn new(pid: i32) -> Self {
-        sys::ptrace(
-            pid,
-            Ptrace::Seize {
-                options: libc::PTRACE_O_TRACEEXIT,
-            },
-        )
-        .expect("trace the process");
+        let pid = Pid::from_raw(pid);
+        ptrace::seize(pid, Options::PTRACE_O_TRACEEXIT).expect("trace the process");
         Self(pid)
     }
 }
 
 impl Drop for Unkillable {
     fn drop(&mut self) {
-        // Only a tracee that has stopped can be let go.
+        // Only a tracee that has stopped can be detached.
         await_that("the process to be killed", || {
-            sys::ptrace(self.0, Ptrace::Detach).is_ok() || thread::panicking()
+            ptrace::detach(self.0, None).is_ok() || thread::panicking()
         });
     }
+}
+
+fn seize_and_stop(pid: Pid) {
+    ptrace::seize(pid, Options::empty()).expect("trace the process");
+    ptrace::interrupt(pid).expect("interrupt the process");
+    wait_for_tracee(pid).expect("wait for the tracee");
+}
+
+/// Waits for the tracee's next stop or its death. The `waitpid` of nix would fail on a real-time
+/// signal.
+fn wait_for_tracee(pid: Pid) -> rustix::io::Result<()> {
+    let pid = rustix::process::Pid::from_raw(pid.as_raw());
+    waitpid(pid, WaitOptions::empty())?;
+    Ok(())
 }

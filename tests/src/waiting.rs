@@ -1,4 +1,4 @@
-//! Waiting for things, and varying when they happen.
+//! Waits for conditions, and varies the timing of races.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,7 +8,8 @@ use rustix::time::{ClockId, clock_gettime};
 /// How long anything may take. It tells a hang from a busy machine, and measures nothing.
 pub const LIVENESS_LIMIT: Duration = Duration::from_secs(30);
 
-/// Whether the suite runs on an emulated processor, where it tries fewer settings and rounds, one at a time.
+/// Returns whether the suite runs on an emulated processor. There it tries fewer settings and
+/// rounds, one at a time.
 pub fn is_emulated() -> bool {
     std::env::var_os("BOUNDARY_TEST_EMULATED").is_some()
 }
@@ -25,22 +26,22 @@ pub fn await_value<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             start.elapsed() < LIVENESS_LIMIT,
             "gave up waiting for {what}"
         );
-        let pause =
-            (start.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(10));
-        thread::sleep(if is_emulated() {
+        let pause = if is_emulated() {
             Duration::from_millis(20)
         } else {
-            pause
-        });
+            (start.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(10))
+        };
+        thread::sleep(pause);
     }
 }
 
+/// Polls until the condition holds, and fails the test if it never does.
 #[track_caller]
 pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
-    await_value(what, || holds().then_some(()));
+    await_value(what, || if holds() { Some(()) } else { None });
 }
 
-/// Now, on the clock of the event log.
+/// Returns the current time on the clock that the event log uses.
 pub fn monotonic_seconds() -> f64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as f64 + now.tv_nsec as f64 / 1e9
@@ -50,18 +51,22 @@ pub fn monotonic_seconds() -> f64 {
 pub struct Jitter(fastrand::Rng);
 
 impl Jitter {
-    /// A little longer than a start-up on a busy machine.
+    /// The longest delay, which is a little longer than a start-up on a busy machine.
     const LONGEST: Duration = Duration::from_millis(12);
 
+    /// Creates the sequence of delays that belongs to the seed.
     pub fn new(seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(seed))
     }
 
-    /// Short delays are the likeliest, so that a fast machine's start-up is covered as densely as a slow one's.
+    /// Returns the next delay. Short delays are the likeliest, so that a fast machine's start-up is
+    /// covered as densely as a slow one's.
     pub fn delay(&mut self) -> Duration {
-        Self::LONGEST.mul_f64(self.0.f64().powi(2)) * if is_emulated() { 20 } else { 1 }
+        let slowdown = if is_emulated() { 20 } else { 1 };
+        Self::LONGEST.mul_f64(self.0.f64().powi(2)) * slowdown
     }
 
+    /// Sleeps for the next delay.
     pub fn pause(&mut self) {
         thread::sleep(self.delay());
     }

@@ -1,4 +1,5 @@
-//! A [`TestContext`] for a program that is not a `#[test]`: it runs itself again, as PID 1 of a new PID namespace.
+//! Gives a [`TestContext`] to a program that is not a `#[test]`. The program runs itself again, as
+//! PID 1 of a new PID namespace.
 
 use std::env;
 use std::path::Path;
@@ -7,7 +8,8 @@ use std::process::Command;
 use crate::binaries::BINARIES;
 use crate::{Setting, TestContext, isolation};
 
-/// This program once more, which must then call [`enter_scratch_folder`].
+/// Returns a command that runs this program as a worker. The worker must call
+/// [`enter_scratch_folder`] first.
 pub fn command() -> Command {
     let mut command = isolation::command(&env::current_exe().expect("find this program"));
     command.envs(
@@ -18,9 +20,9 @@ pub fn command() -> Command {
     command
 }
 
-/// `scratch` is an empty folder, of which every worker gets a private view.
+/// Sets up the worker's namespaces. `scratch` is an empty folder, over which each worker mounts a
+/// private file system.
 pub fn enter_scratch_folder(scratch: &Path, setting: Setting) -> TestContext {
-    isolation::enter_scratch_folder(scratch, setting.user)
-        .expect("furnish the worker's namespaces");
+    isolation::enter_scratch_folder(scratch, setting.user).expect("set up the worker's namespaces");
     TestContext::new(scratch.into(), setting, 1)
 }

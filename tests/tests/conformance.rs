@@ -1,4 +1,5 @@
-//! The `conformance` program itself, on its process driver: it passes what is right and catches what is wrong.
+//! Tests the `conformance` program on its process driver. It must pass a correct init and catch a
+//! faulty one.
 
 use std::env;
 use std::path::PathBuf;
@@ -6,14 +7,15 @@ use std::path::PathBuf;
 use boundary_tests::*;
 use serde_json::Value;
 
-/// The longest deadline, so that a busy machine fails nothing.
-const PATIENT: &str = "--driver process --deadline 29";
+/// Options with the longest deadline that is allowed, so that a busy machine fails nothing.
+const LONG_DEADLINE: &str = "--driver process --deadline 29";
 
 /// The program chooses its own containment, so one setting for each user is enough.
 fn for_each_user(test: impl FnOnce(&TestContext)) {
     only_where(one_containment, test);
 }
 
+/// Prepares the program, with its results and its scratch folder in the working folder.
 fn conformance<'ctx>(ctx: &'ctx TestContext, words: &str) -> Launch<'ctx> {
     let program = PathBuf::from(
         env::var_os("CONFORMANCE_BIN").unwrap_or(env!("CARGO_BIN_EXE_conformance").into()),
@@ -29,6 +31,7 @@ fn conformance<'ctx>(ctx: &'ctx TestContext, words: &str) -> Launch<'ctx> {
     .env("FIXTURE_BIN", installed(ctx, "fixture"))
 }
 
+/// Returns the path of the harness's copy of `boundary` or `fixture`.
 fn installed(ctx: &TestContext, name: &str) -> PathBuf {
     env::split_paths(ctx.search_path())
         .next()
@@ -36,29 +39,18 @@ fn installed(ctx: &TestContext, name: &str) -> PathBuf {
         .join(name)
 }
 
-/// Each scenario's result, followed by the rule and the layer of each fault.
+/// Returns a line for each scenario, with its result and then the rule and the layer of each fault.
 fn verdicts(ctx: &TestContext) -> Vec<String> {
     let results: Value = serde_json::from_str(&ctx.read("process.json")).unwrap();
-    let verdict = |it: &Value| {
-        let faults = it["faults"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| format!(" {}/{}", it["rule"], it["layer"]));
-        format!(
-            "{} {}{}",
-            it["scenario"],
-            it["result"],
-            faults.collect::<String>()
-        )
-        .replace('"', "")
-    };
-    results["scenarios"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(verdict)
-        .collect()
+    let mut verdicts = Vec::new();
+    for scenario in results["scenarios"].as_array().unwrap() {
+        let mut line = format!("{} {}", scenario["scenario"], scenario["result"]);
+        for fault in scenario["faults"].as_array().unwrap() {
+            line += &format!(" {}/{}", fault["rule"], fault["layer"]);
+        }
+        verdicts.push(line.replace('"', ""));
+    }
+    verdicts
 }
 
 #[track_caller]
@@ -81,7 +73,7 @@ fn boundary_passes_every_scenario() {
         ];
         let outcome = conformance(
             ctx,
-            &format!("{PATIENT} --jobs 8 --scenario {}", names.join(",")),
+            &format!("{LONG_DEADLINE} --jobs 8 --scenario {}", names.join(",")),
         )
         .start()
         .finish_without_parent();
@@ -120,7 +112,7 @@ fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
     for_each_user(|ctx| {
         let boundary = installed(ctx, "boundary");
         ctx.write_executable(
-            "hasty",
+            "short-grace",
             &format!(
                 "#!/bin/sh\nBOUNDARY_GRACE=1 exec {} \"$@\"\n",
                 boundary.display()
@@ -128,13 +120,14 @@ fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
         );
         let run = conformance(
             ctx,
-            &format!("{PATIENT} --scenario ignores-term,slow-handler"),
+            &format!("{LONG_DEADLINE} --scenario ignores-term,slow-handler"),
         );
-        let outcome = run.env("BOUNDARY_BIN", "hasty").finish();
+        let outcome = run.env("BOUNDARY_BIN", "short-grace").finish();
         assert_eq!(outcome.ending, Exited(1));
         let expected = [
             "ignores-term failed escalation/supervisor",
-            "slow-handler failed escalation/supervisor status/launcher handler/supervisor status/launcher",
+            "slow-handler failed escalation/supervisor status/launcher handler/supervisor \
+             status/launcher",
         ];
         assert_eq!(verdicts(ctx), expected);
         for text in [outcome.stdout, ctx.read("process.xml")] {
@@ -147,18 +140,22 @@ fn a_boundary_with_too_short_a_grace_fails_and_the_layer_is_named() {
 }
 
 #[test]
-fn a_boundary_whose_layers_show_nothing_fails() {
+fn a_boundary_that_logs_no_events_fails() {
     for_each_user(|ctx| {
-        let divert = r#"for word; do shift; case $word in *.jsonl) word=${word%l};; esac; set -- "$@" "$word"; done"#;
+        // The wrapper renames the event log, so that the program finds none.
+        let divert = concat!(
+            "for word; do shift; case $word in *.jsonl) word=${word%l};; esac; ",
+            r#"set -- "$@" "$word"; done"#
+        );
         ctx.write_executable(
-            "mute",
+            "no-events",
             &format!(
                 "#!/bin/sh\n{divert}\nexec {} \"$@\"\n",
                 installed(ctx, "boundary").display()
             ),
         );
-        let outcome = conformance(ctx, &format!("{PATIENT} --scenario idle"))
-            .env("BOUNDARY_BIN", "mute")
+        let outcome = conformance(ctx, &format!("{LONG_DEADLINE} --scenario idle"))
+            .env("BOUNDARY_BIN", "no-events")
             .finish();
         assert_eq!(outcome.ending, Exited(1));
         assert!(
@@ -173,17 +170,17 @@ fn a_boundary_whose_layers_show_nothing_fails() {
 fn another_entrypoint_is_judged_without_events() {
     for_each_user(|ctx| {
         let test = |init| {
-            conformance(ctx, &format!("{PATIENT} --scenario idle,hold"))
+            conformance(ctx, &format!("{LONG_DEADLINE} --scenario idle,hold"))
                 .args(["--entrypoint", init])
         };
         assert_eq!(test("env").finish().ending, Exited(0));
         assert_eq!(verdicts(ctx), ["idle passed", "hold skipped"]);
 
         ctx.write_executable(
-            "liar",
+            "wrong-status",
             "#!/bin/sh\ntrap 'kill $!; wait; exit 3' TERM\n(\"$@\") &\nwait\n",
         );
-        assert_eq!(test("./liar").finish().ending, Exited(1));
+        assert_eq!(test("./wrong-status").finish().ending, Exited(1));
         assert_eq!(
             verdicts(ctx),
             ["idle failed status/entrypoint", "hold skipped"]
@@ -198,16 +195,19 @@ fn what_cannot_be_tested_is_an_error_and_never_a_pass() {
             ("--driver docker", "cannot run docker"),
             ("--driver podman", "cannot run podman"),
             ("--driver kubernetes --context none", "cannot run kubectl"),
-            ("--driver kubernetes", "--context"),
+            ("--driver kubernetes", "not provided:\n  --context"),
             ("--driver process --entrypoint absent", "no program absent"),
-            ("--driver process --deadline 30", "--deadline"),
+            (
+                "--driver process --deadline 30",
+                "invalid value '30' for '--deadline",
+            ),
             (
                 "--driver process --entrypoint /bin/false --scenario idle",
                 "ended before it was ready",
             ),
             (
                 "--driver process --entrypoint /bin/false --scenario hold",
-                "0 passed",
+                "0 passed, 0 failed, 1 skipped, 0 in error",
             ),
         ] {
             let outcome = conformance(ctx, words)
@@ -225,7 +225,11 @@ fn what_cannot_be_tested_is_an_error_and_never_a_pass() {
 #[test]
 fn an_interrupted_run_removes_what_it_made() {
     for_each_user(|ctx| {
-        let run = conformance(ctx, &format!("{PATIENT} --scenario control-drops-term")).start();
+        let run = conformance(
+            ctx,
+            &format!("{LONG_DEADLINE} --scenario control-drops-term"),
+        )
+        .start();
         await_that("the init and its workload", || {
             processes::named("fixture").len() == 2
         });

@@ -1,4 +1,4 @@
-//! A service that logs its signals and shuts down as told.
+//! Implements a service that logs its signals and shuts down as its options say.
 
 use std::io;
 use std::path::PathBuf;
@@ -38,11 +38,12 @@ pub struct App {
 impl App {
     pub fn run(self, record: &Record) -> io::Result<i32> {
         let signals = Blocked::new(1..=libc::SIGRTMAX());
-        let log_next = |timeout| {
-            let signal = signals.take(timeout);
-            signal
-                .map(|signal| record.log(format_args!("signal {signal}")).map(|()| signal))
-                .transpose()
+        let log_next = |timeout| -> io::Result<Option<i32>> {
+            let Some(signal) = signals.take(timeout) else {
+                return Ok(None);
+            };
+            record.log(format_args!("signal {signal}"))?;
+            Ok(Some(signal))
         };
         if self.new_session {
             setsid()?;
@@ -52,19 +53,23 @@ impl App {
             kill_process(getpid(), Signal::STOP)?;
         }
 
-        while log_next(Duration::from_secs(3600))? != Some(self.stop_signal) || self.stubborn {}
+        loop {
+            let signal = log_next(Duration::from_secs(3600))?;
+            if signal == Some(self.stop_signal) && !self.stubborn {
+                break;
+            }
+        }
 
         let end = Instant::now() + Duration::from_millis(self.cleanup_ms);
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             log_next(left)?;
         }
-        while self
-            .cleanup_until
-            .as_ref()
-            .is_some_and(|gate| !gate.exists())
-        {
-            log_next(GATE_POLL)?;
+        if let Some(gate) = &self.cleanup_until {
+            while !gate.exists() {
+                log_next(GATE_POLL)?;
+            }
         }
+        // Signals that are still pending belong in the log before its last line.
         while log_next(Duration::ZERO)?.is_some() {}
         record.log("finished")?;
         Ok(self.exit)

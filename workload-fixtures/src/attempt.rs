@@ -11,7 +11,8 @@ use rustix::mount::{MountFlags, mount_remount};
 
 use crate::sys::{self, Call};
 
-/// Try each action, and print a line for it: "ACTION ok", with what it found, or "ACTION refused: WHY"
+/// Try each action, and print a line for it: "ACTION ok", with what it found, or "ACTION refused:
+/// WHY"
 #[derive(clap::Args)]
 pub struct Attempt {
     /// Each is VERB or VERB:OBJECT
@@ -22,7 +23,7 @@ impl Attempt {
     pub fn run(self) -> io::Result<i32> {
         for action in self.actions {
             let (verb, object) = action.split_once(':').unwrap_or((&action, ""));
-            match look(verb, object).unwrap_or_else(|| act(verb, object).map(|()| String::new())) {
+            match perform(verb, object) {
                 Ok(found) => println!("{action} ok {}", found.trim().escape_debug()),
                 Err(error) => println!("{action} refused: {error}"),
             }
@@ -31,23 +32,27 @@ impl Attempt {
     }
 }
 
-fn look(verb: &str, path: &str) -> Option<io::Result<String>> {
-    Some(match verb {
-        "read" => fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into()),
-        "link" => fs::read_link(path).map(|target| target.display().to_string()),
-        "list" => fs::read_dir(path).map(|entries| {
-            let mut names: Vec<_> = entries
+/// Performs one action, and returns what it read, if anything.
+fn perform(verb: &str, object: &str) -> io::Result<String> {
+    match verb {
+        "read" => Ok(String::from_utf8_lossy(&fs::read(object)?).into()),
+        "link" => Ok(fs::read_link(object)?.display().to_string()),
+        "list" => {
+            let mut names: Vec<_> = fs::read_dir(object)?
                 .flatten()
                 .map(|entry| entry.file_name().display().to_string())
                 .collect();
             names.sort();
-            names.join(" ")
-        }),
-        _ => return None,
-    })
+            Ok(names.join(" "))
+        }
+        _ => {
+            perform_without_output(verb, object)?;
+            Ok(String::new())
+        }
+    }
 }
 
-fn act(verb: &str, object: &str) -> io::Result<()> {
+fn perform_without_output(verb: &str, object: &str) -> io::Result<()> {
     match verb {
         "write" => File::options()
             .append(true)
@@ -60,7 +65,8 @@ fn act(verb: &str, object: &str) -> io::Result<()> {
         "chmod" => fs::set_permissions(object, fs::Permissions::from_mode(0o700)),
         "rename" => {
             let aside = format!("{object}.aside");
-            fs::rename(object, &aside).and_then(|()| fs::rename(aside, object))
+            fs::rename(object, &aside)?;
+            fs::rename(aside, object)
         }
         "remount" => Ok(mount_remount(object, MountFlags::BIND, "")?),
         "unix" => UnixStream::connect(object).map(drop),
@@ -68,20 +74,21 @@ fn act(verb: &str, object: &str) -> io::Result<()> {
         "tcp" => {
             TcpStream::connect((Ipv4Addr::LOCALHOST, object.parse().expect("a port"))).map(drop)
         }
-        "serve-unix" => UnixListener::bind(object)
-            .and_then(|_listener| UnixStream::connect(object))
-            .map(drop),
+        "serve-unix" => {
+            let _listener = UnixListener::bind(object)?;
+            UnixStream::connect(object).map(drop)
+        }
         "serve-tcp" => serve_tcp(),
         "pty" => Ok(rustix::pty::openpt(rustix::pty::OpenptFlags::RDWR).map(drop)?),
         "user-namespace" => sys::attempt(Call::UserNamespace),
         "keyring" => sys::attempt(Call::Keyring),
-        "type" => sys::attempt(Call::Type),
+        "type" => sys::attempt(Call::InjectInput),
         "foreign-abi" => sys::attempt(Call::ForeignAbi),
         _ => panic!("there is no action {verb:?}"),
     }
 }
 
-/// A server and its client on the loopback.
+/// Sends one byte from a client to a server on the loopback interface.
 fn serve_tcp() -> io::Result<()> {
     let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     TcpStream::connect(server.local_addr()?)?.write_all(b"+")?;

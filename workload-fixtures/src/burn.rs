@@ -1,4 +1,4 @@
-//! A workload with a known appetite.
+//! Implements a workload that uses a known amount of memory and processor time.
 
 use std::hint::black_box;
 use std::io;
@@ -10,8 +10,10 @@ use crate::record::Record;
 /// Touch some memory, use some processor time, and exit
 #[derive(clap::Args)]
 pub struct Burn {
+    /// The memory to touch, in MiB
     #[arg(long, default_value_t = 0)]
     mib: usize,
+    /// The processor time to use, in milliseconds
     #[arg(long, default_value_t = 0)]
     cpu_ms: i64,
 }

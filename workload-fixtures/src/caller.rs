@@ -1,4 +1,4 @@
-//! Callers that do what a shell cannot.
+//! Implements callers that start a command in ways that a shell cannot.
 
 use std::ffi::OsString;
 use std::io;
@@ -60,7 +60,9 @@ impl Exec {
             setpgid(None, None)?;
         }
         Blocked::new(self.block);
-        self.ignore.into_iter().for_each(sys::ignore);
+        for signal in self.ignore {
+            sys::ignore(signal);
+        }
         Err(sys::exec(self.command))
     }
 }

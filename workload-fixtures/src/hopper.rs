@@ -1,4 +1,4 @@
-//! A workload that is never where a scan of `/proc` last saw it.
+//! Implements a workload that keeps changing its PID, so that a scan of `/proc` is always stale.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -24,9 +24,11 @@ impl Hop {
         sys::ignore(libc::SIGTERM);
         record.mark_ready()?;
         let end = Instant::now() + Duration::from_secs(self.seconds);
-        for _ in (0..self.hops).take_while(|_| Instant::now() < end) {
-            let is_child = sys::fork()?;
-            if !is_child {
+        for _ in 0..self.hops {
+            if Instant::now() >= end {
+                break;
+            }
+            if sys::fork()?.is_parent() {
                 return Ok(0);
             }
             setsid()?;

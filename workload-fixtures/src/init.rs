@@ -1,4 +1,4 @@
-//! Entrypoints that mishandle a stop, or make it come at the worst moment.
+//! Implements entrypoints that mishandle a stop, or make it arrive at the worst moment.
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -10,19 +10,23 @@ use crate::sys::{self, Blocked};
 /// Stand in front of a command, as an init does
 #[derive(clap::Args)]
 pub struct Init {
-    manner: Manner,
+    #[arg(value_name = "MANNER")]
+    behaviour: Behaviour,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
 
 #[derive(Clone, clap::ValueEnum)]
-enum Manner {
+enum Behaviour {
     /// Start the command, and drop every TERM
-    Deaf,
+    #[value(name = "deaf")]
+    DropsTerm,
     /// Start the command, and exit 0 on TERM without telling it
-    Deserter,
+    #[value(name = "deserter")]
+    ExitsEarly,
     /// Become ready, wait for TERM, and then become the command with that TERM still pending
-    Late,
+    #[value(name = "late")]
+    ExecsWithTermPending,
 }
 
 impl Init {
@@ -33,16 +37,17 @@ impl Init {
                 .args(&self.command[1..])
                 .spawn()
         };
-        match self.manner {
-            Manner::Deaf => start()?
-                .wait()
-                .map(|status| status.code().unwrap_or(libc::EXIT_FAILURE)),
-            Manner::Deserter => {
+        match self.behaviour {
+            Behaviour::DropsTerm => {
+                let status = start()?.wait()?;
+                Ok(status.code().unwrap_or(libc::EXIT_FAILURE))
+            }
+            Behaviour::ExitsEarly => {
                 start()?;
                 term.wait();
                 Ok(0)
             }
-            Manner::Late => {
+            Behaviour::ExecsWithTermPending => {
                 record.mark_ready()?;
                 while !sys::is_pending(libc::SIGTERM) {
                     thread::sleep(GATE_POLL);

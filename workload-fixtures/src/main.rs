@@ -1,8 +1,9 @@
-//! Small, deterministic workloads that say when they are ready and keep a record of what they saw.
+//! Provides small, deterministic workloads that say when they are ready and log what they saw.
 //!
 //! A workload called NAME creates `NAME.ready` once it can be signalled, and appends to `NAME.log`.
 
-// Rust's own `main` ignores SIGPIPE and reopens closed standard descriptors, which would hide what we inherited.
+// Rust's own `main` ignores SIGPIPE and reopens closed standard descriptors, which would hide what
+// we inherited.
 #![no_main]
 
 mod app;
@@ -53,6 +54,7 @@ enum Workload {
     TimedLog(timed_log::TimedLog),
 }
 
+/// Runs the chosen workload and returns its exit status. The entry point in [`sys`] calls this.
 fn run() -> i32 {
     let Fixture { name, workload } = Fixture::parse();
     let record = Record::new(name);

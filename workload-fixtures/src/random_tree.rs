@@ -1,4 +1,4 @@
-//! A random process tree, which its seed alone describes.
+//! Grows a random process tree whose shape and behaviour depend only on its seed.
 
 use std::io;
 use std::thread::sleep;
@@ -10,16 +10,17 @@ use rustix::process::{Signal, getpid, kill_process, setpgid, setsid};
 use crate::record::Record;
 use crate::sys::{self, Blocked};
 
-/// Longer than any test waits, so that a process that nothing ends is seen to leak.
-const LIFE: Duration = Duration::from_secs(120);
-const MOST_HOPS: u32 = 8;
+/// How long a process lives if nothing ends it. No test waits this long, so a leak is noticed.
+const LIFETIME: Duration = Duration::from_secs(120);
+const MAX_HOPS: u32 = 8;
 
-/// Grow a tree of awkward processes; log "started", and "done" or "stopped" just before the main one exits
+/// Grow a tree of awkward processes; log "started", and "done" or "stopped" just before the main
+/// one exits
 #[derive(clap::Args)]
 pub struct RandomTree {
     #[arg(long)]
     seed: u64,
-    /// The number of descendants, less those that they start on the move or on TERM
+    /// The number of descendants, not counting those forked later to change PID or on TERM
     #[arg(long)]
     size: u32,
     /// The main process's exit code
@@ -37,76 +38,112 @@ impl RandomTree {
     pub fn run(self, record: &Record) -> io::Result<i32> {
         record.log("started")?;
         let term = Blocked::new([libc::SIGTERM]);
-        if let Some(mut descendant) = branch(Rng::with_seed(self.seed), self.size)? {
-            return misbehave(&mut descendant, &term).map(|()| 0);
+        if let Role::Descendant(mut rng) = fork_tree(Rng::with_seed(self.seed), self.size)? {
+            run_descendant(&mut rng, &term)?;
+            return Ok(0);
         }
         record.mark_ready()?;
-        let life = self.life_us.map_or(LIFE, Duration::from_micros);
-        let heeded = Blocked::new((!self.stubborn).then_some(libc::SIGTERM));
-        record.log(if await_signal(&heeded, life) {
-            "stopped"
+        let lifetime = match self.life_us {
+            Some(micros) => Duration::from_micros(micros),
+            None => LIFETIME,
+        };
+        // A stubborn process waits on the empty set, so its TERM stays pending.
+        let stop_signals = if self.stubborn {
+            Blocked::new([])
         } else {
-            "done"
-        })?;
+            term
+        };
+        if await_signal(&stop_signals, lifetime) {
+            record.log("stopped")?;
+        } else {
+            record.log("done")?;
+        }
         Ok(self.exit)
     }
 }
 
-/// Forks `size` descendants in a random shape. Each of them returns with its own dice, and the root with none.
-fn branch(mut dice: Rng, mut size: u32) -> io::Result<Option<Rng>> {
-    let mut is_descendant = false;
-    while size > 0 {
-        let (share, childs_dice) = (dice.u32(1..=size), dice.fork());
-        size -= share;
-        if sys::fork()? {
-            (dice, size, is_descendant) = (childs_dice, share - 1, true);
-            match dice.u8(..4) {
-                0 => drop(setsid()?),
-                1 => setpgid(None, None)?,
-                _ => {}
-            }
-        }
-    }
-    Ok(is_descendant.then_some(dice))
+/// The place of a process in the tree.
+enum Role {
+    Root,
+    /// Each descendant has its own generator, so its behaviour does not depend on scheduling.
+    Descendant(Rng),
 }
 
-fn misbehave(dice: &mut Rng, term: &Blocked) -> io::Result<()> {
-    match dice.u8(..8) {
-        // Orphans its children, and is a zombie for as long as its parent lives.
-        0 => sleep(Duration::from_micros(dice.u64(..3000))),
-        1 => sleep(LIFE),
+/// Forks `size` descendants in a random shape, and returns in every process of the tree.
+fn fork_tree(mut rng: Rng, mut size: u32) -> io::Result<Role> {
+    let mut is_root = true;
+    while size > 0 {
+        let subtree_size = rng.u32(1..=size);
+        let child_rng = rng.fork();
+        if sys::fork()?.is_parent() {
+            size -= subtree_size;
+            continue;
+        }
+        // The child goes on with the loop to fork the rest of its subtree.
+        is_root = false;
+        rng = child_rng;
+        size = subtree_size - 1;
+        match rng.u8(..4) {
+            0 => {
+                setsid()?;
+            }
+            1 => setpgid(None, None)?,
+            _ => {}
+        }
+    }
+    if is_root {
+        Ok(Role::Root)
+    } else {
+        Ok(Role::Descendant(rng))
+    }
+}
+
+/// Acts out one randomly chosen behaviour. TERM is blocked, so only waiting for it heeds it.
+fn run_descendant(rng: &mut Rng, term: &Blocked) -> io::Result<()> {
+    match rng.u8(..8) {
+        // The process exits early. It orphans its children, and is a zombie while its parent lives.
+        0 => sleep(Duration::from_micros(rng.u64(..3000))),
+        // The process ignores TERM.
+        1 => sleep(LIFETIME),
+        // The process is suspended, so it needs CONT to see TERM.
         2 => {
             kill_process(getpid(), Signal::STOP)?;
-            await_signal(term, LIFE);
+            await_signal(term, LIFETIME);
         }
-        // Answers TERM with a helper that ignores it.
+        // The process answers TERM by forking a child that ignores it.
         3 => {
-            if await_signal(term, LIFE) && sys::fork()? {
-                sleep(LIFE);
+            if await_signal(term, LIFETIME) && sys::fork()?.is_child() {
+                sleep(LIFETIME);
             }
         }
-        // Runs from the sweep.
+        // The process changes its PID and session to evade the sweep.
         4 => {
-            await_signal(term, Duration::from_micros(dice.u64(..10_000)));
-            for _ in 0..dice.u32(1..=MOST_HOPS) {
-                if !sys::fork()? {
+            await_signal(term, Duration::from_micros(rng.u64(..10_000)));
+            for _ in 0..rng.u32(1..=MAX_HOPS) {
+                if sys::fork()?.is_parent() {
                     return Ok(());
                 }
                 setsid()?;
             }
-            sleep(LIFE);
+            sleep(LIFETIME);
         }
-        _ => drop(await_signal(term, LIFE)),
+        // The process exits on TERM.
+        _ => {
+            await_signal(term, LIFETIME);
+        }
     }
     Ok(())
 }
 
-/// Unlike [`Blocked::take`], this outlasts being suspended and continued.
+/// Returns whether a signal arrives in time. Unlike [`Blocked::take`], this keeps waiting after the
+/// process has been suspended and continued.
 fn await_signal(signals: &Blocked, limit: Duration) -> bool {
     loop {
-        match signals.take(limit) {
-            None if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => {}
-            signal => return signal.is_some(),
+        if signals.take(limit).is_some() {
+            return true;
+        }
+        if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
+            return false;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The files through which a workload talks to its test.
+//! Writes the files through which a workload talks to its test.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -6,18 +6,21 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// How often a workload looks for a file with which its test lets it go on.
+/// How often a workload checks for the file that allows it to continue.
 pub const GATE_POLL: Duration = Duration::from_millis(2);
 
+/// The readiness marker and the log of one workload.
 pub struct Record {
     stem: PathBuf,
 }
 
 impl Record {
+    /// Names both files after `stem`, which is their path without the extension.
     pub fn new(stem: PathBuf) -> Self {
         Self { stem }
     }
 
+    /// Tells the test that the workload can be signalled.
     pub fn mark_ready(&self) -> io::Result<()> {
         File::create(self.stem.with_extension("ready")).map(drop)
     }

@@ -1,4 +1,4 @@
-//! A fork storm with a ceiling of its own, so that it is harmless where no limit holds.
+//! Implements a fork storm with its own ceiling, so that it is harmless where no limit applies.
 
 use std::time::Duration;
 use std::{io, thread};
@@ -10,21 +10,34 @@ use crate::sys;
 const CEILING: usize = 200;
 const RETRY: Duration = Duration::from_millis(50);
 
-/// Ignore TERM and fork until that is refused; log the number of processes, then take every place that comes free
+/// Ignore TERM and fork until that is refused; log the number of processes, then take every place
+/// that comes free
 #[derive(clap::Args)]
 pub struct Storm {}
 
 impl Storm {
     pub fn run(self, record: &Record) -> io::Result<i32> {
         sys::ignore(libc::SIGTERM);
-        let has_forked = || sys::fork().map(|is_child| is_child.then(|| idle())).is_ok();
-        let mut processes = 1 + (1..CEILING).take_while(|_| has_forked()).count();
+        let mut processes = 1;
+        while processes < CEILING && fork_idle_child().is_ok() {
+            processes += 1;
+        }
         record.log(processes)?;
         record.mark_ready()?;
         while processes < CEILING {
-            processes += usize::from(has_forked());
+            if fork_idle_child().is_ok() {
+                processes += 1;
+            }
             thread::sleep(RETRY);
         }
         idle()
     }
+}
+
+/// Forks a child that only waits to be killed. Only the parent returns.
+fn fork_idle_child() -> io::Result<()> {
+    if sys::fork()?.is_child() {
+        idle();
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The entry point, and the system calls that have no safe wrapper.
+//! Holds the entry point, and wraps the system calls that have no safe wrapper elsewhere.
 
 #![allow(unsafe_code)]
 
@@ -7,16 +7,21 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
+use nix::errno::Errno;
+use nix::unistd::{self, ForkResult};
+
 // SAFETY: the crate is `no_main`, so nothing else defines this symbol.
 #[unsafe(no_mangle)]
 extern "C" fn main(_argc: c_int, _argv: *const *const c_char) -> c_int {
     crate::run()
 }
 
-/// Signals that stay pending until they are asked for.
+/// A set of blocked signals, which stay pending until they are taken. Signals are plain numbers
+/// here, because the `Signal` type of nix cannot hold a real-time signal.
 pub struct Blocked(libc::sigset_t);
 
 impl Blocked {
+    /// Blocks the signals. They stay blocked after the value is dropped.
     pub fn new(signals: impl IntoIterator<Item = c_int>) -> Self {
         // SAFETY: all zeroes is the empty set, and each call is given a pointer to that live set.
         unsafe {
@@ -35,18 +40,19 @@ impl Blocked {
             tv_sec: timeout.as_secs() as _,
             tv_nsec: timeout.subsec_nanos() as _,
         };
-        // SAFETY: the set and the timeout outlive the call, and the information pointer may be null.
+        // SAFETY: the set and the timeout outlive the call, and the information pointer may be
+        // null.
         let signal = unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), &timeout) };
-        (signal > 0).then_some(signal)
+        if signal > 0 { Some(signal) } else { None }
     }
 
-    /// Takes the next signal, however long it is in coming.
+    /// Takes the next signal, without a time limit.
     pub fn wait(&self) {
         while self.take(Duration::from_secs(3600)).is_none() {}
     }
 }
 
-/// Whether a blocked signal has come. It stays pending.
+/// Returns whether a blocked signal has arrived. The signal stays pending.
 pub fn is_pending(signal: c_int) -> bool {
     // SAFETY: all zeroes is the empty set, and each call is given a pointer to that live set.
     unsafe {
@@ -55,84 +61,67 @@ pub fn is_pending(signal: c_int) -> bool {
     }
 }
 
+/// Ignores the signal from now on.
 pub fn ignore(signal: c_int) {
     // SAFETY: no handler is installed.
     unsafe { libc::signal(signal, libc::SIG_IGN) };
 }
 
-/// Forks, and tells whether this is the child.
-pub fn fork() -> io::Result<bool> {
+/// Forks the calling process.
+pub fn fork() -> io::Result<ForkResult> {
     // SAFETY: the workloads that fork have no other thread.
-    match unsafe { libc::fork() } {
-        -1 => Err(io::Error::last_os_error()),
-        pid => Ok(pid == 0),
-    }
+    Ok(unsafe { unistd::fork() }?)
 }
 
-/// Starts a process that shares our address space, as a child does between `vfork` and `exec`, and stays so.
-pub fn start_idler_in_our_memory() -> io::Result<()> {
+/// Starts an idle child that shares our address space, as a child does between `vfork` and `exec`.
+pub fn start_child_sharing_memory() -> io::Result<()> {
     extern "C" fn idle(_: *mut libc::c_void) -> c_int {
         loop {
             rustix::event::pause();
         }
     }
     let stack = vec![0_u128; 4096].leak().as_mut_ptr_range().end;
-    // SAFETY: the stack is aligned, never freed and the child's alone, and the child touches no other memory.
-    match unsafe {
-        libc::clone(
-            idle,
-            stack.cast(),
-            libc::CLONE_VM | libc::SIGCHLD,
-            ptr::null_mut(),
-        )
-    } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
+    let flags = libc::CLONE_VM | libc::SIGCHLD;
+    // SAFETY: the stack is aligned, never freed and used only by the child, which touches no other
+    // memory.
+    Errno::result(unsafe { libc::clone(idle, stack.cast(), flags, ptr::null_mut()) })?;
+    Ok(())
 }
 
-/// Unlike the standard library's `exec`, this leaves SIGPIPE as it is.
+/// Replaces this process with the command. Unlike the standard library's `exec`, this leaves
+/// SIGPIPE as it is.
 pub fn exec(command: Vec<OsString>) -> io::Error {
     let words: Vec<_> = command
         .into_iter()
         .map(|word| CString::new(word.into_vec()).expect("no NUL"))
         .collect();
-    let argv: Vec<_> = words
-        .iter()
-        .map(|word| word.as_ptr())
-        .chain([ptr::null()])
-        .collect();
-    // SAFETY: `argv` ends with a null pointer, and its strings outlive the call.
-    unsafe { libc::execvp(words[0].as_ptr(), argv.as_ptr()) };
-    io::Error::last_os_error()
+    let Err(errno) = unistd::execvp(&words[0], &words);
+    errno.into()
 }
 
-/// The status flags of a descriptor, if it is open.
+/// Returns the status flags of a descriptor, if it is open.
 pub fn status_flags(fd: c_int) -> Option<c_int> {
     // SAFETY: F_GETFL changes nothing, and fails on a closed descriptor.
     let flags = unsafe { libc::fcntl(fd, libc::F_GETFL) };
-    (flags >= 0).then_some(flags)
-}
-
-/// Zero when the group's leader is outside this PID namespace, which rustix's `Pid` cannot hold.
-pub fn process_group() -> u32 {
-    // SAFETY: the call takes no argument and cannot fail.
-    unsafe { libc::getpgrp() }.cast_unsigned()
+    Errno::result(flags).ok()
 }
 
 /// Calls that a sandbox's filter refuses.
 pub enum Call {
+    /// Creates a user namespace.
     UserNamespace,
     /// Makes an empty keyring that ends with this process.
     Keyring,
     /// Puts a character in the input of the terminal that is stdin.
-    Type,
-    /// `getpid`, as a 32-bit x86 program would call it.
+    InjectInput,
+    /// Calls `getpid` as a 32-bit x86 program would.
     ForeignAbi,
 }
 
+/// Makes the call, and returns the error if it is refused.
 pub fn attempt(call: Call) -> io::Result<()> {
-    // SAFETY: the only pointer is to a static byte, which is read; the 32-bit call changes the registers named.
+    // SAFETY: the only pointer is to a static byte, which is read; the 32-bit call changes the
+    // registers named.
     let returned = unsafe {
         match call {
             Call::UserNamespace => libc::unshare(libc::CLONE_NEWUSER).into(),
@@ -142,11 +131,15 @@ pub fn attempt(call: Call) -> io::Result<()> {
                 libc::KEY_SPEC_PROCESS_KEYRING,
                 1,
             ),
-            Call::Type => libc::ioctl(0, libc::TIOCSTI, c"+".as_ptr()).into(),
+            Call::InjectInput => libc::ioctl(0, libc::TIOCSTI, c"+".as_ptr()).into(),
             #[cfg(target_arch = "x86_64")]
             Call::ForeignAbi => {
                 let pid;
-                std::arch::asm!("int 0x80", inout("rax") 20_i64 => pid, out("r8") _, out("r9") _, out("r10") _, out("r11") _);
+                std::arch::asm!(
+                    "int 0x80",
+                    inout("rax") 20_i64 => pid,
+                    out("r8") _, out("r9") _, out("r10") _, out("r11") _,
+                );
                 pid
             }
             #[cfg(not(target_arch = "x86_64"))]

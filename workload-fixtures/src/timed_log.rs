@@ -1,4 +1,5 @@
-//! A workload whose log says when each step of its shutdown happened, so that it can be laid beside an event log.
+//! Implements a workload that logs the time of each step of its shutdown, so that its log can be
+//! merged with an event log.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -46,7 +47,9 @@ impl TimedLog {
         }
         let end = Instant::now() + Duration::from_millis(self.handler_ms);
         while let Some(left) = end.checked_duration_since(Instant::now()) {
-            term.take(left).map_or(Ok(()), |_| log("term"))?;
+            if term.take(left).is_some() {
+                log("term")?;
+            }
         }
         log("finished")?;
         Ok(0)

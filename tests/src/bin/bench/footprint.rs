@@ -1,61 +1,73 @@
-//! What a wrapper costs while it waits.
+//! Measures the memory and the wake-ups that a wrapper costs while it waits.
 
+use std::thread::sleep;
 use std::time::Duration;
 
 use boundary_tests::processes;
+use procfs::process::Process;
 
-use crate::subject::{Bench, Running, SLEEPER, STACK};
+use crate::subject::{Bench, SLEEPER, STACK, stop_all};
 
 const INSTANCES: usize = 50;
 const IDLE: Duration = Duration::from_secs(3);
 
+/// Compares `boundary run` with the stacked peers, and prints the size of the program.
 pub fn measure(bench: &Bench) {
-    let [ours, theirs] =
-        [("run", "boundary run --timeout 60s"), ("stack", STACK)].map(|(name, wrapper)| {
-            let instances: Vec<_> = (0..INSTANCES)
-                .map(|_| bench.start(wrapper, SLEEPER))
-                .collect();
-            std::thread::sleep(Duration::from_millis(200));
-            let (memory, before) = (wrappers_memory_kib(), switches());
-            std::thread::sleep(IDLE);
-            println!(
-                "{name:<6} {:>5} KiB each, {} wake-ups in {IDLE:?}, with {INSTANCES} alive",
-                memory / INSTANCES as u64,
-                switches() - before
-            );
-            instances.iter().for_each(Running::terminate);
-            instances.into_iter().for_each(Running::await_gone);
-            memory as f64
-        });
-    println!("=> proportional memory, run / stack: {:.3}x", ours / theirs);
+    let ours = measure_idle(bench, "run", "boundary run --timeout 60s");
+    let theirs = measure_idle(bench, "stack", STACK);
     println!(
-        "=> the program: {:.2} MB",
-        bench.program.metadata().unwrap().len() as f64 / 1e6
+        "=> proportional memory, run / stack: {:.3}x",
+        ours as f64 / theirs as f64
     );
+    let size = bench.program.metadata().unwrap().len();
+    println!("=> the program: {:.2} MB", size as f64 / 1e6);
 }
 
+/// Prints the cost of many idle instances of the wrapper, and returns their total memory in KiB.
+fn measure_idle(bench: &Bench, name: &str, wrapper: &str) -> u64 {
+    let mut instances = Vec::new();
+    for _ in 0..INSTANCES {
+        instances.push(bench.start(wrapper, SLEEPER));
+    }
+    sleep(Duration::from_millis(200));
+    let memory = wrappers_memory_kib();
+    let wake_ups_before = wrappers_wake_ups();
+    sleep(IDLE);
+    println!(
+        "{name:<6} {:>5} KiB each, {} wake-ups in {IDLE:?}, with {INSTANCES} alive",
+        memory / INSTANCES as u64,
+        wrappers_wake_ups() - wake_ups_before
+    );
+    stop_all(instances);
+    memory
+}
+
+/// Returns the total proportional set size of the wrappers.
 pub fn wrappers_memory_kib() -> u64 {
-    sum_over_wrappers("smaps_rollup", "Pss:")
+    let mut bytes = 0;
+    for process in wrappers() {
+        let rollup = process.smaps_rollup().expect("read a wrapper's memory");
+        for map in rollup.memory_map_rollup {
+            bytes += map.extension.map["Pss"];
+        }
+    }
+    bytes / 1024
 }
 
-fn switches() -> u64 {
-    sum_over_wrappers("status", "voluntary_ctxt_switches:")
+fn wrappers_wake_ups() -> u64 {
+    let mut switches = 0;
+    for process in wrappers() {
+        let status = process.status().expect("read a wrapper's status");
+        switches += status.voluntary_ctxt_switches.expect("a count of switches");
+    }
+    switches
 }
 
-fn sum_over_wrappers(file: &str, key: &str) -> u64 {
-    let figure = |pid| {
-        let text = std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
-        text.lines().find_map(|line| {
-            line.strip_prefix(key)?
-                .split_whitespace()
-                .next()?
-                .parse::<u64>()
-                .ok()
-        })
-    };
+/// Returns every living process except the workloads. The callers fail on a wrapper that they
+/// cannot read, because leaving it out would flatter the result.
+fn wrappers() -> impl Iterator<Item = Process> {
     processes::all()
-        .iter()
-        .filter(|process| process.name != "sleep")
-        .filter_map(|process| figure(process.pid))
-        .sum()
+        .into_iter()
+        .filter(|process| process.name != "sleep" && process.state != 'Z')
+        .map(|process| Process::new(process.pid).expect("the wrapper is still running"))
 }

@@ -1,23 +1,27 @@
-//! Whether the cost grows faster than the job.
+//! Measures whether the cost grows faster than the size of the job.
 
 use std::time::{Duration, Instant};
 
 use boundary_tests::processes;
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::footprint::wrappers_memory_kib;
 use crate::stats::{Contender, interleave};
-use crate::subject::{Bench, Running, SLEEPER, STACK};
+use crate::subject::{Bench, Running, SLEEPER, STACK, stop_all};
 
-const REST: Duration = Duration::from_millis(100);
+const SETTLE_TIME: Duration = Duration::from_millis(100);
 const SUBREAPER: &str = "boundary run --containment subreaper";
 
-/// Subshells that wait for a line that never comes. They are cheap to start, so that large trees are.
+/// Returns a script whose subshells wait for a line that never comes. Subshells are cheap, so even
+/// a large tree starts quickly.
 fn tree_of(processes: usize) -> String {
     format!(
-        "[ -p never ] || mkfifo never; exec 3<>never; for i in $(seq 2 {processes}); do read line <&3 & done; echo; wait"
+        "[ -p never ] || mkfifo never; exec 3<>never; \
+         for i in $(seq 2 {processes}); do read line <&3 & done; echo; wait"
     )
 }
 
+/// Measures the time to stop trees of growing size in each containment.
 pub fn trees(bench: &Bench) {
     for size in [100, 1000, 5000] {
         let script = &tree_of(size);
@@ -25,7 +29,7 @@ pub fn trees(bench: &Bench) {
             Box::new(move || {
                 bench
                     .start(wrapper, script)
-                    .time_stop(REST, Running::terminate)
+                    .time_stop(SETTLE_TIME, Running::terminate)
             })
         };
         let contenders: Vec<Contender<'_>> = vec![
@@ -34,7 +38,8 @@ pub fn trees(bench: &Bench) {
                 stopping("boundary run --containment namespace"),
             ),
             ("subreaper", stopping(SUBREAPER)),
-            // The group's TERM reaches PID 1, and `unshare` ignores its own.
+            // `timeout` sends TERM to the whole group, which reaches PID 1. `unshare` ignores its
+            // copy.
             (
                 "init",
                 stopping("timeout 600 unshare -pf --mount-proc boundary run"),
@@ -49,6 +54,7 @@ pub fn trees(bench: &Bench) {
     }
 }
 
+/// Measures whether unrelated processes slow down the stop of a small tree.
 pub fn crowd(bench: &Bench) {
     let script = tree_of(10);
     let stopping = || -> Box<dyn FnMut() -> Duration> {
@@ -67,31 +73,27 @@ pub fn crowd(bench: &Bench) {
     println!("=> crowded / alone: {:.2}x", crowded / alone);
 }
 
+/// Measures the cost of each boundary when many run at once.
 pub fn many(bench: &Bench) {
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit {
-            current: limit.maximum,
-            ..limit
-        },
-    )
-    .unwrap();
+    // Each boundary costs us a pipe, so the soft limit on descriptors may be too low.
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit).unwrap();
     for count in [100, 1000] {
         let began = Instant::now();
-        let all: Vec<_> = (0..count)
-            .map(|_| bench.start("boundary run --timeout 600s", SLEEPER))
-            .collect();
-        let (started, memory) = (
-            began.elapsed() / count,
-            wrappers_memory_kib() / u64::from(count),
-        );
+        let mut instances = Vec::new();
+        for _ in 0..count {
+            instances.push(bench.start("boundary run --timeout 600s", SLEEPER));
+        }
+        let started = began.elapsed() / count;
+        let memory = wrappers_memory_kib() / u64::from(count);
         let began = Instant::now();
-        all.iter().for_each(Running::terminate);
-        all.into_iter().for_each(Running::await_gone);
-        let (stopped, left) = (began.elapsed() / count, processes::all().len());
+        stop_all(instances);
+        let stopped = began.elapsed() / count;
+        let left = processes::all().len();
         println!(
-            "=> {count} boundaries at once: each starts in {started:.2?}, holds {memory} KiB and stops in {stopped:.2?}; {left} processes left"
+            "=> {count} boundaries at once: each starts in {started:.2?}, holds {memory} KiB \
+             and stops in {stopped:.2?}; {left} processes left"
         );
     }
 }

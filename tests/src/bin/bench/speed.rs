@@ -1,4 +1,4 @@
-//! How long one command takes to start, to stop and to be heard.
+//! Measures how long one command takes to start, to stop and to relay its output.
 
 use std::io::Read;
 use std::process::Stdio;
@@ -10,6 +10,7 @@ use crate::subject::{Bench, Running, SLEEPER, STACK};
 const ROUNDS: usize = 1000;
 const RUN: &str = "boundary run --timeout 60s";
 
+/// Returns a contender for each named wrapper, which times it around `/bin/true`.
 fn running_true<'a>(bench: &Bench, wrappers: &[(&'a str, &str)]) -> Vec<Contender<'a>> {
     wrappers
         .iter()
@@ -17,6 +18,7 @@ fn running_true<'a>(bench: &Bench, wrappers: &[(&'a str, &str)]) -> Vec<Contende
         .collect()
 }
 
+/// Measures the time to run a command that does nothing.
 pub fn start(bench: &Bench) {
     let wrappers = [
         ("unwrapped", ""),
@@ -44,43 +46,47 @@ pub fn start(bench: &Bench) {
         ("dumb-init", "dumb-init"),
     ];
     let results = interleave(ROUNDS, running_true(bench, &wrappers));
-    ["unshare", "bubblewrap", "stack"]
-        .into_iter()
-        .for_each(|peer| results.ratio("run", peer));
-    ["run --stop-file --report", "the same on tmpfs"]
-        .into_iter()
-        .for_each(|ours| results.ratio(ours, "run"));
+    for peer in ["unshare", "bubblewrap", "stack"] {
+        results.print_ratio("run", peer);
+    }
+    for variant in ["run --stop-file --report", "the same on tmpfs"] {
+        results.print_ratio(variant, "run");
+    }
 }
 
-/// Bubblewrap gets read-only binds, which are cheaper than overlays and in every version. It has no filter or Landlock.
+/// Compares the start of a sandbox with bubblewrap's. Bubblewrap gets read-only binds, which are
+/// cheaper than overlays and exist in every version. It sets up no seccomp filter or Landlock.
 pub fn sandbox(bench: &Bench) {
-    let alike = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /dev/shm --tmpfs /tmp --tmpfs /var/tmp --tmpfs /run \
-        --tmpfs @/home --ro-bind @/home/.cargo @/home/.cargo --ro-bind @/home/.rustup @/home/.rustup --bind @/work @/work \
-        --unshare-pid --unshare-net --unshare-ipc --unshare-uts --cap-drop ALL --clearenv --die-with-parent";
+    let bubblewrap = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /dev/shm --tmpfs /tmp \
+        --tmpfs /var/tmp --tmpfs /run --tmpfs @/home --ro-bind @/home/.cargo @/home/.cargo \
+        --ro-bind @/home/.rustup @/home/.rustup --bind @/work @/work --unshare-pid --unshare-net \
+        --unshare-ipc --unshare-uts --cap-drop ALL --clearenv --die-with-parent";
     let wrappers = [
         ("run --sandbox", "boundary run --quiet --sandbox"),
-        ("bubblewrap", alike),
+        ("bubblewrap", bubblewrap),
     ];
-    interleave(ROUNDS / 2, running_true(bench, &wrappers)).ratio("run --sandbox", "bubblewrap");
+    interleave(ROUNDS / 2, running_true(bench, &wrappers))
+        .print_ratio("run --sandbox", "bubblewrap");
 }
 
+/// Compares `boundary exec` with `docker exec`.
 pub fn exec(bench: &Bench) {
     let name = format!(
         "boundary-bench{}",
         bench.folder.path().file_name().unwrap().display()
     )
     .to_lowercase();
-    let must = |words: &str| bench.timed(words)();
+    let run = |words: &str| bench.timed(words)();
     std::fs::create_dir_all(bench.folder.path().join("image")).unwrap();
-    must("cp /bin/busybox @/image/true");
-    must("cp @/boundary @/image/hold");
-    must("tar -cf @/image.tar -C @/image .");
-    must(&format!("docker import @/image.tar {name}"));
-    // It ends by itself, should the benchmark be interrupted.
-    must(&format!(
+    run("cp /bin/busybox @/image/true");
+    run("cp @/boundary @/image/hold");
+    run("tar -cf @/image.tar -C @/image .");
+    run(&format!("docker import @/image.tar {name}"));
+    // The container ends by itself if the benchmark is interrupted.
+    run(&format!(
         "docker run --detach --rm --network none --name {name} {name} /hold hold --timeout 5m"
     ));
-    must("boundary hold --quiet --sandbox --detach --state @/state");
+    run("boundary hold --quiet --sandbox --detach --state @/state");
     let contenders = vec![
         (
             "exec",
@@ -91,25 +97,26 @@ pub fn exec(bench: &Bench) {
             bench.timed(&format!("docker exec {name} /true")),
         ),
     ];
-    interleave(ROUNDS / 10, contenders).ratio("exec", "docker exec");
-    must("boundary stop --state @/state");
-    must(&format!("docker stop {name}"));
-    must(&format!("docker rmi --force {name}"));
+    interleave(ROUNDS / 10, contenders).print_ratio("exec", "docker exec");
+    run("boundary stop --state @/state");
+    run(&format!("docker stop {name}"));
+    run(&format!("docker rmi --force {name}"));
 }
 
+/// Measures the time from a stop request until everything is gone.
 pub fn stop(bench: &Bench) {
-    const REST: Duration = Duration::from_millis(5);
+    const SETTLE_TIME: Duration = Duration::from_millis(5);
     let by_term = |wrapper| {
         Box::new(move || {
             bench
                 .start(wrapper, SLEEPER)
-                .time_stop(REST, Running::terminate)
+                .time_stop(SETTLE_TIME, Running::terminate)
         })
     };
     let by_file = || {
         let file = bench.folder.path().join("work/stop");
         let running = bench.start("boundary run --timeout 60s --stop-file stop", SLEEPER);
-        let time = running.time_stop(REST, |_| std::fs::write(&file, "").unwrap());
+        let time = running.time_stop(SETTLE_TIME, |_| std::fs::write(&file, "").unwrap());
         std::fs::remove_file(file).unwrap();
         time
     };
@@ -121,48 +128,63 @@ pub fn stop(bench: &Bench) {
             ("TERM to stack", by_term(STACK)),
         ],
     );
-    results.ratio("TERM", "TERM to stack");
+    results.print_ratio("TERM", "TERM to stack");
     println!(
         "=> stop file - TERM: {:+.3} ms",
         results.median("stop file") - results.median("TERM")
     );
 }
 
+/// Compares the throughput of the output relay with that of `cat`.
 pub fn relay(bench: &Bench) {
     const SOURCE: &str = "dd if=/dev/zero bs=64K count=8192 status=none";
-    let reading = |wrapper: &str, script: String| -> Box<dyn FnMut() -> Duration> {
+    const MIB: usize = 1 << 20;
+    // A relay that lost output would look fast, so each run must deliver `min_bytes`.
+    let reading = |wrapper: &str, script: &str, min_bytes: usize| -> Box<dyn FnMut() -> Duration> {
         let mut command = bench.command(&format!("{wrapper} sh -c"));
         command.arg(script).stdout(Stdio::piped());
         Box::new(move || {
-            let (began, mut child, mut buffer) =
-                (Instant::now(), command.spawn().unwrap(), vec![0; 64 * 1024]);
-            let mut stdout = child.stdout.take().unwrap();
-            let bytes: usize = std::iter::from_fn(|| {
-                Some(stdout.read(&mut buffer).unwrap()).filter(|&read| read > 0)
-            })
-            .sum();
-            assert!(child.wait().unwrap().success() && bytes >= 1 << 20);
+            let began = Instant::now();
+            let mut child = command.spawn().unwrap();
+            let bytes = count_bytes(child.stdout.take().unwrap());
+            assert!(child.wait().unwrap().success(), "{command:?} failed");
+            assert!(bytes >= min_bytes, "{command:?} gave only {bytes} bytes");
             began.elapsed()
         })
     };
     let contenders = vec![
         (
             "512 MiB, --idle-timeout",
-            reading("boundary run --idle-timeout 60s", SOURCE.into()),
+            reading("boundary run --idle-timeout 60s", SOURCE, 512 * MIB),
         ),
         (
             "512 MiB, --max-output 1G",
-            reading("boundary run --max-output 1G", SOURCE.into()),
+            reading("boundary run --max-output 1G", SOURCE, 512 * MIB),
         ),
         (
             "512 MiB, --max-output 1M",
-            reading("boundary run --max-output 1M", SOURCE.into()),
+            reading("boundary run --max-output 1M", SOURCE, MIB),
         ),
-        ("512 MiB, cat", reading("", format!("{SOURCE} | cat"))),
+        (
+            "512 MiB, cat",
+            reading("", &format!("{SOURCE} | cat"), 512 * MIB),
+        ),
     ];
     let results = interleave(21, contenders);
     for option in ["--idle-timeout", "--max-output 1G", "--max-output 1M"] {
         let ratio = results.median("512 MiB, cat") / results.median(&format!("512 MiB, {option}"));
         println!("=> throughput with {option} / cat: {ratio:.2}x");
+    }
+}
+
+/// Reads the stream to its end in blocks of a pipe's capacity, and returns its length.
+fn count_bytes(mut stream: impl Read) -> usize {
+    let mut buffer = vec![0; 64 * 1024];
+    let mut total = 0;
+    loop {
+        match stream.read(&mut buffer).unwrap() {
+            0 => return total,
+            read => total += read,
+        }
     }
 }

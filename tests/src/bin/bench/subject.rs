@@ -1,4 +1,4 @@
-//! Starting the programs that are measured.
+//! Starts and stops the programs that are measured.
 
 use std::io::Read;
 use std::os::unix::process::CommandExt;
@@ -10,26 +10,30 @@ use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-/// The best that can be assembled from the peers.
+/// The closest equivalent of `boundary run` that can be assembled from the peers.
 pub const STACK: &str = "timeout -k 5 60 unshare -pf --mount-proc --kill-child tini -g --";
-/// Says that it is ready, and waits.
+/// A script that prints a line to say that it is ready, and then waits.
 pub const SLEEPER: &str = "echo; exec sleep 600";
 
+/// The benchmark's temporary folder, and its copy of `boundary`.
 pub struct Bench {
     pub program: PathBuf,
     pub folder: TempDir,
 }
 
+/// A wrapper whose script has said that it is ready.
 pub struct Running(Child);
 
 impl Bench {
+    /// Sets up the folder. The caller must have its own mount namespace.
     pub fn new(program: &Path) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        ["work", "memory", "home/.cargo", "home/.rustup"]
-            .iter()
-            .for_each(|name| std::fs::create_dir_all(folder.path().join(name)).unwrap());
-        // A sandbox also shows the toolchains in the account's home, which the peer is not asked to. The mount is in
-        // the benchmark's own namespace.
+        for name in ["work", "memory", "home/.cargo", "home/.rustup"] {
+            std::fs::create_dir_all(folder.path().join(name)).unwrap();
+        }
+        // A sandbox also exposes the toolchains in the account's home, which bubblewrap is not
+        // asked to do, so root's home is pointed at ours. The mount stays in the benchmark's
+        // namespace.
         let passwd = folder.path().join("passwd");
         std::fs::write(
             &passwd,
@@ -45,7 +49,7 @@ impl Bench {
             None,
         )
         .unwrap();
-        // A copy, like an installed program, and safe from a build that runs meanwhile.
+        // A copy behaves like an installed program, and is safe from a build that runs meanwhile.
         let copy = folder.path().join("boundary");
         std::fs::copy(program, &copy).unwrap();
         Self {
@@ -54,7 +58,8 @@ impl Bench {
         }
     }
 
-    /// The words are split at spaces. In them `boundary` is our program, and `@` the benchmark's folder.
+    /// Builds a command from words that are split at spaces. In them, `boundary` stands for our
+    /// program and `@` for the benchmark's folder.
     pub fn command(&self, words: &str) -> Command {
         let folder = self.folder.path();
         let words = words.replace('@', folder.to_str().unwrap());
@@ -72,7 +77,7 @@ impl Bench {
             .find(|path| path.exists());
         let mut command =
             Command::new(found.unwrap_or_else(|| panic!("{first:?} is not installed")));
-        // With no locale to load, the peers are at their best.
+        // The environment names no locale, which would slow the peers down.
         command
             .args(words)
             .env_clear()
@@ -85,7 +90,7 @@ impl Bench {
         command
     }
 
-    /// From the spawn to the reaped exit.
+    /// Returns a function that times the command from its spawn until it is reaped.
     pub fn timed(&self, words: &str) -> Box<dyn FnMut() -> Duration> {
         let mut command = self.command(words);
         Box::new(move || {
@@ -95,7 +100,7 @@ impl Bench {
         })
     }
 
-    /// Returns once the script has written a line.
+    /// Starts the script under the wrapper, and waits until the script has written a line.
     pub fn start(&self, wrapper: &str, script: &str) -> Running {
         let mut command = self.command(wrapper);
         let mut child = command
@@ -115,25 +120,33 @@ impl Drop for Bench {
     }
 }
 
+/// Sends TERM to every wrapper, and then waits until all are gone.
+pub fn stop_all(instances: Vec<Running>) {
+    for instance in &instances {
+        instance.terminate();
+    }
+    for instance in instances {
+        instance.await_gone();
+    }
+}
+
 impl Running {
+    /// Sends TERM to the wrapper.
     pub fn terminate(&self) {
         kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
     }
 
-    /// Until nothing holds the pipe, and the wrapper is reaped.
-    pub fn await_gone(mut self) {
-        self.0
-            .stdout
-            .take()
-            .unwrap()
-            .read_to_end(&mut Vec::new())
-            .unwrap();
+    /// Waits until nothing holds the output pipe and the wrapper is reaped.
+    fn await_gone(mut self) {
+        let mut stdout = self.0.stdout.take().unwrap();
+        stdout.read_to_end(&mut Vec::new()).unwrap();
         self.0.wait().unwrap();
     }
 
-    /// From the request to all gone, once the tree has come to rest.
-    pub fn time_stop(self, rest: Duration, request: impl FnOnce(&Self)) -> Duration {
-        std::thread::sleep(rest);
+    /// Lets the tree settle for `settle_time`, and then returns the time from the stop request
+    /// until everything is gone.
+    pub fn time_stop(self, settle_time: Duration, request: impl FnOnce(&Self)) -> Duration {
+        std::thread::sleep(settle_time);
         let began = Instant::now();
         request(&self);
         self.await_gone();

@@ -12,21 +12,25 @@ use crate::deadline::Deadline;
 /// A running command, which is killed when this is dropped.
 pub struct Client {
     child: Child,
-    words: String,
-    // Files, because a daemon that the client leaves behind would hold a pipe open.
+    command_line: String,
+    // The output goes to files, because a daemon that the client leaves behind would hold a pipe
+    // open.
     stdout: NamedTempFile,
     stderr: NamedTempFile,
 }
 
 impl Client {
+    /// Starts the command with its output captured.
     pub fn start(command: &mut Command) -> Result<Self> {
         let program = command.get_program().display().to_string();
-        let words = command.get_args().fold(program.clone(), |words, word| {
-            format!("{words} {}", word.display())
-        });
+        let mut command_line = program.clone();
+        for argument in command.get_args() {
+            command_line += &format!(" {}", argument.display());
+        }
         let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
         let append_to = |file: &NamedTempFile| File::options().append(true).open(file);
-        // In a group of its own, a Ctrl-C does not catch it halfway through making something.
+        // The client gets its own process group, so that Ctrl-C cannot stop it halfway through
+        // creating something.
         command
             .process_group(0)
             .stdin(Stdio::null())
@@ -37,7 +41,7 @@ impl Client {
             .with_context(|| format!("cannot run {program}; is it installed?"))?;
         Ok(Self {
             child,
-            words,
+            command_line,
             stdout,
             stderr,
         })
@@ -47,26 +51,28 @@ impl Client {
         self.child.id()
     }
 
+    /// Returns the exit status if the command has ended, without waiting.
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
     }
 
-    /// What it has printed so far.
+    /// Returns what the command has printed on stdout so far.
     pub fn stdout(&self) -> String {
         text_of(&self.stdout)
     }
 
+    /// Returns what the command has printed on stderr so far.
     pub fn stderr(&self) -> String {
         text_of(&self.stderr)
     }
 
-    /// Waits for it to succeed.
+    /// Waits for the command to end, and fails unless it succeeded.
     pub fn finish(&mut self, deadline: Deadline) -> Result<()> {
-        let status = deadline.wait_for(&format!("`{}`", self.words), || self.status())?;
+        let status = deadline.wait_for(&format!("`{}`", self.command_line), || self.status())?;
         ensure!(
             status.success(),
             "`{}` failed ({status}): {}",
-            self.words,
+            self.command_line,
             self.stderr().trim()
         );
         Ok(())
@@ -80,7 +86,7 @@ impl Drop for Client {
     }
 }
 
-/// The standard output of a command that must succeed.
+/// Runs a command that must succeed, and returns its stdout.
 pub fn call(command: &mut Command, deadline: Deadline) -> Result<String> {
     let mut client = Client::start(command)?;
     client.finish(deadline)?;

@@ -1,4 +1,4 @@
-//! Every wait has a deadline, and most end early when the user interrupts the run.
+//! Bounds every wait with a deadline. Most waits also end early when the user interrupts the run.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -10,15 +10,18 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
+/// The error of a wait that the user interrupted.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;
 
+/// The error of a wait that reached its deadline. It holds what was awaited.
 #[derive(Debug, thiserror::Error)]
 #[error("gave up waiting for {0}")]
-pub struct Late(String);
+pub struct TimedOut(String);
 
-pub fn heed_interruptions() -> Result<()> {
+/// Makes HUP, INT and TERM interrupt the waits instead of killing us, so that we can clean up.
+pub fn catch_interruptions() -> Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
     }
@@ -29,6 +32,7 @@ pub fn is_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
+/// The moment at which a wait gives up.
 #[derive(Clone, Copy)]
 pub struct Deadline {
     end: Instant,
@@ -43,20 +47,23 @@ impl Deadline {
         }
     }
 
-    /// For a step that is not under test. It is long enough for an emulated machine.
-    pub fn patient() -> Self {
+    /// Returns a deadline for a step that is not under test. It is long enough for an emulated
+    /// machine.
+    pub fn generous() -> Self {
         Self::after(Duration::from_secs(120))
     }
 
-    /// For a step that makes or removes something: cut short, it could leave that behind.
+    /// Returns a deadline for a step that creates or removes something. Interrupting such a step
+    /// could leave that thing behind.
     pub fn uninterruptible() -> Self {
         Self {
             is_interruptible: false,
-            ..Self::patient()
+            ..Self::generous()
         }
     }
 
-    /// Polls until `probe` has a value. Fails with [`Late`], [`Interrupted`] or the probe's own error.
+    /// Polls until `probe` has a value. Fails with [`TimedOut`], [`Interrupted`] or the probe's own
+    /// error.
     pub fn wait_for<T>(
         self,
         what: &str,
@@ -67,7 +74,7 @@ impl Deadline {
                 bail!(Interrupted);
             }
             if Instant::now() > self.end {
-                bail!(Late(what.into()));
+                bail!(TimedOut(what.into()));
             }
             if let Some(value) = probe()? {
                 return Ok(value);
@@ -76,7 +83,8 @@ impl Deadline {
         }
     }
 
+    /// Polls until the condition holds. Fails as [`Deadline::wait_for`] does.
     pub fn wait_until(self, what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-        self.wait_for(what, || Ok(holds()?.then_some(())))
+        self.wait_for(what, || if holds()? { Ok(Some(())) } else { Ok(None) })
     }
 }

@@ -1,4 +1,4 @@
-//! What a sandbox left in its folder, and what the platform said of it.
+//! Collects what a sandbox left in its folder and what the platform said of it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::scenario::{BOUNDARY_EXEC, MAIN, Plan};
 
+/// The actor of the steps that the platform takes.
 pub const PLATFORM: &str = "platform";
 
 /// One line of the timeline.
@@ -24,11 +25,12 @@ pub struct Step {
     pub details: Map<String, Value>,
 }
 
+/// Everything that was observed of one sandbox's shutdown.
 #[derive(Default, Serialize)]
 pub struct Evidence {
     /// The platform's record of how the entrypoint ended.
     pub exit_status: Option<i32>,
-    /// From before the delete until the sandbox was gone; none if that missed the deadline.
+    /// The time from just before the delete until the sandbox was gone, if that met the deadline.
     pub seconds: Option<f64>,
     /// What was still awaited at the deadline.
     pub overdue: Option<String>,
@@ -54,8 +56,8 @@ impl Evidence {
         monotonic_seconds() - self.began
     }
 
-    /// Records a step of the platform's.
-    pub fn note(&mut self, event: &str) {
+    /// Records a step that the platform has just taken.
+    pub fn record_platform_step(&mut self, event: &str) {
         self.add(monotonic_seconds(), PLATFORM.into(), event, Map::new());
     }
 
@@ -68,7 +70,8 @@ impl Evidence {
         });
     }
 
-    /// Reads the folder. A file that is missing is no error: it is for the verdict to miss it.
+    /// Reads the logs and reports in the evidence folder. A missing file is no error here, because
+    /// the verdict reports what is missing.
     pub fn collect(&mut self, plan: &Plan) -> Result<()> {
         let read = |name, kind| {
             fs::read_to_string(format!("{}/{name}.{kind}", plan.sandbox.folder)).unwrap_or_default()
@@ -83,7 +86,7 @@ impl Evidence {
         }
         for (name, prefix) in [(MAIN, ""), (BOUNDARY_EXEC, "exec ")] {
             for line in read(name, "jsonl").lines() {
-                let Logged {
+                let LoggedEvent {
                     time,
                     layer,
                     event,
@@ -93,18 +96,16 @@ impl Evidence {
                 details.remove("version");
                 self.add(time, format!("{prefix}{layer}"), &event, details);
             }
-            self.reports.extend(
-                serde_json::from_str(&read(name, "json"))
-                    .ok()
-                    .map(|report| (name, report)),
-            );
+            if let Ok(report) = serde_json::from_str(&read(name, "json")) {
+                self.reports.insert(name, report);
+            }
         }
         self.timeline
             .sort_by(|one, other| one.time.total_cmp(&other.time));
         Ok(())
     }
 
-    /// When the actor took this step, each time that it did.
+    /// Returns each time at which the actor took this step.
     pub fn times(&self, actor: &str, event: &str) -> Vec<f64> {
         self.timeline
             .iter()
@@ -113,13 +114,15 @@ impl Evidence {
             .collect()
     }
 
+    /// Returns whether the actor took this step.
     pub fn has(&self, actor: &str, event: &str) -> bool {
         !self.times(actor, event).is_empty()
     }
 }
 
+/// One line of `boundary`'s event log.
 #[derive(serde::Deserialize)]
-struct Logged {
+struct LoggedEvent {
     time: f64,
     layer: String,
     event: String,

@@ -1,34 +1,36 @@
-//! Proves that a sandbox shuts down properly, in the same way on every platform. See `docs/conformance.md`.
+//! Checks that a sandbox shuts down properly, in the same way on every platform. See
+//! `docs/conformance.md`.
 
-mod census;
 mod client;
 mod deadline;
 mod driver;
 mod evidence;
+mod process_scan;
 mod programs;
 mod results;
+mod runner;
 mod scenario;
-mod trial;
 mod verdict;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{env, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, value_parser};
+use tempfile::TempDir;
 
-use crate::driver::{PLATFORM_GRACE_SECONDS, Platform};
+use crate::driver::{Driver, PLATFORM_GRACE_SECONDS, Platform};
 use crate::programs::Programs;
 use crate::results::{Outcome, Results};
+use crate::runner::Runner;
 use crate::scenario::{SCENARIOS, Scenario};
-use crate::trial::Bench;
 
 /// Test that every layer of a sandbox handles the platform's stop, and really ends
 #[derive(Parser)]
@@ -40,14 +42,16 @@ struct Options {
     /// The platform that creates and deletes the sandboxes
     #[arg(long, required_unless_present = "write_image")]
     driver: Option<Platform>,
-    /// Test another init: a static program and its arguments, split at spaces, such as 'tini-static --'
+    /// Test another init: a static program and its arguments, split at spaces, such as 'tini-static
+    /// --'
     #[arg(long, value_name = "WORDS")]
     entrypoint: Option<String>,
     /// Run only these scenarios
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|scenario| scenario.name)))]
     scenario: Vec<String>,
-    /// The time from before the delete until the sandbox must be gone. It is less than the platform's grace
+    /// The time from before the delete until the sandbox must be gone. It is less than the
+    /// platform's grace
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     #[arg(value_parser = value_parser!(u64).range(1..PLATFORM_GRACE_SECONDS))]
     deadline: u64,
@@ -57,7 +61,8 @@ struct Options {
     /// The folder for DRIVER.json and DRIVER.xml (JUnit)
     #[arg(long, value_name = "DIR", default_value = "target/conformance")]
     output: PathBuf,
-    /// Where the evidence is kept during the run; the platform must see the same path [default: $TMPDIR]
+    /// Where the evidence is kept during the run; the platform must see the same path [default:
+    /// $TMPDIR]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
     /// Only write the image, as an archive for `ctr images import` or `docker load`
@@ -85,27 +90,20 @@ fn run(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let platform = options.driver.context("name a --driver")?;
-    let files = results::Files::claim(&options.output, platform)?;
+    let files = results::Files::create(&options.output, platform)?;
     let programs = find_programs()?;
 
-    deadline::heed_interruptions()?;
+    deadline::catch_interruptions()?;
     let parent = options.scratch.clone().unwrap_or_else(env::temp_dir);
     let id = format!("conformance-{:08x}", fastrand::u32(..));
-    let scratch = fs::canonicalize(&parent)
-        .and_then(|parent| {
-            tempfile::Builder::new()
-                .prefix(&id)
-                .rand_bytes(0)
-                .tempdir_in(parent)
-        })
-        .with_context(|| {
-            format!(
-                "cannot make a folder in {}; name another with --scratch",
-                parent.display()
-            )
-        })?;
+    let scratch = create_scratch_folder(&parent, &id).with_context(|| {
+        format!(
+            "cannot make a folder in {}; name another with --scratch",
+            parent.display()
+        )
+    })?;
     let driver = platform.open(
-        &driver::Run {
+        &driver::RunInfo {
             id: &id,
             scratch: scratch.path(),
             programs: &programs,
@@ -114,28 +112,24 @@ fn run(options: &Options) -> Result<ExitCode> {
     )?;
 
     let deadline = Duration::from_secs(options.deadline);
-    let bench = Bench {
+    let runner = Runner {
         driver: &*driver,
         programs: &programs,
         id: &id,
         scratch: scratch.path(),
         deadline,
     };
-    let is_chosen = |it: &&Scenario| {
-        options.scenario.is_empty() || options.scenario.iter().any(|name| name == it.name)
-    };
-    let outcomes = try_all(
-        &bench,
-        SCENARIOS.iter().filter(is_chosen).collect(),
-        options.jobs,
-    );
+    let mut scenarios: Vec<_> = SCENARIOS.iter().collect();
+    if !options.scenario.is_empty() {
+        scenarios.retain(|scenario| options.scenario.iter().any(|name| name == scenario.name));
+    }
+    let outcomes = run_scenarios(&runner, &scenarios, options.jobs);
 
-    let closed = driver
-        .close()
-        .and_then(|()| Ok(scratch.close()?))
-        .context("cannot clean up");
+    // A failed clean-up is reported last, so that it does not cost the results.
+    let cleanup = clean_up(&*driver, scratch).context("cannot clean up");
     if deadline::is_interrupted() {
-        return closed.and(Err(deadline::Interrupted.into()));
+        cleanup?;
+        bail!(deadline::Interrupted);
     }
 
     let results = Results::new(
@@ -146,32 +140,47 @@ fn run(options: &Options) -> Result<ExitCode> {
     );
     files.write(&results)?;
     write!(io::stdout(), "{results}").context("cannot print the results")?;
-    closed.map(|()| results.exit_code())
+    cleanup?;
+    Ok(results.exit_code())
 }
 
-fn try_all(bench: &Bench, scenarios: Vec<&Scenario>, jobs: NonZeroUsize) -> Vec<Outcome> {
-    let queue = Mutex::new(scenarios.into_iter().enumerate());
-    let next = || {
-        queue
-            .lock()
-            .ok()?
-            .next()
-            .filter(|_| !deadline::is_interrupted())
-    };
+fn create_scratch_folder(parent: &Path, name: &str) -> io::Result<TempDir> {
+    let parent = fs::canonicalize(parent)?;
+    tempfile::Builder::new()
+        .prefix(name)
+        .rand_bytes(0)
+        .tempdir_in(parent)
+}
+
+fn clean_up(driver: &dyn Driver, scratch: TempDir) -> Result<()> {
+    driver.close()?;
+    Ok(scratch.close()?)
+}
+
+/// Runs the scenarios on `jobs` threads, and returns the outcomes in the scenarios' order.
+fn run_scenarios(runner: &Runner, scenarios: &[&Scenario], jobs: NonZeroUsize) -> Vec<Outcome> {
+    let next_index = AtomicUsize::new(0);
     let work = || {
-        std::iter::from_fn(next)
-            .map(|(place, it)| (place, bench.try_out(it)))
-            .collect::<Vec<_>>()
+        let mut outcomes = Vec::new();
+        while !deadline::is_interrupted() {
+            let index = next_index.fetch_add(1, Ordering::Relaxed);
+            let Some(scenario) = scenarios.get(index) else {
+                break;
+            };
+            outcomes.push((index, runner.run(scenario)));
+        }
+        outcomes
     };
-    let mut outcomes: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..jobs.get().min(SCENARIOS.len()))
-            .map(|_| scope.spawn(work))
-            .collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().expect("a panic aborts"))
-            .collect()
+    let mut outcomes = Vec::new();
+    thread::scope(|scope| {
+        let mut workers = Vec::new();
+        for _ in 0..jobs.get().min(scenarios.len()) {
+            workers.push(scope.spawn(work));
+        }
+        for worker in workers {
+            outcomes.extend(worker.join().expect("a panic aborts"));
+        }
     });
-    outcomes.sort_by_key(|&(place, _)| place);
+    outcomes.sort_by_key(|&(index, _)| index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }

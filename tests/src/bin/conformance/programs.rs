@@ -1,4 +1,4 @@
-//! The programs that run in a sandbox.
+//! Finds the programs that run in a sandbox.
 
 use std::env;
 use std::path::{self, Path, PathBuf};
@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use boundary_tests::image::Image;
 
+/// The programs' paths on this machine, and an image that holds a copy of each.
 pub struct Programs {
     pub image: Image,
     pub boundary: PathBuf,
@@ -14,33 +15,27 @@ pub struct Programs {
     pub entrypoint: Option<Entrypoint>,
 }
 
+/// An init that `--entrypoint` names.
 pub struct Entrypoint {
     pub program: PathBuf,
     pub arguments: Vec<String>,
 }
 
 impl Programs {
+    /// Finds or builds the programs. `entrypoint` is the value of `--entrypoint`.
     pub fn find(entrypoint: Option<&str>) -> Result<Self> {
         let mut image = Image::bare();
-        let own = |name: &str| {
-            let path = image
-                .source_of(name)
-                .context("the bare image lacks a program")?;
-            ensure!(
-                path.is_file(),
-                "{} is not a file; check {}_BIN",
-                path.display(),
-                name.to_uppercase()
-            );
-            Ok(path::absolute(path)?)
+        let boundary = source_path(&image, "boundary")?;
+        let fixture = source_path(&image, "fixture")?;
+        // The environment may name files that are called otherwise, and `in_image` uses their
+        // names.
+        image = image.with_program(&boundary).with_program(&fixture);
+        let entrypoint = match entrypoint {
+            Some(text) => Some(Entrypoint::parse(text)?),
+            None => None,
         };
-        let (boundary, fixture) = (own("boundary")?, own("fixture")?);
-        let entrypoint = entrypoint.map(Entrypoint::parse).transpose()?;
-        for program in [&boundary, &fixture]
-            .into_iter()
-            .chain(entrypoint.iter().map(|it| &it.program))
-        {
-            image = image.with_program(program);
+        if let Some(entrypoint) = &entrypoint {
+            image = image.with_program(&entrypoint.program);
         }
         Ok(Self {
             image,
@@ -49,6 +44,20 @@ impl Programs {
             entrypoint,
         })
     }
+}
+
+/// Returns the absolute path of the file from which the image copies one of our programs.
+fn source_path(image: &Image, name: &str) -> Result<PathBuf> {
+    let path = image
+        .source_of(name)
+        .context("the bare image lacks a program")?;
+    ensure!(
+        path.is_file(),
+        "{} is not a file; check {}_BIN",
+        path.display(),
+        name.to_uppercase()
+    );
+    Ok(path::absolute(path)?)
 }
 
 impl Entrypoint {
@@ -74,7 +83,7 @@ impl Entrypoint {
     }
 }
 
-/// Where the image has its copy of a program.
+/// Returns the path of the image's copy of a program.
 pub fn in_image(program: &Path) -> PathBuf {
     Path::new("/bin").join(program.file_name().unwrap_or_default())
 }

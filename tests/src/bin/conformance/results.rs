@@ -1,4 +1,4 @@
-//! The results of a run: a table for people, JSON and JUnit for programs.
+//! Writes the results of a run as a table for people, and as JSON and JUnit for programs.
 
 use std::fmt::{self, Write as _};
 use std::fs::File;
@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::driver::{PLATFORM_GRACE_SECONDS, Platform};
 use crate::evidence::{Evidence, PLATFORM};
 use crate::scenario::{Kind, Scenario};
-use crate::verdict::Fault;
+use crate::verdict::{Fault, Rule};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -22,10 +22,11 @@ enum Status {
     Passed,
     Failed,
     Skipped,
-    /// The scenario could not be staged, or cleaned up.
+    /// The scenario could not be set up or cleaned up.
     Error,
 }
 
+/// The result of one scenario, with its evidence.
 #[derive(Serialize)]
 pub struct Outcome {
     scenario: &'static str,
@@ -57,26 +58,17 @@ impl Outcome {
         Self::new(scenario, Status::Error, format!("{error:#}"))
     }
 
+    /// Returns the outcome of a scenario that ran. A control passes only if its fault was found.
     pub fn judged(scenario: &Scenario, faults: Vec<Fault>, evidence: Evidence) -> Self {
-        let (result, summary) = match (scenario.kind, faults.first()) {
-            // A platform that is merely slow has not caught anything.
-            (Kind::Control { breaks, .. }, _) => {
-                match faults
-                    .iter()
-                    .find(|it| it.rule == breaks && it.layer != PLATFORM)
-                {
-                    Some(fault) => (Status::Passed, format!("caught: {}", fault.message)),
-                    None => (
-                        Status::Failed,
-                        "the bad init was not caught, so no pass here can be trusted".into(),
-                    ),
-                }
-            }
-            (_, Some(fault)) => (
+        let (result, summary) = if let Kind::Control { breaks, .. } = scenario.kind {
+            judge_control(breaks, &faults)
+        } else if let Some(fault) = faults.first() {
+            (
                 Status::Failed,
                 format!("{}: {}", fault.layer, fault.message),
-            ),
-            (_, None) => (Status::Passed, String::new()),
+            )
+        } else {
+            (Status::Passed, String::new())
         };
         Self {
             faults,
@@ -85,27 +77,42 @@ impl Outcome {
         }
     }
 
-    /// Each fault with its layer, and then the timeline.
-    fn story(&self) -> String {
-        let mut story = String::new();
+    /// Lists each fault with its layer, and then the timeline.
+    fn explanation(&self) -> String {
+        let mut text = String::new();
         for Fault { layer, message, .. } in &self.faults {
-            let _ = writeln!(story, "  at fault: {layer}: {message}");
+            let _ = writeln!(text, "  at fault: {layer}: {message}");
         }
         for step in &self.evidence.timeline {
-            let details = step.details.iter().filter(|(_, value)| !value.is_null());
-            let details: String = details
-                .map(|(name, value)| format!(" {name}={value}"))
-                .collect();
-            let _ = writeln!(
-                story,
-                "  {:+8.3}s  {:<15}  {}{details}",
+            let _ = write!(
+                text,
+                "  {:+8.3}s  {:<15}  {}",
                 step.time, step.actor, step.event
             );
+            for (name, value) in &step.details {
+                if !value.is_null() {
+                    let _ = write!(text, " {name}={value}");
+                }
+            }
+            text.push('\n');
         }
-        story
+        text
     }
 }
 
+/// Decides whether a control's bad init was caught breaking the rule.
+fn judge_control(rule: Rule, faults: &[Fault]) -> (Status, String) {
+    for fault in faults {
+        // A platform that is merely slow has not caught anything.
+        if fault.rule == rule && fault.layer != PLATFORM {
+            return (Status::Passed, format!("caught: {}", fault.message));
+        }
+    }
+    let summary = "the bad init was not caught, so no pass here can be trusted";
+    (Status::Failed, summary.into())
+}
+
+/// The results of a whole run, as the JSON file holds them.
 #[derive(Serialize)]
 pub struct Results {
     version: u32,
@@ -123,13 +130,12 @@ impl Results {
         deadline_seconds: u64,
         scenarios: Vec<Outcome>,
     ) -> Self {
-        let platform_grace_seconds = PLATFORM_GRACE_SECONDS;
         Self {
             version: 1,
             driver,
             entrypoint,
             deadline_seconds,
-            platform_grace_seconds,
+            platform_grace_seconds: PLATFORM_GRACE_SECONDS,
             scenarios,
         }
     }
@@ -141,11 +147,16 @@ impl Results {
             .count()
     }
 
+    /// Returns 0 for a pass, 1 for a failure, and 2 if there was an error or nothing was tested.
     pub fn exit_code(&self) -> ExitCode {
-        match [Status::Error, Status::Failed, Status::Passed].map(|status| self.count(status)) {
-            [0, 0, passed] if passed > 0 => ExitCode::SUCCESS,
-            [0, failed, _] if failed > 0 => ExitCode::FAILURE,
-            _ => ExitCode::from(2),
+        if self.count(Status::Error) > 0 {
+            ExitCode::from(2)
+        } else if self.count(Status::Failed) > 0 {
+            ExitCode::FAILURE
+        } else if self.count(Status::Passed) > 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::from(2)
         }
     }
 
@@ -166,23 +177,21 @@ impl Results {
             ])
             .with_attributes(counts.iter().map(|(name, count)| (*name, count.as_str())))
             .write_inner_content(|xml| {
-                self.scenarios
-                    .iter()
-                    .try_for_each(|it| write_test_case(xml, &suite, it))
+                for outcome in &self.scenarios {
+                    write_test_case(xml, &suite, outcome)?;
+                }
+                Ok(())
             })
             .map(drop)
     }
 }
 
 fn write_test_case(xml: &mut Writer<&File>, suite: &str, outcome: &Outcome) -> io::Result<()> {
-    let time = format!(
-        "{:.3}",
-        outcome
-            .evidence
-            .timeline
-            .last()
-            .map_or(0.0, |step| step.time)
-    );
+    let seconds = match outcome.evidence.timeline.last() {
+        Some(step) => step.time,
+        None => 0.0,
+    };
+    let time = format!("{seconds:.3}");
     let attributes = [
         ("classname", suite),
         ("name", outcome.scenario),
@@ -200,7 +209,7 @@ fn write_test_case(xml: &mut Writer<&File>, suite: &str, outcome: &Outcome) -> i
             .create_element(tag)
             .with_attribute(("message", outcome.summary.as_str()));
         element
-            .write_text_content(BytesText::new(&outcome.story()))
+            .write_text_content(BytesText::new(&outcome.explanation()))
             .map(drop)
     };
     case.write_inner_content(explain).map(drop)
@@ -208,69 +217,60 @@ fn write_test_case(xml: &mut Writer<&File>, suite: &str, outcome: &Outcome) -> i
 
 impl fmt::Display for Results {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for outcome in self
-            .scenarios
-            .iter()
-            .filter(|outcome| outcome.result == Status::Failed)
-        {
-            writeln!(out, "{} failed\n{}", outcome.scenario, outcome.story())?;
+        for outcome in &self.scenarios {
+            if outcome.result == Status::Failed {
+                writeln!(
+                    out,
+                    "{} failed\n{}",
+                    outcome.scenario,
+                    outcome.explanation()
+                )?;
+            }
         }
         let mut row = |[scenario, result, gone, status, note]: [&str; 5]| {
-            writeln!(
-                out,
-                "{}",
-                format!("{scenario:<20} {result:<7} {gone:>7} {status:>6}  {note}").trim_end()
-            )
+            let line = format!("{scenario:<20} {result:<7} {gone:>7} {status:>6}  {note}");
+            writeln!(out, "{}", line.trim_end())
         };
         row(["SCENARIO", "RESULT", "GONE IN", "STATUS", ""])?;
-        for Outcome {
-            scenario,
-            result,
-            summary,
-            evidence,
-            ..
-        } in &self.scenarios
-        {
-            let result = match result {
+        for outcome in &self.scenarios {
+            let result = match outcome.result {
                 Status::Passed => "passed",
                 Status::Failed => "FAILED",
                 Status::Skipped => "skipped",
                 Status::Error => "ERROR",
             };
-            let gone = evidence
-                .seconds
-                .map_or("-".into(), |seconds| format!("{seconds:.1} s"));
-            let status = evidence
-                .exit_status
-                .map_or("-".into(), |status| status.to_string());
-            row([scenario, result, &gone, &status, summary])?;
+            let gone = match outcome.evidence.seconds {
+                Some(seconds) => format!("{seconds:.1} s"),
+                None => "-".into(),
+            };
+            let status = match outcome.evidence.exit_status {
+                Some(status) => status.to_string(),
+                None => "-".into(),
+            };
+            row([outcome.scenario, result, &gone, &status, &outcome.summary])?;
         }
-        let [passed, failed, skipped, errors] = [
-            Status::Passed,
-            Status::Failed,
-            Status::Skipped,
-            Status::Error,
-        ]
-        .map(|status| self.count(status));
-        let (subject, driver) = (
-            self.entrypoint.as_deref().unwrap_or("boundary"),
-            self.driver,
-        );
         writeln!(
             out,
-            "\n`{subject}` on {driver}: {passed} passed, {failed} failed, {skipped} skipped, {errors} in error"
+            "\n`{}` on {}: {} passed, {} failed, {} skipped, {} in error",
+            self.entrypoint.as_deref().unwrap_or("boundary"),
+            self.driver,
+            self.count(Status::Passed),
+            self.count(Status::Failed),
+            self.count(Status::Skipped),
+            self.count(Status::Error)
         )
     }
 }
 
+/// The open JSON and JUnit files of a run.
 pub struct Files {
     json: File,
     junit: File,
 }
 
 impl Files {
-    /// Empties both files, so that an older run's pass is never taken for this one's.
-    pub fn claim(folder: &Path, driver: Platform) -> Result<Self> {
+    /// Creates or empties both files, so that an older run's pass is never taken for this one's.
+    pub fn create(folder: &Path, driver: Platform) -> Result<Self> {
         let create = |extension| {
             let path = folder.join(format!("{driver}.{extension}"));
             let file = fs::create_dir_all(folder).and_then(|()| File::create(&path));

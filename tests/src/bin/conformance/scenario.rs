@@ -1,4 +1,4 @@
-//! The scenarios, and the commands that stage them.
+//! Defines the scenarios, and builds the commands that set them up.
 
 use std::path::{Path, PathBuf};
 
@@ -6,34 +6,36 @@ use crate::driver::Sandbox;
 use crate::programs::{Programs, in_image};
 use crate::verdict::Rule;
 
+/// One way in which a sandbox is stopped, with the name that `--scenario` takes.
 pub struct Scenario {
     pub name: &'static str,
     pub kind: Kind,
 }
 
+/// What runs in the sandbox, and how it is deleted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
-    /// A workload that only waits, and exits on TERM.
+    /// The workload only waits, and exits on TERM.
     Idle,
-    /// `boundary hold`, with no workload at all.
+    /// The entrypoint is `boundary hold`, with no workload at all.
     Hold,
+    /// The workload takes seconds to handle TERM.
     SlowHandler,
     /// The workload is in its slow handler before the stop begins.
     InsideHandler,
+    /// The workload carries on after TERM, so the entrypoint must send KILL.
     IgnoresTerm,
     /// TERM is already pending at the entrypoint's first instruction.
     StartUp,
     /// Commands that were exec'd into the sandbox are still running.
     Exec,
+    /// The platform deletes the sandbox with no grace.
     Forced,
-    /// A bad init in place of the entrypoint, which must be caught breaking this rule.
-    Control {
-        init: &'static str,
-        breaks: Rule,
-    },
+    /// A bad init replaces the entrypoint, and must be caught breaking this rule.
+    Control { init: &'static str, breaks: Rule },
 }
 
-/// The longest come first, so that the others run beside them.
+/// Every scenario. The slowest come first, so that the others run beside them.
 pub const SCENARIOS: [Scenario; 10] = [
     Scenario {
         name: "control-drops-term",
@@ -88,38 +90,39 @@ pub const MAIN: &str = "workload";
 pub const BOUNDARY_EXEC: &str = "boundary-exec";
 const PLATFORM_EXEC: &str = "platform-exec";
 
-const SLOW: &str = "--handler-ms=3000";
+const SLOW_HANDLER: &str = "--handler-ms=3000";
 
-/// A scenario, made ready for one platform and entrypoint.
+/// A scenario that has been prepared for one platform and entrypoint.
 pub struct Plan {
     pub kind: Kind,
     pub sandbox: Sandbox,
-    /// The main one, if there is one, and then one for each of the sandbox's guests.
+    /// The workloads' names. The main workload comes first, if there is one, and then one for each
+    /// exec command.
     pub workloads: Vec<&'static str>,
     /// Whether the entrypoint is `boundary`, whose events and report are then evidence too.
     pub is_boundary: bool,
 }
 
-/// What it takes to write a sandbox's commands.
-pub struct Stage<'a> {
+/// Builds the [`Plan`] of one sandbox.
+pub struct Planner<'a> {
     pub programs: &'a Programs,
     pub has_containers: bool,
     pub name: String,
     pub folder: String,
 }
 
-impl Stage<'_> {
-    /// The plan, or the reason why the scenario does not apply.
+impl Planner<'_> {
+    /// Returns the plan, or the reason why the scenario does not apply.
     pub fn plan(self, kind: Kind) -> Result<Plan, &'static str> {
         let is_boundary =
             self.programs.entrypoint.is_none() && !matches!(kind, Kind::Control { .. });
         let mut workloads = vec![MAIN];
-        let mut guests = Vec::new();
+        let mut exec_commands = Vec::new();
         let wrapped = |options| [self.entrypoint(kind), self.timed_log(MAIN, options)].concat();
         let command = match kind {
             Kind::Idle | Kind::Control { .. } => wrapped(&[]),
-            Kind::SlowHandler | Kind::Forced => wrapped(&[SLOW]),
-            Kind::InsideHandler => wrapped(&[SLOW, "--in-handler"]),
+            Kind::SlowHandler | Kind::Forced => wrapped(&[SLOW_HANDLER]),
+            Kind::InsideHandler => wrapped(&[SLOW_HANDLER, "--in-handler"]),
             Kind::IgnoresTerm => wrapped(&["--stubborn"]),
             Kind::StartUp => [self.fixture(MAIN, &["init", "late", "--"]), wrapped(&[])].concat(),
             Kind::Hold if !is_boundary => return Err("only boundary can hold without a command"),
@@ -131,13 +134,14 @@ impl Stage<'_> {
                 if is_boundary {
                     workloads.push(BOUNDARY_EXEC);
                     let exec = self.boundary("exec", BOUNDARY_EXEC, &[&self.state(), "--"]);
-                    guests.push([exec, self.timed_log(BOUNDARY_EXEC, &[SLOW])].concat());
+                    exec_commands
+                        .push([exec, self.timed_log(BOUNDARY_EXEC, &[SLOW_HANDLER])].concat());
                 }
                 if self.has_containers {
                     workloads.push(PLATFORM_EXEC);
-                    guests.push(self.timed_log(PLATFORM_EXEC, &[SLOW]));
+                    exec_commands.push(self.timed_log(PLATFORM_EXEC, &[SLOW_HANDLER]));
                 }
-                if guests.is_empty() {
+                if exec_commands.is_empty() {
                     return Err("neither this platform nor this entrypoint has an exec");
                 }
                 wrapped(&[])
@@ -147,7 +151,7 @@ impl Stage<'_> {
             name: self.name,
             folder: self.folder,
             command,
-            guests,
+            exec_commands,
         };
         Ok(Plan {
             kind,
@@ -157,6 +161,7 @@ impl Stage<'_> {
         })
     }
 
+    /// Returns the words that go in front of the main workload.
     fn entrypoint(&self, kind: Kind) -> Vec<String> {
         match (kind, &self.programs.entrypoint) {
             (Kind::Control { init, .. }, _) => self.fixture("init", &["init", init, "--"]),
@@ -186,10 +191,9 @@ impl Stage<'_> {
     }
 
     fn fixture(&self, name: &str, rest: &[&str]) -> Vec<String> {
-        self.command(
-            &self.programs.fixture,
-            &[&[&*format!("--name={}/{name}", self.folder)], rest].concat(),
-        )
+        let name_option = format!("--name={}/{name}", self.folder);
+        let arguments = [&[name_option.as_str()], rest].concat();
+        self.command(&self.programs.fixture, &arguments)
     }
 
     fn command(&self, program: &Path, arguments: &[&str]) -> Vec<String> {
@@ -198,9 +202,8 @@ impl Stage<'_> {
         } else {
             PathBuf::from(program)
         };
-        [program.display().to_string()]
-            .into_iter()
-            .chain(arguments.iter().map(|&word| word.into()))
-            .collect()
+        let mut words = vec![program.display().to_string()];
+        words.extend(arguments.iter().map(|&word| word.into()));
+        words
     }
 }

@@ -1,16 +1,19 @@
-//! The soak: random trees, random stop requests, and KILL or STOP of a random layer at a random instant.
+//! Stresses `boundary` with random trees, random stop requests, and KILL or STOP of a random layer
+//! at a random instant.
 //!
-//! A round is described by its seed alone, and played by a worker that is PID 1 of its own namespace. A worker exits
-//! at the first broken promise, which takes whatever leaked with it, and a new one plays on.
+//! A round depends only on its seed, and runs in a worker that is PID 1 of its own namespace. A
+//! worker exits at the first failed check, which kills whatever leaked, and a new worker takes
+//! over.
 
-mod judge;
+mod check;
 mod plan;
 mod round;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::{self, ExitCode, Stdio};
+use std::process::{self, Child, ChildStdout, ExitCode, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::time::Instant;
 use std::{fs, io, panic, thread};
@@ -20,37 +23,43 @@ use clap::Parser;
 
 use crate::plan::Plan;
 
+const CGROUPS: &str = "/sys/fs/cgroup";
 const PROGRESS_EVERY: u64 = 5000;
 
 /// Stress `boundary`, and check every round for leaks, hangs and false reports.
 #[derive(Parser)]
 struct Soak {
-    #[arg(long, default_value_t = 1000)]
+    /// The number of rounds
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     rounds: u64,
     /// The seed of the first round; each later round has the next
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Give every round the first seed, to bring a race back
+    /// Give every round the first seed, to reproduce a race
     #[arg(long)]
     replay: bool,
     /// Workers for each containment and user
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=64))]
     workers: u16,
     /// Give up after this many failed rounds
-    #[arg(long, default_value_t = 10)]
-    max_failures: usize,
-    /// Be a worker, with this scratch folder: play the seeds on stdin, which all have the setting of `--seed`
+    #[arg(long, default_value = "10")]
+    max_failures: NonZeroUsize,
+    /// Be a worker, with this scratch folder: play the seeds on stdin, which all have the setting
+    /// of `--seed`
     #[arg(long, hide = true)]
     work_in: Option<PathBuf>,
 }
 
-/// A round's seed, and how it ended if it passed.
-type Played = (u64, Option<String>);
+/// The result of one round.
+enum RoundResult {
+    Passed { summary: String },
+    Failed { seed: u64 },
+}
 
 fn main() -> ExitCode {
     let soak = Soak::parse();
     match &soak.work_in {
-        Some(scratch) => work(scratch, soak.seed),
+        Some(scratch) => run_as_worker(scratch, soak.seed),
         None => soak.run(),
     }
 }
@@ -58,27 +67,31 @@ fn main() -> ExitCode {
 impl Soak {
     fn run(&self) -> ExitCode {
         let scratch = tempfile::tempdir().expect("make a scratch folder");
-        // This builds the programs, which is no part of the time.
+        // This builds the programs before the clock starts.
         drop(worker::command());
-        let (cgroups_before, started) = (cgroups(Path::new("/sys/fs/cgroup")), Instant::now());
-        // A whole number of lanes for each setting, so that the seeds of a lane share theirs.
+        let cgroups_before = boundary_cgroups(Path::new(CGROUPS));
+        let started = Instant::now();
+        // A lane is a thread with one worker at a time. The number of lanes is a multiple of the
+        // number of settings, so all the seeds of a lane have the same setting.
         let lanes = plan::settings().len() * usize::from(self.workers);
         let (sender, results) = mpsc::channel();
-        let (mut tally, mut failures) = (BTreeMap::<String, u64>::new(), Vec::new());
+        let mut tally = BTreeMap::<String, u64>::new();
+        let mut failures = Vec::new();
         thread::scope(|scope| {
-            for (lane, sender) in (0..).zip(vec![sender; lanes]) {
-                let rounds = (lane..self.rounds).step_by(lanes);
-                let seeds = rounds.map(|round| {
-                    self.seed
-                        .saturating_add(if self.replay { 0 } else { round })
-                });
+            for lane in 0..lanes as u64 {
+                let seeds = (lane..self.rounds)
+                    .step_by(lanes)
+                    .map(|round| self.seed_of(round));
                 let scratch = scratch.path();
-                scope.spawn(move || employ_workers(seeds, scratch, &sender));
+                let sender = sender.clone();
+                scope.spawn(move || run_lane(seeds, scratch, &sender));
             }
-            for (played, (seed, ending)) in (1..).zip(results) {
-                match ending {
-                    Some(ending) => *tally.entry(ending).or_default() += 1,
-                    None => failures.push(seed),
+            // The loop below ends when the last sender is gone.
+            drop(sender);
+            for (played, result) in (1..).zip(results) {
+                match result {
+                    RoundResult::Passed { summary } => *tally.entry(summary).or_default() += 1,
+                    RoundResult::Failed { seed } => failures.push(seed),
                 }
                 if played % PROGRESS_EVERY == 0 {
                     eprintln!(
@@ -87,78 +100,112 @@ impl Soak {
                         started.elapsed()
                     );
                 }
-                if failures.len() >= self.max_failures {
+                if failures.len() >= self.max_failures.get() {
                     break;
                 }
             }
         });
 
-        tally
-            .iter()
-            .for_each(|(ending, rounds)| println!("{rounds:>8}  {ending}"));
+        for (summary, rounds) in &tally {
+            println!("{rounds:>8}  {summary}");
+        }
         println!(
             "{} rounds passed in {:.0?}",
             tally.values().sum::<u64>(),
             started.elapsed()
         );
-        failures
-            .iter()
-            .for_each(|seed| println!("FAILED; to play it again: soak --replay --seed {seed}"));
-        let leaked = &cgroups(Path::new("/sys/fs/cgroup")) - &cgroups_before;
-        leaked
-            .iter()
-            .for_each(|cgroup| println!("FAILED; a cgroup is left: {}", cgroup.display()));
+        for seed in &failures {
+            println!("FAILED; to play it again: soak --replay --seed {seed}");
+        }
+        let leaked = &boundary_cgroups(Path::new(CGROUPS)) - &cgroups_before;
+        for cgroup in &leaked {
+            println!("FAILED; a cgroup is left: {}", cgroup.display());
+        }
         if failures.is_empty() && leaked.is_empty() {
             ExitCode::SUCCESS
         } else {
             ExitCode::FAILURE
         }
     }
+
+    fn seed_of(&self, round: u64) -> u64 {
+        if self.replay {
+            self.seed
+        } else {
+            self.seed.saturating_add(round)
+        }
+    }
 }
 
-/// Has the seeds played one after another, until nobody listens for the results.
-fn employ_workers(seeds: impl Iterator<Item = u64>, scratch: &Path, results: &Sender<Played>) {
-    let mut seeds = seeds.peekable();
-    while let Some(first) = seeds.peek() {
-        let mut command = worker::command();
-        command
-            .args(["--seed", &first.to_string(), "--work-in"])
-            .arg(scratch);
-        let mut worker = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .expect("start a worker");
-        let mut orders = worker.stdin.take().expect("piped");
-        let mut endings = BufReader::new(worker.stdout.take().expect("piped")).lines();
-        let mut is_heard = true;
-        for seed in seeds.by_ref() {
-            let ending = writeln!(orders, "{seed}")
-                .ok()
-                .and_then(|()| endings.next()?.ok());
-            let has_failed = ending.is_none();
-            is_heard = results.send((seed, ending)).is_ok();
-            if has_failed || !is_heard {
-                break;
+/// Runs the seeds in order, and replaces the worker after each failure. It stops early once nobody
+/// receives the results.
+fn run_lane(seeds: impl Iterator<Item = u64>, scratch: &Path, results: &Sender<RoundResult>) {
+    let mut current = None;
+    for seed in seeds {
+        let worker = current.get_or_insert_with(|| Worker::start(scratch, seed));
+        let result = match worker.play(seed) {
+            Some(summary) => RoundResult::Passed { summary },
+            None => {
+                current = None;
+                RoundResult::Failed { seed }
             }
-        }
-        drop(orders);
-        worker.wait().expect("wait for the worker");
-        if !is_heard {
+        };
+        if results.send(result).is_err() {
             return;
         }
     }
 }
 
-fn work(scratch: &Path, first_seed: u64) -> ExitCode {
+/// A worker process, which reads seeds and answers each with a line. Dropping it waits for its
+/// exit.
+struct Worker {
+    process: Child,
+    summaries: Lines<BufReader<ChildStdout>>,
+}
+
+impl Worker {
+    fn start(scratch: &Path, first_seed: u64) -> Self {
+        let mut process = worker::command()
+            .args(["--seed", &first_seed.to_string(), "--work-in"])
+            .arg(scratch)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("start a worker");
+        let summaries = BufReader::new(process.stdout.take().expect("piped")).lines();
+        Self { process, summaries }
+    }
+
+    /// Returns the round's summary, or `None` if the round failed and the worker exited.
+    fn play(&mut self, seed: u64) -> Option<String> {
+        let stdin = self.process.stdin.as_mut().expect("piped");
+        writeln!(stdin, "{seed}").ok()?;
+        self.summaries.next()?.ok()
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // `wait` closes the worker's stdin first, which tells it to exit.
+        self.process.wait().expect("wait for the worker");
+    }
+}
+
+/// Plays each seed on stdin and prints its summary. A failed round exits the process.
+fn run_as_worker(scratch: &Path, first_seed: u64) -> ExitCode {
     let ctx = worker::enter_scratch_folder(scratch, Plan::new(first_seed).setting);
     round::share_mounts();
     for line in io::stdin().lines() {
         let plan = Plan::new(line.expect("read a seed").parse().expect("a seed"));
-        let (heading, folder) = (format!("{plan:?}"), ctx.folder());
+        let heading = format!("{plan:?}");
+        let folder = ctx.folder();
         panic::set_hook(Box::new(move |failure| {
-            let account = format!("\n==== {heading}\n{failure}\n{}\n", round::remains(&folder));
-            let _ = io::stderr().write_all(account.as_bytes());
+            // A single write keeps the messages of different workers apart.
+            let message = format!(
+                "\n==== {heading}\n{failure}\n{}\n",
+                round::diagnostics(&folder)
+            );
+            let _ = io::stderr().write_all(message.as_bytes());
             process::exit(1);
         }));
         println!("{}", round::play(&ctx, &plan));
@@ -166,19 +213,21 @@ fn work(scratch: &Path, first_seed: u64) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// The groups of `boundary`'s making. The workers share one hierarchy, so only the whole run can be checked.
-fn cgroups(folder: &Path) -> BTreeSet<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+/// Returns the cgroups below the folder that `boundary` created. The workers share one hierarchy,
+/// so leaks can be checked only for the whole run.
+fn boundary_cgroups(folder: &Path) -> BTreeSet<PathBuf> {
     let mut found = BTreeSet::new();
-    for group in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
-        found.extend(cgroups(&group.path()));
-        found.extend(
-            group
-                .file_name()
-                .to_string_lossy()
-                .starts_with("boundary")
-                .then(|| group.path()),
-        );
+    let Ok(entries) = fs::read_dir(folder) else {
+        return found;
+    };
+    for entry in entries.flatten() {
+        if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            continue;
+        }
+        found.extend(boundary_cgroups(&entry.path()));
+        if entry.file_name().to_string_lossy().starts_with("boundary") {
+            found.insert(entry.path());
+        }
     }
     found
 }

@@ -8,13 +8,15 @@ use boundary_tests::live::STATE;
 use boundary_tests::processes::{first_child, is_alive};
 use boundary_tests::{Ending, Exited, Run, TestContext, await_that, await_value, processes};
 use libc::{SIGCONT, SIGTERM};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use rustix::mount::{MountPropagationFlags, mount_change};
-use rustix::process::{Pid, Signal, kill_process};
 
-use crate::judge::{self, Seen};
-use crate::plan::{Blow, Door, Harm, Layer, Plan, Request};
+use crate::check::{Observed, check_round, killed_layer};
+use crate::plan::{Fault, FaultKind, Layer, Mode, Plan, Request};
 
-/// Lets a mount that a run fails to keep to itself reach us, as it would under systemd. It goes no further.
+/// Makes our mounts shared, as systemd does, so that a mount that leaks from a run shows up here.
+/// It cannot propagate beyond the worker's namespace.
 pub fn share_mounts() {
     mount_change(
         "/",
@@ -23,34 +25,32 @@ pub fn share_mounts() {
     .expect("share the mounts");
 }
 
-/// Returns how the round ended, for the tally. Panics if a promise was broken.
+/// Plays the round and returns its summary for the tally. Panics if a check fails.
 pub fn play(ctx: &TestContext, plan: &Plan) -> String {
     let mounts = || fs::read_to_string("/proc/self/mountinfo").expect("list the mounts");
     let mounts_before = mounts();
-    let seen = if plan.door == Door::Exec {
+    let observed = if plan.mode == Mode::Exec {
         play_exec(ctx, plan)
     } else {
         play_run(ctx, plan)
     };
     assert_eq!(mounts(), mounts_before, "the mounts have changed");
-    let cause = judge::examine(ctx, plan, &seen);
+    let cause = check_round(ctx, plan, &observed);
     let had_cgroup = ctx.has_report() && ctx.report().enforcement_of("memory") == Some("cgroup");
     let cgroup = if had_cgroup { ", in a cgroup" } else { "" };
     ctx.clear();
-    let blow = match seen.blow {
-        Some(Blow {
-            layer,
-            harm: Harm::Kill,
-            ..
-        }) => format!("KILL {layer:?}"),
-        Some(Blow { layer, .. }) => format!("STOP {layer:?}"),
+    let fault = match observed.fault {
+        Some(fault) => match fault.kind {
+            FaultKind::Kill => format!("KILL {:?}", fault.layer),
+            FaultKind::Stop(_) => format!("STOP {:?}", fault.layer),
+        },
         None => "unharmed".into(),
     };
-    format!("{blow:<16} {cause}{cgroup}")
+    format!("{fault:<16} {cause}{cgroup}")
 }
 
-fn play_run(ctx: &TestContext, plan: &Plan) -> Seen {
-    let sandbox = if plan.door == Door::Sandbox {
+fn play_run(ctx: &TestContext, plan: &Plan) -> Observed {
+    let sandbox = if plan.mode == Mode::Sandbox {
         "--sandbox --read ../bin"
     } else {
         ""
@@ -62,26 +62,26 @@ fn play_run(ctx: &TestContext, plan: &Plan) -> Seen {
             processes::listens_for(run.pid(), SIGTERM)
         });
     }
-    let blow = disturb(ctx, plan, &run, run.pid());
-    let outcome = if killed(blow) == Some(Layer::Launcher) {
+    let fault = apply_plan(ctx, plan, &run, run.pid());
+    let outcome = if killed_layer(fault) == Some(Layer::Launcher) {
         run.finish_without_parent()
     } else {
         run.finish()
     };
-    Seen {
-        blow,
+    Observed {
+        fault,
         ending: outcome.ending,
         stderr: outcome.stderr,
     }
 }
 
-fn play_exec(ctx: &TestContext, plan: &Plan) -> Seen {
+fn play_exec(ctx: &TestContext, plan: &Plan) -> Observed {
     let holder = ctx.hold_command("").start();
     let boundary = await_value("the boundary to be idle", || {
         processes::named(processes::BOUNDARY)
             .iter()
-            .find(|it| it.state == 'S')
-            .map(|it| it.pid)
+            .find(|process| process.state == 'S')
+            .map(|process| process.pid)
     });
     let descriptors = || {
         fs::read_dir(format!("/proc/{boundary}/fd"))
@@ -96,30 +96,30 @@ fn play_exec(ctx: &TestContext, plan: &Plan) -> Seen {
             plan.words()
         ))
         .start();
-    let blow = disturb(ctx, plan, &client, holder.pid());
+    let fault = apply_plan(ctx, plan, &client, holder.pid());
     let ending = client.await_exit();
-    let is_clear = || {
+    let command_is_gone = || {
         processes::all()
             .iter()
             .all(|process| [holder.pid(), boundary].contains(&process.pid))
     };
-    // A client that TERM reached before it was ready is as dead as one that was killed.
-    if killed(blow) == Some(Layer::Launcher) || ending == Ending::Killed(SIGTERM) {
+    // A client that died of an early TERM cannot wait for its command, any more than a killed one.
+    if killed_layer(fault) == Some(Layer::Launcher) || ending == Ending::Killed(SIGTERM) {
         client.await_that("the pipes to close", |client| {
             client.stdout.at_eof() && client.stderr.at_eof()
         });
-        await_that("the command to be killed", is_clear);
+        await_that("the command to be killed", command_is_gone);
     }
     assert!(
         client.reaches_eof_within(Duration::ZERO),
         "the client ended ({ending:?}) and its output is still open"
     );
     assert!(
-        is_clear(),
+        command_is_gone(),
         "the client ended ({ending:?}) and left its command"
     );
 
-    if killed(blow) == Some(Layer::Boundary) {
+    if killed_layer(fault) == Some(Layer::Boundary) {
         assert_eq!(holder.finish().ending, Exited(125));
     } else {
         await_that("the boundary to close the command's descriptors", || {
@@ -128,25 +128,26 @@ fn play_exec(ctx: &TestContext, plan: &Plan) -> Seen {
         ctx.touch(&format!("{STATE}/stop"));
         assert_eq!(holder.finish().ending, Exited(0));
     }
-    Seen {
-        blow,
+    Observed {
+        fault,
         ending,
         stderr: client.stderr.text(),
     }
 }
 
-/// Makes the request and deals the blow, each at its time. Returns the blow if it found its layer.
-fn disturb(ctx: &TestContext, plan: &Plan, run: &Run, outermost: i32) -> Option<Blow> {
+/// Makes the stop request and injects the fault, each at its time. Returns the fault if its layer
+/// was alive to receive it.
+fn apply_plan(ctx: &TestContext, plan: &Plan, run: &Run, outermost: i32) -> Option<Fault> {
     enum Step {
         Request,
-        Strike(Blow),
+        Inject(Fault),
         Continue,
     }
     let mut steps = vec![(plan.request_at, Step::Request)];
-    if let Some(blow) = plan.blow {
-        steps.push((blow.at, Step::Strike(blow)));
-        if let (Layer::Launcher, Harm::Stop(pause)) = (blow.layer, blow.harm) {
-            steps.push((blow.at + pause, Step::Continue));
+    if let Some(fault) = plan.fault {
+        steps.push((fault.at, Step::Inject(fault)));
+        if let (Layer::Launcher, FaultKind::Stop(pause)) = (fault.layer, fault.kind) {
+            steps.push((fault.at + pause, Step::Continue));
         }
     }
     steps.sort_by_key(|(at, _)| *at);
@@ -156,7 +157,8 @@ fn disturb(ctx: &TestContext, plan: &Plan, run: &Run, outermost: i32) -> Option<
         });
     }
 
-    let (start, mut landed) = (Instant::now(), None);
+    let start = Instant::now();
+    let mut injected = None;
     for (at, step) in steps {
         thread::sleep(at.saturating_sub(start.elapsed()));
         match step {
@@ -164,47 +166,43 @@ fn disturb(ctx: &TestContext, plan: &Plan, run: &Run, outermost: i32) -> Option<
             Step::Request if plan.request == Request::StopFile => ctx.touch("stop"),
             Step::Request => {}
             Step::Continue => run.signal(SIGCONT),
-            Step::Strike(blow) => {
-                let target = match blow.layer {
-                    Layer::Launcher => Some(run.pid()),
-                    Layer::Boundary => first_child(outermost),
-                    Layer::Supervisor => first_child(outermost).and_then(first_child),
-                };
-                let signal = if blow.harm == Harm::Kill {
-                    Signal::KILL
-                } else {
-                    Signal::STOP
-                };
-                let target = target.filter(|&pid| is_alive(pid)).and_then(Pid::from_raw);
-                landed = target
-                    .and_then(|pid| kill_process(pid, signal).ok())
-                    .map(|()| blow);
+            Step::Inject(fault) => {
+                if inject(fault, run, outermost) {
+                    injected = Some(fault);
+                }
             }
         }
     }
-    landed
+    injected
 }
 
-pub fn killed(blow: Option<Blow>) -> Option<Layer> {
-    blow.filter(|blow| blow.harm == Harm::Kill)
-        .map(|blow| blow.layer)
-}
-
-/// What a failed round has left to go by.
-pub fn remains(folder: &Path) -> String {
-    let show = |name| {
-        format!(
-            "{name}:\n{}",
-            fs::read_to_string(folder.join(name)).unwrap_or_default()
-        )
+/// Signals the fault's layer, and returns whether that layer was alive. `outermost` is the parent
+/// of the boundary.
+fn inject(fault: Fault, run: &Run, outermost: i32) -> bool {
+    let target = match fault.layer {
+        Layer::Launcher => Some(run.pid()),
+        Layer::Boundary => first_child(outermost),
+        Layer::Supervisor => first_child(outermost).and_then(first_child),
     };
-    let files = [
+    let Some(pid) = target else { return false };
+    let signal = match fault.kind {
+        FaultKind::Kill => Signal::SIGKILL,
+        FaultKind::Stop(_) => Signal::SIGSTOP,
+    };
+    is_alive(pid) && kill(Pid::from_raw(pid), signal).is_ok()
+}
+
+/// Returns the logs, the report and the processes that a failed round has left.
+pub fn diagnostics(folder: &Path) -> String {
+    let mut text = String::new();
+    for name in [
         "app.log",
         "report.json",
         "events.jsonl",
         "state/events.jsonl",
-    ]
-    .map(show)
-    .concat();
-    format!("{files}processes: {:?}", processes::all())
+    ] {
+        let content = fs::read_to_string(folder.join(name)).unwrap_or_default();
+        text += &format!("{name}:\n{content}");
+    }
+    format!("{text}processes: {:?}", processes::all())
 }

@@ -1,18 +1,19 @@
-//! Docker and Podman, which share a command line.
+//! Drives Docker and Podman, which share a command line.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use rustix::process::{getegid, geteuid};
 
-use super::{Driver, LABEL, PLATFORM_GRACE_SECONDS, Run, Sandbox};
+use super::{Driver, LABEL, PLATFORM_GRACE_SECONDS, RunInfo, Sandbox};
 use crate::client::{Client, call};
 use crate::deadline::Deadline;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
 
+/// A container engine with this run's image imported.
 pub struct Engine {
     program: &'static str,
     global_options: Vec<String>,
@@ -22,8 +23,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn docker(run: &Run) -> Result<Self> {
-        // So that we own the evidence, and can remove it.
+    pub fn docker(run: &RunInfo) -> Result<Self> {
+        // The container runs as our user, so that we own the evidence and can remove it.
         let run_options = vec![format!(
             "--user={}:{}",
             geteuid().as_raw(),
@@ -38,8 +39,9 @@ impl Engine {
         .with_image(run)
     }
 
-    /// A Podman with storage of its own, which needs neither systemd nor overlayfs, nor cgroup v2 as crun does.
-    pub fn podman(run: &Run) -> Result<Self> {
+    /// Opens a Podman with storage of its own, which needs neither systemd nor overlayfs. It uses
+    /// runc, because crun needs cgroup v2.
+    pub fn podman(run: &RunInfo) -> Result<Self> {
         let words = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
         let mut global_options =
             words("--runtime=runc --storage-driver=vfs --cgroup-manager=cgroupfs");
@@ -50,11 +52,9 @@ impl Engine {
         // Podman's default limits may be above our own, which it may not be able to raise.
         let mut run_options =
             words("--ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --cgroups=no-conmon");
-        run_options.extend(
-            geteuid()
-                .is_root()
-                .then(|| format!("--cgroup-parent=/{}", run.id)),
-        );
+        if geteuid().is_root() {
+            run_options.push(format!("--cgroup-parent=/{}", run.id));
+        }
         Self {
             program: "podman",
             global_options,
@@ -64,8 +64,9 @@ impl Engine {
         .with_image(run)
     }
 
-    fn with_image(self, run: &Run) -> Result<Self> {
-        call(&mut self.client("version"), Deadline::patient()).with_context(|| {
+    /// Checks that the engine answers, and imports the image.
+    fn with_image(self, run: &RunInfo) -> Result<Self> {
+        call(&mut self.client("version"), Deadline::generous()).with_context(|| {
             format!(
                 "this driver needs a working {} on this machine",
                 self.program
@@ -90,15 +91,12 @@ impl Engine {
         command
     }
 
+    /// Returns one field of the container's state.
     fn inspect(&self, sandbox: &Sandbox, field: &str, deadline: Deadline) -> Result<String> {
         let format = format!("{{{{.State.{field}}}}}");
-        Ok(call(
-            self.client("container inspect --format")
-                .args([&format, &sandbox.name]),
-            deadline,
-        )?
-        .trim()
-        .into())
+        let mut inspect = self.client("container inspect --format");
+        let value = call(inspect.args([&format, &sandbox.name]), deadline)?;
+        Ok(value.trim().into())
     }
 }
 
@@ -142,46 +140,45 @@ impl Driver for Engine {
     }
 
     fn force_delete(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<()> {
-        // Podman would grant a grace even now.
+        // Without `--time=0`, Podman grants a grace even to a forced removal.
         let words = if self.program == "podman" {
             "rm --force --time=0"
         } else {
             "rm --force"
         };
-        match call(self.client(words).arg(&sandbox.name), deadline) {
-            Err(error) if self.get(sandbox, deadline)? => Err(error),
-            _ => Ok(()),
+        let Err(error) = call(self.client(words).arg(&sandbox.name), deadline) else {
+            return Ok(());
+        };
+        // The removal may have failed only because the container was gone already.
+        if self.get(sandbox, deadline)? {
+            Err(error)
+        } else {
+            Ok(())
         }
     }
 
     fn get(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<bool> {
-        match self.inspect(sandbox, "Status", deadline) {
-            // An engine that fails in any other way has not said that the container is gone.
+        let Err(error) = self.inspect(sandbox, "Status", deadline) else {
+            return Ok(true);
+        };
+        // An engine that fails in any other way has not said that the container is gone.
+        let message = error.to_string().to_lowercase();
+        if message.contains("no such container") {
+            Ok(false)
+        } else {
             Err(error)
-                if error
-                    .to_string()
-                    .to_lowercase()
-                    .contains("no such container") =>
-            {
-                Ok(false)
-            }
-            answer => answer.map(|_| true),
         }
     }
 
     fn list(&self, deadline: Deadline) -> Result<Vec<String>> {
         let mut list = self.client("ps --all --format={{.Names}}");
-        Ok(call(
-            list.arg(format!("--filter=label={LABEL}={}", self.id)),
-            deadline,
-        )?
-        .lines()
-        .map(String::from)
-        .collect())
+        list.arg(format!("--filter=label={LABEL}={}", self.id));
+        let names = call(&mut list, deadline)?;
+        Ok(names.lines().map(String::from).collect())
     }
 
-    fn post_mortem(&self, sandbox: &Sandbox) -> Result<Option<String>> {
-        let deadline = Deadline::patient();
+    fn exit_details(&self, sandbox: &Sandbox) -> Result<Option<String>> {
+        let deadline = Deadline::generous();
         if self.inspect(sandbox, "Running", deadline)? == "true" {
             return Ok(None);
         }
@@ -200,8 +197,8 @@ impl Driver for Engine {
         if !self.get(sandbox, deadline)? {
             return Ok(());
         }
-        // After a `stop` that was cut short, Podman 4.3's `rm --force` forgets the container and leaves it running.
-        // This fails if it has exited, which is as good.
+        // After a `stop` that was cut short, Podman 4.3's `rm --force` forgets the container and
+        // leaves it running. The kill fails if the container has exited, which is just as good.
         let _ = call(self.client("kill").arg(&sandbox.name), deadline);
         self.force_delete(sandbox, deadline)
     }
@@ -211,25 +208,24 @@ impl Driver for Engine {
             self.client("image rm").arg(self.image()),
             Deadline::uninterruptible(),
         );
-        // Version 2 has one hierarchy, and version 1 has one for each controller.
-        let controllers = fs::read_dir(CGROUPS)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        controllers
-            .chain([PathBuf::from(CGROUPS)])
-            .try_for_each(|root| remove_cgroup(&root.join(&self.id)))?;
+        // Cgroup v1 has a hierarchy for each controller, and v2 has a single one.
+        if let Ok(controllers) = fs::read_dir(CGROUPS) {
+            for controller in controllers.flatten() {
+                remove_cgroup(&controller.path().join(&self.id))?;
+            }
+        }
+        remove_cgroup(&Path::new(CGROUPS).join(&self.id))?;
         image.map(drop)
     }
 }
 
+/// Removes a cgroup and those below it. A path that is not a folder is ignored.
 fn remove_cgroup(group: &Path) -> Result<()> {
     let Ok(entries) = fs::read_dir(group) else {
         return Ok(());
     };
-    entries
-        .flatten()
-        .try_for_each(|entry| remove_cgroup(&entry.path()))?;
+    for entry in entries.flatten() {
+        remove_cgroup(&entry.path())?;
+    }
     fs::remove_dir(group).with_context(|| format!("cannot remove the cgroup {}", group.display()))
 }

@@ -1,4 +1,5 @@
-//! Pods, through `kubectl`. The evidence is in a `hostPath` volume, so this program must run on the pods' node.
+//! Drives pods through `kubectl`. The evidence is in a `hostPath` volume, so this program must run
+//! on the pods' node.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -10,7 +11,7 @@ use rustix::process::{getegid, geteuid};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{Driver, LABEL, PLATFORM_GRACE_SECONDS, Run, Sandbox};
+use super::{Driver, LABEL, PLATFORM_GRACE_SECONDS, RunInfo, Sandbox};
 use crate::client::{Client, call};
 use crate::deadline::Deadline;
 
@@ -39,16 +40,18 @@ pub struct Options {
     host_network: bool,
 }
 
+/// A Kubernetes cluster that has answered a request.
 pub struct Cluster {
     options: Options,
     context: String,
     id: String,
-    /// A pod's exit status goes with the pod, so each is watched from its creation on.
+    /// A watch on each pod, by name. A pod's exit status disappears with the pod, so the watch
+    /// starts when the pod is created.
     watches: Mutex<HashMap<String, Client>>,
 }
 
 impl Cluster {
-    pub fn open(run: &Run, options: &Options) -> Result<Self> {
+    pub fn open(run: &RunInfo, options: &Options) -> Result<Self> {
         let context = options
             .context
             .clone()
@@ -60,7 +63,7 @@ impl Cluster {
             watches: Mutex::default(),
         };
         cluster
-            .list(Deadline::patient())
+            .list(Deadline::generous())
             .context("this driver needs kubectl and a cluster that answers")?;
         Ok(cluster)
     }
@@ -86,7 +89,10 @@ impl Cluster {
                 "automountServiceAccountToken": false,
                 "nodeName": self.options.node,
                 "hostNetwork": self.options.host_network,
-                "securityContext": {"runAsUser": geteuid().as_raw(), "runAsGroup": getegid().as_raw()},
+                "securityContext": {
+                    "runAsUser": geteuid().as_raw(),
+                    "runAsGroup": getegid().as_raw(),
+                },
                 "containers": [{
                     "name": "sandbox",
                     "image": self.options.image,
@@ -95,7 +101,10 @@ impl Cluster {
                     "terminationMessagePolicy": "FallbackToLogsOnError",
                     "volumeMounts": [{"name": "evidence", "mountPath": sandbox.folder}],
                 }],
-                "volumes": [{"name": "evidence", "hostPath": {"path": sandbox.folder, "type": "Directory"}}],
+                "volumes": [{
+                    "name": "evidence",
+                    "hostPath": {"path": sandbox.folder, "type": "Directory"},
+                }],
             },
         })
     }
@@ -104,8 +113,8 @@ impl Cluster {
         self.watches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The watch's latest event.
-    fn latest(&self, sandbox: &Sandbox) -> Result<Value> {
+    /// Returns the latest complete event of the pod's watch, or `null` if there is none yet.
+    fn latest_event(&self, sandbox: &Sandbox) -> Result<Value> {
         let mut watches = self.watches();
         let watch = watches
             .get_mut(&sandbox.name)
@@ -143,8 +152,8 @@ impl Driver for Cluster {
         )?;
         self.watches().insert(sandbox.name.clone(), watch);
         // `kubectl exec` is refused until the API server has heard that the container runs.
-        Deadline::patient().wait_until("the pod to start", || {
-            let latest = self.latest(sandbox)?;
+        Deadline::generous().wait_until("the pod to start", || {
+            let latest = self.latest_event(sandbox)?;
             let state = container_state(&latest);
             if state["waiting"]["reason"] == "ErrImageNeverPull" {
                 bail!(
@@ -167,9 +176,13 @@ impl Driver for Cluster {
             self.kubectl("delete pod --wait=false").arg(&sandbox.name),
             deadline,
         )?;
-        let is_last = |event: &Value| event["type"] == "DELETED";
         let last = deadline.wait_for("the pod to be deleted", || {
-            Ok(Some(self.latest(sandbox)?).filter(is_last))
+            let event = self.latest_event(sandbox)?;
+            if event["type"] == "DELETED" {
+                Ok(Some(event))
+            } else {
+                Ok(None)
+            }
         })?;
         let state = container_state(&last);
         serde_json::from_value(state["terminated"]["exitCode"].clone())
@@ -183,12 +196,9 @@ impl Driver for Cluster {
     }
 
     fn get(&self, sandbox: &Sandbox, deadline: Deadline) -> Result<bool> {
-        Ok(!call(
-            self.kubectl("get pod --ignore-not-found -o name")
-                .arg(&sandbox.name),
-            deadline,
-        )?
-        .is_empty())
+        let mut get = self.kubectl("get pod --ignore-not-found -o name");
+        let name = call(get.arg(&sandbox.name), deadline)?;
+        Ok(!name.is_empty())
     }
 
     fn list(&self, deadline: Deadline) -> Result<Vec<String>> {
@@ -203,8 +213,8 @@ impl Driver for Cluster {
             .collect())
     }
 
-    fn post_mortem(&self, sandbox: &Sandbox) -> Result<Option<String>> {
-        Ok(container_state(&self.latest(sandbox)?)
+    fn exit_details(&self, sandbox: &Sandbox) -> Result<Option<String>> {
+        Ok(container_state(&self.latest_event(sandbox)?)
             .get("terminated")
             .map(Value::to_string))
     }

@@ -1,4 +1,5 @@
-//! A plain child process, stopped as a service manager would: TERM to it alone, or KILL when forced.
+//! Drives a plain child process as a service manager would. It sends TERM to that process alone, or
+//! KILL when the delete is forced.
 
 use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
@@ -9,10 +10,11 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Driver, Sandbox};
-use crate::census;
 use crate::client::Client;
 use crate::deadline::Deadline;
+use crate::process_scan;
 
+/// The child processes that stand in for sandboxes, by name.
 #[derive(Default)]
 pub struct Processes {
     children: Mutex<HashMap<String, Client>>,
@@ -28,10 +30,11 @@ impl Processes {
         sandbox: &Sandbox,
         act: impl FnOnce(&mut Client) -> Result<T>,
     ) -> Result<T> {
-        act(self
-            .children()
+        let mut children = self.children();
+        let child = children
             .get_mut(&sandbox.name)
-            .context("there is no such process")?)
+            .context("there is no such process")?;
+        act(child)
     }
 }
 
@@ -48,7 +51,8 @@ impl Driver for Processes {
 
     fn exec(&self, sandbox: &Sandbox, words: &[String]) -> Command {
         let mut command = Command::new(&words[0]);
-        // As in a container, no variable of ours changes a default.
+        // The environment is empty as in a container, so that none of our variables changes a
+        // default.
         command
             .args(&words[1..])
             .env_clear()
@@ -65,14 +69,15 @@ impl Driver for Processes {
             self.with_child(sandbox, Client::status)
         })?;
         self.children().remove(&sandbox.name);
-        status
-            .code()
-            .or(status.signal().map(|signal| 128 + signal))
-            .context("the process has no exit status")
+        match status.signal() {
+            Some(signal) => Ok(128 + signal),
+            None => status.code().context("the process has no exit status"),
+        }
     }
 
     fn force_delete(&self, sandbox: &Sandbox, _: Deadline) -> Result<()> {
         let child = self.children().remove(&sandbox.name);
+        // Dropping a client kills and reaps it.
         drop(child);
         Ok(())
     }
@@ -85,7 +90,7 @@ impl Driver for Processes {
         Ok(self.children().keys().cloned().collect())
     }
 
-    fn post_mortem(&self, sandbox: &Sandbox) -> Result<Option<String>> {
+    fn exit_details(&self, sandbox: &Sandbox) -> Result<Option<String>> {
         self.with_child(sandbox, |child| {
             Ok(child
                 .status()?
@@ -93,23 +98,22 @@ impl Driver for Processes {
         })
     }
 
-    /// No container ends what a bad init leaves behind here.
+    /// Also kills the processes that a bad init leaves behind, since no container ends them here.
     fn remove(&self, sandbox: &Sandbox) -> Result<()> {
         let deadline = Deadline::uninterruptible();
         self.force_delete(sandbox, deadline)?;
         deadline.wait_until("the orphans to die", || {
-            let orphans = census::members(sandbox);
-            orphans
-                .iter()
-                .for_each(|orphan| drop(signal(orphan.pid, Signal::KILL)));
+            let orphans = process_scan::members(sandbox);
+            for orphan in &orphans {
+                // The orphan may have exited since the scan.
+                let _ = signal(orphan.pid, Signal::KILL);
+            }
             Ok(orphans.is_empty())
         })
     }
 }
 
 fn signal(pid: i32, signal: Signal) -> Result<()> {
-    Ok(kill_process(
-        Pid::from_raw(pid).context("not a PID")?,
-        signal,
-    )?)
+    let pid = Pid::from_raw(pid).context("not a PID")?;
+    Ok(kill_process(pid, signal)?)
 }

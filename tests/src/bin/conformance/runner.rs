@@ -1,4 +1,5 @@
-//! Takes one sandbox through its life: create, wait until it is ready, delete, collect the evidence, clean up.
+//! Runs one scenario. It creates the sandbox, waits until it is ready, deletes it, collects the
+//! evidence and cleans up.
 
 use std::fs;
 use std::path::Path;
@@ -6,21 +7,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::census;
 use crate::client::Client;
-use crate::deadline::{Deadline, Late};
+use crate::deadline::{Deadline, TimedOut};
 use crate::driver::{Driver, Sandbox};
 use crate::evidence::Evidence;
+use crate::process_scan;
 use crate::programs::Programs;
 use crate::results::Outcome;
-use crate::scenario::{Kind, MAIN, Plan, Scenario, Stage};
+use crate::scenario::{Kind, MAIN, Plan, Planner, Scenario};
 use crate::verdict;
 
 /// How often the platform is asked whether a sandbox that is not yet ready has died.
-const CHECK_UP: Duration = Duration::from_secs(2);
+const EXIT_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// What all trials of a run share.
-pub struct Bench<'a> {
+/// Runs scenarios, and holds what they all share.
+pub struct Runner<'a> {
     pub driver: &'a dyn Driver,
     pub programs: &'a Programs,
     pub id: &'a str,
@@ -28,8 +29,9 @@ pub struct Bench<'a> {
     pub deadline: Duration,
 }
 
-impl Bench<'_> {
-    pub fn try_out(&self, scenario: &Scenario) -> Outcome {
+impl Runner<'_> {
+    /// Runs the scenario and removes its sandbox, whatever the outcome.
+    pub fn run(&self, scenario: &Scenario) -> Outcome {
         // The extension keeps one folder's path from being the start of another's.
         let folder = self
             .scratch
@@ -38,13 +40,13 @@ impl Bench<'_> {
             .display()
             .to_string();
         let name = format!("{}-{}", self.id, scenario.name);
-        let stage = Stage {
+        let planner = Planner {
             programs: self.programs,
             has_containers: self.driver.has_containers(),
             name,
             folder,
         };
-        let plan = match stage.plan(scenario.kind) {
+        let plan = match planner.plan(scenario.kind) {
             Ok(plan) => plan,
             Err(reason) => return Outcome::skipped(scenario, reason),
         };
@@ -52,38 +54,44 @@ impl Bench<'_> {
         let removal = self
             .remove(&plan.sandbox)
             .context("cannot remove the sandbox");
-        match evidence.and_then(|evidence| removal.map(|()| evidence)) {
-            Ok(evidence) => Outcome::judged(scenario, verdict::faults(&plan, &evidence), evidence),
-            Err(error) => Outcome::error(scenario, &error),
+        match (evidence, removal) {
+            (Ok(evidence), Ok(())) => {
+                Outcome::judged(scenario, verdict::faults(&plan, &evidence), evidence)
+            }
+            (Err(error), _) | (_, Err(error)) => Outcome::error(scenario, &error),
         }
     }
 
     fn remove(&self, sandbox: &Sandbox) -> Result<()> {
         self.driver.remove(sandbox)?;
         Deadline::uninterruptible().wait_until("its processes to end", || {
-            Ok(census::members(sandbox).is_empty())
+            Ok(process_scan::members(sandbox).is_empty())
         })
     }
 
+    /// Starts and deletes the sandbox. A missed deadline is evidence, and any other failure is an
+    /// error.
     fn observe(&self, plan: &Plan) -> Result<Evidence> {
-        let _attached = self.start(plan)?;
+        // Dropping the exec clients would kill them, so they are kept until the delete is over.
+        let _exec_clients = self.start(plan)?;
         let mut evidence = Evidence::begin();
         match self.delete(plan, &mut evidence) {
             Ok(()) => evidence.seconds = Some(evidence.elapsed()),
             Err(error) => {
-                evidence.overdue = Some(error.downcast::<Late>()?.to_string());
-                evidence.alive = census::members(&plan.sandbox)
+                evidence.overdue = Some(error.downcast::<TimedOut>()?.to_string());
+                evidence.alive = process_scan::members(&plan.sandbox)
                     .into_iter()
                     .map(|member| member.name)
                     .collect();
-                evidence.note("deadline_passed");
+                evidence.record_platform_step("deadline_passed");
             }
         }
         evidence.collect(plan)?;
         Ok(evidence)
     }
 
-    /// Returns when every workload is ready, with the clients of those that were exec'd.
+    /// Starts the sandbox and waits until every workload is ready. Returns the clients of the
+    /// workloads that were exec'd.
     fn start(&self, plan: &Plan) -> Result<Vec<Client>> {
         let Plan {
             sandbox, workloads, ..
@@ -102,9 +110,9 @@ impl Bench<'_> {
         })?;
 
         let mut clients = Vec::new();
-        for (guest, &name) in sandbox.guests.iter().zip(workloads.iter().skip(1)) {
-            let mut client = Client::start(&mut self.driver.exec(sandbox, guest))?;
-            Deadline::patient().wait_until(&format!("{name} to be ready"), || {
+        for (command, &name) in sandbox.exec_commands.iter().zip(workloads.iter().skip(1)) {
+            let mut client = Client::start(&mut self.driver.exec(sandbox, command))?;
+            Deadline::generous().wait_until(&format!("{name} to be ready"), || {
                 ensure!(
                     client.status()?.is_none(),
                     "{name} ended before it was ready: {}",
@@ -115,8 +123,8 @@ impl Bench<'_> {
             clients.push(client);
         }
 
-        // Absence proves something only to an observer that can see presence.
-        let deadline = Deadline::patient();
+        // The sandbox's absence later proves something only if each check can see it now.
+        let deadline = Deadline::generous();
         ensure!(
             self.driver.get(sandbox, deadline)?,
             "get does not find the running sandbox"
@@ -126,7 +134,7 @@ impl Bench<'_> {
             "list does not show the running sandbox"
         );
         ensure!(
-            !census::members(sandbox).is_empty(),
+            !process_scan::members(sandbox).is_empty(),
             "/proc does not show the sandbox; run this on its machine"
         );
         Ok(clients)
@@ -134,10 +142,14 @@ impl Bench<'_> {
 
     fn await_ready(&self, sandbox: &Sandbox, is_ready: impl Fn() -> bool) -> Result<()> {
         let mut checked = Instant::now();
-        Deadline::patient().wait_until("the readiness marker", || {
-            if checked.elapsed() > CHECK_UP {
-                if let Some(end) = self.driver.post_mortem(sandbox)? {
-                    bail!("the sandbox ended before it was ready (an image runs only static programs): {}", end.trim());
+        Deadline::generous().wait_until("the readiness marker", || {
+            if checked.elapsed() > EXIT_CHECK_INTERVAL {
+                if let Some(end) = self.driver.exit_details(sandbox)? {
+                    bail!(
+                        "the sandbox ended before it was ready \
+                         (an image runs only static programs): {}",
+                        end.trim()
+                    );
                 }
                 checked = Instant::now();
             }
@@ -145,25 +157,27 @@ impl Bench<'_> {
         })
     }
 
-    /// Everything here shares one deadline, which starts before the platform hears of the delete.
+    /// Deletes the sandbox and waits until it is gone. All the steps share one deadline, which
+    /// starts before the platform hears of the delete.
     fn delete(&self, plan: &Plan, evidence: &mut Evidence) -> Result<()> {
-        let (driver, sandbox, deadline) =
-            (self.driver, &plan.sandbox, Deadline::after(self.deadline));
-        evidence.note("delete_called");
+        let driver = self.driver;
+        let sandbox = &plan.sandbox;
+        let deadline = Deadline::after(self.deadline);
+        evidence.record_platform_step("delete_called");
         match plan.kind {
             Kind::Forced => driver.force_delete(sandbox, deadline)?,
             _ => evidence.exit_status = Some(driver.delete(sandbox, deadline)?),
         }
-        evidence.note("delete_returned");
+        evidence.record_platform_step("delete_returned");
         deadline.wait_until("absence from get", || Ok(!driver.get(sandbox, deadline)?))?;
         deadline.wait_until("absence from list", || {
             Ok(!driver.list(deadline)?.contains(&sandbox.name))
         })?;
-        evidence.note("absent");
+        evidence.record_platform_step("absent");
         deadline.wait_until("its processes to end", || {
-            Ok(census::members(sandbox).is_empty())
+            Ok(process_scan::members(sandbox).is_empty())
         })?;
-        evidence.note("no_process_left");
+        evidence.record_platform_step("no_process_left");
         Ok(())
     }
 }
