@@ -13,7 +13,8 @@ use rustix::io::{self, fcntl_dupfd_cloexec};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use boundary_sys::descriptor::{
-    SMALL_TABLE, abandon, claim_inherited, has_own_record_lock, install_for_exec, is_table_small,
+    SMALL_TABLE, claim_inherited, close_and_exit_after, has_own_record_lock, install_for_exec,
+    is_table_small,
 };
 use boundary_sys::error::{Step, StepError};
 
@@ -116,12 +117,9 @@ pub fn proc_fd_path(fd: impl AsFd) -> PathBuf {
 
 /// For a forked helper: closes every descriptor but these, does its work with them, and exits.
 pub fn exit_after(kept: &[BorrowedFd<'_>], work: impl FnOnce()) -> ! {
-    open_numbers()
-        .into_iter()
-        .filter(|&number| kept.iter().all(|fd| fd.as_raw_fd() != number))
-        .for_each(abandon);
-    work();
-    boundary_sys::process::exit(0)
+    let mut unwanted = open_numbers();
+    unwanted.retain(|&number| kept.iter().all(|fd| fd.as_raw_fd() != number));
+    close_and_exit_after(unwanted, work)
 }
 
 /// The open descriptors, or at least the numbers that are worth trying.

@@ -242,7 +242,7 @@ impl Supervisor<'_> {
         if let Event::Reaped { main: Some(_), .. } = reaped
             && let Some(cause) = self.confinement.exceeded_limit()
         {
-            self.lifecycle.blame(cause);
+            self.lifecycle.record_cause(cause);
         }
         self.handle(reaped);
     }

@@ -176,7 +176,7 @@ impl Lifecycle {
     }
 
     /// Names the cause of an exit that is about to be reported, unless there already is one.
-    pub fn blame(&mut self, cause: Cause) {
+    pub fn record_cause(&mut self, cause: Cause) {
         self.cause.get_or_insert(cause);
     }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::descriptors::Descriptors;
 use boundary_report::{Cause, FAILED, Report};
 use boundary_sys::error::{Step, StepError};
-use boundary_sys::process::{EnvironGuard, ExecArgs, PlaceholderLeader, vfork};
+use boundary_sys::process::{ExecArgs, PlaceholderLeader, vfork};
 use boundary_sys::signals::SignalState;
 
 const EXEC: &str = "run the command";
@@ -113,7 +113,6 @@ impl Workload {
         let founded = founder.as_ref().map(|founder| founder.pid);
 
         let mut failure = None;
-        let environment = EnvironGuard::new();
         let spawned = vfork(image.stack_needed(), &mut || {
             let prepared = self.prepare(founded, &groups, &descriptors, confinement);
             failure = Some(
@@ -122,7 +121,7 @@ impl Workload {
                     .unwrap_or_else(|| StepError::new(EXEC, image.exec(own_pid.fill_in()))),
             );
         });
-        drop((environment, founder));
+        drop(founder);
 
         let child = spawned.step("fork the command")?;
         let Some(failure) = failure else {

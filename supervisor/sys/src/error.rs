@@ -1,4 +1,4 @@
-//! A failure, together with the step that it interrupted.
+//! Pairs a failure with the step that it interrupted.
 
 use std::borrow::Cow;
 use std::{fmt, io};

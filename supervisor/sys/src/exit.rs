@@ -1,4 +1,4 @@
-//! How a process ended.
+//! Describes how a process ended.
 
 use std::fmt;
 
@@ -9,12 +9,14 @@ use crate::signal::Signal;
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
+    /// It exited with this code.
     Code(u8),
+    /// It died of this signal.
     Signal(Signal),
 }
 
 impl Exit {
-    /// As a shell shows it.
+    /// Returns the exit status as a shell shows it.
     pub fn status(self) -> u8 {
         match self {
             Self::Code(code) => code,
@@ -22,6 +24,7 @@ impl Exit {
         }
     }
 
+    /// Returns the exit code and the signal, as the report and the event log hold them.
     pub fn split(exit: Option<Self>) -> (Option<u8>, Option<Signal>) {
         match exit {
             Some(Self::Code(code)) => (Some(code), None),

@@ -1,38 +1,28 @@
-//! The small files through which `/proc` and cgroups are read and set.
+//! Reads and writes the small files of `/proc` and of cgroups.
 
 use std::fs::File;
+use std::io;
 use std::os::fd::AsFd;
 
 use rustix::fs::{Mode, OFlags, openat};
-use rustix::io::{self, Errno};
 
-/// They take a value in one write or not at all.
-pub fn write(folder: impl AsFd, name: &str, text: &str) -> io::Result<()> {
-    io::write(
-        openat(
-            folder,
-            name,
-            OFlags::WRONLY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?,
-        text.as_bytes(),
-    )
-    .map(drop)
+/// Sets a value with a single `write`, since these files take a value whole or not at all.
+pub fn write(folder: impl AsFd, name: &str, text: &str) -> rustix::io::Result<()> {
+    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+    let file = openat(folder, name, flags, Mode::empty())?;
+    rustix::io::write(file, text.as_bytes())?;
+    Ok(())
 }
 
+/// Returns the whole text of a file. Text that is not UTF-8 is an error that has no errno.
 pub fn read(folder: impl AsFd, name: &str) -> io::Result<String> {
-    let file = File::from(openat(
-        folder,
-        name,
-        OFlags::RDONLY | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?);
-    std::io::read_to_string(file).map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+    let file = openat(folder, name, flags, Mode::empty())?;
+    io::read_to_string(File::from(file))
 }
 
+/// Returns the words of a file, such as the PIDs in `cgroup.procs`.
 pub fn words(folder: impl AsFd, name: &str) -> io::Result<Vec<String>> {
-    Ok(read(folder, name)?
-        .split_whitespace()
-        .map(String::from)
-        .collect())
+    let text = read(folder, name)?;
+    Ok(text.split_whitespace().map(String::from).collect())
 }

@@ -1,36 +1,47 @@
-//! The right to signal every process, which can be had only inside a PID namespace of our own.
+//! Signals every process at once, which is allowed only inside a PID namespace of our own.
+//!
+//! Anywhere else, `kill(-1)` would end the user's whole login. So it is a method of two types that
+//! can be made only where it is safe.
 
-use rustix::io;
+use nix::errno::Errno;
 use rustix::process::{Pid, getpid, getppid};
 
-use super::check;
-use super::signals::kill;
-use crate::signal::Signal;
+use crate::signal::{Signal, kill};
 
-/// Proof that this process is PID 1. Anywhere else, a signal to "every process" would end the user's whole login.
+/// The target of `kill` that means every process but the caller and PID 1.
+const ALL_OTHERS: i32 = -1;
+
+/// Proof that this process is PID 1.
 #[derive(Clone, Copy, Debug)]
 pub struct OwnNamespace(());
 
 impl OwnNamespace {
+    /// Returns the proof if this process is PID 1.
     pub fn claim() -> Option<Self> {
-        getpid().is_init().then_some(Self(()))
-    }
-
-    pub fn kill_all_others(self) {
-        // Asked again, in case the proof has crossed a fork.
-        if Self::claim().is_some() {
-            let _ = kill(-1, Signal::KILL);
+        if getpid().is_init() {
+            Some(Self(()))
+        } else {
+            None
         }
     }
 
-    /// For our only child, when everything else in the namespace is that child's to end.
+    /// Sends KILL to every other process in the namespace.
+    pub fn kill_all_others(self) {
+        // The proof may have been copied into a child by a fork, so this checks again.
+        if getpid().is_init() {
+            let _ = kill(ALL_OTHERS, Signal::KILL);
+        }
+    }
+
+    /// Makes the proof for our only child, when everything else in the namespace is its to end.
     pub fn delegate(self) -> DelegatedNamespace {
         DelegatedNamespace(())
     }
 
+    /// Returns whether the namespace has any other process. No signal is delivered.
     pub fn has_others(self) -> bool {
-        // SAFETY: no memory is involved, and signal 0 is never delivered.
-        check(unsafe { libc::kill(-1, 0) }) != Err(io::Errno::SRCH)
+        let all_others = nix::unistd::Pid::from_raw(ALL_OTHERS);
+        nix::sys::signal::kill(all_others, None) != Err(Errno::ESRCH)
     }
 }
 
@@ -39,10 +50,10 @@ impl OwnNamespace {
 pub struct DelegatedNamespace(());
 
 impl DelegatedNamespace {
-    /// In one step, which no fork can outrun.
+    /// Signals every process but this one and PID 1 in one step, which no fork can outrun.
     pub fn signal_all_others(self, signal: Signal) {
         if getppid().is_some_and(Pid::is_init) {
-            let _ = kill(-1, signal);
+            let _ = kill(ALL_OTHERS, signal);
         }
     }
 }

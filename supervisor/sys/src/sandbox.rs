@@ -1,13 +1,16 @@
-//! The sandbox's system calls that have no safe wrapper.
+//! The system calls that only the sandbox makes. Neither nix nor rustix wraps the raw ones.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
-use crate::check;
+use nix::sched::CloneFlags;
 use rustix::io::{self, Errno};
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+use rustix::thread::UnshareFlags;
 
-/// Sets flags on the mount whose root this is and, if `recursive`, on all below it.
+use crate::{check, from_nix};
+
+/// Sets flags on the mount whose root this is and, if `recursive`, on every mount below it.
 pub fn restrict_mount(root: impl AsFd, flags: MountAttrFlags, recursive: bool) -> io::Result<()> {
     let attributes = libc::mount_attr {
         attr_set: flags.bits().into(),
@@ -15,24 +18,25 @@ pub fn restrict_mount(root: impl AsFd, flags: MountAttrFlags, recursive: bool) -
         propagation: 0,
         userns_fd: 0,
     };
-    let (root, reach) = (
-        root.as_fd().as_raw_fd(),
-        libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 },
-    );
+    let mut at_flags = libc::AT_EMPTY_PATH;
+    if recursive {
+        at_flags |= libc::AT_RECURSIVE;
+    }
     // SAFETY: the pointers are to a string and to a live structure of the size given.
     check(unsafe {
         libc::syscall(
             libc::SYS_mount_setattr,
-            root,
+            root.as_fd().as_raw_fd(),
             c"".as_ptr(),
-            reach,
+            at_flags,
             &attributes,
             size_of_val(&attributes),
         )
-    })
-    .map(drop)
+    })?;
+    Ok(())
 }
 
+/// Brings up the interface `lo`, which is down in a new network namespace.
 pub fn bring_up_loopback() -> io::Result<()> {
     let socket = socket_with(
         AddressFamily::UNIX,
@@ -40,49 +44,61 @@ pub fn bring_up_loopback() -> io::Result<()> {
         SocketFlags::CLOEXEC,
         None,
     )?;
-    // SAFETY: all zeroes is a valid `ifreq`.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
-    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _;
-    // SAFETY: the pointer is to the live structure that this request reads.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
+    let mut name = [0; libc::IFNAMSIZ];
+    name[0] = b'l' as _;
+    name[1] = b'o' as _;
+    let request = libc::ifreq {
+        ifr_name: name,
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_flags: (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _,
+        },
+    };
+    // SAFETY: the pointer is to a live `ifreq`, of which this request uses the name and the flags.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })?;
+    Ok(())
 }
 
-/// The version of the kernel's Landlock.
+/// Returns the version of the kernel's Landlock.
 pub fn landlock_abi() -> io::Result<u32> {
     const ASK_FOR_VERSION: u32 = 1;
-    // SAFETY: with this flag the pointer must be null.
-    check(unsafe {
+    // SAFETY: with this flag the pointer must be null, and its size 0.
+    let abi = check(unsafe {
         libc::syscall(
             libc::SYS_landlock_create_ruleset,
             0_usize,
             0_usize,
             ASK_FOR_VERSION,
         )
-    })
-    .map(|abi| abi as u32)
+    })?;
+    Ok(abi as u32)
 }
 
-/// Unlike the `landlock` crate's own, this needs no ownership and so can run in a child that borrows our memory.
+/// Confines this process by a Landlock ruleset.
+///
+/// Unlike the `landlock` crate's method, this only borrows the ruleset, so a `vfork` child can call
+/// it without freeing its parent's memory.
 pub fn landlock_restrict_self(ruleset: BorrowedFd<'_>) -> io::Result<()> {
     // SAFETY: no memory is involved.
-    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
-        .map(drop)
+    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })?;
+    Ok(())
 }
 
-/// Whether the kernel has seccomp filters, which it shows by looking for the one that we do not give it.
+/// Succeeds if the kernel has seccomp filters.
+///
+/// It offers a null filter. Only a kernel that has filters tries to read it, and fails with EFAULT.
 pub fn has_seccomp() -> io::Result<()> {
     // SAFETY: the kernel checks the pointer, and refuses null.
-    match check(unsafe {
+    let offered = check(unsafe {
         libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, 0_usize)
-    }) {
-        Err(Errno::FAULT) => Ok(()),
-        other => other.map(drop),
+    });
+    match offered {
+        Ok(_) | Err(Errno::FAULT) => Ok(()),
+        Err(errno) => Err(errno),
     }
 }
 
 /// Moves this process into new namespaces.
-pub fn unshare(namespaces: rustix::thread::UnshareFlags) -> io::Result<()> {
-    // SAFETY: the danger is in unsharing the descriptor table from other threads, and there are none.
-    unsafe { rustix::thread::unshare_unsafe(namespaces) }
+pub fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    let flags = CloneFlags::from_bits_retain(namespaces.bits().cast_signed());
+    nix::sched::unshare(flags).map_err(from_nix)
 }

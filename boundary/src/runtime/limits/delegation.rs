@@ -167,7 +167,7 @@ fn remove_group(parent: &OwnedFd, name: impl Arg + Copy) {
     }
 }
 
-fn own() -> io::Result<PathBuf> {
+fn own() -> std::io::Result<PathBuf> {
     let membership = read(fs::CWD, "/proc/self/cgroup")?;
     let own = membership
         .lines()
@@ -176,12 +176,12 @@ fn own() -> io::Result<PathBuf> {
     if fs::statfs(MOUNT)?.f_type == CGROUP2_MAGIC {
         Ok(Path::new(MOUNT).join(own))
     } else {
-        Err(Errno::OPNOTSUPP)
+        Err(Errno::OPNOTSUPP.into())
     }
 }
 
 /// For an ordinary user, being able to write to it is the delegation. Root can write to any, so systemd must say so.
-fn own_if_delegated() -> io::Result<PathBuf> {
+fn own_if_delegated() -> std::io::Result<PathBuf> {
     let own = own()?;
     let is_marked = || {
         ["trusted.delegate", "user.delegate"]
@@ -192,7 +192,7 @@ fn own_if_delegated() -> io::Result<PathBuf> {
         && Path::new("/run/systemd/system").exists()
         && !is_marked();
     if is_systemds {
-        Err(Errno::PERM)
+        Err(Errno::PERM.into())
     } else {
         Ok(own)
     }
