@@ -1,10 +1,11 @@
-//! The lifecycle of one process tree: start it, stop it in bounded time, and show that it is gone.
+//! Starts one process tree, stops it in bounded time, and shows that it is gone.
 //!
-//! The rules live in two state machines that make no system call: [`lifecycle`], which the supervisor follows,
-//! and [`backstop`], by which the layers above check on it. [`driver`] connects the first to the kernel.
+//! The rules live in two state machines that make no system call: [`lifecycle`], which the
+//! supervisor follows, and [`backstop`], by which the layers above check on it. [`driver`] connects
+//! the first to the kernel.
 //!
-//! This crate is the engine of `boundary-runtime`, which is the one to depend on. It knows nothing of namespaces or
-//! flags, and assumes that its process has one thread.
+//! This crate is the engine of `boundary-runtime`, which is the one to depend on. It knows nothing
+//! of flags, sets up no namespace, and assumes that its process has one thread.
 
 pub mod backstop;
 pub mod channel;
@@ -17,6 +18,7 @@ pub mod message;
 pub mod output;
 pub mod policy;
 pub mod report_sink;
+mod text;
 pub mod tree;
 pub mod workload;
 pub mod writer;

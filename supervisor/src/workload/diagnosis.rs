@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::{StartFailure, Workload};
+use crate::text::quote;
 use boundary_sys::error::StepError;
 
 const NOT_RUNNABLE: u8 = 126;
@@ -34,12 +35,12 @@ pub(super) fn explain(workload: &Workload, program: &CStr, failure: &StepError) 
     };
     StartFailure {
         status,
-        message: format!("cannot run {name:?}: {reason}"),
+        message: format!("cannot run {}: {reason}", quote(name)),
     }
 }
 
 pub(super) fn explain_cwd(workload: &Workload, mut failure: StepError) -> StartFailure {
-    failure.step = format!("{} {:?}", failure.step, working_directory(workload)).into();
+    failure.step = format!("{} {}", failure.step, quote(working_directory(workload))).into();
     failure.into()
 }
 
