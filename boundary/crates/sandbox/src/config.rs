@@ -1,40 +1,90 @@
-//! What a sandbox is to allow.
+//! The inputs that a sandbox is planned and built from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use boundary_report::SandboxMode;
 use rustix::fs::{Gid, Uid};
 
-/// Everything that shapes a sandbox.
+/// What a sandbox allows. The paths in the lists may be relative, and may lead through links.
 pub struct Config {
+    /// The mode decides whether a layer that cannot be built is an error.
     pub mode: SandboxMode,
+    /// The command can change these paths of the host.
     pub write: Vec<PathBuf>,
+    /// The command can read these paths, even where they lie in a folder that is hidden.
     pub read: Vec<PathBuf>,
+    /// These paths appear empty.
     pub hide: Vec<PathBuf>,
+    /// The command can write to these folders, but its changes are discarded.
     pub overlay: Vec<PathBuf>,
+    /// This folder replaces the host's `/`.
     pub root: Option<PathBuf>,
     pub has_host_network: bool,
+    /// The command inherits these descriptors in addition to the standard three.
     pub keep_fd: Vec<u16>,
     /// The command must not be able to edit this file, which configures its next run.
     pub policy_file: Option<PathBuf>,
     pub paths: WorkingPaths,
 }
 
+impl Config {
+    /// Returns a configuration that grants nothing, and has `/` as its working directory.
+    pub(crate) fn empty(mode: SandboxMode) -> Self {
+        Self {
+            mode,
+            write: Vec::new(),
+            read: Vec::new(),
+            hide: Vec::new(),
+            overlay: Vec::new(),
+            root: None,
+            has_host_network: false,
+            keep_fd: Vec::new(),
+            policy_file: None,
+            paths: WorkingPaths {
+                cwd: "/".into(),
+                writable_cwd: None,
+                homes: Vec::new(),
+                owner: None,
+            },
+        }
+    }
+}
+
+/// The command's working directory and home folders, with their links already resolved.
 pub struct WorkingPaths {
     pub cwd: PathBuf,
-    /// The same, where it is writable by default.
+    /// This repeats `cwd` if the working directory is writable by default.
     pub writable_cwd: Option<PathBuf>,
-    /// The command's home first, and then any other of the caller's.
+    /// The first home is the command's, and any others are the caller's. All are replaced.
     pub homes: Vec<PathBuf>,
+    /// This user owns the new homes. It is set if the command runs as a user that was asked for.
     pub owner: Option<(Uid, Gid)>,
+}
+
+impl WorkingPaths {
+    /// Returns whether `folder` is a home or has one below it.
+    pub(crate) fn has_home_within(&self, folder: &Path) -> bool {
+        self.homes.iter().any(|home| home.starts_with(folder))
+    }
+}
+
+/// The boundary's own files, which the command must not alter.
+#[derive(Default)]
+pub struct ProtectedFiles {
+    /// The command can neither read nor change these paths.
+    pub hidden: Vec<PathBuf>,
+    /// The command can read these files, but not change them.
+    pub sealed: Vec<PathBuf>,
+    /// The command cannot rename or remove these folders, which will receive files later.
+    pub pinned: Vec<PathBuf>,
 }
 
 /// The namespaces that the process which builds a sandbox is in.
 pub enum Namespaces {
-    /// It has its own PID and mount namespaces, made with real privileges.
+    /// The process has its own PID and mount namespaces, made with real privileges.
     Privileged,
-    /// It has them inside a user namespace of its own.
+    /// The process has its own PID and mount namespaces inside a user namespace of its own.
     Unprivileged,
-    /// It has none, for this reason.
+    /// The process has no namespaces of its own, for this reason.
     Unavailable(String),
 }

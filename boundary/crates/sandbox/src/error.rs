@@ -1,4 +1,4 @@
-//! The errors of this crate. They name no flags, so that a front end can word them in its own terms.
+//! The errors of this crate. They name no flags, so that a front end can word them itself.
 
 use std::io;
 use std::path::PathBuf;

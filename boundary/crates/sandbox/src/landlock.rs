@@ -1,10 +1,12 @@
-//! Landlock, for what mounts cannot refuse: writing through `/proc/self/fd` or to a FIFO, connecting to a socket, and
-//! looking into the layers above.
+//! The Landlock rules, which refuse what mounts cannot: writing through `/proc/self/fd` or to a
+//! FIFO, connecting to a socket, and inspecting the processes above the command.
 
+use std::error::Error;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
 
 use boundary_sys::error::{Step, StepError};
+use boundary_sys::sandbox as sys;
 use landlock::{
     ABI, Access, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetError, Scope,
@@ -12,79 +14,141 @@ use landlock::{
 use rustix::fs::{self, FileType, OFlags};
 use rustix::io::Errno;
 
-use boundary_sys::sandbox as sys;
+use crate::layout::{Layout, View};
 
-/// The first version that can keep signals and abstract sockets inside.
-pub const SCOPES: u32 = 6;
+/// The first version that can keep signals and abstract sockets inside the sandbox.
+pub(crate) const ABI_WITH_SCOPES: u32 = 6;
 /// The first version that can refuse a Unix socket by its path.
-pub const UNIX_SOCKETS: u32 = 9;
+pub(crate) const ABI_WITH_UNIX_SOCKETS: u32 = 9;
 
-/// What is allowed only in the writable places. The kernel enforces as much of it as it knows.
-fn governed() -> BitFlags<AccessFs> {
-    (AccessFs::from_write(ABI::V3) | AccessFs::ResolveUnix) & !AccessFs::IoctlDev
+const CREATE_STEP: &str = "make the Landlock rules";
+
+/// The paths below which a command may write.
+///
+/// They are opened before any command has run. A command could otherwise put a link on the way to
+/// one of them, and so widen the rules of the next command.
+#[derive(Default)]
+pub(crate) struct WritablePaths(Vec<PathFd>);
+
+impl WritablePaths {
+    /// Opens the writable entries of a layout that has been mounted.
+    pub(crate) fn open(layout: &Layout) -> Self {
+        Self::open_matching(layout, |view| {
+            is_writable_on_host(view) || matches!(view, View::Overlay(_) | View::PrivateTmpfs)
+        })
+    }
+
+    /// Opens the writable entries of a layout that could not be mounted. This leaves out the homes
+    /// and the overlays, whose paths then lead to the real folders.
+    pub(crate) fn open_without_mounts(layout: &Layout) -> Self {
+        Self::open_matching(layout, is_writable_on_host)
+    }
+
+    fn open_matching(layout: &Layout, is_writable: fn(&View) -> bool) -> Self {
+        let paths = layout
+            .entries()
+            .iter()
+            .filter(|entry| is_writable(&entry.view))
+            .filter_map(|entry| PathFd::new(&entry.path).ok())
+            .collect();
+        Self(paths)
+    }
 }
 
-/// For the boundary itself, so that all its commands share one scope and can still reach each other.
-pub fn scope_self() -> Result<(), StepError> {
-    rustix::thread::set_no_new_privs(true).step("give up new privileges")?;
-    // Once any layer governs files, each layer that does not allow moving them between folders forbids it.
-    let everywhere = open_places([Path::new("/")].into_iter()).into_iter();
-    let rules =
-        everywhere.map(|root| Ok::<_, RulesetError>(PathBeneath::new(root, AccessFs::Refer)));
-    let ruleset = Ruleset::default()
-        .scope(Scope::from_all(ABI::V6))
-        .and_then(|it| it.handle_access(AccessFs::Refer));
-    restrict(
-        finish(
-            ruleset
-                .and_then(Ruleset::create)
-                .and_then(|it| it.add_rules(rules)),
-        )?
-        .as_fd(),
+/// Returns whether a command may write to such an entry even if its path leads to the host's file.
+fn is_writable_on_host(view: &View) -> bool {
+    matches!(
+        view,
+        View::Writable | View::Device | View::SharedTmpfs | View::Devpts
     )
 }
 
-/// Before any command has run: one could put a link on the way to such a place, and so widen the rules of the next.
-pub fn open_places<'a>(writable: impl Iterator<Item = &'a Path>) -> Vec<PathFd> {
-    writable.filter_map(|path| PathFd::new(path).ok()).collect()
+/// Returns the rights that a command has only in the writable paths. The kernel enforces as many
+/// of them as it knows.
+fn write_access() -> BitFlags<AccessFs> {
+    (AccessFs::from_write(ABI::V3) | AccessFs::ResolveUnix) & !AccessFs::IoctlDev
 }
 
-/// `descriptors` are the command's. It may open again those that it can write to, as `/dev/stdout` does.
-pub fn ruleset<'a>(
-    writable: &[PathFd],
+/// Keeps the signals and abstract sockets of this process and its descendants among themselves.
+///
+/// The boundary calls this, so that all its commands share one scope and can reach each other.
+pub(crate) fn scope_self() -> Result<(), StepError> {
+    rustix::thread::set_no_new_privs(true).step("give up new privileges")?;
+    let ruleset = into_descriptor(scope_rules())?;
+    restrict_self(ruleset.as_fd())
+}
+
+fn scope_rules() -> Result<RulesetCreated, RulesetError> {
+    let mut ruleset = Ruleset::default()
+        .scope(Scope::from_all(ABI::V6))?
+        .handle_access(AccessFs::Refer)?
+        .create()?;
+    // Once any ruleset of a process handles files, each of its rulesets forbids moving a file
+    // between folders unless it allows that explicitly.
+    if let Ok(root) = PathFd::new("/") {
+        ruleset = ruleset.add_rule(PathBeneath::new(root, AccessFs::Refer))?;
+    }
+    Ok(ruleset)
+}
+
+/// Creates the ruleset for one command, which inherits `descriptors`.
+///
+/// The command may reopen the files that it inherits for writing, as `/dev/stdout` does.
+pub(crate) fn command_ruleset<'a>(
+    writable: &WritablePaths,
     descriptors: impl Iterator<Item = BorrowedFd<'a>>,
 ) -> Result<OwnedFd, StepError> {
-    let is_writable_file = |fd: &BorrowedFd<'_>| {
-        let kind = fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode));
-        matches!(kind, Ok(FileType::RegularFile | FileType::CharacterDevice))
-            && fs::fcntl_getfl(fd).is_ok_and(|flags| flags & OFlags::RWMODE != OFlags::RDONLY)
-    };
-    let mut ruleset = Ruleset::default()
-        .handle_access(governed())
-        .and_then(Ruleset::create);
-    for place in writable {
-        ruleset = ruleset.and_then(|ruleset| ruleset.add_rule(PathBeneath::new(place, governed())));
-    }
-    if let Ok(ruleset) = &mut ruleset {
-        // One that has no path, such as a memory file, takes no rule and needs none.
-        let allow = |fd| {
-            _ = (&mut *ruleset).add_rule(PathBeneath::new(
-                fd,
-                AccessFs::WriteFile | AccessFs::Truncate,
-            ))
-        };
-        descriptors.filter(is_writable_file).for_each(allow);
-    }
-    finish(ruleset)
+    into_descriptor(command_rules(writable, descriptors))
 }
 
-fn finish(ruleset: Result<RulesetCreated, RulesetError>) -> Result<OwnedFd, StepError> {
-    let ruleset = ruleset.map_err(|error| Errno::from_raw_os_error(*landlock::Errno::from(error)));
-    ruleset
-        .and_then(|ruleset| Option::from(ruleset).ok_or(Errno::NOSYS))
-        .step("make the Landlock rules")
+fn command_rules<'a>(
+    writable: &WritablePaths,
+    descriptors: impl Iterator<Item = BorrowedFd<'a>>,
+) -> Result<RulesetCreated, RulesetError> {
+    let mut ruleset = Ruleset::default().handle_access(write_access())?.create()?;
+    for path in &writable.0 {
+        ruleset = ruleset.add_rule(PathBeneath::new(path, write_access()))?;
+    }
+    for fd in descriptors {
+        if is_file_open_for_writing(fd) {
+            let rule = PathBeneath::new(fd, AccessFs::WriteFile | AccessFs::Truncate);
+            // A file without a path, such as a memory file, takes no rule and needs none.
+            let _ = (&mut ruleset).add_rule(rule);
+        }
+    }
+    Ok(ruleset)
 }
 
-pub fn restrict(ruleset: BorrowedFd<'_>) -> Result<(), StepError> {
+fn is_file_open_for_writing(fd: BorrowedFd<'_>) -> bool {
+    let file_type = fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    matches!(
+        file_type,
+        Ok(FileType::RegularFile | FileType::CharacterDevice)
+    ) && fs::fcntl_getfl(fd).is_ok_and(|flags| flags & OFlags::RWMODE != OFlags::RDONLY)
+}
+
+fn into_descriptor(ruleset: Result<RulesetCreated, RulesetError>) -> Result<OwnedFd, StepError> {
+    match Option::from(ruleset.map_err(to_step_error)?) {
+        Some(descriptor) => Ok(descriptor),
+        None => Err(StepError::because(
+            CREATE_STEP,
+            "this kernel can enforce none of them",
+        )),
+    }
+}
+
+/// Keeps the errno if a system call failed, and the library's own words otherwise.
+fn to_step_error(error: RulesetError) -> StepError {
+    if let Some(source) = error.source()
+        && let Some(source) = source.downcast_ref::<io::Error>()
+        && let Some(errno) = Errno::from_io_error(source)
+    {
+        return StepError::new(CREATE_STEP, errno);
+    }
+    StepError::because(CREATE_STEP, error)
+}
+
+/// Applies a ruleset to this process. It allocates nothing, so it can run after `vfork`.
+pub(crate) fn restrict_self(ruleset: BorrowedFd<'_>) -> Result<(), StepError> {
     sys::landlock_restrict_self(ruleset).step("apply the Landlock rules")
 }

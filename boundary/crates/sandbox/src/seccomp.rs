@@ -1,119 +1,137 @@
-//! The system-call filter: it refuses what reaches past the namespaces, and what a build has no use for.
+//! The system-call filter. It refuses calls that reach past the namespaces or that no build needs.
+
+use std::collections::BTreeMap;
 
 use boundary_sys::error::{Step, StepError};
-use rustix::io::Errno;
+use boundary_sys::sandbox as sys;
+use seccompiler::SeccompCmpArgLen::{Dword, Qword};
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule, sock_filter,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
 };
 
-/// Calls that take a capability are not here: the command has none, and cannot make a user namespace to get any.
-const REFUSED: &[libc::c_long] = &[
+/// The calls that are refused whatever their arguments.
+///
+/// Calls that need a capability are not listed: the command has none, and it cannot create a user
+/// namespace to get any.
+const REFUSED_CALLS: &[libc::c_long] = &[
     // The keyrings are shared with the caller.
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
-    // Large parts of the kernel that need no privilege, and have a history.
+    // These large parts of the kernel need no privilege, and have a history of vulnerabilities.
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
     libc::SYS_userfaultfd,
-    // It makes system calls that no filter sees.
+    // An io_uring performs operations that no filter sees.
     libc::SYS_io_uring_setup,
+    // These reach other namespaces and the kernel's log.
     libc::SYS_setns,
     libc::SYS_syslog,
 ];
 
-pub struct Filter(BpfProgram);
+pub(crate) struct Filter(BpfProgram);
 
 impl Filter {
-    pub fn compile() -> Result<Self, StepError> {
-        let program = rules()
-            .map_err(|_| Errno::NOSYS)
-            .step("make a seccomp filter for this architecture")?;
-        Ok(Self(unknown_calls().into_iter().chain(program).collect()))
+    /// Compiles the filter, after checking that the kernel has seccomp.
+    pub(crate) fn compile() -> Result<Self, StepError> {
+        sys::has_seccomp().step("use seccomp")?;
+        let rules = compile_rules().map_err(|error| {
+            StepError::because("make a seccomp filter for this architecture", error)
+        })?;
+        let mut program = unimplemented_calls().to_vec();
+        program.extend(rules);
+        Ok(Self(program))
     }
 
-    /// Sets no-new-privileges too.
-    pub fn apply(&self) -> Result<(), StepError> {
-        let applied =
-            seccompiler::apply_filter(&self.0).map_err(|_| std::io::Error::last_os_error());
-        applied.step("install the seccomp filter")
+    /// Installs the filter in this process, and sets no-new-privileges.
+    pub(crate) fn apply(&self) -> Result<(), StepError> {
+        const STEP: &str = "install the seccomp filter";
+        match seccompiler::apply_filter(&self.0) {
+            Ok(()) => Ok(()),
+            Err(seccompiler::Error::Prctl(error) | seccompiler::Error::Seccomp(error)) => {
+                Err(error).step(STEP)
+            }
+            // This arm allocates, which is not allowed after `vfork`, but only an empty program or
+            // a request to filter other threads leads here.
+            Err(error) => Err(StepError::because(STEP, error)),
+        }
     }
 }
 
-/// The program kills a process that calls through a foreign ABI, whose numbers mean other things.
-fn rules() -> Result<BpfProgram, BackendError> {
-    use SeccompCmpArgLen::{Dword, Qword};
-    let when = |argument, test, value| {
-        SeccompRule::new(vec![SeccompCondition::new(argument, Dword, test, value)?])
-    };
-    let new_user = || {
-        when(
-            0,
-            SeccompCmpOp::MaskedEq(libc::CLONE_NEWUSER as u64),
-            libc::CLONE_NEWUSER as u64,
-        )
-    };
-    let typing = [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD]
-        .map(|request| when(1, SeccompCmpOp::Eq, request as _));
-    let sets_anothers = vec![
-        SeccompCondition::new(0, Dword, SeccompCmpOp::Ne, 0)?,
-        SeccompCondition::new(2, Qword, SeccompCmpOp::Ne, 0)?,
-    ];
-    let by_argument = [
-        (libc::SYS_clone, vec![new_user()?]),
-        (libc::SYS_unshare, vec![new_user()?]),
-        (
-            libc::SYS_ioctl,
-            typing.into_iter().collect::<Result<_, _>>()?,
-        ),
-        // A virtual machine's link to its host belongs to no network namespace.
-        (
-            libc::SYS_socket,
-            vec![when(0, SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?],
-        ),
-        // A supervisor without descriptors could not find its tree.
-        (libc::SYS_prlimit64, vec![SeccompRule::new(sets_anothers)?]),
-    ];
-    let rules = REFUSED
-        .iter()
-        .map(|&call| (call, Vec::new()))
-        .chain(by_argument)
-        .collect();
-    let refusal = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        refusal,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()
+/// Compiles the rules that fail a call with `EPERM`.
+///
+/// The program also kills a process that calls through a foreign ABI, whose numbers mean other
+/// calls.
+fn compile_rules() -> Result<BpfProgram, BackendError> {
+    // A call is refused if any of its rules matches, or if it is listed with no rule.
+    let mut rules = BTreeMap::new();
+    for &call in REFUSED_CALLS {
+        rules.insert(call, Vec::new());
+    }
+
+    let new_user = libc::CLONE_NEWUSER as u64;
+    for call in [libc::SYS_clone, libc::SYS_unshare] {
+        let creates_user_namespace = argument_rule(0, SeccompCmpOp::MaskedEq(new_user), new_user)?;
+        rules.insert(call, vec![creates_user_namespace]);
+    }
+
+    // These requests can inject input into the caller's terminal, or change how it is handled.
+    let mut terminal_requests = Vec::new();
+    for request in [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD] {
+        terminal_requests.push(argument_rule(1, SeccompCmpOp::Eq, request as _)?);
+    }
+    rules.insert(libc::SYS_ioctl, terminal_requests);
+
+    // A virtual machine's link to its host belongs to no network namespace.
+    let is_vsock = argument_rule(0, SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?;
+    rules.insert(libc::SYS_socket, vec![is_vsock]);
+
+    // A command could lower its supervisor's limit on descriptors, and the supervisor could then
+    // not find its tree.
+    let names_a_pid = SeccompCondition::new(0, Dword, SeccompCmpOp::Ne, 0)?;
+    let sets_a_limit = SeccompCondition::new(2, Qword, SeccompCmpOp::Ne, 0)?;
+    let limits_another_process = SeccompRule::new(vec![names_a_pid, sets_a_limit])?;
+    rules.insert(libc::SYS_prlimit64, vec![limits_another_process]);
+
+    let on_match = SeccompAction::Errno(libc::EPERM as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(rules, SeccompAction::Allow, on_match, architecture)?.try_into()
 }
 
-/// Denies that two kinds of call exist: `clone3`, whose flags a filter cannot read, so that libraries use `clone`; and
-/// those of the x32 ABI, which shares its architecture's mark and differs by one bit of the number.
-fn unknown_calls() -> [sock_filter; 4] {
+/// Returns a rule that compares the low 32 bits of one argument with `value`.
+fn argument_rule(
+    index: u8,
+    comparison: SeccompCmpOp,
+    value: u64,
+) -> Result<SeccompRule, BackendError> {
+    let condition = SeccompCondition::new(index, Dword, comparison, value)?;
+    SeccompRule::new(vec![condition])
+}
+
+/// Returns instructions that fail two kinds of call with `ENOSYS`, and pass the others on.
+///
+/// One is `clone3`, whose flags a filter cannot read; libraries then fall back to `clone`. The
+/// other is every call of the x32 ABI, which reports the same architecture as x86-64 and differs
+/// by one bit of the call's number.
+fn unimplemented_calls() -> [sock_filter; 4] {
     const X32_BIT: u32 = 0x4000_0000;
-    let instruction = |code: u32, k, jt, jf| sock_filter {
+    const NUMBER_OFFSET: u32 = 0;
+    const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
+    const JUMP_IF_AT_LEAST: u32 = libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K;
+    const JUMP_IF_EQUAL: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
+    const RETURN: u32 = libc::BPF_RET | libc::BPF_K;
+
+    let instruction = |code: u32, operand, skip_if_true, skip_if_false| sock_filter {
         code: code as u16,
-        jt,
-        jf,
-        k,
+        k: operand,
+        jt: skip_if_true,
+        jf: skip_if_false,
     };
     [
-        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, X32_BIT, 1, 0),
-        instruction(
-            libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K,
-            libc::SYS_clone3 as u32,
-            0,
-            1,
-        ),
-        instruction(
-            libc::BPF_RET | libc::BPF_K,
-            libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
-            0,
-            0,
-        ),
+        instruction(LOAD, NUMBER_OFFSET, 0, 0),
+        instruction(JUMP_IF_AT_LEAST, X32_BIT, 1, 0),
+        instruction(JUMP_IF_EQUAL, libc::SYS_clone3 as u32, 0, 1),
+        instruction(RETURN, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0),
     ]
 }

@@ -1,0 +1,264 @@
+//! Carries out a [`Layout`] in the boundary's mount namespace.
+//!
+//! Each part of the host that is to be shown is first cloned as a detached mount. The whole tree is
+//! then made read-only, and the entries are placed on it from the outside in.
+
+mod calls;
+mod mount_points;
+mod overlay;
+mod tmpfs;
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use boundary_sys::error::{Step, StepError};
+use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, Uid};
+use rustix::io::{self, Errno};
+use rustix::mount::{self, MountAttrFlags, MountFlags, MountPropagationFlags};
+use rustix::process::umask;
+
+pub(crate) use self::calls::is_folder;
+use self::calls::{
+    NO_SUID, NO_SUID_OR_DEVICES, READ_ONLY, attach, clone_restricted, clone_tree, create_file,
+    exists, file_type_at, open_path, restrict_tree,
+};
+use self::mount_points::{change_root, ensure_folder, mount_at};
+use self::tmpfs::Tmpfs;
+use crate::config::Namespaces;
+use crate::layout::{Entry, Layout, View};
+
+/// A layout, with everything else that mounting it depends on.
+pub(crate) struct Mounter<'a> {
+    pub(crate) layout: &'a Layout,
+    /// The real path of the folder that becomes `/`.
+    pub(crate) root: Option<&'a Path>,
+    /// This user, if given, owns the private folders and the new files.
+    pub(crate) owner: Option<(Uid, Gid)>,
+    /// The new folders and the overlays together can hold this many bytes.
+    pub(crate) tmpfs_size: Option<u64>,
+    pub(crate) namespaces: &'a Namespaces,
+}
+
+/// An overlay that the kernel refused, and whose folder is shown read-only instead.
+pub(crate) struct RefusedOverlay {
+    pub(crate) error: StepError,
+    pub(crate) is_required: bool,
+}
+
+/// An entry that has yet to be placed.
+struct PendingEntry<'a> {
+    entry: &'a Entry,
+    /// The detached mount, if the entry shows a part of the host. For an overlay this is the lower
+    /// folder until [`Mounter::create_overlays`] has run.
+    source: Option<OwnedFd>,
+}
+
+impl Mounter<'_> {
+    /// Mounts the layout, and returns the overlays that were refused.
+    pub(crate) fn mount(&self) -> Result<Vec<RefusedOverlay>, StepError> {
+        // The modes of the new files must not depend on the caller's umask.
+        let callers_umask = umask(Mode::empty());
+        let result = self.mount_entries();
+        umask(callers_umask);
+        result
+    }
+
+    fn mount_entries(&self) -> Result<Vec<RefusedOverlay>, StepError> {
+        // Otherwise a mount that the host makes later would appear here, and be writable.
+        let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+        mount::mount_change(c"/", private).step("detach from the host's mounts")?;
+
+        // A clone inherits the flags of its original, so cloning must precede the restriction.
+        let mut pending = self.open_sources()?;
+        self.restrict_host_tree()?;
+
+        // The root is opened before the tmpfs can cover it.
+        let root = match self.root {
+            Some(path) => Some(open_path(path).step_with(|| format!("use {path:?} for --root"))?),
+            None => None,
+        };
+        let mut tmpfs = Tmpfs::mount(self.tmpfs_size).step("mount a tmpfs")?;
+        let refused = self.create_overlays(&mut tmpfs, &mut pending)?;
+        if let Some(root) = root {
+            change_root(&mut tmpfs, &root).step("change to --root")?;
+        }
+        for PendingEntry { entry, source } in pending {
+            let placed = match source {
+                Some(mount) => mount_at(&mut tmpfs, &mount, &entry.path),
+                None => self.create_entry(&mut tmpfs, entry),
+            };
+            placed.step_with(|| format!("set up {:?} in the sandbox", entry.path))?;
+        }
+        tmpfs.finish().step("make the new folders read-only")?;
+        Ok(refused)
+    }
+
+    fn open_sources(&self) -> Result<Vec<PendingEntry<'_>>, StepError> {
+        let mut pending = Vec::new();
+        for entry in self.layout.entries() {
+            // An entry for `/` takes effect in `restrict_host_tree`.
+            if is_root(entry) {
+                continue;
+            }
+            let source = open_source(entry).step_with(|| bring_in_step(entry))?;
+            pending.push(PendingEntry { entry, source });
+        }
+        Ok(pending)
+    }
+
+    /// Makes the host's tree read-only. If `/` is to be writable, only `/proc` and `/sys` are.
+    fn restrict_host_tree(&self) -> Result<(), StepError> {
+        const STEP: &str = "make the files read-only (it takes Linux 5.12)";
+        let is_root_writable = self
+            .layout
+            .entries()
+            .iter()
+            .any(|entry| is_root(entry) && entry.view == View::Writable);
+        if !is_root_writable {
+            return restrict_path("/", NO_SUID_OR_DEVICES | READ_ONLY).step(STEP);
+        }
+        restrict_path("/", NO_SUID_OR_DEVICES).step(STEP)?;
+        for path in ["/proc", "/sys"] {
+            match restrict_path(path, READ_ONLY) {
+                // The folder is missing, or nothing is mounted on it.
+                Err(Errno::NOENT | Errno::INVAL) => {}
+                result => result.step("make /proc and /sys read-only")?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces each overlay's source with the overlay, or with a read-only clone if it is refused.
+    fn create_overlays(
+        &self,
+        tmpfs: &mut Tmpfs,
+        pending: &mut [PendingEntry],
+    ) -> Result<Vec<RefusedOverlay>, StepError> {
+        let mut refused = Vec::new();
+        for PendingEntry { entry, source } in pending {
+            let (View::Overlay(overlay), Some(source)) = (&entry.view, source) else {
+                continue;
+            };
+            match overlay::create(tmpfs, source, overlay.excluded, self.namespaces) {
+                Ok(mount) => *source = mount,
+                Err(errno) => {
+                    refused.push(RefusedOverlay {
+                        error: StepError::new(format!("put an overlay on {:?}", entry.path), errno),
+                        is_required: overlay.is_required,
+                    });
+                    *source = clone_restricted(&*source, "", READ_ONLY)
+                        .step_with(|| bring_in_step(entry))?;
+                }
+            }
+        }
+        Ok(refused)
+    }
+
+    /// Places an entry that takes nothing from the host.
+    fn create_entry(&self, tmpfs: &mut Tmpfs, entry: &Entry) -> io::Result<()> {
+        let path = &entry.path;
+        match &entry.view {
+            View::SharedTmpfs => {
+                let folder = tmpfs.writable_folder(0o1777)?;
+                mount_at(tmpfs, &folder, path)
+            }
+            View::PrivateTmpfs => {
+                let folder = tmpfs.writable_folder(0o700)?;
+                self.give_to_owner(&folder)?;
+                mount_at(tmpfs, &folder, path)
+            }
+            View::ReadOnlyTmpfs => {
+                let folder = tmpfs.read_only_folder()?;
+                mount_at(tmpfs, &folder, path)
+            }
+            View::Devpts => mount_devpts(tmpfs, path),
+            View::File(text) => self.write_file(tmpfs, path, text),
+            View::Link(target) => create_link(tmpfs, path, target),
+            View::Hidden | View::Sealed | View::Pinned => cover(tmpfs, entry),
+            // These have a source, so the caller has mounted them.
+            View::Writable | View::ReadOnly | View::Device | View::Overlay(_) => Ok(()),
+        }
+    }
+
+    fn write_file(&self, tmpfs: &Tmpfs, path: &Path, text: &str) -> io::Result<()> {
+        // A grant may have put the host's folder here, and that must stay unchanged.
+        if exists(path) || !tmpfs.contains(path.parent().unwrap_or(path)) {
+            return Ok(());
+        }
+        let file = create_file(CWD, path)?;
+        self.give_to_owner(&file)?;
+        io::write(file, text.as_bytes())?;
+        Ok(())
+    }
+
+    fn give_to_owner(&self, file: &OwnedFd) -> io::Result<()> {
+        match self.owner {
+            Some((uid, gid)) => fs::chownat(file, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH),
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_root(entry: &Entry) -> bool {
+    entry.path.parent().is_none()
+}
+
+fn bring_in_step(entry: &Entry) -> String {
+    format!("bring {:?} into the sandbox", entry.path)
+}
+
+fn restrict_path(path: &str, flags: MountAttrFlags) -> io::Result<()> {
+    restrict_tree(&open_path(path)?, flags)
+}
+
+/// Opens the part of the host that an entry shows, if it shows one.
+fn open_source(Entry { path, view }: &Entry) -> io::Result<Option<OwnedFd>> {
+    // A device that the layout names is meant to be used.
+    let flags = if path.starts_with("/dev") && !path.starts_with("/dev/shm") {
+        NO_SUID
+    } else {
+        NO_SUID_OR_DEVICES
+    };
+    let source = match view {
+        View::Writable => clone_restricted(CWD, path, flags)?,
+        View::ReadOnly | View::Device => clone_restricted(CWD, path, flags | READ_ONLY)?,
+        View::Overlay(overlay) => open_path(&overlay.source)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(source))
+}
+
+fn mount_devpts(tmpfs: &mut Tmpfs, path: &Path) -> io::Result<()> {
+    ensure_folder(tmpfs, path)?;
+    let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+    let options = c"newinstance,ptmxmode=0666,mode=0620";
+    mount::mount("devpts", path, "devpts", flags, options)
+}
+
+fn create_link(tmpfs: &mut Tmpfs, path: &Path, target: &Path) -> io::Result<()> {
+    if exists(path) {
+        return Ok(());
+    }
+    if let Some(parent) = path.parent() {
+        ensure_folder(tmpfs, parent)?;
+    }
+    fs::symlink(target, path)
+}
+
+/// Hides, seals or pins whatever is at the entry's path.
+fn cover(tmpfs: &mut Tmpfs, Entry { path, view }: &Entry) -> io::Result<()> {
+    let Some(file_type) = file_type_at(path) else {
+        return Ok(());
+    };
+    let cover = match view {
+        View::Hidden if file_type == FileType::Directory => tmpfs.read_only_folder(),
+        View::Hidden => tmpfs.read_only_file(),
+        View::Sealed => clone_restricted(CWD, path, READ_ONLY),
+        _ => clone_tree(CWD, path),
+    };
+    match cover.and_then(|cover| attach(&cover, path)) {
+        // The host's sockets come and go, and one that has gone needs no cover.
+        Err(_) if !exists(path) => Ok(()),
+        result => result,
+    }
+}

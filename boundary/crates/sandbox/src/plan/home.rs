@@ -1,0 +1,49 @@
+//! Plans the temporary home folders, which start out empty except for the git identity.
+
+use std::path::{Path, PathBuf};
+
+use super::grants::Grants;
+use crate::config::WorkingPaths;
+use crate::git;
+use crate::layout::{Layout, View};
+
+/// The paths that the configuration makes writable or hides, in which no default may be placed.
+///
+/// An overlay there would discard what is meant to be kept, or show what is meant to be hidden.
+pub(super) struct ExplicitPaths<'a>(Vec<&'a Path>);
+
+impl<'a> ExplicitPaths<'a> {
+    pub(super) fn new(grants: &'a Grants, hidden: &'a [PathBuf], paths: &WorkingPaths) -> Self {
+        let mut explicit: Vec<_> = hidden.iter().map(PathBuf::as_path).collect();
+        for writable in grants.writable_paths() {
+            // A grant above a home does not reach into it, because the home is still replaced.
+            let is_above_a_home = paths
+                .homes
+                .iter()
+                .any(|home| home.starts_with(writable) && home != writable);
+            if !is_above_a_home {
+                explicit.push(writable);
+            }
+        }
+        Self(explicit)
+    }
+
+    /// Returns whether `path` is one of the paths or lies below one.
+    pub(super) fn covers(&self, path: &Path) -> bool {
+        self.0.iter().any(|explicit| path.starts_with(explicit))
+    }
+}
+
+pub(super) fn add_entries(layout: &mut Layout, paths: &WorkingPaths, explicit: &ExplicitPaths) {
+    for home in &paths.homes {
+        layout.add(home, View::PrivateTmpfs);
+    }
+    if let Some(home) = paths.homes.first()
+        && !explicit.covers(home)
+    {
+        layout.add(
+            home.join(".gitconfig"),
+            View::File(git::identity_config(home)),
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! Turns a configuration into a [`Layout`].
+//!
+//! The planner reads the host's file system and changes nothing. Each submodule adds the entries
+//! of one concern.
+
+mod etc;
+mod grants;
+mod hidden;
+mod home;
+mod sockets;
+mod system;
+#[cfg(test)]
+mod tests;
+mod toolchains;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use self::grants::Grants;
+use self::home::ExplicitPaths;
+use self::toolchains::Toolchain;
+use crate::config::{Config, ProtectedFiles};
+use crate::error::{Error, PathRole, Result};
+use crate::git;
+use crate::layout::{Layout, View};
+
+/// What the planner needs to know of the host besides its files.
+#[derive(Default)]
+pub(crate) struct Host {
+    /// The real paths of the Unix sockets that are bound.
+    sockets: Vec<PathBuf>,
+    /// The toolchains that the caller's variables point to.
+    relocated_toolchains: Vec<Toolchain>,
+}
+
+impl Host {
+    pub(crate) fn inspect() -> Self {
+        Self {
+            sockets: sockets::bound_sockets(),
+            relocated_toolchains: variables::relocated_toolchains(),
+        }
+    }
+}
+
+/// Returns the real path of the configuration's root folder, if it has one.
+pub(crate) fn resolve_root(config: &Config) -> Result<Option<PathBuf>> {
+    let Some(root) = &config.root else {
+        return Ok(None);
+    };
+    let root = grants::real_path(root, PathRole::Root)?;
+    if !root.is_dir() {
+        return Err(Error::RootIsNotAFolder(root));
+    }
+    Ok(Some(root))
+}
+
+/// Plans the file system. `root` is the result of [`resolve_root`].
+///
+/// The order of the steps matters, because the later of two entries at one path wins: grants
+/// override the defaults, and protections override the grants.
+pub(crate) fn layout(
+    config: &Config,
+    root: Option<&Path>,
+    protected: &ProtectedFiles,
+    host: &Host,
+) -> Result<Layout> {
+    let paths = &config.paths;
+    let mut layout = Layout::default();
+    system::add_entries(&mut layout, config);
+    etc::add_entries(&mut layout, config);
+
+    let grants = Grants::resolve(config)?;
+    grants.add_links(&mut layout);
+    let hidden = hidden::resolve(&config.hide, root)?;
+    let explicit = ExplicitPaths::new(&grants, &hidden, paths);
+    home::add_entries(&mut layout, paths, &explicit);
+    // The host's toolchains are of no use in another root.
+    if root.is_none() {
+        toolchains::add_entries(&mut layout, paths, &host.relocated_toolchains, &explicit);
+    }
+
+    grants.add_entries(&mut layout);
+    for socket in &host.sockets {
+        if !grants.contains(socket) {
+            layout.add(socket, View::Hidden);
+        }
+    }
+
+    for folder in grants.writable_paths() {
+        git::protect_work_tree(&mut layout, folder);
+    }
+    git::show_enclosing_repository(&mut layout, paths);
+
+    for path in &hidden {
+        hidden::check_spares_cwd(path, &paths.cwd, &grants)?;
+        layout.hide(path);
+    }
+    hidden::protect_own_files(&mut layout, protected, config.policy_file.as_ref());
+    if let Some(root) = root {
+        hidden::repeat_inside_root(&mut layout, root);
+    }
+    layout.sort_for_mounting();
+    Ok(layout)
+}

@@ -1,0 +1,246 @@
+//! The [`Sandbox`], which applies each layer in the right process and in the right order.
+
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::path::PathBuf;
+
+use boundary_report::{SandboxLayer, SandboxMode, SandboxReport};
+use boundary_supervisor::descriptors::Descriptors;
+use boundary_supervisor::writer::print_line;
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::sandbox as sys;
+use rustix::io::Errno;
+use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
+use rustix::thread::{UnshareFlags, set_no_new_privs};
+
+use crate::config::{Config, Namespaces, ProtectedFiles};
+use crate::error::Result;
+use crate::landlock::{self, WritablePaths};
+use crate::layers::{Importance, Layers};
+use crate::layout::Layout;
+use crate::mount::{Mounter, is_folder};
+use crate::plan::{self, Host};
+use crate::seccomp::Filter;
+use crate::{capabilities, git};
+
+/// A planned sandbox. The crate's documentation says which process calls which method.
+pub struct Sandbox {
+    /// Whether warnings about missing layers are left to the report.
+    pub is_quiet: bool,
+    config: Config,
+    layout: Layout,
+    /// The real path of the configuration's root.
+    root: Option<PathBuf>,
+    layers: Layers,
+    seccomp_filter: Option<Filter>,
+    writable_paths: WritablePaths,
+    /// The Landlock rules of the command that is about to start.
+    landlock_ruleset: Option<OwnedFd>,
+}
+
+impl Sandbox {
+    /// Checks the configuration and plans the file system.
+    ///
+    /// The only change to the host is that a writable repository gets a hooks folder if it has
+    /// none.
+    pub fn plan(config: Config, protected: &ProtectedFiles) -> Result<Self> {
+        let root = plan::resolve_root(&config)?;
+        let mut layout = plan::layout(&config, root.as_deref(), protected, &Host::inspect())?;
+        git::create_hooks_folders(&mut layout)?;
+        Ok(Self {
+            is_quiet: false,
+            layers: Layers::new(config.mode),
+            config,
+            layout,
+            root,
+            seccomp_filter: None,
+            writable_paths: WritablePaths::default(),
+            landlock_ruleset: None,
+        })
+    }
+
+    /// Plans a sandbox whose report shows what this machine supports. It tries every layer, grants
+    /// none of the caller's folders, and prints no warning.
+    pub fn trial() -> Result<Self> {
+        let mut config = Config::empty(SandboxMode::BestEffort);
+        // An unprivileged overlay refuses a folder with mounts below it, and these have none.
+        let candidates = ["/usr/share", "/usr/bin", "/bin"].map(PathBuf::from);
+        if let Some(folder) = candidates.into_iter().find(|folder| folder.is_dir()) {
+            config.overlay.push(folder);
+        }
+        let mut sandbox = Self::plan(config, &ProtectedFiles::default())?;
+        sandbox.is_quiet = true;
+        Ok(sandbox)
+    }
+
+    /// Returns which layers [`Self::build`] has put in force, and which are missing.
+    pub fn report(&self) -> &SandboxReport {
+        self.layers.report()
+    }
+
+    /// Builds the layers that all commands share. The boundary calls this in its new namespaces.
+    ///
+    /// `tmpfs_size` limits the bytes in the temporary folders and the overlays together.
+    pub fn build(
+        &mut self,
+        namespaces: &Namespaces,
+        tmpfs_size: Option<u64>,
+    ) -> Result<(), StepError> {
+        if let Namespaces::Unavailable(reason) = namespaces {
+            self.record_missing_namespaces(reason)?;
+        } else {
+            self.mount(namespaces, tmpfs_size)?;
+            self.layers.add(SandboxLayer::Files);
+            self.layers.add(SandboxLayer::Processes);
+            self.create_namespaces()?;
+        }
+
+        // This process's memory holds the caller's whole environment, and its descriptors lead
+        // out of the sandbox.
+        set_dumpable_behavior(DumpableBehavior::NotDumpable).step("hide the boundary's memory")?;
+        self.layers.add(SandboxLayer::Capabilities);
+        self.layers.add(SandboxLayer::Environment);
+        self.seccomp_filter = self
+            .layers
+            .record(SandboxLayer::Seccomp, Filter::compile())?;
+        self.build_landlock()?;
+        if !self.is_quiet {
+            for warning in self.layers.warnings() {
+                print_line(format_args!("warning: {warning}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Records as missing every layer that depends on namespaces.
+    fn record_missing_namespaces(&mut self, reason: &str) -> Result<(), StepError> {
+        let error = StepError::because("make namespaces", reason);
+        // No mode can do without the root, because the host's root would run another program.
+        if self.root.is_some() {
+            return Err(error);
+        }
+        let mut missing = vec![SandboxLayer::Files, SandboxLayer::Processes];
+        if !self.config.has_host_network {
+            missing.push(SandboxLayer::Network);
+        }
+        missing.extend([SandboxLayer::Ipc, SandboxLayer::Hostname]);
+        for layer in missing {
+            self.layers
+                .record_missing(layer, Importance::Required, error.clone())?;
+        }
+        Ok(())
+    }
+
+    fn mount(&mut self, namespaces: &Namespaces, tmpfs_size: Option<u64>) -> Result<(), StepError> {
+        let mounter = Mounter {
+            layout: &self.layout,
+            root: self.root.as_deref(),
+            owner: self.config.paths.owner,
+            tmpfs_size,
+            namespaces,
+        };
+        for overlay in mounter.mount()? {
+            let importance = if overlay.is_required {
+                Importance::Required
+            } else {
+                Importance::Optional
+            };
+            self.layers
+                .record_missing(SandboxLayer::Overlay, importance, overlay.error)?;
+        }
+        // The old working directory still leads into what the mounts have covered.
+        chdir("/").step("enter the sandbox")
+    }
+
+    fn create_namespaces(&mut self) -> Result<(), StepError> {
+        if !self.config.has_host_network {
+            self.layers
+                .record(SandboxLayer::Network, create_private_network())?;
+        }
+        let ipc = sys::unshare(UnshareFlags::NEWIPC).step("create an IPC namespace");
+        self.layers.record(SandboxLayer::Ipc, ipc)?;
+        let uts = sys::unshare(UnshareFlags::NEWUTS).step("create a UTS namespace");
+        self.layers.record(SandboxLayer::Hostname, uts)?;
+        Ok(())
+    }
+
+    fn build_landlock(&mut self) -> Result<(), StepError> {
+        let abi = sys::landlock_abi()
+            .step("use Landlock (it takes Linux 5.13, with landlock among its lsm=)");
+        let abi = self
+            .layers
+            .record(SandboxLayer::Landlock, abi)?
+            .unwrap_or(0);
+        self.writable_paths = if self.layers.has(SandboxLayer::Files) {
+            WritablePaths::open(&self.layout)
+        } else {
+            WritablePaths::open_without_mounts(&self.layout)
+        };
+        if abi >= landlock::ABI_WITH_SCOPES {
+            landlock::scope_self()?;
+        }
+        let needed = landlock::ABI_WITH_UNIX_SOCKETS;
+        if abi >= needed {
+            self.layers.add(SandboxLayer::UnixSockets);
+            return Ok(());
+        }
+        let error = StepError::because(
+            "block every host Unix socket",
+            format_args!("this kernel has Landlock ABI {abi}, and it takes {needed}"),
+        );
+        self.layers
+            .record_missing(SandboxLayer::UnixSockets, Importance::Optional, error)
+    }
+
+    /// Drops the descriptors that a command may not inherit, and creates its Landlock rules. The
+    /// command's supervisor calls this before it forks.
+    pub fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError> {
+        descriptors.retain(|number| number <= 2 || self.keeps_descriptor(number));
+        for (number, fd) in descriptors.iter() {
+            // Paths that start at an open folder bypass the mounts.
+            if !self.keeps_descriptor(number) && is_folder(fd) {
+                let step = format!("pass descriptor {number}, which leads out of the sandbox");
+                return Err(StepError::new(step, Errno::ISDIR));
+            }
+        }
+        if self.layers.has(SandboxLayer::Landlock) {
+            let inherited = descriptors.iter().map(|(_, fd)| fd);
+            let ruleset = landlock::command_ruleset(&self.writable_paths, inherited)?;
+            self.landlock_ruleset = Some(ruleset);
+        }
+        Ok(())
+    }
+
+    fn keeps_descriptor(&self, number: RawFd) -> bool {
+        self.config
+            .keep_fd
+            .iter()
+            .any(|&kept| RawFd::from(kept) == number)
+    }
+
+    /// Gives up the privileges of the command's process. This is its last step before `exec`, and
+    /// it runs after `vfork`, so it must not allocate.
+    pub fn confine(&self) -> Result<(), StepError> {
+        capabilities::drop_all()?;
+        set_no_new_privs(true).step("give up new privileges")?;
+        if let Some(ruleset) = &self.landlock_ruleset {
+            landlock::restrict_self(ruleset.as_fd())?;
+        }
+        if let Some(filter) = &self.seccomp_filter {
+            filter.apply()?;
+        }
+        Ok(())
+    }
+
+    /// Disarms the git files that the command created where no mount could prevent it. The last
+    /// layer calls this once the tree is gone.
+    pub fn quarantine_planted_files(&self) {
+        for path in &self.layout.must_stay_absent {
+            git::quarantine(path);
+        }
+    }
+}
+
+fn create_private_network() -> Result<(), StepError> {
+    sys::unshare(UnshareFlags::NEWNET).step("create a network namespace")?;
+    sys::bring_up_loopback().step("bring up the loopback")
+}
