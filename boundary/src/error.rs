@@ -1,4 +1,4 @@
-//! Failures of `boundary` itself. Each becomes one line on stderr and status 125.
+//! Defines the failures of `boundary` itself. Each becomes one line on stderr and status 125.
 
 use boundary_sys::error::StepError;
 
@@ -8,18 +8,19 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Step(#[from] StepError),
+    /// The machine refused a feature that was asked for.
     #[error("no {what}: {refusal}; `boundary doctor` says what can be done")]
     Unavailable {
         what: &'static str,
         refusal: StepError,
     },
-    /// The text names the cause and the cure.
+    /// The request cannot be carried out. The text names the cause and the cure.
     #[error("{0}")]
     Refused(String),
 }
 
 impl Error {
-    /// Without the pointer to `doctor`.
+    /// Returns the message without its pointer to `doctor`.
     pub fn cause(&self) -> String {
         if let Self::Unavailable { refusal, .. } = self {
             refusal.to_string()

@@ -1,26 +1,29 @@
-//! `boundary doctor`: what this machine allows, found by trying it.
+//! Implements `boundary doctor`, which finds what this machine allows by trying it.
 
 use std::fmt::Write;
 use std::path::Path;
 
-use boundary_report::{Containment, Report, SandboxLayer, SandboxMode};
+use boundary_report::{Containment, Exit, Report, SandboxLayer, SandboxMode};
+use boundary_sandbox::Sandbox;
 use boundary_supervisor::tree::proc;
 use boundary_sys::error::Step;
 use boundary_sys::process;
 use rustix::process::{PidfdFlags, WaitOptions, getpid, pidfd_open, waitpid};
 use serde::Serialize;
 
-use crate::error::{Error, Result};
+use super::output::{Format, json_line, print};
+use crate::error::{Error, Result, refuse};
+use crate::runtime::caller::Caller;
 use crate::runtime::confinement::Confinement;
 use crate::runtime::containment::{ContainmentChoice, ForkSide};
 use crate::runtime::launcher::stop_file;
 use crate::runtime::limits;
-use boundary_sandbox::Sandbox;
 
+/// The results of all checks. `--json` prints this struct.
 #[derive(Serialize)]
-pub struct Findings {
+struct Diagnosis {
     version: u32,
-    /// What `auto` picks, if anything can be had.
+    /// The containment that `auto` picks, if any is available.
     containment: Option<Containment>,
     reason: String,
     checks: Vec<Check>,
@@ -35,12 +38,14 @@ struct Check {
 }
 
 impl Check {
-    fn new(name: &'static str, tried: Result<()>, works: &str, advice: &str) -> Self {
-        match tried {
-            Ok(()) => Self {
+    /// Makes a check that shows `success` if the probe succeeded, and otherwise the error and
+    /// `advice`.
+    fn new<T>(name: &'static str, probe: Result<T>, success: &str, advice: &str) -> Self {
+        match probe {
+            Ok(_) => Self {
                 name,
                 ok: true,
-                detail: works.into(),
+                detail: success.into(),
                 advice: None,
             },
             Err(error) => Self {
@@ -53,65 +58,59 @@ impl Check {
     }
 }
 
-pub fn examine() -> Findings {
-    let (containment, reason) =
-        match try_out(ContainmentChoice::new(None, None), Confinement::default()) {
-            Ok(report) => (report.containment, report.containment_reason),
-            Err(error) => (None, error.to_string()),
-        };
-    let attempt = |containment| {
-        try_out(
-            ContainmentChoice::new(Some(containment), None),
-            Confinement::default(),
-        )
-        .map(drop)
+pub(super) fn run(format: Format, caller: &Caller) -> Result<Exit> {
+    let diagnosis = run_checks();
+    match format {
+        Format::Json => print(json_line(&diagnosis), caller),
+        Format::Text => print(diagnosis.to_text(), caller),
+    }
+}
+
+fn run_checks() -> Diagnosis {
+    let (containment, reason) = match probe_containment(None) {
+        Ok(report) => (report.containment, report.containment_reason),
+        Err(error) => (None, error.to_string()),
     };
-    let namespace = attempt(Containment::Namespace);
-    let namespace_advice = namespace.as_ref().err().map_or("", advise_on_namespace);
-    let pidfd = pidfd_open(getpid(), PidfdFlags::empty())
-        .map(drop)
-        .step("open a pidfd");
-    let notified = stop_file::notify(Path::new("/"))
-        .map(drop)
-        .step("watch a folder");
-    let listed = proc::lists_children()
-        .then_some(())
-        .ok_or(Error::Refused("/proc does not list children".into()));
+    let namespace = probe_containment(Some(Containment::Namespace));
+    let namespace_advice = namespace.as_ref().err().map(advise_on_namespace);
     let mut checks = vec![
         Check::new(
             "namespace",
             namespace,
             "a PID namespace with its own /proc can be set up",
-            namespace_advice,
+            namespace_advice.unwrap_or_default(),
         ),
         Check::new(
             "subreaper",
-            attempt(Containment::Subreaper),
+            probe_containment(Some(Containment::Subreaper)),
             "orphans can be adopted and swept",
             "mount /proc",
         ),
         Check::new(
             "pidfd",
-            pidfd.map_err(Error::from),
+            probe_pidfd(),
             "processes can be signalled and watched without a race",
-            "use Linux 5.3 or later, and allow pidfd_open and pidfd_send_signal; --stop-with-parent needs them",
+            "use Linux 5.3 or later, and allow pidfd_open and pidfd_send_signal; \
+             --stop-with-parent needs them",
         ),
         Check::new(
             "child-lists",
-            listed,
+            probe_child_lists(),
             "a stop reads only the command's own processes",
-            "stops still work, by scanning /proc; a kernel with CONFIG_PROC_CHILDREN makes them faster",
+            "stops still work, by scanning /proc; a kernel with CONFIG_PROC_CHILDREN makes them \
+             faster",
         ),
         Check::new(
             "stop-file",
-            notified.map_err(Error::from),
+            probe_folder_notification(),
             "the kernel reports a new stop file at once",
-            "stop files still work, within 20 ms; CONFIG_DNOTIFY and fs.dir-notify-enable=1 make them prompt",
+            "stop files still work, within 20 ms; CONFIG_DNOTIFY and fs.dir-notify-enable=1 make \
+             them prompt",
         ),
     ];
     checks.extend(sandbox_checks(namespace_advice));
     checks.push(cgroup_check());
-    Findings {
+    Diagnosis {
         version: 1,
         containment,
         reason,
@@ -119,8 +118,41 @@ pub fn examine() -> Findings {
     }
 }
 
-/// Sets up a real boundary, which has nothing to run.
-fn try_out(mut choice: ContainmentChoice, mut confinement: Confinement) -> Result<Report> {
+fn probe_pidfd() -> Result<()> {
+    pidfd_open(getpid(), PidfdFlags::empty()).step("open a pidfd")?;
+    Ok(())
+}
+
+fn probe_child_lists() -> Result<()> {
+    if !proc::lists_children() {
+        refuse!("/proc does not list children");
+    }
+    Ok(())
+}
+
+fn probe_folder_notification() -> Result<()> {
+    stop_file::notify(Path::new("/")).step("watch a folder")?;
+    Ok(())
+}
+
+fn probe_containment(containment: Option<Containment>) -> Result<Report> {
+    probe_boundary(
+        ContainmentChoice::new(containment, None),
+        Confinement::default(),
+    )
+}
+
+fn probe_sandbox() -> Result<Report> {
+    let confinement = Confinement {
+        sandbox: Some(Sandbox::trial()?),
+        ..Confinement::default()
+    };
+    let choice = ContainmentChoice::new(None, Some(SandboxMode::BestEffort));
+    probe_boundary(choice, confinement)
+}
+
+/// Sets up a real boundary that exits at once, and returns the report of its set-up.
+fn probe_boundary(mut choice: ContainmentChoice, mut confinement: Confinement) -> Result<Report> {
     match choice.establish(&mut confinement)? {
         ForkSide::Boundary { .. } => process::exit(0),
         ForkSide::Launcher {
@@ -130,95 +162,110 @@ fn try_out(mut choice: ContainmentChoice, mut confinement: Confinement) -> Resul
         } => {
             waitpid(Some(boundary), WaitOptions::empty()).step("wait for the boundary")?;
             if channel.is_closed() {
-                Err(Error::Refused("the boundary was killed".into()))
-            } else {
-                Ok(*report)
+                refuse!("the boundary was killed");
             }
+            Ok(*report)
         }
     }
 }
 
-fn sandbox_checks(namespace_advice: &str) -> Vec<Check> {
-    use SandboxLayer as Layer;
-    let newer = |kernel| format!("it takes Linux {kernel}; --sandbox=best-effort runs without it");
-    let unless_namespace = |advice: String| {
-        if namespace_advice.is_empty() {
-            advice
-        } else {
-            namespace_advice.into()
+/// Checks each layer of the sandbox. If no namespace can be made at all, `namespace_advice`
+/// replaces the advice for the layers that need one.
+fn sandbox_checks(namespace_advice: Option<&str>) -> Vec<Check> {
+    let needs_linux =
+        |kernel| format!("it takes Linux {kernel}; --sandbox=best-effort runs without it");
+    let raise_limit = |kind| match namespace_advice {
+        Some(advice) => advice.to_owned(),
+        None => {
+            format!("raise the sysctl user.max_{kind}_namespaces, or use --sandbox=best-effort")
         }
     };
-    let allow = |kind| {
-        unless_namespace(format!(
-            "raise the sysctl user.max_{kind}_namespaces, or use --sandbox=best-effort"
-        ))
-    };
-    let layers = [
-        (Layer::Files, "sandbox-files", "read-only, private and hidden folders", unless_namespace(newer("5.12"))),
-        (
-            Layer::Overlay,
-            "sandbox-overlay",
-            "writes can be thrown away",
-            "caches are read-only; load the overlay module".into(),
-        ),
-        (Layer::Network, "sandbox-network", "a private loopback", allow("net")),
-        (Layer::Ipc, "sandbox-ipc", "private IPC", allow("ipc")),
-        (Layer::Hostname, "sandbox-hostname", "a private host name", allow("uts")),
-        (Layer::Seccomp, "sandbox-seccomp", "system calls are filtered", newer("with CONFIG_SECCOMP_FILTER")),
-        (Layer::Landlock, "sandbox-landlock", "Landlock is enabled", newer("5.13, with landlock among its lsm=")),
-        (
-            Layer::UnixSockets,
-            "sandbox-sockets",
-            "no host Unix socket can be reached",
-            "only the sockets that exist at the start are covered; --hide their folders, or use a newer kernel".into(),
-        ),
-    ];
-    let confinement = Sandbox::trial()
-        .map_err(Error::from)
-        .map(|sandbox| Confinement {
-            sandbox: Some(sandbox),
-            ..Confinement::default()
-        });
-    let tried = confinement.and_then(|confinement| {
-        try_out(
-            ContainmentChoice::new(None, Some(SandboxMode::BestEffort)),
-            confinement,
-        )
-    });
-    let refusal = |layer| match &tried {
-        Ok(report) => {
-            let mut missing = report.sandbox.iter().flat_map(|sandbox| &sandbox.missing);
-            let gap = missing.find(|gap| {
-                gap.layer == layer || (layer, gap.layer) == (Layer::Overlay, Layer::Files)
-            });
-            gap.map(|gap| gap.reason.clone())
-        }
-        Err(error) => Some(error.to_string()),
-    };
-    let check = |(layer, name, works, advice): (_, _, _, String)| {
+    let probe = probe_sandbox();
+    let enforces = |layer| require_layer(&probe, layer);
+    vec![
         Check::new(
-            name,
-            refusal(layer).map_or(Ok(()), |reason| Err(Error::Refused(reason))),
-            works,
-            &advice,
-        )
+            "sandbox-files",
+            enforces(SandboxLayer::Files),
+            "read-only, private and hidden folders",
+            namespace_advice.unwrap_or(&needs_linux("5.12")),
+        ),
+        Check::new(
+            "sandbox-overlay",
+            enforces(SandboxLayer::Overlay),
+            "writes can be thrown away",
+            "caches are read-only; load the overlay module",
+        ),
+        Check::new(
+            "sandbox-network",
+            enforces(SandboxLayer::Network),
+            "a private loopback",
+            &raise_limit("net"),
+        ),
+        Check::new(
+            "sandbox-ipc",
+            enforces(SandboxLayer::Ipc),
+            "private IPC",
+            &raise_limit("ipc"),
+        ),
+        Check::new(
+            "sandbox-hostname",
+            enforces(SandboxLayer::Hostname),
+            "a private host name",
+            &raise_limit("uts"),
+        ),
+        Check::new(
+            "sandbox-seccomp",
+            enforces(SandboxLayer::Seccomp),
+            "system calls are filtered",
+            &needs_linux("with CONFIG_SECCOMP_FILTER"),
+        ),
+        Check::new(
+            "sandbox-landlock",
+            enforces(SandboxLayer::Landlock),
+            "Landlock is enabled",
+            &needs_linux("5.13, with landlock among its lsm="),
+        ),
+        Check::new(
+            "sandbox-sockets",
+            enforces(SandboxLayer::UnixSockets),
+            "no host Unix socket can be reached",
+            "only the sockets that exist at the start are covered; --hide their folders, or use a \
+             newer kernel",
+        ),
+    ]
+}
+
+/// Fails with the reason why the probe's sandbox lacked this layer, if it did.
+fn require_layer(probe: &Result<Report>, layer: SandboxLayer) -> Result<()> {
+    let report = match probe {
+        Ok(report) => report,
+        Err(error) => refuse!("{error}"),
     };
-    layers.into_iter().map(check).collect()
+    let Some(sandbox) = &report.sandbox else {
+        return Ok(());
+    };
+    for gap in &sandbox.missing {
+        // An overlay is a mount, so it is missing whenever the mounts are.
+        let lacks_mounts = layer == SandboxLayer::Overlay && gap.layer == SandboxLayer::Files;
+        if gap.layer == layer || lacks_mounts {
+            refuse!("{}", gap.reason);
+        }
+    }
+    Ok(())
 }
 
 fn cgroup_check() -> Check {
-    let tried = limits::try_cgroup();
-    let works = format!(
-        "a cgroup can be made, with: {}",
-        tried.as_deref().unwrap_or_default().join(", ")
-    );
+    let probe = limits::try_cgroup();
+    let controllers = probe.as_deref().unwrap_or_default().join(", ");
+    let success = format!("a cgroup can be made, with: {controllers}");
     let advice = format!(
         "--cpus is refused and the other limits fall back; {}",
         limits::HOW_TO_DELEGATE
     );
-    Check::new("cgroup", tried.map(drop), &works, &advice)
+    Check::new("cgroup", probe, &success, &advice)
 }
 
+/// Returns the likeliest cure for a namespace that was refused.
 fn advise_on_namespace(refusal: &Error) -> &'static str {
     let sysctl_is = |name: &str, value: &str| {
         std::fs::read_to_string(Path::new("/proc/sys").join(name))
@@ -226,7 +273,8 @@ fn advise_on_namespace(refusal: &Error) -> &'static str {
     };
     match refusal {
         Error::Unavailable { refusal, .. } if refusal.is(rustix::io::Errno::NOSPC) => {
-            "raise the sysctls user.max_user_namespaces, user.max_pid_namespaces and user.max_mnt_namespaces"
+            "raise the sysctls user.max_user_namespaces, user.max_pid_namespaces and \
+             user.max_mnt_namespaces"
         }
         _ if sysctl_is("kernel/unprivileged_userns_clone", "0") => {
             "set the sysctl kernel.unprivileged_userns_clone=1"
@@ -235,36 +283,27 @@ fn advise_on_namespace(refusal: &Error) -> &'static str {
             "give this program an AppArmor profile with the rule `userns,`"
         }
         Error::Unavailable { refusal, .. } if refusal.step.contains("/proc") => {
-            "parts of /proc are covered, as in a container: make boundary the entrypoint, or have the engine unmask /proc"
+            "parts of /proc are covered, as in a container: make boundary the entrypoint, or \
+             have the engine unmask /proc"
         }
         _ => {
-            "in a container, make boundary the entrypoint or grant CAP_SYS_ADMIN; elsewhere, allow user namespaces"
+            "in a container, make boundary the entrypoint or grant CAP_SYS_ADMIN; elsewhere, allow \
+             user namespaces"
         }
     }
 }
 
-impl Findings {
-    pub fn render(&self, json: bool) -> String {
-        if json {
-            return serde_json::to_string(self).unwrap_or_default() + "\n";
-        }
-        let choice = self
-            .containment
-            .map_or("none".into(), |containment| containment.to_string());
-        let mut text = format!("containment: {choice} ({})\n\n", self.reason);
-        for Check {
-            name,
-            ok,
-            detail,
-            advice,
-        } in &self.checks
-        {
-            let _ = writeln!(
-                text,
-                "  {:<4}{name:<18}{detail}",
-                if *ok { "ok" } else { "no" }
-            );
-            if let Some(advice) = advice {
+impl Diagnosis {
+    fn to_text(&self) -> String {
+        let containment = match self.containment {
+            Some(containment) => containment.to_string(),
+            None => "none".into(),
+        };
+        let mut text = format!("containment: {containment} ({})\n\n", self.reason);
+        for check in &self.checks {
+            let verdict = if check.ok { "ok" } else { "no" };
+            let _ = writeln!(text, "  {verdict:<4}{:<18}{}", check.name, check.detail);
+            if let Some(advice) = &check.advice {
                 let _ = writeln!(text, "{:24}-> {advice}", "");
             }
         }

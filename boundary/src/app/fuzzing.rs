@@ -1,4 +1,5 @@
-//! What must hold of each parser for any input, beyond not panicking. The targets in `tests/fuzz/` call these.
+//! What must hold of each parser for any input, beyond not panicking. The targets in `tests/fuzz/`
+//! call these.
 
 use std::ffi::{CString, OsStr};
 use std::fmt::Debug;
@@ -11,7 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::app::cli::assert_read_alike;
 use crate::app::drop_in::DropIn;
-use crate::spec::policy_file::SandboxPolicy;
+use crate::spec::sandbox_policy::SandboxPolicy;
 use crate::spec::values;
 use crate::state::protocol::{Payload, Request};
 
@@ -104,7 +105,8 @@ pub fn wire(packet: &[u8]) {
     can_be_passed_on::<Notice>(packet);
 }
 
-/// A message that makes no sense closes a channel, so what one layer accepts the next must accept too.
+/// A message that makes no sense closes a channel, so what one layer accepts the next must accept
+/// too.
 fn can_be_passed_on<T: Serialize + DeserializeOwned + Debug>(packet: &[u8]) {
     if let Ok(message) = serde_json::from_slice::<T>(packet) {
         let again =

@@ -1,8 +1,11 @@
-//! The variables that enter a sandbox.
+//! Chooses which of the caller's variables enter a sandbox.
 
 use std::ffi::CString;
 
-/// What it takes to find the tools, to speak the user's language and to sign a commit. None of it is a secret.
+use boundary_supervisor::workload::value_of;
+
+/// A command needs these to find its tools, to use the user's language and to name the author of a
+/// commit. None of them is a secret.
 const ALLOWED: &[&str] = &[
     "PATH",
     "HOME",
@@ -29,7 +32,8 @@ const ALLOWED: &[&str] = &[
     "GIT_COMMITTER_NAME",
     "GIT_COMMITTER_EMAIL",
 ];
-/// By name, because ssh passes on any `LC_*` and people use that to carry other things.
+/// The locale variables are listed by name, because ssh passes on any `LC_*` and people use that to
+/// carry other things.
 const LOCALE: &[&str] = &[
     "LC_ALL",
     "LC_COLLATE",
@@ -40,17 +44,14 @@ const LOCALE: &[&str] = &[
     "LC_TIME",
 ];
 
-pub fn allowed_variables(environment: &[CString], kept: &[String]) -> Vec<CString> {
-    let names = || {
-        ALLOWED
-            .iter()
-            .chain(LOCALE)
-            .copied()
-            .chain(kept.iter().map(String::as_str))
-    };
+/// Returns the entries of `environment` that are allowed by default or named in `kept`.
+pub(super) fn allowed_variables(environment: &[CString], kept: &[String]) -> Vec<CString> {
+    let mut names = [ALLOWED, LOCALE].concat();
+    names.extend(kept.iter().map(String::as_str));
     let is_allowed = |entry: &&CString| {
-        names()
-            .any(|name| boundary_supervisor::workload::value_of(entry, name.as_bytes()).is_some())
+        names
+            .iter()
+            .any(|name| value_of(entry, name.as_bytes()).is_some())
     };
     environment.iter().filter(is_allowed).cloned().collect()
 }

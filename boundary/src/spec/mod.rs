@@ -1,18 +1,20 @@
-//! What is to be run, and how. Every front end only builds one of these.
+//! Describes what is to be run, and how. Every front end only builds a [`Spec`].
 
 mod environment;
-pub mod overrides;
-pub mod policy_file;
-pub mod sandbox_defaults;
+mod option_types;
+pub(crate) mod overrides;
+mod policy_file;
+pub(crate) mod sandbox_defaults;
 mod sandbox_errors;
+pub(crate) mod sandbox_policy;
 mod user;
-pub mod values;
+pub(crate) mod values;
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsString};
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -25,26 +27,28 @@ use boundary_supervisor::workload::Workload;
 use boundary_sys::signal::{Signal, SignalSet};
 use rustix::process::Pid;
 
-use crate::spec::overrides::Overrides;
+use self::overrides::Overrides;
 
-pub struct Spec {
-    /// Without arguments, the boundary is only held open.
-    pub workload: Workload,
-    pub policy: StopPolicy,
-    pub output: OutputPolicy,
-    pub triggers: TriggerSpec,
-    pub evidence: EvidencePaths,
-    /// `None` picks the strongest that can be had.
-    pub containment: Option<Containment>,
-    pub sandbox: Option<boundary_sandbox::Config>,
-    pub limits: Limits,
-    pub live: Option<LiveSpec>,
-    /// Gets one byte once the boundary is set up.
-    pub ready: Option<OwnedFd>,
+/// Everything that the runtime needs to know to run one command or to hold one boundary.
+pub(crate) struct Spec {
+    /// If the workload has no arguments, the boundary is only held open.
+    pub(crate) workload: Workload,
+    pub(crate) policy: StopPolicy,
+    pub(crate) output: OutputPolicy,
+    pub(crate) triggers: TriggerSpec,
+    pub(crate) evidence: EvidencePaths,
+    /// `None` picks the strongest containment that is available.
+    pub(crate) containment: Option<Containment>,
+    pub(crate) sandbox: Option<boundary_sandbox::Config>,
+    pub(crate) limits: Limits,
+    pub(crate) live: Option<LiveSpec>,
+    /// One byte is written to this descriptor once the boundary is set up.
+    pub(crate) ready: Option<OwnedFd>,
 }
 
 impl Spec {
-    pub fn new(
+    /// Makes a specification with no sandbox, no limits and no state folder.
+    pub(crate) fn new(
         workload: Workload,
         policy: StopPolicy,
         routing: Routing,
@@ -71,76 +75,87 @@ impl Spec {
     }
 }
 
+/// The limits on the resources of the whole tree.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Limits {
-    pub memory: Option<u64>,
-    pub pids: Option<u64>,
-    pub cpus: Option<f64>,
-    pub cpu_time: Option<Duration>,
-    pub cgroup_parent: Option<PathBuf>,
+pub(crate) struct Limits {
+    pub(crate) memory: Option<u64>,
+    pub(crate) pids: Option<u64>,
+    pub(crate) cpus: Option<f64>,
+    pub(crate) cpu_time: Option<Duration>,
+    pub(crate) cgroup_parent: Option<PathBuf>,
 }
 
-/// For a boundary that takes commands.
-pub struct LiveSpec {
-    pub state: PathBuf,
-    pub exec_timeout: Option<Duration>,
-    pub overrides: Overrides,
+/// The settings of a boundary that takes commands from `exec`.
+pub(crate) struct LiveSpec {
+    /// The path of the state folder.
+    pub(crate) state: PathBuf,
+    /// The timeout of each `exec` that names none.
+    pub(crate) exec_timeout: Option<Duration>,
+    /// These apply to every `exec`, before that command's own overrides.
+    pub(crate) overrides: Overrides,
 }
 
-/// What the launcher listens for in the caller's world.
-pub struct TriggerSpec {
-    pub routing: Routing,
-    pub stop_file: Option<PathBuf>,
+/// The events outside the boundary that the launcher reacts to.
+pub(crate) struct TriggerSpec {
+    pub(crate) routing: Routing,
+    pub(crate) stop_file: Option<PathBuf>,
     /// The process whose death is a request to stop.
-    pub parent: Option<Pid>,
+    pub(crate) parent: Option<Pid>,
 }
 
+/// Says where the report, the events and the messages of a run go.
 #[derive(Default)]
-pub struct EvidencePaths {
-    pub report: Option<PathBuf>,
-    pub events: Option<PathBuf>,
-    pub verbose: bool,
-    /// Leave warnings to the report.
-    pub quiet: bool,
-    pub observer: Option<Rc<dyn EventObserver>>,
+pub(crate) struct EvidencePaths {
+    pub(crate) report: Option<PathBuf>,
+    pub(crate) events: Option<PathBuf>,
+    pub(crate) verbose: bool,
+    /// If this is set, warnings appear only in the report.
+    pub(crate) quiet: bool,
+    pub(crate) observer: Option<Rc<dyn EventObserver>>,
 }
 
-/// What each signal to the launcher does. Those without an entry go on to the main process.
-pub struct Routing(pub BTreeMap<Signal, Route>);
+/// Says what the launcher does with each signal. A signal without an entry is forwarded to the main
+/// process.
+pub(crate) struct Routing(pub(crate) BTreeMap<Signal, Route>);
 
+/// What the launcher does with a signal that it receives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
-    /// Begin a stop with this signal.
+pub(crate) enum Route {
+    /// Begins a stop with this signal.
     Stop(Signal),
-    /// The same, but during a stop the signal is forwarded.
+    /// Begins a stop with this signal, or forwards it if a stop is under way.
     StopOrForward(Signal, Recipient),
     Forward(Signal, Recipient),
-    /// Act as if the deadline had come.
+    /// Acts as if the deadline had come.
     Expire,
     Ignore,
 }
 
 impl Routing {
-    pub fn new(stop_signal: Signal, stop_on: &[Signal]) -> Self {
-        let keyboard = [Signal::INT, Signal::QUIT]
-            .map(|signal| (signal, Route::Forward(signal, Recipient::Group)));
-        let stops = stop_on
-            .iter()
-            .chain(&[Signal::TERM])
-            .map(|&signal| (signal, Route::Stop(stop_signal)));
-        Self(keyboard.into_iter().chain(stops).collect())
+    /// Makes the default routing: TERM and the signals in `stop_on` begin a stop, and the
+    /// keyboard's signals go to the command's process group.
+    pub(crate) fn new(stop_signal: Signal, stop_on: &[Signal]) -> Self {
+        let mut routes = BTreeMap::new();
+        for signal in [Signal::INT, Signal::QUIT] {
+            routes.insert(signal, Route::Forward(signal, Recipient::Group));
+        }
+        for &signal in stop_on.iter().chain(&[Signal::TERM]) {
+            routes.insert(signal, Route::Stop(stop_signal));
+        }
+        Self(routes)
     }
 
-    /// With no command to forward them to, Ctrl-C and a hang-up must do what they do to any program.
-    pub fn stop_on_what_would_end_a_program(&mut self, stop_signal: Signal, ignored: SignalSet) {
-        let heeded = [Signal::HUP, Signal::INT, Signal::QUIT]
-            .into_iter()
-            .filter(|&signal| !ignored.contains(signal));
-        self.0
-            .extend(heeded.map(|signal| (signal, Route::Stop(stop_signal))));
+    /// Makes HUP, INT and QUIT begin a stop, unless the caller ignores them. A boundary with no
+    /// command has nobody to forward them to, and they must end it as they end any program.
+    pub(crate) fn stop_on_terminal_signals(&mut self, stop_signal: Signal, ignored: SignalSet) {
+        for signal in [Signal::HUP, Signal::INT, Signal::QUIT] {
+            if !ignored.contains(signal) {
+                self.0.insert(signal, Route::Stop(stop_signal));
+            }
+        }
     }
 
-    pub fn route(&self, signal: Signal) -> Route {
+    pub(crate) fn route(&self, signal: Signal) -> Route {
         self.0
             .get(&signal)
             .copied()
@@ -148,7 +163,12 @@ impl Routing {
     }
 }
 
-/// For text that came in through `exec`, and so holds no NUL.
-pub fn c_string(text: impl Into<OsString>) -> CString {
+/// Converts text that holds no NUL, such as an argument or a variable that came through `execve`.
+/// Text with a NUL becomes empty.
+pub(crate) fn c_string(text: impl Into<OsString>) -> CString {
     CString::new(text.into().into_vec()).unwrap_or_default()
+}
+
+fn as_path(text: &CStr) -> &Path {
+    Path::new(OsStr::from_bytes(text.to_bytes()))
 }

@@ -1,64 +1,63 @@
-//! The changes to a command's user, directory and environment that were asked for.
+//! Applies the requested changes to a command's user, directory and environment.
 
-use std::ffi::{CString, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::ffi::CString;
 
 use boundary_supervisor::workload::Workload;
 use boundary_sys::error::Step;
 use serde::{Deserialize, Serialize};
 
+use super::sandbox_defaults::SandboxDefaults;
+use super::{as_path, c_string, user};
 use crate::error::Result;
-use crate::spec::c_string;
-use crate::spec::sandbox_defaults::SandboxDefaults;
 
+/// The values of `--user`, `--cwd` and `--env`. `exec` sends them over the control socket.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Overrides {
-    /// In a sandbox, which has its own starting point. That is never a client's to say.
+pub(crate) struct Overrides {
+    /// In a sandbox, these replace what the caller has. They are not serialized, because a client
+    /// must not be able to choose them.
     #[serde(skip)]
-    pub sandbox_defaults: Option<SandboxDefaults>,
+    pub(crate) sandbox_defaults: Option<SandboxDefaults>,
     pub user: Option<String>,
-    pub cwd: Option<CString>,
-    /// Each is `NAME=VALUE`.
-    pub env: Vec<CString>,
+    pub(crate) cwd: Option<CString>,
+    /// Each entry is `NAME=VALUE`.
+    pub(crate) env: Vec<CString>,
 }
 
 impl Overrides {
-    /// Fixes the directory for commands that come later, from callers elsewhere.
-    pub fn anchor(&mut self) -> Result<()> {
-        if let (Some(cwd), None) = (&mut self.cwd, &self.sandbox_defaults) {
-            let path = std::path::Path::new(std::ffi::OsStr::from_bytes(cwd.to_bytes()));
-            *cwd = c_string(
-                path.join(".")
-                    .canonicalize()
-                    .step_with(|| format!("enter the working directory {path:?}"))?,
-            );
+    /// Makes the directory absolute, for commands that come later from callers in other
+    /// directories. In a sandbox it is absolute already.
+    pub(crate) fn make_cwd_absolute(&mut self) -> Result<()> {
+        if self.sandbox_defaults.is_some() {
+            return Ok(());
+        }
+        if let Some(cwd) = &mut self.cwd {
+            let path = as_path(cwd);
+            // The added `.` makes this fail for a path that is no directory.
+            let absolute = path
+                .join(".")
+                .canonicalize()
+                .step_with(|| format!("enter the working directory {path:?}"))?;
+            *cwd = c_string(absolute);
         }
         Ok(())
     }
 
-    /// A relative directory starts from the one that the command would have had.
-    pub fn apply(&self, workload: &mut Workload) -> Result<()> {
+    /// Changes the workload. A relative directory starts from the one that the command would have
+    /// had.
+    pub(crate) fn apply(&self, workload: &mut Workload) -> Result<()> {
         if let Some(sandbox_defaults) = &self.sandbox_defaults {
             sandbox_defaults.apply(workload);
         }
         if let Some(user) = &self.user {
-            crate::spec::user::apply(user, workload)?;
+            user::apply(user, workload)?;
         }
         if let Some(cwd) = &self.cwd {
-            let base = PathBuf::from(OsString::from_vec(
-                workload.cwd.take().unwrap_or_default().into_bytes(),
-            ));
-            workload.cwd = Some(c_string(
-                base.join(std::ffi::OsStr::from_bytes(cwd.to_bytes())),
-            ));
+            let base = workload.cwd.take().unwrap_or_default();
+            workload.cwd = Some(c_string(as_path(&base).join(as_path(cwd))));
         }
         for entry in &self.env {
-            let name = entry
-                .to_bytes()
-                .split(|&byte| byte == b'=')
-                .next()
-                .unwrap_or_default();
+            let mut parts = entry.to_bytes().split(|&byte| byte == b'=');
+            let name = parts.next().unwrap_or_default();
             workload.set_variable(name, entry.clone());
         }
         Ok(())

@@ -1,59 +1,71 @@
-//! Where a sandboxed command stands: its working directory, its home and its variables.
+//! Chooses the working directory, the home and the variables of a sandboxed command.
 
-use std::ffi::{CString, OsStr};
-use std::fs::Metadata;
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use boundary_sandbox::WorkingPaths;
 use boundary_supervisor::workload::Workload;
+use boundary_sys::error::Step;
 use rustix::fs::{Gid, Uid};
 use rustix::process::geteuid;
 
-use super::environment;
-use super::policy_file::SandboxPolicy;
+use super::overrides::Overrides;
+use super::sandbox_policy::SandboxPolicy;
+use super::{as_path, c_string, environment, user};
 use crate::error::{Result, refuse};
-use crate::spec::c_string;
-use crate::spec::overrides::Overrides;
-use boundary_sandbox::WorkingPaths;
-use boundary_sys::error::Step;
 
-/// What every command in a sandbox starts from, whatever its caller has.
+/// The environment and the directory that every command in a sandbox starts from, whatever its
+/// caller has.
 #[derive(Clone, Debug, PartialEq)]
-pub struct SandboxDefaults {
+pub(crate) struct SandboxDefaults {
     env: Vec<CString>,
     cwd: PathBuf,
-    /// A caller that stands in one of these keeps its own directory.
-    shown: Vec<PathBuf>,
+    /// A caller whose directory is inside one of these keeps that directory.
+    visible_paths: Vec<PathBuf>,
 }
 
-/// Also makes `surroundings` those of the sandbox.
-pub fn apply_sandbox_defaults(
+impl SandboxDefaults {
+    pub(super) fn apply(&self, workload: &mut Workload) {
+        workload.env.clone_from(&self.env);
+        let callers_cwd = workload.cwd.as_deref().map(as_path);
+        if !callers_cwd.is_some_and(|cwd| self.is_visible_folder(cwd)) {
+            workload.cwd = Some(c_string(&self.cwd));
+        }
+    }
+
+    fn is_visible_folder(&self, path: &Path) -> bool {
+        self.visible_paths
+            .iter()
+            .any(|visible| path.starts_with(visible))
+            && path.is_dir()
+    }
+}
+
+/// Adds the sandbox's defaults to `overrides`, and returns the paths that its mounts depend on.
+/// `caller` is the workload as the caller would run it, with no override applied.
+pub(crate) fn apply_sandbox_defaults(
     policy: &SandboxPolicy,
-    callers: &Workload,
+    caller: &Workload,
     overrides: &mut Overrides,
 ) -> Result<WorkingPaths> {
-    if let Some(name) = policy
-        .keep_env
-        .iter()
-        .find(|name| name.is_empty() || name.contains('='))
-    {
-        refuse!(
-            "--keep-env {name:?}: it takes a variable's name; to set one, use --env NAME=VALUE"
-        );
+    for name in &policy.keep_env {
+        if name.is_empty() || name.contains('=') {
+            refuse!(
+                "--keep-env {name:?}: it takes a variable's name; to set one, use --env NAME=VALUE"
+            );
+        }
     }
-    let mut command = callers.clone();
-    Overrides {
-        user: overrides.user.clone(),
-        ..Overrides::default()
+    let mut command = caller.clone();
+    if let Some(user) = &overrides.user {
+        user::apply(user, &mut command)?;
     }
-    .apply(&mut command)?;
-    let homes = homes(&command, callers);
+    let homes = homes(&command, caller);
 
-    let given = overrides.cwd.as_ref().map(|cwd| path(cwd.to_bytes()));
-    let (cwd, writable_cwd) = match given {
+    let (cwd, writable_cwd) = match overrides.cwd.as_deref().map(as_path) {
         Some(inside) if policy.root.is_some() => (Path::new("/").join(inside), None),
-        _ => {
+        given => {
             let cwd = given.unwrap_or(Path::new("."));
             let cwd = cwd
                 .canonicalize()
@@ -61,29 +73,35 @@ pub fn apply_sandbox_defaults(
             (cwd.clone(), writable_by_default(cwd, &homes, policy)?)
         }
     };
-    overrides.cwd = given.map(|_| c_string(&cwd));
-    let mut settings: Vec<_> = policy
-        .env
+    if overrides.cwd.is_some() {
+        overrides.cwd = Some(c_string(&cwd));
+    }
+
+    // A later entry wins, so `--env` overrides the policy's variables, and they override HOME.
+    let mut home = OsString::from("HOME=");
+    home.push(&homes[0]);
+    let mut env = vec![c_string(home)];
+    for (name, value) in &policy.env {
+        env.push(c_string(format!("{name}={value}")));
+    }
+    env.append(&mut overrides.env);
+    overrides.env = env;
+
+    let granted = policy
+        .write
         .iter()
-        .map(|(name, value)| c_string(format!("{name}={value}")))
-        .collect();
-    settings.insert(
-        0,
-        c_string([OsStr::new("HOME"), homes[0].as_os_str()].join(OsStr::new("="))),
-    );
-    overrides.env.splice(..0, settings);
-    let granted = [&policy.write, &policy.read, &policy.overlay]
-        .into_iter()
-        .flatten();
-    let shown = granted
+        .chain(&policy.read)
+        .chain(&policy.overlay);
+    let mut visible_paths: Vec<_> = granted
         .filter_map(|path| path.canonicalize().ok())
-        .chain(writable_cwd.clone())
         .collect();
+    visible_paths.extend(writable_cwd.clone());
     overrides.sandbox_defaults = Some(SandboxDefaults {
-        env: environment::allowed_variables(&callers.env, &policy.keep_env),
+        env: environment::allowed_variables(&caller.env, &policy.keep_env),
         cwd: cwd.clone(),
-        shown,
+        visible_paths,
     });
+
     let owner = command
         .user
         .map(|user| (Uid::from_raw(user.uid), Gid::from_raw(user.gid)));
@@ -95,38 +113,16 @@ pub fn apply_sandbox_defaults(
     })
 }
 
-/// The caller's account counts whatever `HOME` says, since a service or `env -i` may say nothing.
-fn homes(command: &Workload, callers: &Workload) -> Vec<PathBuf> {
-    let home_of = |workload: &Workload| {
-        let home = path(workload.variable("HOME")?).canonicalize().ok()?;
-        // A system account's is a folder such as /bin.
-        let is_theirs = |folder: Metadata| {
-            workload
-                .user
-                .as_ref()
-                .is_none_or(|user| user.uid == folder.uid())
-        };
-        let is_home = home
-            .metadata()
-            .is_ok_and(|folder| folder.is_dir() && is_theirs(folder));
-        (is_home && home.parent().is_some() && !home.starts_with("/dev")).then_some(home)
-    };
-    let mut account = callers.clone();
-    let accounts = crate::spec::user::apply(&geteuid().as_raw().to_string(), &mut account)
-        .ok()
-        .and_then(|()| home_of(&account));
-    let own = home_of(command).or_else(|| accounts.clone().filter(|_| command.user.is_none()));
-    // Not in /tmp if it can be helped: that may be the host's.
-    let spare = || {
-        if Path::new("/run").is_dir() {
-            "/run/home"
-        } else {
-            "/tmp/home"
-        }
-        .into()
-    };
-    let mut homes = vec![own.unwrap_or_else(spare)];
-    for other in [home_of(callers), accounts].into_iter().flatten() {
+/// Returns the command's home, followed by any other home of the caller's. The home of the caller's
+/// account counts whatever `HOME` says, since a service or `env -i` may leave it unset.
+fn homes(command: &Workload, caller: &Workload) -> Vec<PathBuf> {
+    let account_home = account_home(caller);
+    let mut command_home = usable_home(command);
+    if command_home.is_none() && command.user.is_none() {
+        command_home.clone_from(&account_home);
+    }
+    let mut homes = vec![command_home.unwrap_or_else(fallback_home)];
+    for other in [usable_home(caller), account_home].into_iter().flatten() {
         if !homes.contains(&other) {
             homes.push(other);
         }
@@ -134,17 +130,50 @@ fn homes(command: &Workload, callers: &Workload) -> Vec<PathBuf> {
     homes
 }
 
+/// Returns the home that `/etc/passwd` gives the effective user, if it is usable.
+fn account_home(caller: &Workload) -> Option<PathBuf> {
+    let mut account = caller.clone();
+    user::apply(&geteuid().as_raw().to_string(), &mut account).ok()?;
+    usable_home(&account)
+}
+
+/// Returns the real path of the workload's `HOME`, if the sandbox can replace that folder.
+fn usable_home(workload: &Workload) -> Option<PathBuf> {
+    let home = Path::new(OsStr::from_bytes(workload.variable("HOME")?));
+    let home = home.canonicalize().ok()?;
+    let metadata = home.metadata().ok()?;
+    // The home of a system account is a folder such as /bin, which that account does not own.
+    if let Some(user) = &workload.user
+        && user.uid != metadata.uid()
+    {
+        return None;
+    }
+    if !metadata.is_dir() || home.parent().is_none() || home.starts_with("/dev") {
+        return None;
+    }
+    Some(home)
+}
+
+/// Returns a home for a command that has none. It avoids /tmp, which may be the host's.
+fn fallback_home() -> PathBuf {
+    if Path::new("/run").is_dir() {
+        "/run/home".into()
+    } else {
+        "/tmp/home".into()
+    }
+}
+
+/// Returns `cwd`, unless it is a home or a system folder. Those are never writable by default, so
+/// there the policy must say what the command may do.
 fn writable_by_default(
     cwd: PathBuf,
     homes: &[PathBuf],
     policy: &SandboxPolicy,
 ) -> Result<Option<PathBuf>> {
-    let is_the_systems = ["/", "/dev", "/run"]
-        .iter()
-        .any(|folder| cwd == Path::new(folder))
+    let is_system_folder = matches!(cwd.to_str(), Some("/" | "/dev" | "/run"))
         || cwd.starts_with("/proc")
         || cwd.starts_with("/sys");
-    if !is_the_systems && !homes.contains(&cwd) {
+    if !is_system_folder && !homes.contains(&cwd) {
         return Ok(Some(cwd));
     }
     let is_named = policy
@@ -154,29 +183,9 @@ fn writable_by_default(
         .any(|path| path.canonicalize().is_ok_and(|real| real == cwd));
     if policy.write.is_empty() && !is_named {
         refuse!(
-            "the sandbox would make all of {cwd:?} writable; run from a project's folder, or say what is with --write PATH"
+            "the sandbox would make all of {cwd:?} writable; run from a project's folder, or say \
+             what is with --write PATH"
         );
     }
     Ok(None)
-}
-
-impl SandboxDefaults {
-    pub fn apply(&self, workload: &mut Workload) {
-        workload.env.clone_from(&self.env);
-        let is_shown = |cwd: &CString| {
-            self.shown
-                .iter()
-                .any(|area| path(cwd.to_bytes()).starts_with(area))
-                && path(cwd.to_bytes()).is_dir()
-        };
-        workload.cwd = workload
-            .cwd
-            .take()
-            .filter(is_shown)
-            .or_else(|| Some(c_string(&self.cwd)));
-    }
-}
-
-fn path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
 }

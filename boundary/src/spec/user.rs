@@ -1,6 +1,7 @@
-//! `--user USER[:GROUP]`, resolved as gosu does.
+//! Resolves `--user USER[:GROUP]` as gosu does.
 //!
-//! `/etc/passwd` and `/etc/group` are read directly: a static binary has no NSS, and an image may have no libc.
+//! `/etc/passwd` and `/etc/group` are read directly: a static binary has no NSS, and an image may
+//! have no libc.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -8,31 +9,33 @@ use std::os::unix::ffi::OsStringExt;
 
 use boundary_supervisor::workload::{Identity, Workload};
 use boundary_sys::error::Step;
+use caps::{CapSet, Capability};
 use rustix::process::{geteuid, getgid};
-use rustix::thread::{CapabilitySet, capabilities};
 
+use super::c_string;
 use crate::error::{Result, refuse};
-use crate::spec::c_string;
 
 const PASSWD: &str = "/etc/passwd";
 const GROUP: &str = "/etc/group";
 
 /// The kernel reads the next number, -1, as "leave it unchanged".
-const HIGHEST_ID: u32 = u32::MAX - 1;
-/// The kernel's `NGROUPS_MAX`.
-const MOST_GROUPS: usize = 65_536;
+const MAX_ID: u32 = u32::MAX - 1;
+/// This is the kernel's `NGROUPS_MAX`.
+const MAX_GROUPS: usize = 65_536;
 
-pub fn apply(user: &str, workload: &mut Workload) -> Result<()> {
+/// Makes the workload run as `user`, with that user's groups and `HOME`.
+pub(super) fn apply(user: &str, workload: &mut Workload) -> Result<()> {
     let accounts = Accounts {
         passwd: read(PASSWD)?,
         group: read(GROUP)?,
     };
     let (identity, home) = accounts.resolve(user, getgid().as_raw())?;
     let may_signal_others =
-        capabilities(None).is_ok_and(|held| held.effective.contains(CapabilitySet::KILL));
+        caps::has_cap(None, CapSet::Effective, Capability::CAP_KILL).unwrap_or(false);
     if geteuid().is_root() && identity.uid != 0 && !may_signal_others {
         refuse!(
-            "--user {user:?}: without CAP_KILL the command could not be stopped; grant it, or set the user in the engine"
+            "--user {user:?}: without CAP_KILL the command could not be stopped; grant it, or \
+             set the user in the engine"
         );
     }
     workload.user = Some(identity);
@@ -43,7 +46,7 @@ pub fn apply(user: &str, workload: &mut Workload) -> Result<()> {
     Ok(())
 }
 
-/// A file that is missing has no entries, so numbers work in an empty image.
+/// Reads an account file. A missing file has no entries, so numbers work in an empty image.
 fn read(path: &str) -> Result<Vec<u8>> {
     match std::fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -51,7 +54,7 @@ fn read(path: &str) -> Result<Vec<u8>> {
     }
 }
 
-/// The text of the two files.
+/// The contents of `/etc/passwd` and `/etc/group`.
 struct Accounts {
     passwd: Vec<u8>,
     group: Vec<u8>,
@@ -71,10 +74,12 @@ struct Group<'a> {
 }
 
 impl Accounts {
-    /// The identity and its home. A uid without an entry keeps `own_gid`, as it does under `docker run --user`.
+    /// Returns the identity and its home. A uid without an entry keeps `own_gid`, as it does under
+    /// `docker run --user`.
     fn resolve(&self, wanted: &str, own_gid: u32) -> Result<(Identity, &[u8])> {
         let (user, group) = wanted.split_once(':').unwrap_or((wanted, ""));
-        // Most likely a variable that is not set, and that must not mean "stay root".
+        // An empty user most likely comes from an unset variable, and that must not mean "stay
+        // root".
         if user.is_empty() {
             refuse!(
                 "--user {wanted:?} names no user; write USER or USER:GROUP, each a name or a number"
@@ -85,22 +90,21 @@ impl Accounts {
             "" => (user.gid, self.memberships(user.name)?),
             group => (self.gid(group)?, Vec::new()),
         };
-        Ok((
-            Identity {
-                uid: user.uid,
-                gid,
-                groups,
-            },
-            if user.home.is_empty() {
-                b"/"
-            } else {
-                user.home
-            },
-        ))
+        let identity = Identity {
+            uid: user.uid,
+            gid,
+            groups,
+        };
+        let home = if user.home.is_empty() {
+            b"/"
+        } else {
+            user.home
+        };
+        Ok((identity, home))
     }
 
     fn user(&self, wanted: &str, own_gid: u32) -> Result<User<'_>> {
-        if let Some(uid) = number(wanted)? {
+        if let Some(uid) = numeric_id(wanted)? {
             let nameless = User {
                 name: b"",
                 uid,
@@ -115,25 +119,25 @@ impl Accounts {
         match self.users().find(|user| user.name == wanted.as_bytes()) {
             Some(user) => Ok(user),
             None => refuse!(
-                "--user: no user {wanted:?} in {PASSWD}; add it there, or give numbers, like 1000:1000"
+                "--user: no user {wanted:?} in {PASSWD}; add it there, or give numbers, \
+                 like 1000:1000"
             ),
         }
     }
 
     fn gid(&self, wanted: &str) -> Result<u32> {
-        let named = || {
-            self.groups()
-                .find(|group| group.name == wanted.as_bytes())
-                .map(|group| group.gid)
-        };
-        match number(wanted)?.or_else(named) {
-            Some(gid) => Ok(gid),
+        if let Some(gid) = numeric_id(wanted)? {
+            return Ok(gid);
+        }
+        match self.groups().find(|group| group.name == wanted.as_bytes()) {
+            Some(group) => Ok(group.gid),
             None => {
                 refuse!("--user: no group {wanted:?} in {GROUP}; add it there, or give its number")
             }
         }
     }
 
+    /// Returns the ids of the groups that list this user as a member.
     fn memberships(&self, name: &[u8]) -> Result<Vec<u32>> {
         let has_user = |group: &Group| {
             !name.is_empty() && split(group.members, b',').any(|member| member == name)
@@ -143,9 +147,10 @@ impl Accounts {
             .filter(has_user)
             .map(|group| group.gid)
             .collect();
-        if gids.len() > MOST_GROUPS {
+        if gids.len() > MAX_GROUPS {
             refuse!(
-                "--user: {GROUP} has the user in over {MOST_GROUPS} groups; write USER:GROUP to take only one"
+                "--user: {GROUP} has the user in over {MAX_GROUPS} groups; write USER:GROUP \
+                 to take only one"
             );
         }
         Ok(gids)
@@ -155,8 +160,8 @@ impl Accounts {
         entries(&self.passwd).filter_map(|[name, _, uid, gid, _, home]| {
             Some(User {
                 name,
-                uid: id(uid)?,
-                gid: id(gid)?,
+                uid: parse_id(uid)?,
+                gid: parse_id(gid)?,
                 home,
             })
         })
@@ -166,14 +171,15 @@ impl Accounts {
         entries(&self.group).filter_map(|[name, _, gid, members]| {
             Some(Group {
                 name,
-                gid: id(gid)?,
+                gid: parse_id(gid)?,
                 members,
             })
         })
     }
 }
 
-/// The first fields of each line that is no comment. Those that a short line lacks are empty.
+/// Returns the first fields of each line that is no comment. The fields that a short line lacks are
+/// empty.
 fn entries<const FIELDS: usize>(text: &[u8]) -> impl Iterator<Item = [&[u8]; FIELDS]> {
     split(text, b'\n')
         .filter(|line| !line.starts_with(b"#") && !line.contains(&0))
@@ -188,23 +194,23 @@ fn split(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
         .map(<[u8]>::trim_ascii)
 }
 
-fn id(field: &[u8]) -> Option<u32> {
+fn parse_id(field: &[u8]) -> Option<u32> {
     str::from_utf8(field)
         .ok()?
         .parse()
         .ok()
-        .filter(|&id| id <= HIGHEST_ID)
+        .filter(|&id| id <= MAX_ID)
 }
 
-/// Digits are always a number, so that an entry whose name is `1000` cannot make that uid root.
-fn number(text: &str) -> Result<Option<u32>> {
-    match (
-        text.bytes().all(|byte| byte.is_ascii_digit()),
-        id(text.as_bytes()),
-    ) {
-        (false, _) => Ok(None),
-        (true, None) => refuse!("--user: {text} is too large; an id is at most {HIGHEST_ID}"),
-        (true, id) => Ok(id),
+/// Parses an id that the user gave, and returns `None` for a name. Digits are always a number, so
+/// that an entry whose name is `1000` cannot make that uid root.
+fn numeric_id(text: &str) -> Result<Option<u32>> {
+    if !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Ok(None);
+    }
+    match parse_id(text.as_bytes()) {
+        Some(id) => Ok(Some(id)),
+        None => refuse!("--user: {text} is too large; an id is at most {MAX_ID}"),
     }
 }
 
@@ -271,15 +277,23 @@ mod tests {
     #[test]
     fn too_many_groups_are_refused() {
         let resolve = |groups| resolve(b"app:x:5:6", &b"g:x:8:app\n".repeat(groups), "app");
-        assert!(resolve(MOST_GROUPS).is_ok() && resolve(MOST_GROUPS + 1).is_err());
+        assert!(resolve(MAX_GROUPS).is_ok() && resolve(MAX_GROUPS + 1).is_err());
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn a_number_is_that_uid_whatever_the_files_hold(text in "(([a1\u{e9}\0#,]?:){2}([01]:){0,3}[a/\0,]{0,2}\n){0,4}", uid in 0..3_u32) {
-            let (identity, home) = resolve(text.as_bytes(), text.as_bytes(), &uid.to_string()).unwrap();
+        fn a_number_is_that_uid_whatever_the_files_hold(
+            text in "(([a1\u{e9}\0#,]?:){2}([01]:){0,3}[a/\0,]{0,2}\n){0,4}",
+            uid in 0..3_u32,
+        ) {
+            let file = text.as_bytes();
+            let (identity, home) = resolve(file, file, &uid.to_string()).unwrap();
             prop_assert_eq!(identity.uid, uid);
             prop_assert!(!home.is_empty() && !home.contains(&0));
         }

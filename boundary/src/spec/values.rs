@@ -1,11 +1,11 @@
-//! Durations and sizes as people write them.
+//! Parses durations and sizes as people write them.
 
 use std::time::Duration;
 
 use boundary_supervisor::policy::MAX_DURATION;
 
 const SECOND: u128 = 1_000_000_000;
-/// In falling order, which is the only one in which they may be combined.
+/// The units and their nanoseconds, from the largest down. A duration must use them in this order.
 const TIME_UNITS: [(&str, u128); 5] = [
     ("d", 86_400 * SECOND),
     ("h", 3_600 * SECOND),
@@ -13,9 +13,11 @@ const TIME_UNITS: [(&str, u128); 5] = [
     ("s", SECOND),
     ("ms", SECOND / 1000),
 ];
+const SIZE_PREFIXES: [&str; 5] = ["", "k", "m", "g", "t"];
+const MAX_SIZE: u64 = 1 << 50;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BadValue {
+pub(crate) enum BadValue {
     #[error("not a duration; write it like 30, 1.5, 500ms, 2m or 1h30m")]
     NotDuration,
     #[error("too long; the limit is 36500d")]
@@ -32,62 +34,70 @@ pub enum BadValue {
 
 /// A duration that may be switched off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Limit(pub Option<Duration>);
+pub(crate) struct Limit(pub(crate) Option<Duration>);
 
-pub fn duration(text: &str) -> Result<Duration, BadValue> {
-    let (mut rest, mut units, mut total) = (text, TIME_UNITS.iter(), 0_u128);
+/// Parses a number of seconds, or numbers with units, such as `1h30m`.
+pub(crate) fn duration(text: &str) -> Result<Duration, BadValue> {
+    // Each search consumes this iterator, so a unit can neither repeat nor follow a smaller one.
+    let mut units = TIME_UNITS.iter();
+    let mut total_nanos = 0_u128;
+    let mut rest = text;
     loop {
         let (number, tail) = split_number(rest);
         let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
         let unit = if number == text { "s" } else { unit };
-        let (_, nanos) = units
-            .find(|(name, _)| *name == unit)
-            .ok_or(BadValue::NotDuration)?;
-        total = total.saturating_add(scale(number, *nanos).ok_or(BadValue::NotDuration)?);
+        let Some(&(_, unit_nanos)) = units.find(|(name, _)| *name == unit) else {
+            return Err(BadValue::NotDuration);
+        };
+        let nanos = scale(number, unit_nanos).ok_or(BadValue::NotDuration)?;
+        total_nanos = total_nanos.saturating_add(nanos);
         rest = tail;
         if rest.is_empty() {
-            let total = u64::try_from(total).map(Duration::from_nanos);
-            return total
-                .ok()
-                .filter(|&total| total <= MAX_DURATION)
-                .ok_or(BadValue::TooLong);
+            break;
         }
     }
-}
-
-pub fn positive_duration(text: &str) -> Result<Duration, BadValue> {
-    Some(duration(text)?)
-        .filter(|duration| !duration.is_zero())
-        .ok_or(BadValue::Zero)
-}
-
-/// Zero is refused, because a budget that has run out must not come to mean "for ever".
-pub fn limit(text: &str) -> Result<Limit, BadValue> {
-    match (text, duration(text)) {
-        ("none", _) => Ok(Limit(None)),
-        (_, Ok(Duration::ZERO)) => Err(BadValue::ZeroLimit),
-        (_, duration) => duration.map(Some).map(Limit),
+    match u64::try_from(total_nanos).map(Duration::from_nanos) {
+        Ok(total) if total <= MAX_DURATION => Ok(total),
+        _ => Err(BadValue::TooLong),
     }
 }
 
-/// Every unit is a power of 1024, however it is spelled.
-pub fn size(text: &str) -> Result<u64, BadValue> {
+pub(crate) fn positive_duration(text: &str) -> Result<Duration, BadValue> {
+    match duration(text)? {
+        Duration::ZERO => Err(BadValue::Zero),
+        duration => Ok(duration),
+    }
+}
+
+/// Parses a duration or `none`. Zero is refused, because a budget that has run out must not come to
+/// mean "for ever".
+pub(crate) fn limit(text: &str) -> Result<Limit, BadValue> {
+    if text == "none" {
+        return Ok(Limit(None));
+    }
+    match duration(text)? {
+        Duration::ZERO => Err(BadValue::ZeroLimit),
+        duration => Ok(Limit(Some(duration))),
+    }
+}
+
+/// Parses a size in bytes. Every unit is a power of 1024, however it is spelled.
+pub(crate) fn size(text: &str) -> Result<u64, BadValue> {
     let (number, unit) = split_number(text);
     let unit = unit.to_ascii_lowercase();
-    let spells = |prefix: &str| {
-        unit.strip_prefix(prefix)
-            .is_some_and(|rest| matches!(rest, "" | "b") || (rest == "ib" && !prefix.is_empty()))
+    let matches_unit = |prefix: &str| match unit.strip_prefix(prefix) {
+        Some("" | "b") => true,
+        Some("ib") => !prefix.is_empty(),
+        _ => false,
     };
-    let power = ["", "k", "m", "g", "t"]
-        .into_iter()
-        .position(spells)
-        .ok_or(BadValue::NotSize)?;
-    match scale(number, 1 << (10 * power)).ok_or(BadValue::NotSize)? {
-        0 => Err(BadValue::Zero),
-        bytes => u64::try_from(bytes)
-            .ok()
-            .filter(|&bytes| bytes <= 1 << 50)
-            .ok_or(BadValue::TooLarge),
+    let Some(power) = SIZE_PREFIXES.into_iter().position(matches_unit) else {
+        return Err(BadValue::NotSize);
+    };
+    let bytes = scale(number, 1 << (10 * power)).ok_or(BadValue::NotSize)?;
+    match u64::try_from(bytes) {
+        Ok(0) => Err(BadValue::Zero),
+        Ok(bytes) if bytes <= MAX_SIZE => Ok(bytes),
+        _ => Err(BadValue::TooLarge),
     }
 }
 
@@ -95,14 +105,14 @@ fn is_numeric(character: char) -> bool {
     character.is_ascii_digit() || character == '.'
 }
 
+/// Splits the text after its leading digits and points.
 fn split_number(text: &str) -> (&str, &str) {
-    text.split_at(
-        text.find(|character| !is_numeric(character))
-            .unwrap_or(text.len()),
-    )
+    let end = text.find(|character| !is_numeric(character));
+    text.split_at(end.unwrap_or(text.len()))
 }
 
-/// A decimal number times `unit`, exactly but for rounding down. It saturates rather than overflows.
+/// Multiplies a decimal number by `unit`, exactly but for rounding down. The result saturates
+/// rather than overflows.
 fn scale(number: &str, unit: u128) -> Option<u128> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if fraction.contains('.') || whole.len() + fraction.len() == 0 {
@@ -184,7 +194,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
         fn parts_add_up(hours in 0..1000_u64, seconds in 0..1000_u64, millis in 0..1000_u64) {

@@ -1,4 +1,4 @@
-//! The options that `run` and `hold` share: all that shapes the boundary itself.
+//! Declares the options that shape the boundary itself, which `run` and `hold` share.
 
 use std::path::PathBuf;
 
@@ -6,26 +6,25 @@ use boundary_report::{Containment, SandboxMode};
 use boundary_supervisor::descriptors::Descriptors;
 use clap::{Args, ValueEnum};
 
-use super::options::Setting;
-use super::state_options::Serving;
+use super::options::OverrideOptions;
+use super::state_options::LiveOptions;
 use crate::error::{Result, refuse};
-use crate::spec::Limits;
-use crate::spec::Spec;
 use crate::spec::overrides::Overrides;
-use crate::spec::policy_file::{Net, SandboxPolicy};
 use crate::spec::sandbox_defaults::apply_sandbox_defaults;
+use crate::spec::sandbox_policy::SandboxPolicy;
 use crate::spec::values::{self, Limit};
+use crate::spec::{Limits, Spec};
 
 #[derive(Args, Debug, Default, PartialEq)]
-pub struct BoundaryOptions {
+pub(super) struct BoundaryOptions {
     #[command(flatten)]
-    setting: Setting,
+    overrides: OverrideOptions,
     #[command(flatten)]
-    serving: Serving,
+    live: LiveOptions,
     #[command(flatten)]
-    sandboxing: Sandboxing,
+    sandbox: SandboxPolicy,
     #[command(flatten)]
-    limiting: Limiting,
+    limits: LimitOptions,
 
     /// What keeps the tree from escaping; `boundary doctor` shows what `auto` picks
     #[arg(
@@ -34,11 +33,11 @@ pub struct BoundaryOptions {
         default_value = "auto",
         help_heading = "Containment"
     )]
-    pub containment: ContainmentName,
+    pub(super) containment: ContainmentName,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-pub enum ContainmentName {
+pub(super) enum ContainmentName {
     #[default]
     Auto,
     Init,
@@ -47,152 +46,55 @@ pub enum ContainmentName {
 }
 
 impl BoundaryOptions {
-    pub fn refine(self, spec: &mut Spec, descriptors: &Descriptors) -> Result<()> {
+    pub(super) fn apply_to(self, spec: &mut Spec, descriptors: &Descriptors) -> Result<()> {
         spec.containment = match self.containment {
             ContainmentName::Auto => None,
             ContainmentName::Init => Some(Containment::Init),
             ContainmentName::Namespace => Some(Containment::Namespace),
             ContainmentName::Subreaper => Some(Containment::Subreaper),
         };
-        let mut overrides = Overrides::from(self.setting);
-        if let Some(policy) = self.sandboxing.policy()? {
-            if let Some(other) = spec.containment.filter(|&it| {
-                it != Containment::Namespace && policy.mode() != SandboxMode::BestEffort
-            }) {
-                refuse!(
-                    "the sandbox is made of namespaces, and {other} has none; leave out --containment, or use --sandbox=best-effort"
-                );
-            }
-            if let Some(closed) = policy
-                .keep_fd
-                .iter()
-                .find(|&&fd| descriptors.get(fd.into()).is_none() && !spec.workload.argv.is_empty())
-            {
-                refuse!("--keep-fd {closed}: that descriptor is not open");
+        let mut overrides = Overrides::from(self.overrides);
+        if let Some(policy) = self.sandbox.resolve()? {
+            check_containment(&policy, spec.containment)?;
+            // Without a command, the kept descriptors are those of each later `exec`.
+            if !spec.workload.argv.is_empty() {
+                check_kept_descriptors(&policy, descriptors)?;
             }
             let paths = apply_sandbox_defaults(&policy, &spec.workload, &mut overrides)?;
             spec.sandbox = Some(policy.into_config(paths));
         }
         overrides.apply(&mut spec.workload)?;
-        spec.live = self.serving.spec(overrides)?;
-        let Limiting {
-            memory,
-            pids,
-            cpus,
-            cpu_time,
-            cgroup_parent,
-        } = self.limiting;
-        spec.limits = Limits {
-            memory,
-            pids,
-            cpus,
-            cpu_time: cpu_time.unwrap_or_default().0,
-            cgroup_parent,
-        };
+        spec.live = self.live.into_spec(overrides)?;
+        spec.limits = self.limits.into();
         Ok(())
     }
 }
 
-#[derive(Args, Debug, Default, PartialEq)]
-#[command(next_help_heading = "Sandbox")]
-struct Sandboxing {
-    /// Only the working directory is writable; no network, no privileges, a throwaway home
-    #[arg(long, value_name = "MODE", require_equals = true)]
-    sandbox: Option<Option<ModeName>>,
-
-    /// Make this writable too
-    #[arg(long, value_name = "PATH")]
-    write: Vec<PathBuf>,
-
-    /// Show this, read-only
-    #[arg(long, value_name = "PATH")]
-    read: Vec<PathBuf>,
-
-    /// Show this as empty
-    #[arg(long, value_name = "PATH")]
-    hide: Vec<PathBuf>,
-
-    /// Make this folder writable, and throw the writes away
-    #[arg(long, value_name = "PATH")]
-    overlay: Vec<PathBuf>,
-
-    /// Use this folder as the root
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
-
-    /// The network [default: none]
-    #[arg(long, hide_possible_values = true, value_name = "none|host")]
-    net: Option<Net>,
-
-    /// Pass this variable on
-    #[arg(long, value_name = "NAME")]
-    keep_env: Vec<String>,
-
-    /// Pass this descriptor on
-    #[arg(long, value_name = "N")]
-    keep_fd: Vec<u16>,
-
-    /// Read these options from a TOML file; implies --sandbox
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+fn check_containment(policy: &SandboxPolicy, containment: Option<Containment>) -> Result<()> {
+    if let Some(containment) = containment
+        && containment != Containment::Namespace
+        && policy.mode() != SandboxMode::BestEffort
+    {
+        refuse!(
+            "the sandbox is made of namespaces, and {containment} has none; leave out \
+             --containment, or use --sandbox=best-effort"
+        );
+    }
+    Ok(())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum ModeName {
-    Default,
-    Strict,
-    BestEffort,
-}
-
-impl Sandboxing {
-    fn policy(self) -> Result<Option<SandboxPolicy>> {
-        let Self {
-            sandbox: asked,
-            write,
-            read,
-            hide,
-            overlay,
-            root,
-            net,
-            keep_env,
-            keep_fd,
-            policy: file,
-        } = self;
-        let sandbox = asked.flatten().map(|mode| match mode {
-            ModeName::Default => SandboxMode::Default,
-            ModeName::Strict => SandboxMode::Strict,
-            ModeName::BestEffort => SandboxMode::BestEffort,
-        });
-        let flags = SandboxPolicy {
-            sandbox,
-            write,
-            read,
-            hide,
-            overlay,
-            root,
-            net,
-            keep_env,
-            keep_fd,
-            ..SandboxPolicy::default()
-        };
-        match (file, asked) {
-            (Some(file), _) => {
-                let mut policy = SandboxPolicy::load(&file)?;
-                policy.extend(flags);
-                Ok(Some(policy))
-            }
-            (None, Some(_)) => Ok(Some(flags)),
-            (None, None) if flags == SandboxPolicy::default() => Ok(None),
-            (None, None) => refuse!(
-                "--write, --read, --hide, --overlay, --root, --net and --keep-* adjust a sandbox; add --sandbox"
-            ),
+fn check_kept_descriptors(policy: &SandboxPolicy, descriptors: &Descriptors) -> Result<()> {
+    for &number in &policy.keep_fd {
+        if descriptors.get(number.into()).is_none() {
+            refuse!("--keep-fd {number}: that descriptor is not open");
         }
     }
+    Ok(())
 }
 
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Limits on the whole tree")]
-struct Limiting {
+struct LimitOptions {
     /// Stop when it uses more memory, and exit 137
     #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
     memory: Option<u64>,
@@ -214,9 +116,21 @@ struct Limiting {
     cgroup_parent: Option<PathBuf>,
 }
 
+impl From<LimitOptions> for Limits {
+    fn from(options: LimitOptions) -> Self {
+        Self {
+            memory: options.memory,
+            pids: options.pids,
+            cpus: options.cpus,
+            cpu_time: options.cpu_time.unwrap_or_default().0,
+            cgroup_parent: options.cgroup_parent,
+        }
+    }
+}
+
 fn cores(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|cores| (0.01..=10_000.0).contains(cores))
-        .ok_or("write a number from 0.01 to 10000")
+    match text.parse() {
+        Ok(cores) if (0.01..=10_000.0).contains(&cores) => Ok(cores),
+        _ => Err("write a number from 0.01 to 10000"),
+    }
 }

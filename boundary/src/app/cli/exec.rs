@@ -1,6 +1,7 @@
-//! `boundary exec`
+//! Implements `boundary exec`.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 
 use boundary_report::{Exit, FAILED};
 use boundary_supervisor::descriptors::{Descriptors, empty_pipe};
@@ -11,7 +12,7 @@ use boundary_sys::process;
 use clap::Args;
 
 use super::detach;
-use super::options::{Output, Recording, Setting, Stopping, Supervising};
+use super::options::{EvidenceOptions, OutputOptions, OverrideOptions, StopOptions, TreeOptions};
 use super::state_options::StateLocation;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
@@ -19,43 +20,44 @@ use crate::runtime::launcher::remote;
 use crate::spec::Spec;
 
 #[derive(Args, Debug, Default, PartialEq)]
-pub struct Exec {
+pub(super) struct Exec {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
-    pub command: Vec<OsString>,
+    pub(super) command: Vec<OsString>,
     /// Start it as a job, print the job's id and return; its output goes to the job's log
     #[arg(long, conflicts_with = "max_output")]
     detach: bool,
     #[command(flatten)]
-    pub place: StateLocation,
+    pub(super) location: StateLocation,
     #[command(flatten)]
-    pub stopping: Stopping,
+    pub(super) stop: StopOptions,
     #[command(flatten)]
-    supervising: Supervising,
+    tree: TreeOptions,
     #[command(flatten)]
-    pub output: Output,
+    pub(super) output: OutputOptions,
     #[command(flatten)]
-    pub recording: Recording,
+    pub(super) evidence: EvidenceOptions,
     #[command(flatten)]
-    setting: Setting,
+    overrides: OverrideOptions,
 }
 
 impl Exec {
-    pub fn execute(self, mut caller: Caller) -> Result<Exit> {
-        let has_own_timeout = self.stopping.timeout.is_some();
+    pub(super) fn execute(self, mut caller: Caller) -> Result<Exit> {
+        let has_own_timeout = self.stop.timeout.is_some();
         let mut spec = self
-            .stopping
-            .spec(caller.workload(self.command), self.recording)?;
-        self.supervising.refine(&mut spec.policy);
-        self.output.refine(&mut spec);
-        let on_detach = self
-            .detach
-            .then(|| prepare_to_detach(&mut spec, &mut caller.descriptors))
-            .transpose()?;
-        let state = &self.place.required()?;
+            .stop
+            .into_spec(caller.workload(self.command), self.evidence)?;
+        self.tree.apply_to(&mut spec.policy);
+        self.output.apply_to(&mut spec);
+        let on_detach = if self.detach {
+            Some(prepare_to_detach(&mut spec, &mut caller.descriptors)?)
+        } else {
+            None
+        };
+        let state = &self.location.required_path()?;
         let options = remote::ExecOptions {
             state,
-            overrides: self.setting.into(),
+            overrides: self.overrides.into(),
             has_own_timeout,
             on_detach,
         };
@@ -63,6 +65,7 @@ impl Exec {
     }
 }
 
+/// Adapts the command to run as a job, and returns what to do once the job's id is known.
 fn prepare_to_detach(
     spec: &mut Spec,
     descriptors: &mut Descriptors,
@@ -70,29 +73,32 @@ fn prepare_to_detach(
     if spec.policy.leftovers == Leftovers::Keep {
         spec.policy.leftovers = Leftovers::Wait;
     }
-    // The caller's terminal is nothing to a detached command, under --tty either.
+    // A detached command must not read the caller's terminal, even under --tty.
     descriptors.insert(0, empty_pipe().step("make a pipe")?);
-    let stdout = descriptors
-        .get(1)
-        .map(|stdout| stdout.try_clone_to_owned())
-        .transpose()
-        .step("copy stdout")?;
-    let has_watch_to_keep = spec.triggers.stop_file.is_some() || spec.triggers.parent.is_some();
+    let stdout = match descriptors.get(1) {
+        Some(stdout) => Some(stdout.try_clone_to_owned().step("copy stdout")?),
+        None => None,
+    };
+    // This process watches the stop file and the parent, so it must stay if there is either.
+    let has_stop_triggers = spec.triggers.stop_file.is_some() || spec.triggers.parent.is_some();
     Ok(Box::new(move |job| {
-        let printed = stdout.map(|stdout| {
-            NonBlockingWriter::new(stdout).write_all(format!("{job}\n").as_bytes(), MAX_DURATION)
-        });
-        if let Err(error) = printed
-            .unwrap_or(Ok(()))
-            .step_with(|| format!("print the id of job {job}"))
-        {
-            print_error(error);
-            process::exit(FAILED);
+        if let Some(stdout) = stdout {
+            print_job_id(stdout, job);
         }
-        if has_watch_to_keep {
-            detach::linger()
+        if has_stop_triggers {
+            detach::continue_in_background()
         } else {
             process::exit(0)
         }
     }))
+}
+
+/// Prints the id, and exits if that fails.
+fn print_job_id(stdout: OwnedFd, job: u64) {
+    let line = format!("{job}\n");
+    let written = NonBlockingWriter::new(stdout).write_all(line.as_bytes(), MAX_DURATION);
+    if let Err(error) = written.step_with(|| format!("print the id of job {job}")) {
+        print_error(error);
+        process::exit(FAILED);
+    }
 }

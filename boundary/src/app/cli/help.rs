@@ -1,6 +1,7 @@
-//! What `--help` says after the options.
+//! Holds the text that `--help` shows after the options. The shared parts are macros, because
+//! `concat!` takes only literals.
 
-pub const TOP: &str = "\
+pub(super) const TOP: &str = "\
 Examples:
   boundary -- make test                      the same as `boundary run`: nothing outlives the command
   boundary run --timeout 10m -- cargo test   TERM at the deadline, KILL 5 s later, exit 124
@@ -44,7 +45,7 @@ Examples:
     };
 }
 
-pub const RUN: &str = concat!(
+pub(super) const RUN: &str = concat!(
     values!(),
     statuses!(),
     "\
@@ -55,5 +56,5 @@ Examples:
   boundary run --stop-order main-first --grace 25s -- gunicorn app:app
   boundary run -v --timeout 1s -- sh -c 'setsid sleep 60 & sleep 60'  watch a stop, step by step"
 );
-pub const HOLD: &str = concat!(values!(), live_examples!());
-pub const EXEC: &str = concat!(values!(), statuses!(), live_examples!());
+pub(super) const HOLD: &str = concat!(values!(), live_examples!());
+pub(super) const EXEC: &str = concat!(values!(), statuses!(), live_examples!());

@@ -1,43 +1,45 @@
-//! `boundary hold`
+//! Implements `boundary hold`.
 
 use boundary_report::Exit;
 use clap::Args;
 
 use super::boundary_options::BoundaryOptions;
 use super::detach;
-use super::options::{Recording, Stopping};
+use super::options::{EvidenceOptions, StopOptions};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
+use crate::runtime::evidence::descriptor_named_by;
 use crate::runtime::launcher;
 use crate::spec::Spec;
 
 #[derive(Args, Debug, PartialEq)]
-pub struct Hold {
+pub(super) struct Hold {
     /// Go into the background, and return once it takes commands
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
-    stopping: Stopping,
+    stop: StopOptions,
     #[command(flatten)]
-    recording: Recording,
+    evidence: EvidenceOptions,
     #[command(flatten)]
     boundary_options: BoundaryOptions,
 }
 
 impl Hold {
-    pub fn execute(self, mut caller: Caller) -> Result<Exit> {
+    pub(super) fn execute(self, mut caller: Caller) -> Result<Exit> {
         let mut spec = self
-            .stopping
-            .spec(caller.workload(Vec::new()), self.recording)?;
+            .stop
+            .into_spec(caller.workload(Vec::new()), self.evidence)?;
         self.boundary_options
-            .refine(&mut spec, &caller.descriptors)?;
+            .apply_to(&mut spec, &caller.descriptors)?;
         spec.triggers
             .routing
-            .stop_on_what_would_end_a_program(spec.policy.signal, caller.signals.ignored);
+            .stop_on_terminal_signals(spec.policy.signal, caller.signals.ignored);
         if self.detach {
             if spec.live.is_none() {
                 refuse!(
-                    "nothing could reach a detached boundary without --state DIR or --name NAME; add one"
+                    "nothing could reach a detached boundary without --state DIR or --name NAME; \
+                     add one"
                 );
             }
             if rustix::process::getpid().is_init() {
@@ -46,6 +48,7 @@ impl Hold {
                 );
             }
             spec.ready = Some(detach::daemonize(&caller)?);
+            // A caller that reads a pipe to its end would otherwise wait for the boundary to end.
             caller
                 .descriptors
                 .retain(|number| is_evidence(&spec, number));
@@ -54,9 +57,10 @@ impl Hold {
     }
 }
 
+/// Tells whether the report or the event log goes to this descriptor, as with `/dev/fd/3`.
 fn is_evidence(spec: &Spec, number: i32) -> bool {
     [&spec.evidence.report, &spec.evidence.events]
         .into_iter()
         .flatten()
-        .any(|path| crate::runtime::evidence::descriptor_named_by(path) == Some(number))
+        .any(|path| descriptor_named_by(path) == Some(number))
 }

@@ -1,4 +1,4 @@
-//! The command line.
+//! Parses the command line and runs the subcommand that it names.
 
 mod boundary_options;
 mod detach;
@@ -16,19 +16,21 @@ use std::io::Write;
 
 use boundary_report::{Exit, FAILED};
 use boundary_supervisor::writer::print_error;
-use boundary_sys::error::Step;
 use boundary_sys::signals::exit_like;
 use clap::Parser;
 
 use crate::app::doctor;
 use crate::app::drop_in::DropIn;
+use crate::app::output::{Format, print};
 use crate::error::Result;
 use crate::runtime::caller::Caller;
 
 /// Run a command so that it stops completely, in bounded time, with evidence
 #[derive(Debug, Parser, PartialEq)]
+// Deferring builds only the options of the subcommand that is used, which shortens every start.
 #[command(defer = true)]
-#[command(name = "boundary", bin_name = "boundary", version, after_help = help::TOP, args_override_self = true)]
+#[command(name = "boundary", bin_name = "boundary", version, after_help = help::TOP)]
+#[command(args_override_self = true)]
 enum Cli {
     /// Run one command; when this returns, every process that it started is gone
     #[command(after_help = help::RUN, override_usage = "boundary run [OPTIONS] [--] <COMMAND>...")]
@@ -37,7 +39,11 @@ enum Cli {
     #[command(after_help = help::HOLD)]
     Hold(Box<hold::Hold>),
     /// Run a command in a live boundary
-    #[command(after_help = help::EXEC, override_usage = "boundary exec <--state DIR|--name NAME> [OPTIONS] [--] <COMMAND>...")]
+    #[command(after_help = help::EXEC)]
+    #[command(
+        override_usage = "boundary exec <--state DIR|--name NAME> [OPTIONS] [--] \
+                                <COMMAND>..."
+    )]
     Exec(Box<exec::Exec>),
     /// Stop a live boundary or one job, and return when it is gone
     #[command(override_usage = "boundary stop <--state DIR|--name NAME> [OPTIONS]")]
@@ -49,7 +55,7 @@ enum Cli {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        place: state_options::StateLocation,
+        location: state_options::StateLocation,
     },
     /// Wait for a boundary or one job to end, and exit with its status
     #[command(override_usage = "boundary wait <--state DIR|--name NAME> [OPTIONS]")]
@@ -77,7 +83,7 @@ enum Cli {
     },
 }
 
-/// The whole command line.
+/// Returns the definition of the whole command line, with every subcommand built.
 #[cfg(feature = "assets")]
 pub fn definition() -> clap::Command {
     let mut definition = <Cli as clap::CommandFactory>::command().disable_help_subcommand(true);
@@ -85,9 +91,10 @@ pub fn definition() -> clap::Command {
     definition
 }
 
-/// Checks that a line that takes the shortcut comes to the same as in clap, and says whether it took it.
+/// Checks that a line that takes the shortcut comes to the same as in clap, and says whether it
+/// took it.
 #[cfg(any(test, feature = "fuzzing"))]
-pub fn assert_read_alike(words: impl IntoIterator<Item: Into<OsString>>) -> bool {
+pub(super) fn assert_read_alike(words: impl IntoIterator<Item: Into<OsString>>) -> bool {
     let arguments: Vec<_> = ["boundary".into()]
         .into_iter()
         .chain(words.into_iter().map(Into::into))
@@ -105,17 +112,17 @@ pub fn assert_read_alike(words: impl IntoIterator<Item: Into<OsString>>) -> bool
 
 /// Does what the arguments say, and ends this process.
 pub fn main(arguments: Vec<OsString>) -> ! {
-    exit_like(
-        Caller::capture()
-            .and_then(|caller| dispatch(arguments, caller))
-            .unwrap_or_else(|error| {
-                print_error(error);
-                Exit::Code(FAILED)
-            }),
-    )
+    match dispatch(arguments) {
+        Ok(exit) => exit_like(exit),
+        Err(error) => {
+            print_error(error);
+            exit_like(Exit::Code(FAILED))
+        }
+    }
 }
 
-fn dispatch(mut arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
+fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
+    let caller = Caller::capture()?;
     if let Some(drop_in) = DropIn::invoked_by(&mut arguments)? {
         return drop_in.execute(arguments, caller);
     }
@@ -126,18 +133,16 @@ fn dispatch(mut arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
         Ok(cli) => cli.execute(caller),
         Err(usage) if usage.use_stderr() => {
             caller.signals.restore();
-            let _ = write!(
-                std::io::stderr(),
-                "{}",
-                usage.to_string().replacen("error: ", "boundary: ", 1)
-            );
+            let message = usage.to_string().replacen("error: ", "boundary: ", 1);
+            let _ = write!(std::io::stderr(), "{message}");
             Ok(Exit::Code(FAILED))
         }
         Err(help) => print(help.to_string(), &caller),
     }
 }
 
-// Apart, so that a line that takes the shortcut touches neither this code nor its share of the stack.
+// Apart, so that a line that takes the shortcut touches neither this code nor its share of the
+// stack.
 #[inline(never)]
 fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     Cli::try_parse_from(arguments)
@@ -150,29 +155,19 @@ impl Cli {
             Self::Hold(hold) => hold.execute(caller),
             Self::Exec(exec) => exec.execute(caller),
             Self::Stop(target) => target.stop(&caller),
-            Self::Status { json, place } => queries::status(place, json, &caller),
-            Self::Wait { json, target } => target.wait(json, &caller),
+            Self::Status { json, location } => {
+                queries::status(location, Format::from_json_flag(json), &caller)
+            }
+            Self::Wait { json, target } => target.wait(Format::from_json_flag(json), &caller),
             Self::Logs(target) => target.logs(&caller),
-            Self::List { json } => queries::list(json, &caller),
-            Self::Doctor { json } => print(doctor::examine().render(json), &caller),
+            Self::List { json } => queries::list(Format::from_json_flag(json), &caller),
+            Self::Doctor { json } => doctor::run(Format::from_json_flag(json), &caller),
         }
     }
 }
 
+/// Tells whether the first argument is an option of `run`, as in `boundary -- make`.
 fn implies_run(first: &OsString) -> bool {
-    first.as_encoded_bytes().starts_with(b"-")
-        && !["-h", "--help", "-V", "--version"]
-            .iter()
-            .any(|own| first == own)
-}
-
-/// The answer of a subcommand that runs nothing, and so may be interrupted like any other program.
-pub fn print(text: impl AsRef<[u8]>, caller: &Caller) -> Result<Exit> {
-    caller.signals.restore();
-    let mut stdout = std::io::stdout();
-    stdout
-        .write_all(text.as_ref())
-        .and_then(|()| stdout.flush())
-        .step("write to stdout")?;
-    Ok(Exit::Code(0))
+    let is_top_level_flag = matches!(first.to_str(), Some("-h" | "--help" | "-V" | "--version"));
+    first.as_encoded_bytes().starts_with(b"-") && !is_top_level_flag
 }

@@ -1,4 +1,7 @@
-//! The groups of options that several subcommands share. Their doc comments are the `--help`.
+//! Declares the groups of options that several subcommands share.
+//!
+//! The doc comment of a field is its `--help`. The groups have plain comments, because clap would
+//! show a group's doc comment as the subcommand's summary.
 
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -14,52 +17,53 @@ use clap::{Args, ValueEnum};
 use rustix::process::{Pid, getppid};
 
 use crate::error::{Result, refuse};
-use crate::spec::c_string;
 use crate::spec::overrides::Overrides;
 use crate::spec::values::{self, Limit};
-use crate::spec::{EvidencePaths, Routing, Spec};
+use crate::spec::{EvidencePaths, Routing, Spec, c_string};
 
-pub const GRACE_VARIABLE: &str = "BOUNDARY_GRACE";
+pub(super) const GRACE_VARIABLE: &str = "BOUNDARY_GRACE";
 
+// These options say when a stop begins and how it escalates.
 #[derive(Args, Debug, PartialEq)]
 #[command(next_help_heading = "Stopping")]
-pub struct Stopping {
+pub(super) struct StopOptions {
     /// Stop after this long, and exit 124; `none` for no deadline
     #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
-    pub timeout: Option<Limit>,
+    pub(super) timeout: Option<Limit>,
 
     /// From the stop signal to KILL, for the whole tree; 0 kills at once
     #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true)]
     #[arg(env = GRACE_VARIABLE, default_value = "5s")]
-    pub grace: Duration,
+    pub(super) grace: Duration,
 
     /// The stop signal
     #[arg(long, value_name = "SIG", default_value = "TERM")]
     signal: Signal,
 
     /// Signals besides TERM that begin a stop; all others are forwarded
-    #[arg(long, value_name = "SIG,...", value_delimiter = ',', value_parser = catchable)]
+    #[arg(long, value_name = "SIG,...", value_delimiter = ',', value_parser = catchable_signal)]
     stop_on: Vec<Signal>,
 
     /// Stop when this file exists
     #[arg(long, value_name = "PATH")]
-    pub stop_file: Option<PathBuf>,
+    pub(super) stop_file: Option<PathBuf>,
 
     /// Stop when the calling process dies; give its PID to catch a death during start-up
-    #[arg(long, value_name = "PID", require_equals = true, value_parser = clap::value_parser!(i32).range(1..))]
-    pub stop_with_parent: Option<Option<i32>>,
+    #[arg(long, value_name = "PID", require_equals = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+    pub(super) stop_with_parent: Option<Option<i32>>,
 
     /// Keep running for this long after a request to stop, while a load balancer drains
     #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true)]
     stop_delay: Option<Duration>,
 
     /// After KILL, wait this long before naming the survivors and exiting 125
-    #[arg(long, value_name = "D", value_parser = values::positive_duration, allow_hyphen_values = true)]
-    #[arg(default_value = "10s")]
+    #[arg(long, value_name = "D", value_parser = values::positive_duration)]
+    #[arg(allow_hyphen_values = true, default_value = "10s")]
     kill_wait: Duration,
 }
 
-impl Default for Stopping {
+impl Default for StopOptions {
     fn default() -> Self {
         let StopPolicy {
             grace,
@@ -82,17 +86,9 @@ impl Default for Stopping {
     }
 }
 
-impl Stopping {
-    pub fn spec(
-        self,
-        workload: Workload,
-        Recording {
-            report,
-            events,
-            verbose,
-            quiet,
-        }: Recording,
-    ) -> Result<Spec> {
+impl StopOptions {
+    /// Starts a specification, which the other groups of options then add to.
+    pub(super) fn into_spec(self, workload: Workload, evidence: EvidenceOptions) -> Result<Spec> {
         let policy = StopPolicy {
             timeout: self.timeout.unwrap_or_default().0,
             stop_delay: self.stop_delay.unwrap_or_default(),
@@ -101,55 +97,55 @@ impl Stopping {
             kill_wait: self.kill_wait,
             ..StopPolicy::default()
         };
-        let evidence = EvidencePaths {
-            report,
-            events,
-            verbose,
-            quiet,
-            observer: None,
-        };
-        let mut spec = Spec::new(
-            workload,
-            policy,
-            Routing::new(self.signal, &self.stop_on),
-            evidence,
-        );
+        let routing = Routing::new(self.signal, &self.stop_on);
+        let mut spec = Spec::new(workload, policy, routing, evidence.into());
         spec.triggers.stop_file = self.stop_file;
-        spec.triggers.parent = match self
-            .stop_with_parent
-            .map(|given| given.map_or_else(getppid, Pid::from_raw))
-        {
-            Some(None) => refuse!(
-                "--stop-with-parent cannot see a caller outside this PID namespace; use --stop-file"
-            ),
-            parent => parent.flatten(),
-        };
+        if let Some(given_pid) = self.stop_with_parent {
+            spec.triggers.parent = Some(parent_to_watch(given_pid)?);
+        }
         Ok(spec)
     }
 }
 
-fn catchable(text: &str) -> Result<Signal, String> {
-    let signal = text.parse::<Signal>().map_err(|error| error.to_string())?;
-    signal
-        .is_catchable()
-        .then_some(signal)
-        .ok_or_else(|| format!("no process can catch {signal}; name another signal"))
+fn parent_to_watch(given_pid: Option<i32>) -> Result<Pid> {
+    let parent = match given_pid {
+        Some(pid) => Pid::from_raw(pid),
+        None => getppid(),
+    };
+    match parent {
+        Some(parent) => Ok(parent),
+        None => refuse!(
+            "--stop-with-parent cannot see a caller outside this PID namespace; use --stop-file"
+        ),
+    }
 }
 
-// The part of stopping that is about one command.
+fn catchable_signal(text: &str) -> Result<Signal, String> {
+    let signal = text.parse::<Signal>().map_err(|error| error.to_string())?;
+    if !signal.is_catchable() {
+        return Err(format!(
+            "no process can catch {signal}; name another signal"
+        ));
+    }
+    Ok(signal)
+}
+
+// These options say how one command's tree is supervised, so `hold` does not have them.
 #[derive(Args, Debug, PartialEq)]
 #[command(next_help_heading = "The command's tree")]
-pub struct Supervising {
+pub(super) struct TreeOptions {
     /// Signal the whole tree at once, or the main process first and the rest when it has exited
     #[arg(long, value_name = "ORDER", default_value = "all")]
     stop_order: OrderName,
 
-    /// What becomes of the other processes when the main one exits by itself; `keep`, for `exec`, makes them a job
+    /// What becomes of the other processes when the main one exits by itself; `keep`, for `exec`,
+    /// makes them a job
     #[arg(long, value_name = "WHAT", default_value = "stop")]
     leftovers: LeftoversName,
 
     /// From the stop signal to KILL, for leftovers; at most the grace
-    #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true, default_value = "1s")]
+    #[arg(long, value_name = "D", value_parser = values::duration, allow_hyphen_values = true)]
+    #[arg(default_value = "1s")]
     leftover_grace: Duration,
 
     /// After a deadline, exit as the command did and not with 124
@@ -176,7 +172,7 @@ enum LeftoversName {
     Keep,
 }
 
-impl Default for Supervising {
+impl Default for TreeOptions {
     fn default() -> Self {
         let (stop_order, leftovers, preserve_status, heartbeat) = Default::default();
         Self {
@@ -189,8 +185,8 @@ impl Default for Supervising {
     }
 }
 
-impl Supervising {
-    pub fn refine(&self, policy: &mut StopPolicy) {
+impl TreeOptions {
+    pub(super) fn apply_to(&self, policy: &mut StopPolicy) {
         policy.order = match self.stop_order {
             OrderName::All => StopOrder::All,
             OrderName::MainFirst => StopOrder::MainFirst,
@@ -201,21 +197,21 @@ impl Supervising {
             LeftoversName::Keep => Leftovers::Keep,
         };
         policy.heartbeat = self.heartbeat.unwrap_or_default().0;
-        (policy.leftover_grace, policy.preserve_status) =
-            (self.leftover_grace, self.preserve_status);
+        policy.leftover_grace = self.leftover_grace;
+        policy.preserve_status = self.preserve_status;
     }
 }
 
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Evidence")]
-pub struct Recording {
+pub(super) struct EvidenceOptions {
     /// Write one JSON object about the run, once its tree is gone
     #[arg(long, value_name = "PATH")]
-    pub report: Option<PathBuf>,
+    pub(super) report: Option<PathBuf>,
 
     /// Append a JSON line for each step as it happens
     #[arg(long, value_name = "PATH")]
-    pub events: Option<PathBuf>,
+    pub(super) events: Option<PathBuf>,
 
     /// Show those steps on stderr
     #[arg(short, long)]
@@ -223,35 +219,47 @@ pub struct Recording {
 
     /// Print no warnings, and no message when the stop file already exists
     #[arg(short, long, overrides_with = "verbose")]
-    pub quiet: bool,
+    pub(super) quiet: bool,
+}
+
+impl From<EvidenceOptions> for EvidencePaths {
+    fn from(options: EvidenceOptions) -> Self {
+        Self {
+            report: options.report,
+            events: options.events,
+            verbose: options.verbose,
+            quiet: options.quiet,
+            observer: None,
+        }
+    }
 }
 
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Output (which otherwise passes straight through)")]
-pub struct Output {
+pub(super) struct OutputOptions {
     /// Stop after this long without output, and exit 124
     #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
-    pub idle_timeout: Option<Limit>,
+    pub(super) idle_timeout: Option<Limit>,
 
     /// Of each stream, keep only the first and the last half of this size
     #[arg(long, value_name = "SIZE", value_parser = output_cap, allow_hyphen_values = true)]
-    pub max_output: Option<usize>,
+    pub(super) max_output: Option<usize>,
 
     /// Give the command a new pseudo-terminal, whose output goes to stdout
     #[arg(long)]
     tty: bool,
 }
 
-pub fn output_cap(text: &str) -> Result<usize, String> {
+pub(super) fn output_cap(text: &str) -> Result<usize, String> {
     let size = values::size(text).map_err(|error| error.to_string())?;
-    usize::try_from(size)
-        .ok()
-        .filter(|&size| size <= MAX_OUTPUT_CAP)
-        .ok_or_else(|| "too large; the limit is 1G".into())
+    match usize::try_from(size) {
+        Ok(size) if size <= MAX_OUTPUT_CAP => Ok(size),
+        _ => Err("too large; the limit is 1G".into()),
+    }
 }
 
-impl Output {
-    pub fn refine(&self, spec: &mut Spec) {
+impl OutputOptions {
+    pub(super) fn apply_to(&self, spec: &mut Spec) {
         spec.policy.idle_timeout = self.idle_timeout.unwrap_or_default().0;
         spec.output = OutputPolicy {
             cap: self.max_output,
@@ -262,13 +270,14 @@ impl Output {
 
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "The command's surroundings")]
-pub struct Setting {
+pub(super) struct OverrideOptions {
     /// Run in this directory
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
 
     /// Set a variable; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = OsStringValueParser::new().try_map(assignment))]
+    #[arg(long, value_name = "NAME=VALUE")]
+    #[arg(value_parser = OsStringValueParser::new().try_map(assignment))]
     env: Vec<CString>,
 
     /// Run as this user, with its groups and HOME from /etc/passwd and /etc/group
@@ -277,15 +286,14 @@ pub struct Setting {
 }
 
 fn assignment(text: OsString) -> Result<CString, &'static str> {
-    let name_length = text.as_bytes().iter().position(|&byte| byte == b'=');
-    name_length
-        .filter(|&length| length > 0)
-        .map(|_| c_string(text))
-        .ok_or("write it as NAME=VALUE")
+    match text.as_bytes().iter().position(|&byte| byte == b'=') {
+        None | Some(0) => Err("write it as NAME=VALUE"),
+        Some(_) => Ok(c_string(text)),
+    }
 }
 
-impl From<Setting> for Overrides {
-    fn from(Setting { cwd, env, user }: Setting) -> Self {
+impl From<OverrideOptions> for Overrides {
+    fn from(OverrideOptions { cwd, env, user }: OverrideOptions) -> Self {
         Self {
             sandbox_defaults: None,
             user,

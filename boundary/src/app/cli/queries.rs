@@ -1,4 +1,7 @@
-//! The subcommands that address a live boundary and run nothing in it: `stop`, `wait`, `logs`, `status` and `list`.
+//! Implements the subcommands that address a live boundary and run nothing in it: `stop`, `wait`,
+//! `logs`, `status` and `list`.
+
+use std::path::Path;
 
 use boundary_report::Exit;
 use boundary_report::event::EventRecord;
@@ -6,62 +9,61 @@ use boundary_supervisor::writer::print_error;
 use boundary_sys::error::Step;
 use clap::Args;
 
-use super::print;
 use super::state_options::StateLocation;
+use crate::app::output::{Format, json_line, print};
 use crate::error::{Error, Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::state::entries::EVENTS;
 use crate::state::folder::StateFolder;
 use crate::state::{client, names};
 
+/// `status` exits with this for a boundary that is not live.
 const NOT_LIVE: u8 = 3;
 
-// A boundary, or one of its jobs.
+// These options name a boundary, or one of its jobs.
 #[derive(Args, Debug, PartialEq)]
-pub struct Target {
+pub(super) struct Target {
     /// Only this job
     #[arg(long, value_name = "ID")]
     job: Option<u64>,
     #[command(flatten)]
-    place: StateLocation,
+    location: StateLocation,
 }
 
 impl Target {
-    pub fn stop(self, caller: &Caller) -> Result<Exit> {
-        let path = self.place.required()?;
+    pub(super) fn stop(self, caller: &Caller) -> Result<Exit> {
+        let path = self.location.required_path()?;
         let Some(folder) = StateFolder::open(&path)? else {
             print_error(format_args!(
                 "nothing to stop: there has been no boundary at {path:?}"
             ));
             return Ok(Exit::Code(0));
         };
-        match (client::stop(&folder, self.job, caller.signals)?, self.job) {
-            (Some(report), _) if report.survivor_count > 0 => {
-                refuse!("{}", report.error.unwrap_or_default())
+        if let Some(report) = client::stop(&folder, self.job, caller.signals)? {
+            if report.survivor_count > 0 {
+                refuse!("{}", report.error.unwrap_or_default());
             }
-            (None, Some(job)) if folder.jobs().is_ok_and(|jobs| jobs.log(job).is_none()) => {
-                Err(no_such_job(job))
-            }
-            _ => Ok(Exit::Code(0)),
+        } else if let Some(job) = self.job
+            && folder.jobs().is_ok_and(|jobs| jobs.log(job).is_none())
+        {
+            return Err(no_such_job(job));
         }
+        Ok(Exit::Code(0))
     }
 
-    pub fn wait(self, json: bool, caller: &Caller) -> Result<Exit> {
-        let folder = self.place.existing()?;
+    pub(super) fn wait(self, format: Format, caller: &Caller) -> Result<Exit> {
+        let folder = self.location.open()?;
         let Some(report) = client::wait(&folder, self.job, caller.signals)? else {
-            let left_no_report = || {
-                Error::Refused(format!(
-                    "the boundary at {:?} is gone, and left no report",
-                    folder.path
-                ))
-            };
-            return Err(self.job.map_or_else(left_no_report, no_such_job));
+            if let Some(job) = self.job {
+                return Err(no_such_job(job));
+            }
+            refuse!(
+                "the boundary at {:?} is gone, and left no report",
+                folder.path
+            );
         };
-        if json {
-            print(
-                serde_json::to_string(&report).unwrap_or_default() + "\n",
-                caller,
-            )?;
+        if format == Format::Json {
+            print(json_line(&report), caller)?;
         }
         if let Some(error) = &report.error {
             print_error(error);
@@ -69,34 +71,36 @@ impl Target {
         Ok(Exit::Code(report.exit_status))
     }
 
-    pub fn logs(self, caller: &Caller) -> Result<Exit> {
-        let folder = self.place.existing()?;
-        if let Some(job) = self.job {
-            return print(
-                folder
-                    .jobs()
-                    .ok()
-                    .and_then(|jobs| jobs.log(job))
-                    .ok_or_else(|| no_such_job(job))?,
-                caller,
-            );
+    pub(super) fn logs(self, caller: &Caller) -> Result<Exit> {
+        let folder = self.location.open()?;
+        match self.job {
+            Some(job) => print(job_log(&folder, job)?, caller),
+            None => print(timeline(&folder)?, caller),
         }
-        let events = folder
-            .read(EVENTS)
-            .step_with(|| format!("read the events in {:?}", folder.path))?;
-        let records: Vec<EventRecord> = events
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice(line).ok())
-            .collect();
-        let began = records.first().map_or(0.0, |first| first.time);
-        print(
-            records
-                .iter()
-                .map(|record| record.since(began) + "\n")
-                .collect::<String>(),
-            caller,
-        )
     }
+}
+
+fn job_log(folder: &StateFolder, job: u64) -> Result<Vec<u8>> {
+    let jobs = folder.jobs().map_err(|_| no_such_job(job))?;
+    jobs.log(job).ok_or_else(|| no_such_job(job))
+}
+
+/// Renders the event log with times relative to its first event. Unreadable lines are skipped.
+fn timeline(folder: &StateFolder) -> Result<String> {
+    let events = folder
+        .read(EVENTS)
+        .step_with(|| format!("read the events in {:?}", folder.path))?;
+    let records: Vec<EventRecord> = events
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect();
+    let Some(first) = records.first() else {
+        return Ok(String::new());
+    };
+    Ok(records
+        .iter()
+        .map(|record| record.since(first.time) + "\n")
+        .collect())
 }
 
 fn no_such_job(job: u64) -> Error {
@@ -105,49 +109,45 @@ fn no_such_job(job: u64) -> Error {
     ))
 }
 
-pub fn status(place: StateLocation, json: bool, caller: &Caller) -> Result<Exit> {
+pub(super) fn status(location: StateLocation, format: Format, caller: &Caller) -> Result<Exit> {
     caller.signals.restore();
-    let status = client::status(&place.required()?, place.name)?;
-    print(
-        if json {
-            serde_json::to_string(&status).unwrap_or_default() + "\n"
-        } else {
-            status.to_string()
-        },
-        caller,
-    )?;
+    let status = client::status(&location.required_path()?, location.name)?;
+    match format {
+        Format::Json => print(json_line(&status), caller)?,
+        Format::Text => print(status.to_string(), caller)?,
+    };
     Ok(Exit::Code(if status.live { 0 } else { NOT_LIVE }))
 }
 
-pub fn list(json: bool, caller: &Caller) -> Result<Exit> {
+pub(super) fn list(format: Format, caller: &Caller) -> Result<Exit> {
     caller.signals.restore();
     let folder = names::private_names_folder(false)?;
-    let entries = std::fs::read_dir(&folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.path().is_dir());
+    let names = boundary_names(&folder);
+    let mut statuses = Vec::new();
+    for name in &names {
+        statuses.push(client::status(&folder.join(name), Some(name.clone()))?);
+    }
+    if format == Format::Json {
+        return print(json_line(&statuses), caller);
+    }
+    let width = names.iter().map(String::len).max().unwrap_or(0);
+    let mut table = String::new();
+    for (name, status) in names.iter().zip(&statuses) {
+        table += &format!("{name:width$}  {}\n", status.summary());
+    }
+    print(table, caller)
+}
+
+/// Returns the sorted names of the boundaries in `folder`, which need not exist.
+fn boundary_names(folder: &Path) -> Vec<String> {
+    let Ok(entries) = std::fs::read_dir(folder) else {
+        return Vec::new();
+    };
     let mut names: Vec<_> = entries
+        .flatten()
+        .filter(|entry| entry.path().is_dir())
         .filter_map(|entry| names::name(entry.file_name().to_str()?).ok())
         .collect();
     names.sort();
-    let all = names
-        .iter()
-        .map(|name| client::status(&folder.join(name), Some(name.clone())))
-        .collect::<Result<Vec<_>>>()?;
-    if json {
-        return print(
-            serde_json::to_string(&all).unwrap_or_default() + "\n",
-            caller,
-        );
-    }
-    let width = names.iter().map(String::len).max().unwrap_or(0);
-    print(
-        names
-            .iter()
-            .zip(&all)
-            .map(|(name, status)| format!("{name:width$}  {}\n", status.summary()))
-            .collect::<String>(),
-        caller,
-    )
+    names
 }

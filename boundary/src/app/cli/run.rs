@@ -1,4 +1,4 @@
-//! `boundary run`
+//! Implements `boundary run`.
 
 use std::ffi::OsString;
 
@@ -7,42 +7,43 @@ use boundary_supervisor::policy::Leftovers;
 use clap::Args;
 
 use super::boundary_options::BoundaryOptions;
-use super::options::{Output, Recording, Stopping, Supervising};
+use super::options::{EvidenceOptions, OutputOptions, StopOptions, TreeOptions};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher;
 
 #[derive(Args, Debug, Default, PartialEq)]
-pub struct Run {
+pub(super) struct Run {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
-    pub command: Vec<OsString>,
+    pub(super) command: Vec<OsString>,
     #[command(flatten)]
-    pub stopping: Stopping,
+    pub(super) stop: StopOptions,
     #[command(flatten)]
-    supervising: Supervising,
+    tree: TreeOptions,
     #[command(flatten)]
-    pub output: Output,
+    pub(super) output: OutputOptions,
     #[command(flatten)]
-    pub recording: Recording,
+    pub(super) evidence: EvidenceOptions,
     #[command(flatten)]
-    pub boundary_options: BoundaryOptions,
+    pub(super) boundary_options: BoundaryOptions,
 }
 
 impl Run {
-    pub fn execute(self, caller: Caller) -> Result<Exit> {
+    pub(super) fn execute(self, caller: Caller) -> Result<Exit> {
         let mut spec = self
-            .stopping
-            .spec(caller.workload(self.command), self.recording)?;
-        self.supervising.refine(&mut spec.policy);
+            .stop
+            .into_spec(caller.workload(self.command), self.evidence)?;
+        self.tree.apply_to(&mut spec.policy);
         if spec.policy.leftovers == Leftovers::Keep {
             refuse!(
-                "nothing outlives `run`; use --leftovers wait, or `boundary exec --leftovers keep` in a live boundary"
+                "nothing outlives `run`; use --leftovers wait, or `boundary exec --leftovers \
+                 keep` in a live boundary"
             );
         }
-        self.output.refine(&mut spec);
+        self.output.apply_to(&mut spec);
         self.boundary_options
-            .refine(&mut spec, &caller.descriptors)?;
+            .apply_to(&mut spec, &caller.descriptors)?;
         Ok(launcher::run(spec, caller)?.launcher_exit())
     }
 }

@@ -1,7 +1,8 @@
-//! Reads the commonest command lines without clap, which takes a seventh of a short run to describe the options.
+//! Reads the commonest command lines without clap, which takes a seventh of a short run to describe
+//! the options.
 //!
-//! This is no second grammar. Whatever it is not sure of, every mistake included, it leaves to clap, and the tests
-//! below hold it to clap's reading of the rest.
+//! This is no second grammar. Whatever it is not sure of, every mistake included, it leaves to
+//! clap, and the tests below hold it to clap's reading of the rest.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use clap::ValueEnum;
 
 use super::Cli;
 use super::exec::Exec;
-use super::options::{self, GRACE_VARIABLE, Output, Recording, Stopping};
+use super::options::{self, EvidenceOptions, GRACE_VARIABLE, OutputOptions, StopOptions};
 use super::run::Run;
 use crate::spec::values;
 use crate::state::names;
@@ -27,9 +28,9 @@ fn read_run(words: &[OsString]) -> Option<Box<Run>> {
     let mut run = Box::<Run>::default();
     let Run {
         command,
-        stopping,
+        stop,
         output,
-        recording,
+        evidence,
         boundary_options,
         ..
     } = &mut *run;
@@ -37,7 +38,7 @@ fn read_run(words: &[OsString]) -> Option<Box<Run>> {
         "--containment" => ValueEnum::from_str(value?, false)
             .ok()
             .map(|name| boundary_options.containment = name),
-        _ => set_shared(stopping, output, recording, flag, value),
+        _ => set_shared(stop, output, evidence, flag, value),
     })?;
     Some(run)
 }
@@ -46,18 +47,20 @@ fn read_exec(words: &[OsString]) -> Option<Box<Exec>> {
     let mut exec = Box::<Exec>::default();
     let Exec {
         command,
-        stopping,
+        stop,
         output,
-        recording,
-        place,
+        evidence,
+        location,
         ..
     } = &mut *exec;
     *command = scan(words, |flag, value| match flag {
-        "--state" if place.name.is_none() => path(value?).map(|state| place.state = Some(state)),
-        "--name" if place.state.is_none() => {
-            names::name(value?).ok().map(|name| place.name = Some(name))
+        "--state" if location.name.is_none() => {
+            path(value?).map(|state| location.state = Some(state))
         }
-        _ => set_shared(stopping, output, recording, flag, value),
+        "--name" if location.state.is_none() => names::name(value?)
+            .ok()
+            .map(|name| location.name = Some(name)),
+        _ => set_shared(stop, output, evidence, flag, value),
     })?;
     Some(exec)
 }
@@ -90,24 +93,24 @@ fn scan(
 }
 
 fn set_shared(
-    stopping: &mut Stopping,
-    output: &mut Output,
-    recording: &mut Recording,
+    stop: &mut StopOptions,
+    output: &mut OutputOptions,
+    evidence: &mut EvidenceOptions,
     flag: &str,
     value: Option<&str>,
 ) -> Option<()> {
     match (flag, value) {
-        ("--timeout", Some(text)) => stopping.timeout = Some(values::limit(text).ok()?),
-        ("--grace", Some(text)) => stopping.grace = values::duration(text).ok()?,
-        ("--stop-file", Some(text)) => stopping.stop_file = Some(path(text)?),
+        ("--timeout", Some(text)) => stop.timeout = Some(values::limit(text).ok()?),
+        ("--grace", Some(text)) => stop.grace = values::duration(text).ok()?,
+        ("--stop-file", Some(text)) => stop.stop_file = Some(path(text)?),
         ("--stop-with-parent", Some(pid)) => {
-            stopping.stop_with_parent = Some(Some(pid.parse().ok().filter(|&pid| pid > 0)?));
+            stop.stop_with_parent = Some(Some(pid.parse().ok().filter(|&pid| pid > 0)?));
         }
         ("--idle-timeout", Some(text)) => output.idle_timeout = Some(values::limit(text).ok()?),
         ("--max-output", Some(text)) => output.max_output = Some(options::output_cap(text).ok()?),
-        ("--report", Some(text)) => recording.report = Some(path(text)?),
-        ("--events", Some(text)) => recording.events = Some(path(text)?),
-        ("--quiet", None) => recording.quiet = true,
+        ("--report", Some(text)) => evidence.report = Some(path(text)?),
+        ("--events", Some(text)) => evidence.events = Some(path(text)?),
+        ("--quiet", None) => evidence.quiet = true,
         _ => return None,
     }
     Some(())
@@ -175,7 +178,12 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 5000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
         fn what_it_reads_clap_reads_alike(subcommand in "run|exec", options in vec(option(), 0..5)) {

@@ -26,7 +26,7 @@ use rustix::process::getpid;
 use self::dumb_init::DumbInit;
 use self::timeout::Timeout;
 use self::tini::Tini;
-use crate::app::cli;
+use crate::app::output::print;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher;
@@ -138,7 +138,7 @@ fn stand_in<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
             return Ok(Exit::Code(T::BAD_USAGE));
         }
         Err(answer) => {
-            return cli::print(answer.to_string().trim_start_matches("error: "), &caller);
+            return print(answer.to_string().trim_start_matches("error: "), &caller);
         }
     };
     let mut workload = caller.workload(tool.command().to_vec());

@@ -1,0 +1,36 @@
+//! Prints the answers of the subcommands that run nothing.
+
+use std::io::Write;
+
+use boundary_report::Exit;
+use boundary_sys::error::Step;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::runtime::caller::Caller;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    pub(super) fn from_json_flag(json: bool) -> Self {
+        if json { Self::Json } else { Self::Text }
+    }
+}
+
+pub(super) fn json_line(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default() + "\n"
+}
+
+/// Writes an answer to stdout. It restores the caller's signal state first, so that a blocked write
+/// can be interrupted as in any other program.
+pub(super) fn print(text: impl AsRef<[u8]>, caller: &Caller) -> Result<Exit> {
+    caller.signals.restore();
+    let mut stdout = std::io::stdout();
+    stdout.write_all(text.as_ref()).step("write to stdout")?;
+    stdout.flush().step("write to stdout")?;
+    Ok(Exit::Code(0))
+}

@@ -1,0 +1,246 @@
+//! Declares the sandbox's options once, for the flags, the policy file and its JSON Schema.
+//!
+//! A new option is a field of [`SandboxPolicy`] and its meaning in [`SandboxPolicy::into_config`].
+//! The field's name is the flag and the file's key, its doc comment is the help and the schema's
+//! description, and its type decides the rest (see [`super::option_types`]).
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use boundary_report::SandboxMode;
+use boundary_sandbox::{Config, WorkingPaths};
+use clap::builder::{EnumValueParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+
+use super::option_types::{OptionField, holds_no_path, options_struct};
+use crate::error::{Result, refuse};
+
+options_struct! {
+    // This struct has no doc comment, because clap would show it as the subcommand's summary.
+    #[derive(Args, Clone, Debug, Default, PartialEq, Deserialize)]
+    #[command(next_help_heading = "Sandbox")]
+    #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+    #[cfg_attr(feature = "assets", derive(schemars::JsonSchema), schemars(
+        description = "A policy file. Relative paths start from its folder, and `~` is the \
+                       caller's home."
+    ))]
+    pub struct SandboxPolicy {
+        /// The version of this format, which is 1
+        #[arg(skip)]
+        pub version: Option<u32>,
+
+        /// Only the working directory is writable; no network, no privileges, a throwaway home
+        #[arg(long, value_name = "MODE", require_equals = true, value_parser = mode_parser())]
+        pub sandbox: Option<Option<SandboxMode>>,
+
+        /// Make this writable too
+        #[arg(long, value_name = "PATH")]
+        pub write: Vec<PathBuf>,
+
+        /// Show this, read-only
+        #[arg(long, value_name = "PATH")]
+        pub read: Vec<PathBuf>,
+
+        /// Show this as empty
+        #[arg(long, value_name = "PATH")]
+        pub hide: Vec<PathBuf>,
+
+        /// Make this folder writable, and throw the writes away
+        #[arg(long, value_name = "PATH")]
+        pub overlay: Vec<PathBuf>,
+
+        /// Use this folder as the root
+        #[arg(long, value_name = "DIR")]
+        pub root: Option<PathBuf>,
+
+        /// The network [default: none]
+        #[arg(long, hide_possible_values = true, value_name = "none|host")]
+        pub net: Option<Net>,
+
+        /// Set these variables
+        // The flag `--env` is declared elsewhere, because it also works without a sandbox.
+        #[arg(skip)]
+        pub env: BTreeMap<String, String>,
+
+        /// Pass this variable on
+        #[arg(long, value_name = "NAME")]
+        pub keep_env: Vec<String>,
+
+        /// Pass this descriptor on
+        #[arg(long, value_name = "N")]
+        pub keep_fd: Vec<u16>,
+
+        /// Read these options from a TOML file; implies --sandbox
+        // Once the file is loaded, this is its real path, or `None` if it was a pipe.
+        #[arg(long = "policy", value_name = "FILE")]
+        #[serde(skip)]
+        pub policy_file: Option<PathBuf>,
+    }
+}
+
+/// These flags turn the sandbox on. Every other flag of [`SandboxPolicy`] needs one of them.
+const ENABLING_FLAGS: [&str; 2] = ["sandbox", "policy"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ValueEnum)]
+#[cfg_attr(feature = "assets", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Net {
+    /// A private loopback
+    None,
+    /// The host's network
+    Host,
+}
+
+holds_no_path!(Net, SandboxMode);
+
+/// Mirrors [`SandboxMode`], whose crate does not depend on clap.
+#[derive(Clone, Copy, ValueEnum)]
+enum ModeName {
+    Default,
+    Strict,
+    BestEffort,
+}
+
+fn mode_parser() -> impl TypedValueParser<Value = SandboxMode> {
+    EnumValueParser::<ModeName>::new().map(|name| match name {
+        ModeName::Default => SandboxMode::Default,
+        ModeName::Strict => SandboxMode::Strict,
+        ModeName::BestEffort => SandboxMode::BestEffort,
+    })
+}
+
+impl SandboxPolicy {
+    /// Turns the flags into the policy that applies, by merging them over the file that they name.
+    /// Returns `None` if they ask for no sandbox.
+    pub(crate) fn resolve(mut self) -> Result<Option<Self>> {
+        if let Some(path) = self.policy_file.take() {
+            let mut policy = Self::load(&path)?;
+            policy.merge_flags(self);
+            return Ok(Some(policy));
+        }
+        if self.sandbox.is_some() {
+            return Ok(Some(self));
+        }
+        if self != Self::default() {
+            refuse!("{} adjust a sandbox; add --sandbox", adjusting_flags());
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn mode(&self) -> SandboxMode {
+        self.sandbox.flatten().unwrap_or(SandboxMode::Default)
+    }
+
+    /// Gives each option its meaning for the sandbox.
+    pub(crate) fn into_config(self, paths: WorkingPaths) -> Config {
+        let mode = self.mode();
+        // The pattern has no `..`, so a new option does not compile until it is handled here.
+        let Self {
+            version: _,
+            sandbox: _,
+            write,
+            read,
+            hide,
+            overlay,
+            root,
+            net,
+            // `apply_sandbox_defaults` puts these two into the command's environment.
+            env: _,
+            keep_env: _,
+            keep_fd,
+            policy_file,
+        } = self;
+        Config {
+            mode,
+            write,
+            read,
+            hide,
+            overlay,
+            root,
+            has_host_network: net == Some(Net::Host),
+            keep_fd,
+            policy_file,
+            paths,
+        }
+    }
+}
+
+/// Lists in prose the flags that need a sandbox. Flags with the same first word are listed as one,
+/// such as `--keep-*`.
+fn adjusting_flags() -> String {
+    let command = SandboxPolicy::augment_args(clap::Command::new("sandbox"));
+    let names: Vec<&str> = command
+        .get_arguments()
+        .filter_map(clap::Arg::get_long)
+        .filter(|name| !ENABLING_FLAGS.contains(name))
+        .collect();
+    let family_size = |word: &str| {
+        let prefix = format!("{word}-");
+        names
+            .iter()
+            .filter(|name| name.starts_with(&prefix))
+            .count()
+    };
+
+    let mut flags = Vec::new();
+    for name in &names {
+        let flag = match name.split_once('-') {
+            Some((word, _)) if family_size(word) > 1 => format!("--{word}-*"),
+            _ => format!("--{name}"),
+        };
+        if !flags.contains(&flag) {
+            flags.push(flag);
+        }
+    }
+    let last = flags.pop().unwrap_or_default();
+    format!("{} and {last}", flags.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::FromArgMatches;
+
+    use super::*;
+
+    fn flags(line: &str) -> SandboxPolicy {
+        let command = SandboxPolicy::augment_args(clap::Command::new("run").no_binary_name(true));
+        let matches = command.try_get_matches_from(line.split_whitespace());
+        SandboxPolicy::from_arg_matches(&matches.unwrap()).unwrap()
+    }
+
+    fn merged(file: &str, line: &str) -> SandboxPolicy {
+        let mut policy = SandboxPolicy::parse(file).unwrap();
+        policy.merge_flags(flags(line));
+        policy
+    }
+
+    #[test]
+    fn flags_add_to_lists_and_replace_single_values() {
+        let file = "write = ['a']\nnet = 'host'\nroot = 'r'";
+        let policy = merged(file, "--write b --net none");
+        assert_eq!(policy.write, ["a", "b"].map(PathBuf::from));
+        assert_eq!(policy.net, Some(Net::None));
+        assert_eq!(policy.root, Some("r".into()));
+    }
+
+    #[test]
+    fn only_a_named_mode_replaces_the_mode_of_the_file() {
+        for (line, mode) in [
+            ("", SandboxMode::Strict),
+            ("--sandbox", SandboxMode::Strict),
+            ("--sandbox=default", SandboxMode::Default),
+        ] {
+            assert_eq!(merged("sandbox = 'strict'", line).mode(), mode, "{line}");
+        }
+    }
+
+    #[test]
+    fn an_option_without_a_sandbox_is_refused() {
+        assert_eq!(flags("").resolve().unwrap(), None);
+        let message = flags("--keep-fd 3").resolve().unwrap_err().to_string();
+        assert!(message.starts_with("--write, --read, "), "{message}");
+        assert_eq!(message.matches("--keep-").count(), 1, "{message}");
+        assert!(!message.contains("--policy"), "{message}");
+    }
+}
