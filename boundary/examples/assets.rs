@@ -1,4 +1,6 @@
-//! Generates one kind of release asset from the program's own definitions: `assets man|completions|schemas FOLDER`.
+//! Generates one kind of release asset from the program's own definitions.
+//!
+//! Usage: `assets man|completions|schemas FOLDER`
 
 use std::io;
 use std::path::Path;
@@ -14,15 +16,18 @@ fn main() -> io::Result<()> {
     };
     std::fs::create_dir_all(folder)?;
     match kind.as_str() {
-        "man" => clap_mangen::generate_to(definition(), folder),
-        "completions" => [Shell::Bash, Shell::Zsh, Shell::Fish]
-            .into_iter()
-            .try_for_each(|shell| {
-                clap_complete::generate_to(shell, &mut definition(), "boundary", folder).map(drop)
-            }),
-        "schemas" => schemas()
-            .into_iter()
-            .try_for_each(|(name, text)| std::fs::write(Path::new(folder).join(name), text)),
-        _ => Err(usage()),
+        "man" => clap_mangen::generate_to(definition(), folder)?,
+        "completions" => {
+            for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+                clap_complete::generate_to(shell, &mut definition(), "boundary", folder)?;
+            }
+        }
+        "schemas" => {
+            for (name, text) in schemas() {
+                std::fs::write(Path::new(folder).join(name), text)?;
+            }
+        }
+        _ => return Err(usage()),
     }
+    Ok(())
 }

@@ -1,7 +1,8 @@
 //! Run a command so that it stops completely, in bounded time, with evidence.
 //!
-//! [`Command`] is built like the standard library's, and returns a typed [`Report`]. When it does, every process that
-//! the command started is gone. It spawns the `boundary` program, which this package also installs.
+//! [`Command`] is built like the standard library's, and returns a typed [`Report`]. Once it has,
+//! every process that the command started is gone. It spawns the `boundary` program, which this
+//! package also installs.
 //!
 //! ```
 //! # include!("../tests/support/find_program.rs");
@@ -56,6 +57,6 @@ pub use boundary_sys::signal::Signal;
 pub use client::tokio;
 pub use client::{Child, Command, Output};
 
-/// The whole program. It forks, so it is for this package's own binary only.
+/// Runs the whole program. It forks, so it is for this package's own binary only.
 #[doc(hidden)]
 pub use app::cli::main;

@@ -1,4 +1,4 @@
-//! The builder, against the real program.
+//! Tests the library's builder against the real program.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::Stdio;
@@ -14,7 +14,7 @@ fn shell(script: &str) -> Command {
     command
 }
 
-/// A tree with a member in another session, all of which hold stdout.
+/// This script starts a process in another session. Every process of its tree holds stdout.
 const TREE: &str = "setsid sleep 600 & echo ready; wait";
 
 fn start_until_ready(script: &str) -> (Child, impl Read + use<>) {
@@ -219,16 +219,12 @@ fn the_manuals_example_is_the_one_that_runs_as_a_documentation_test() {
         .unwrap()
         .strip_prefix("rust\n")
         .unwrap();
-    let documentation: String = include_str!("../src/lib.rs")
-        .lines()
-        .filter_map(|line| {
-            Some(format!(
-                "{}\n",
-                line.strip_prefix("//!")?
-                    .strip_prefix(' ')
-                    .unwrap_or_default()
-            ))
-        })
-        .collect();
+    let mut documentation = String::new();
+    for line in include_str!("../src/lib.rs").lines() {
+        if let Some(text) = line.strip_prefix("//!") {
+            documentation += text.strip_prefix(' ').unwrap_or(text);
+            documentation.push('\n');
+        }
+    }
     assert!(documentation.contains(example));
 }

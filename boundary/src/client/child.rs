@@ -1,15 +1,17 @@
-//! The blocking handle.
+//! Defines the blocking handle on a running command.
 
 use std::io::{self, Read};
 use std::process::{ChildStderr, ChildStdin, ChildStdout};
+use std::thread;
 
 use boundary_report::Report;
 
-use super::session::Session;
+use super::launcher_process::LauncherProcess;
 
 /// A running command.
 ///
-/// Dropping it stops the whole tree, and waits until that is gone: at most for the grace period and the wait after KILL.
+/// Dropping it stops the whole tree, and waits until that is gone: at most for the grace period and
+/// the wait after KILL.
 #[non_exhaustive]
 pub struct Child {
     /// The command's stdin, if that is piped.
@@ -18,7 +20,7 @@ pub struct Child {
     pub stdout: Option<ChildStdout>,
     /// The command's stderr, if that is piped.
     pub stderr: Option<ChildStderr>,
-    session: Session,
+    launcher: LauncherProcess,
 }
 
 /// A finished command, with all that it wrote, even if it was stopped.
@@ -34,56 +36,42 @@ pub struct Output {
 }
 
 impl Child {
-    pub(super) fn new(mut session: Session) -> Self {
-        let launcher = &mut session.launcher;
+    pub(super) fn new(mut launcher: LauncherProcess) -> Self {
         Self {
-            stdin: launcher.stdin.take(),
-            stdout: launcher.stdout.take(),
-            stderr: launcher.stderr.take(),
-            session,
+            stdin: launcher.child.stdin.take(),
+            stdout: launcher.child.stdout.take(),
+            stderr: launcher.child.stderr.take(),
+            launcher,
         }
     }
 
     /// Begins a stop, and returns at once. Repeating it is harmless.
     pub fn stop(&mut self) -> io::Result<()> {
-        self.session.stop()
+        self.launcher.stop()
     }
 
     /// Closes stdin, and waits until the whole tree is gone.
     pub fn wait(&mut self) -> io::Result<Report> {
         self.stdin = None;
-        self.session
-            .launcher
-            .wait()
-            .and_then(|status| self.session.report(status, &[]))
+        let status = self.launcher.child.wait()?;
+        self.launcher.report(status, &[])
     }
 
-    /// The report, if the whole tree is gone.
+    /// Returns the report, if the whole tree is gone.
     pub fn try_wait(&mut self) -> io::Result<Option<Report>> {
-        self.session
-            .launcher
-            .try_wait()?
-            .map(|status| self.session.report(status, &[]))
-            .transpose()
+        let Some(status) = self.launcher.child.try_wait()? else {
+            return Ok(None);
+        };
+        self.launcher.report(status, &[]).map(Some)
     }
 
     /// Closes stdin, reads what is piped to its end, and waits until the whole tree is gone.
     pub fn wait_with_output(mut self) -> io::Result<Output> {
         self.stdin = None;
-        let (stdout, stderr) = std::thread::scope(|scope| {
-            let stderr =
-                std::thread::Builder::new().spawn_scoped(scope, || read_all(self.stderr.take()))?;
-            let stdout = read_all(self.stdout.take())?;
-            io::Result::Ok((
-                stdout,
-                stderr
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-            ))
-        })?;
-        let status = self.session.launcher.wait()?;
+        let (stdout, stderr) = read_both(self.stdout.take(), self.stderr.take())?;
+        let status = self.launcher.child.wait()?;
         Ok(Output {
-            report: self.session.report(status, &stderr)?,
+            report: self.launcher.report(status, &stderr)?,
             stdout,
             stderr,
         })
@@ -92,21 +80,35 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.session.abandoned.extend(
-            [
-                self.stdout.take().map(Into::into),
-                self.stderr.take().map(Into::into),
-            ]
-            .into_iter()
-            .flatten(),
-        );
+        if let Some(stdout) = self.stdout.take() {
+            self.launcher.unread_output.push(stdout.into());
+        }
+        if let Some(stderr) = self.stderr.take() {
+            self.launcher.unread_output.push(stderr.into());
+        }
     }
+}
+
+/// Reads both streams at once, because the command would block on a full pipe that is not being
+/// read.
+fn read_both(
+    stdout: Option<ChildStdout>,
+    stderr: Option<ChildStderr>,
+) -> io::Result<(Vec<u8>, Vec<u8>)> {
+    thread::scope(|scope| {
+        let stderr_reader = thread::Builder::new().spawn_scoped(scope, || read_all(stderr))?;
+        let stdout = read_all(stdout)?;
+        match stderr_reader.join() {
+            Ok(stderr) => Ok((stdout, stderr?)),
+            Err(panic) => std::panic::resume_unwind(panic),
+        }
+    })
 }
 
 fn read_all(stream: Option<impl Read>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    stream
-        .map(|mut stream| stream.read_to_end(&mut bytes))
-        .transpose()
-        .map(|_| bytes)
+    if let Some(mut stream) = stream {
+        stream.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }

@@ -1,4 +1,4 @@
-//! The builder.
+//! Defines the builder, which turns its settings into a command line for the `boundary` program.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -9,13 +9,14 @@ use std::time::Duration;
 use boundary_report::{Containment, Report};
 use boundary_sys::signal::Signal;
 
-use super::session::Session;
+use super::launcher_process::LauncherProcess;
 use super::{Child, Output};
 
 /// A command to be run in a boundary, built like a [`std::process::Command`].
 ///
-/// A command that fails, times out or cannot be started still gives `Ok`, with a [`Report`] that says so. `Err` means
-/// that the `boundary` program was not found, or refused an option. If this process dies, the tree is stopped.
+/// A command that fails, times out or cannot be started still gives `Ok`, with a [`Report`] that
+/// says so. `Err` means that the `boundary` program was not found, or refused an option. If this
+/// process dies, the tree is stopped.
 #[derive(Debug)]
 pub struct Command {
     argv: Vec<OsString>,
@@ -24,14 +25,16 @@ pub struct Command {
     variables: Vec<(OsString, Option<OsString>)>,
     clears_variables: bool,
     directory: Option<PathBuf>,
-    streams: [Option<Stdio>; 3],
+    stdin: Option<Stdio>,
+    stdout: Option<Stdio>,
+    stderr: Option<Stdio>,
     state: Option<PathBuf>,
     runtime: Option<PathBuf>,
 }
 
-/// Like the standard library's.
+/// These methods work like those of [`std::process::Command`].
 impl Command {
-    /// A command that runs this program, which is looked for in `PATH`.
+    /// Makes a command that runs this program, which is looked for in `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             argv: vec![program.as_ref().into()],
@@ -39,7 +42,9 @@ impl Command {
             variables: Vec::new(),
             clears_variables: false,
             directory: None,
-            streams: [None, None, None],
+            stdin: None,
+            stdout: None,
+            stderr: None,
             state: None,
             runtime: None,
         }
@@ -60,7 +65,8 @@ impl Command {
         self
     }
 
-    /// Sets a variable. For a sandbox or a live boundary it travels on a command line, which other users can read.
+    /// Sets a variable. For a sandbox or a live boundary it travels on a command line, which other
+    /// users can read.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.variables
             .push((name.as_ref().into(), Some(value.as_ref().into())));
@@ -75,7 +81,8 @@ impl Command {
 
     /// Removes every variable, the inherited ones included.
     pub fn env_clear(&mut self) -> &mut Self {
-        (self.variables, self.clears_variables) = (Vec::new(), true);
+        self.variables.clear();
+        self.clears_variables = true;
         self
     }
 
@@ -87,24 +94,24 @@ impl Command {
 
     /// Sets stdin, for the next start.
     pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Self {
-        self.streams[0] = Some(stream.into());
+        self.stdin = Some(stream.into());
         self
     }
 
     /// Sets stdout, for the next start.
     pub fn stdout(&mut self, stream: impl Into<Stdio>) -> &mut Self {
-        self.streams[1] = Some(stream.into());
+        self.stdout = Some(stream.into());
         self
     }
 
     /// Sets stderr, for the next start.
     pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Self {
-        self.streams[2] = Some(stream.into());
+        self.stderr = Some(stream.into());
         self
     }
 }
 
-/// Each of these is the flag of the same name.
+/// Each of these methods sets the flag of the same name.
 impl Command {
     /// Stops the tree after this long. Zero is refused.
     pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
@@ -116,12 +123,12 @@ impl Command {
         self.duration("--idle-timeout", timeout)
     }
 
-    /// The time from the stop signal to KILL; 5 seconds by default.
+    /// Sets the time from the stop signal to KILL; 5 seconds by default.
     pub fn grace(&mut self, grace: Duration) -> &mut Self {
         self.duration("--grace", grace)
     }
 
-    /// The stop signal; TERM by default.
+    /// Sets the stop signal; TERM by default.
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
         self.option("--signal", signal.to_string())
     }
@@ -141,22 +148,19 @@ impl Command {
         self.option("--memory", bytes.to_string())
     }
 
-    /// Runs it in the sandbox. What that could not enforce is in [`Report::sandbox`], and not on stderr.
+    /// Runs it in the sandbox. What that could not enforce is in [`Report::sandbox`], and not on
+    /// stderr.
     pub fn sandbox(&mut self) -> &mut Self {
         self.flag("--sandbox")
     }
 
-    /// Any other flag that takes a value, such as `option("--write", "/var/cache/app")`.
+    /// Adds any other flag that takes a value, such as `option("--write", "/var/cache/app")`.
     pub fn option(&mut self, flag: &str, value: impl AsRef<OsStr>) -> &mut Self {
-        self.options.push(OsString::from_iter([
-            flag.as_ref(),
-            "=".as_ref(),
-            value.as_ref(),
-        ]));
+        self.options.push(assignment(flag, value));
         self
     }
 
-    /// Any other flag that takes none, such as `flag("--tty")`.
+    /// Adds any other flag that takes none, such as `flag("--tty")`.
     pub fn flag(&mut self, flag: &str) -> &mut Self {
         self.options.push(flag.into());
         self
@@ -170,7 +174,7 @@ impl Command {
     }
 }
 
-/// Starting it.
+/// These methods start the command, or say where it starts.
 impl Command {
     /// Runs it with `boundary exec`, in the live boundary that has this state folder.
     pub fn in_boundary(&mut self, state: impl AsRef<Path>) -> &mut Self {
@@ -178,7 +182,8 @@ impl Command {
         self
     }
 
-    /// The `boundary` program to use. By default it is `BOUNDARY_BIN`, or the one beside this program or in `PATH`.
+    /// Sets the `boundary` program to use. By default it is `BOUNDARY_BIN`, or the one beside this
+    /// program or in `PATH`.
     pub fn runtime(&mut self, program: impl AsRef<Path>) -> &mut Self {
         self.runtime = Some(program.as_ref().into());
         self
@@ -189,17 +194,16 @@ impl Command {
         self.spawn()?.wait()
     }
 
-    /// Runs it to the end. Where they were not set, stdout and stderr are captured and stdin is empty.
+    /// Runs it to the end. Where they were not set, stdout and stderr are captured and stdin is
+    /// empty.
     pub fn output(&mut self) -> io::Result<Output> {
-        self.capture().spawn()?.wait_with_output()
+        self.capture_output().spawn()?.wait_with_output()
     }
 
-    pub(super) fn capture(&mut self) -> &mut Self {
-        let defaults = [Stdio::null(), Stdio::piped(), Stdio::piped()];
-        self.streams
-            .iter_mut()
-            .zip(defaults)
-            .for_each(|(stream, default)| _ = stream.get_or_insert(default));
+    pub(super) fn capture_output(&mut self) -> &mut Self {
+        self.stdin.get_or_insert_with(Stdio::null);
+        self.stdout.get_or_insert_with(Stdio::piped);
+        self.stderr.get_or_insert_with(Stdio::piped);
         self
     }
 
@@ -208,83 +212,92 @@ impl Command {
         self.start().map(Child::new)
     }
 
-    pub(super) fn start(&mut self) -> io::Result<Session> {
-        let has_flag = |flag: &str| {
-            self.options
-                .iter()
-                .any(|option| option.as_encoded_bytes().starts_with(flag.as_bytes()))
-        };
-        if let Some(flag) = ["--report", "--stop-file"]
-            .into_iter()
-            .find(|flag| has_flag(flag))
-        {
-            let cure = format!(
-                "{flag} is the library's own; use the report that is returned, and `Child::stop`"
-            );
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, cure));
+    pub(super) fn start(&mut self) -> io::Result<LauncherProcess> {
+        for flag in ["--report", "--stop-file"] {
+            if self.has_flag(flag) {
+                let message = format!(
+                    "{flag} is the library's own; use the report that is returned, and \
+                     `Child::stop`"
+                );
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+            }
         }
         let mut launcher = process::Command::new(self.find_runtime()?);
         match &self.state {
             Some(state) => launcher.args(["exec", "--quiet", "--state"]).arg(state),
             None => launcher.args(["run", "--quiet"]),
         };
-        launcher.args(
-            self.directory
-                .iter()
-                .flat_map(|directory| ["--cwd".as_ref(), directory.as_os_str()]),
-        );
-        // The launcher plans a sandbox from its own environment and runs outside it, so that must stay the caller's.
-        let is_confined = self.state.is_some() || has_flag("--sandbox") || has_flag("--policy");
+        if let Some(directory) = &self.directory {
+            launcher.arg("--cwd").arg(directory);
+        }
+        self.pass_variables(&mut launcher);
+        launcher
+            .args(&self.options)
+            .stdin(self.stdin.take().unwrap_or_else(Stdio::inherit))
+            .stdout(self.stdout.take().unwrap_or_else(Stdio::inherit))
+            .stderr(self.stderr.take().unwrap_or_else(Stdio::inherit));
+        LauncherProcess::start(launcher, &self.argv)
+    }
+
+    fn has_flag(&self, flag: &str) -> bool {
+        self.options
+            .iter()
+            .any(|option| option.as_encoded_bytes().starts_with(flag.as_bytes()))
+    }
+
+    /// Passes the command's variables in the launcher's environment, or as `--env` if the command
+    /// is confined. The launcher plans a sandbox from its own environment and runs outside it, so
+    /// that environment must stay the caller's.
+    fn pass_variables(&self, launcher: &mut process::Command) {
+        let is_confined =
+            self.state.is_some() || self.has_flag("--sandbox") || self.has_flag("--policy");
         if self.clears_variables {
             launcher.env_clear();
         }
         for (name, value) in &self.variables {
             match value {
                 None => launcher.env_remove(name),
-                Some(value) if is_confined => launcher.arg(OsString::from_iter([
-                    "--env=".as_ref(),
-                    &**name,
-                    "=".as_ref(),
-                    value,
-                ])),
+                Some(value) if is_confined => {
+                    launcher.arg(assignment("--env", assignment(name, value)))
+                }
                 Some(value) => launcher.env(name, value),
             };
         }
-        launcher.envs(
-            std::env::var_os("HOME")
-                .filter(|_| is_confined)
-                .map(|home| ("HOME", home)),
-        );
-        let [stdin, stdout, stderr] =
-            std::mem::take(&mut self.streams).map(|stream| stream.unwrap_or_else(Stdio::inherit));
-        launcher
-            .args(&self.options)
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(stderr);
-        Session::start(launcher, &self.argv)
+        if is_confined && let Some(home) = std::env::var_os("HOME") {
+            launcher.env("HOME", home);
+        }
     }
 
-    /// In our own `PATH`, whatever the command's is to be.
+    /// Finds the `boundary` program. It searches this process's `PATH`, and not the command's.
     fn find_runtime(&self) -> io::Result<PathBuf> {
-        let beside = std::env::current_exe()
-            .ok()
-            .and_then(|program| Some(program.parent()?.to_owned()));
+        if let Some(program) = &self.runtime {
+            return Ok(program.clone());
+        }
+        if let Some(program) = std::env::var_os("BOUNDARY_BIN") {
+            return Ok(program.into());
+        }
+        let mut folders = Vec::new();
+        if let Ok(own_program) = std::env::current_exe()
+            && let Some(folder) = own_program.parent()
+        {
+            folders.push(folder.to_owned());
+        }
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut found = beside
-            .into_iter()
-            .chain(std::env::split_paths(&path))
-            .map(|folder| folder.join("boundary"));
-        let named = self
-            .runtime
-            .clone()
-            .or_else(|| std::env::var_os("BOUNDARY_BIN").map(PathBuf::from));
-        named
-            .or_else(|| found.find(|program| program.is_file()))
-            .ok_or_else(|| {
-                let cure =
-                    "the `boundary` program is not in PATH; install it, or name it in BOUNDARY_BIN";
-                io::Error::new(io::ErrorKind::NotFound, cure)
-            })
+        folders.extend(std::env::split_paths(&path));
+        for folder in folders {
+            let program = folder.join("boundary");
+            if program.is_file() {
+                return Ok(program);
+            }
+        }
+        Err(io::Error::new(
+            io::ErrorKind::NotFound,
+            "the `boundary` program is not in PATH; install it, or name it in BOUNDARY_BIN",
+        ))
     }
+}
+
+/// Returns `name=value`.
+fn assignment(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> OsString {
+    OsString::from_iter([name.as_ref(), "=".as_ref(), value.as_ref()])
 }

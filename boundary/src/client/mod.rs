@@ -1,8 +1,9 @@
-//! The library: a builder that spawns the `boundary` program. It never forks in place, so it is safe among threads.
+//! Implements the library, a builder that spawns the `boundary` program. It never forks in place,
+//! so it is safe among threads.
 
 mod child;
 mod command;
-mod session;
+mod launcher_process;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 

@@ -1,4 +1,4 @@
-//! The handle for tokio. It takes the `tokio` feature, and a runtime with I/O enabled.
+//! Defines the handle for tokio. It needs the `tokio` feature, and a runtime with I/O enabled.
 //!
 //! ```
 //! # include!("../../tests/support/find_program.rs");
@@ -17,12 +17,13 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use super::session::Session;
+use super::launcher_process::LauncherProcess;
 use super::{Command, Output};
 
 /// A running command.
 ///
-/// Dropping it, as cancelling a task does, stops the whole tree. A thread waits for that, so the runtime does not.
+/// Dropping it, as cancelling a task does, stops the whole tree. A thread waits for that, so the
+/// runtime does not.
 #[non_exhaustive]
 pub struct Child {
     /// The command's stdin, if that is piped.
@@ -31,56 +32,60 @@ pub struct Child {
     pub stdout: Option<ChildStdout>,
     /// The command's stderr, if that is piped.
     pub stderr: Option<ChildStderr>,
-    /// A pidfd. It is never read, and only becomes readable when the launcher has exited.
-    exit: Receiver,
-    session: InBackground,
+    /// This is the launcher's pidfd. It is never read, and becomes readable when the launcher has
+    /// exited.
+    pidfd: Receiver,
+    launcher: BackgroundDrop,
 }
 
-/// Holds its session until it is dropped.
-struct InBackground(Option<Session>);
+/// Moves the wait for a dropped launcher to a thread. The option is `None` only during that drop.
+struct BackgroundDrop(Option<LauncherProcess>);
 
 impl Command {
-    /// Like [`Command::spawn`].
+    /// Starts the command as [`Command::spawn`] does, and returns a handle for tokio.
     pub fn spawn_async(&mut self) -> io::Result<Child> {
         self.start().and_then(Child::new)
     }
 
-    /// Like [`Command::run`].
+    /// Runs the command to its end as [`Command::run`] does, without blocking.
     pub async fn run_async(&mut self) -> io::Result<Report> {
         self.spawn_async()?.wait().await
     }
 
-    /// Like [`Command::output`].
+    /// Collects the command's output as [`Command::output`] does, without blocking.
     pub async fn output_async(&mut self) -> io::Result<Output> {
-        self.capture().spawn_async()?.wait_with_output().await
+        self.capture_output()
+            .spawn_async()?
+            .wait_with_output()
+            .await
     }
 }
 
 impl Child {
-    fn new(mut session: Session) -> io::Result<Self> {
-        let launcher = &mut session.launcher;
-        let (stdin, stdout, stderr) = (
-            launcher.stdin.take(),
-            launcher.stdout.take(),
-            launcher.stderr.take(),
-        );
-        let exit = pidfd_open(Pid::from_child(&session.launcher), PidfdFlags::empty());
-        let session = InBackground(Some(session));
+    fn new(mut launcher: LauncherProcess) -> io::Result<Self> {
+        let stdin = launcher.child.stdin.take();
+        let stdout = launcher.child.stdout.take();
+        let stderr = launcher.child.stderr.take();
+        let pidfd = pidfd_open(Pid::from_child(&launcher.child), PidfdFlags::empty());
+        // The launcher is wrapped before any step can fail, so that an error does not block the
+        // runtime.
+        let launcher = BackgroundDrop(Some(launcher));
         Ok(Self {
             stdin: stdin.map(ChildStdin::from_std).transpose()?,
             stdout: stdout.map(ChildStdout::from_std).transpose()?,
             stderr: stderr.map(ChildStderr::from_std).transpose()?,
-            exit: Receiver::from_owned_fd_unchecked(exit?)?,
-            session,
+            pidfd: Receiver::from_owned_fd_unchecked(pidfd?)?,
+            launcher,
         })
     }
 
     /// Begins a stop, and returns at once. Repeating it is harmless.
     pub fn stop(&mut self) -> io::Result<()> {
-        self.session.get()?.stop()
+        self.launcher.get()?.stop()
     }
 
-    /// Closes stdin, and waits until the whole tree is gone. Cancelling this leaves the command running.
+    /// Closes stdin, and waits until the whole tree is gone. Cancelling this leaves the command
+    /// running.
     pub async fn wait(&mut self) -> io::Result<Report> {
         self.stdin = None;
         self.report(&[]).await
@@ -101,45 +106,47 @@ impl Child {
     }
 
     async fn report(&mut self, stderr: &[u8]) -> io::Result<Report> {
-        self.exit.readable().await?;
-        let session = self.session.get()?;
-        session
-            .launcher
-            .wait()
-            .and_then(|status| session.report(status, stderr))
+        self.pidfd.readable().await?;
+        let launcher = self.launcher.get()?;
+        let status = launcher.child.wait()?;
+        launcher.report(status, stderr)
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let pipes = [
-            self.stdout.take().map(ChildStdout::into_owned_fd),
-            self.stderr.take().map(ChildStderr::into_owned_fd),
-        ];
-        if let Ok(session) = self.session.get() {
-            session
-                .abandoned
-                .extend(pipes.into_iter().flatten().flatten());
+        let Ok(launcher) = self.launcher.get() else {
+            return;
+        };
+        if let Some(stdout) = self.stdout.take()
+            && let Ok(pipe) = stdout.into_owned_fd()
+        {
+            launcher.unread_output.push(pipe);
+        }
+        if let Some(stderr) = self.stderr.take()
+            && let Ok(pipe) = stderr.into_owned_fd()
+        {
+            launcher.unread_output.push(pipe);
         }
     }
 }
 
-impl InBackground {
-    fn get(&mut self) -> io::Result<&mut Session> {
+impl BackgroundDrop {
+    fn get(&mut self) -> io::Result<&mut LauncherProcess> {
         self.0
             .as_mut()
             .ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 }
 
-impl Drop for InBackground {
+impl Drop for BackgroundDrop {
     fn drop(&mut self) {
-        if let Some(mut session) = self.0.take()
-            && session.stop().is_ok()
-            && matches!(session.launcher.try_wait(), Ok(None))
+        if let Some(mut launcher) = self.0.take()
+            && launcher.stop().is_ok()
+            && matches!(launcher.child.try_wait(), Ok(None))
         {
-            // If there is no thread to be had, the closure is dropped here, and waits here.
-            let _ = std::thread::Builder::new().spawn(move || drop(session));
+            // If no thread can be started, the closure is dropped here, so the wait happens here.
+            let _ = std::thread::Builder::new().spawn(move || drop(launcher));
         }
     }
 }

@@ -123,7 +123,7 @@ pub fn main(arguments: Vec<OsString>) -> ! {
 
 fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
     let caller = Caller::capture()?;
-    if let Some(drop_in) = DropIn::invoked_by(&mut arguments)? {
+    if let Some(drop_in) = DropIn::detect(&mut arguments)? {
         return drop_in.execute(arguments, caller);
     }
     if arguments.get(1).is_some_and(implies_run) {

@@ -1,4 +1,4 @@
-//! `dumb-init`
+//! Implements the drop-in for `dumb-init`.
 
 use std::ffi::{CString, OsString};
 
@@ -7,7 +7,7 @@ use boundary_supervisor::workload::{Group, Workload};
 use boundary_sys::signal::{Signal, SignalSet};
 use clap::Parser;
 
-use super::init::{Commentary, Init};
+use super::init::{InitBehaviour, VerboseLog};
 use super::{Tool, Translation, VERSION, variable};
 use crate::error::Result;
 
@@ -19,17 +19,18 @@ Environment:
 /// The exit status for a command that was not found or could not be run.
 const NOT_RUN: u8 = 2;
 
-/// Run a command under an init that passes signals on and reaps orphans. This is boundary, standing in for dumb-init
+/// Run a command under an init that passes signals on and reaps orphans. This is boundary, standing
+/// in for dumb-init
 #[derive(Debug, Parser)]
 #[command(name = "dumb-init", version = VERSION, after_help = AFTER_HELP)]
 #[command(args_override_self = true, infer_long_args = true)]
-pub struct DumbInit {
+pub(super) struct DumbInit {
     /// Signal the command alone, and not its children
     #[arg(short = 'c', long)]
     single_child: bool,
 
     /// Send signal number TO in place of FROM, or nothing if TO is 0; may be repeated
-    #[arg(short, long, value_name = "FROM:TO", value_parser = rewrite)]
+    #[arg(short, long, value_name = "FROM:TO", value_parser = parse_rewrite)]
     rewrite: Vec<Rewrite>,
 
     /// Show each step on stderr
@@ -47,30 +48,33 @@ struct Rewrite {
     to: Option<Signal>,
 }
 
-fn rewrite(text: &str) -> Result<Rewrite, &'static str> {
-    let number = |text: &str| {
-        text.trim()
-            .parse()
-            .ok()
-            .filter(|number| (0..=Signal::SYS.number()).contains(number))
-    };
-    let read = |(from, to)| {
-        Some(Rewrite {
-            from: Signal::new(number(from)?)?,
-            to: Signal::new(number(to)?),
-        })
-    };
-    text.split_once(':')
-        .and_then(read)
-        .ok_or("write two signal numbers up to 31, like 15:3, or 15:0 to drop one")
+fn parse_rewrite(text: &str) -> Result<Rewrite, &'static str> {
+    if let Some((from, to)) = text.split_once(':')
+        && let Some(from) = signal_number(from).and_then(Signal::new)
+        && let Some(to) = signal_number(to)
+    {
+        let to = Signal::new(to);
+        return Ok(Rewrite { from, to });
+    }
+    Err("write two signal numbers up to 31, like 15:3, or 15:0 to drop one")
+}
+
+/// Parses 0, or the number of a signal that is not a real-time one.
+fn signal_number(text: &str) -> Option<i32> {
+    let number = text.trim().parse().ok()?;
+    if !(0..=Signal::SYS.number()).contains(&number) {
+        return None;
+    }
+    Some(number)
 }
 
 impl DumbInit {
+    /// Returns the signal to send for one that was received. The last `--rewrite` of it wins.
     fn rewritten(&self, signal: Signal) -> Option<Signal> {
-        self.rewrite
-            .iter()
-            .rfind(|rewrite| rewrite.from == signal)
-            .map_or(Some(signal), |rewrite| rewrite.to)
+        match self.rewrite.iter().rfind(|rewrite| rewrite.from == signal) {
+            Some(rewrite) => rewrite.to,
+            None => Some(signal),
+        }
     }
 }
 
@@ -95,34 +99,38 @@ impl Tool for DumbInit {
         } else {
             Group::Leader
         };
-        // dumb-init's command starts with no signal blocked, and with only real-time ones still ignored.
+        // dumb-init's command starts with no signal blocked, and with only real-time ones still
+        // ignored.
         let signals = &mut workload.signals;
         signals.blocked = SignalSet::default();
-        signals.ignored = Signal::all()
-            .filter(|&signal| signal <= Signal::SYS)
-            .fold(signals.ignored, SignalSet::without);
+        for signal in Signal::all().filter(|&signal| signal <= Signal::SYS) {
+            signals.ignored = signals.ignored.without(signal);
+        }
         Ok(())
     }
 
     fn translate(&self, containment: Containment) -> Translation {
-        let prefix = self.verbose.then(|| "[dumb-init] ".to_owned());
-        let init = Init {
+        let prefix = if self.verbose {
+            Some("[dumb-init] ".to_owned())
+        } else {
+            None
+        };
+        let init = InitBehaviour {
             signals_children: !self.single_child,
             stops_leftovers: !self.single_child && self.rewritten(Signal::TERM).is_some(),
             rewrite: |signal| self.rewritten(signal),
-            commentary: Commentary {
-                steps: prefix.clone(),
+            log: VerboseLog {
+                step_prefix: prefix.clone(),
                 every_layer: false,
-                orphans: prefix,
+                orphan_prefix: prefix,
             },
         };
         init.translate(containment)
     }
 
-    fn exit(&self, report: &Report) -> Exit {
-        let is_the_commands_fault =
-            report.cause == Cause::StartFailed && report.exit_status != FAILED;
-        Exit::Code(if is_the_commands_fault {
+    fn exit_status(&self, report: &Report) -> Exit {
+        let could_not_run = report.cause == Cause::StartFailed && report.exit_status != FAILED;
+        Exit::Code(if could_not_run {
             NOT_RUN
         } else {
             report.exit_status

@@ -1,10 +1,10 @@
-//! What tini and dumb-init have in common: they pass every signal on, and never KILL the command.
+//! Holds what tini and dumb-init have in common: they pass every signal on, and never KILL the
+//! command.
 
 use std::rc::Rc;
 
 use boundary_report::Containment;
-use boundary_report::event::Layer;
-use boundary_report::event::LogEvent;
+use boundary_report::event::{Layer, LogEvent};
 use boundary_supervisor::event_log::EventObserver;
 use boundary_supervisor::message::Recipient;
 use boundary_supervisor::policy::{Leftovers, StopOrder, StopPolicy};
@@ -14,18 +14,19 @@ use boundary_sys::signal::Signal;
 use super::Translation;
 use crate::spec::{Route, Routing};
 
-pub struct Init<R> {
+/// The ways in which the two inits, and their options, differ.
+pub(super) struct InitBehaviour<R> {
     /// Whether signals go to the command's children too.
-    pub signals_children: bool,
-    /// Whether the tool signals those that are left when the command exits by itself.
-    pub stops_leftovers: bool,
-    /// What is sent on for each signal received, if anything.
-    pub rewrite: R,
-    pub commentary: Commentary,
+    pub(super) signals_children: bool,
+    /// Whether the tool signals the processes that are left when the command exits by itself.
+    pub(super) stops_leftovers: bool,
+    /// Maps a received signal to the one that is sent on, or to `None` to drop it.
+    pub(super) rewrite: R,
+    pub(super) log: VerboseLog,
 }
 
-impl<R: Fn(Signal) -> Option<Signal>> Init<R> {
-    pub fn translate(self, containment: Containment) -> Translation {
+impl<R: Fn(Signal) -> Option<Signal>> InitBehaviour<R> {
+    pub(super) fn translate(self, containment: Containment) -> Translation {
         // Nothing outlives PID 1, so there the choice is only between a stop and the kernel's KILL.
         let stops_leftovers = self.stops_leftovers || containment == Containment::Init;
         let policy = StopPolicy {
@@ -48,42 +49,50 @@ impl<R: Fn(Signal) -> Option<Signal>> Init<R> {
                 .map(|signal| (signal, self.route(signal)))
                 .collect(),
         );
-        let has_comments = self.commentary.steps.is_some() || self.commentary.orphans.is_some();
+        let mut observer: Option<Rc<dyn EventObserver>> = None;
+        if self.log.step_prefix.is_some() || self.log.orphan_prefix.is_some() {
+            observer = Some(Rc::new(self.log));
+        }
         Translation {
             policy,
             routing,
-            observer: has_comments.then(|| Rc::new(self.commentary) as _),
+            observer,
         }
     }
 
     fn route(&self, received: Signal) -> Route {
-        let (in_a_stop, otherwise) = match self.signals_children {
-            true => (Recipient::Tree, Recipient::Group),
-            false => (Recipient::Main, Recipient::Main),
+        if received == Signal::CHLD {
+            return Route::Ignore;
+        }
+        let Some(sent) = (self.rewrite)(received) else {
+            return Route::Ignore;
+        };
+        let (stop_recipient, recipient) = if self.signals_children {
+            (Recipient::Tree, Recipient::Group)
+        } else {
+            (Recipient::Main, Recipient::Main)
         };
         // A stop ends with CONT, which would undo a signal that suspends.
-        let suspends = |signal: Signal| signal == Signal::STOP || signal.is_job_control();
-        match (self.rewrite)(received).filter(|_| received != Signal::CHLD) {
-            None => Route::Ignore,
-            Some(sent) if [received, sent].contains(&Signal::TERM) && !suspends(sent) => {
-                Route::StopOrForward(sent, in_a_stop)
-            }
-            Some(sent) => Route::Forward(sent, otherwise),
+        let suspends = sent == Signal::STOP || sent.is_job_control();
+        if (received == Signal::TERM || sent == Signal::TERM) && !suspends {
+            Route::StopOrForward(sent, stop_recipient)
+        } else {
+            Route::Forward(sent, recipient)
         }
     }
 }
 
-/// What to tell on stderr. Each kind of line is wanted if it has a prefix.
-pub struct Commentary {
-    pub steps: Option<String>,
-    /// Whether the steps of the outer layers count too.
-    pub every_layer: bool,
-    pub orphans: Option<String>,
+/// Prints events on stderr. Each kind of line is printed only if it has a prefix.
+pub(super) struct VerboseLog {
+    pub(super) step_prefix: Option<String>,
+    /// Whether the steps of the outer layers are printed too, and not only the supervisor's.
+    pub(super) every_layer: bool,
+    pub(super) orphan_prefix: Option<String>,
 }
 
-impl EventObserver for Commentary {
+impl EventObserver for VerboseLog {
     fn step(&self, layer: Layer, entry: &LogEvent) {
-        match &self.steps {
+        match &self.step_prefix {
             Some(prefix) if self.every_layer => {
                 print_with_prefix(prefix, format_args!("{}: {entry}", layer.name()))
             }
@@ -95,7 +104,7 @@ impl EventObserver for Commentary {
     }
 
     fn orphan_reaped(&self, pid: i32) {
-        if let Some(prefix) = &self.orphans {
+        if let Some(prefix) = &self.orphan_prefix {
             print_with_prefix(prefix, format_args!("Reaped zombie process with pid={pid}"));
         }
     }

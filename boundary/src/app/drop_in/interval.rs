@@ -1,4 +1,5 @@
-//! Durations as GNU timeout reads them: a C floating-point number, and perhaps one of `s`, `m`, `h` and `d`.
+//! Parses durations as GNU timeout reads them: a C floating-point number, and perhaps one of `s`,
+//! `m`, `h` and `d`.
 
 use std::time::Duration;
 
@@ -14,41 +15,58 @@ const UNITS: [(&str, f64); 5] = [
     ("d", 86_400.0),
 ];
 
-/// Zero is no limit. Any other number is one, of at least a nanosecond and at most [`MAX_DURATION`].
-pub fn parse(text: &str) -> Result<Limit, &'static str> {
-    let text = text.trim_ascii_start();
-    // No unit is tried first, because the `d` of `0x1d` is a digit.
-    let seconds = UNITS
-        .iter()
-        .find_map(|(unit, seconds)| Some(number(text.strip_suffix(unit)?)? * seconds));
-    let seconds = seconds
-        .filter(|&seconds| seconds >= 0.0)
-        .ok_or("write a duration like 30, 1.5, 2m, 1h or 1d")?;
+/// Parses a duration. Zero means no limit, and any other number gives a limit of at least a
+/// nanosecond and at most [`MAX_DURATION`].
+pub(super) fn parse(text: &str) -> Result<Limit, &'static str> {
+    let seconds = match seconds(text.trim_ascii_start()) {
+        Some(seconds) if seconds >= 0.0 => seconds,
+        _ => return Err("write a duration like 30, 1.5, 2m, 1h or 1d"),
+    };
+    if seconds == 0.0 {
+        return Ok(Limit(None));
+    }
     let duration = Duration::try_from_secs_f64(seconds).unwrap_or(MAX_DURATION);
-    Ok(Limit((seconds > 0.0).then(|| {
-        duration.clamp(Duration::from_nanos(1), MAX_DURATION)
-    })))
+    Ok(Limit(Some(
+        duration.clamp(Duration::from_nanos(1), MAX_DURATION),
+    )))
+}
+
+fn seconds(text: &str) -> Option<f64> {
+    // The empty unit is tried first, because the `d` of `0x1d` is a digit.
+    for (unit, unit_seconds) in UNITS {
+        if let Some(digits) = text.strip_suffix(unit)
+            && let Some(count) = number(digits)
+        {
+            return Some(count * unit_seconds);
+        }
+    }
+    None
 }
 
 fn number(text: &str) -> Option<f64> {
     let unsigned = text.strip_prefix('+').unwrap_or(text).to_ascii_lowercase();
-    unsigned
-        .strip_prefix("0x")
-        .map_or_else(|| text.parse().ok(), hexadecimal)
+    match unsigned.strip_prefix("0x") {
+        Some(digits) => hexadecimal(digits),
+        None => text.parse().ok(),
+    }
 }
 
-/// Like `1.8p3`, which is 12.
+/// Parses a hexadecimal float without its `0x`, such as `1.8p3`, which is 12.
 fn hexadecimal(text: &str) -> Option<f64> {
     let (mantissa, exponent) = text.split_once('p').unwrap_or((text, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digit = |digit: char| digit.to_digit(16).map(f64::from);
-    let value = whole
-        .chars()
-        .try_fold(0.0, |sum, next| Some(sum * 16.0 + digit(next)?))?
-        + fraction
-            .chars()
-            .try_rfold(0.0, |sum, next| Some((sum + digit(next)?) / 16.0))?;
-    (whole.len() + fraction.len() > 0).then_some(value * 2_f64.powi(exponent.parse().ok()?))
+    let (whole_digits, fraction_digits) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    if whole_digits.is_empty() && fraction_digits.is_empty() {
+        return None;
+    }
+    let mut whole = 0.0;
+    for digit in whole_digits.chars() {
+        whole = whole * 16.0 + f64::from(digit.to_digit(16)?);
+    }
+    let mut fraction = 0.0;
+    for digit in fraction_digits.chars().rev() {
+        fraction = (fraction + f64::from(digit.to_digit(16)?)) / 16.0;
+    }
+    Some((whole + fraction) * 2_f64.powi(exponent.parse().ok()?))
 }
 
 #[cfg(test)]
@@ -57,19 +75,18 @@ mod tests {
 
     #[test]
     fn numbers_are_read_as_in_c() {
-        let decimal = [
+        let cases = [
             ("30", 30.0),
             ("1.", 1.0),
             (".5m", 30.0),
             (" +1e1s", 10.0),
             ("2h", 7200.0),
             ("1d", 86_400.0),
+            ("0x1d", 29.0),
+            ("0X1.8p3", 12.0),
+            ("0x.8m", 30.0),
         ];
-        for (text, seconds) in
-            decimal
-                .into_iter()
-                .chain([("0x1d", 29.0), ("0X1.8p3", 12.0), ("0x.8m", 30.0)])
-        {
+        for (text, seconds) in cases {
             assert_eq!(
                 parse(text),
                 Ok(Limit(Some(Duration::from_secs_f64(seconds)))),

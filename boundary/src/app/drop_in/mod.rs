@@ -1,7 +1,8 @@
-//! Standing in for tini, dumb-init and timeout.
+//! Lets the program replace tini, dumb-init and timeout.
 //!
-//! Each is a pure translation: from that tool's command line to a [`Spec`], and from the report to that tool's
-//! exit status. None makes a namespace, so the command can still use `sudo` and signal other processes.
+//! Each drop-in is a pure translation: from that tool's command line to a [`Spec`], and from the
+//! report to that tool's exit status. None makes a namespace, so the command can still use `sudo`
+//! and signal other processes.
 
 mod dumb_init;
 mod init;
@@ -32,35 +33,43 @@ use crate::runtime::caller::Caller;
 use crate::runtime::launcher;
 use crate::spec::{EvidencePaths, Routing, Spec};
 
-/// What follows a tool's name in its `--version`.
+/// This follows a tool's name in its `--version`.
 const VERSION: &str = concat!("(boundary) ", env!("CARGO_PKG_VERSION"));
 
+/// A tool that the program can replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DropIn {
+pub(super) enum DropIn {
     Tini,
     DumbInit,
     Timeout,
 }
 
 impl DropIn {
-    /// Recognizes a link with a tool's name, and `boundary as NAME`, whose first two words it removes.
-    pub fn invoked_by(arguments: &mut Vec<OsString>) -> Result<Option<Self>> {
-        let linked = arguments
-            .first()
-            .and_then(|program| Self::named(Path::new(program).file_name()?));
-        if linked.is_some() || arguments.get(1).is_none_or(|word| word != "as") {
-            return Ok(linked);
+    /// Returns the tool that the program was invoked as, through a link with the tool's name or
+    /// with `boundary as NAME`. In the second case it removes the first two arguments.
+    pub(super) fn detect(arguments: &mut Vec<OsString>) -> Result<Option<Self>> {
+        const NAMES: &str = "tini, docker-init, dumb-init or timeout";
+
+        if let Some(program) = arguments.first()
+            && let Some(name) = Path::new(program).file_name()
+            && let Some(drop_in) = Self::named(name)
+        {
+            return Ok(Some(drop_in));
+        }
+        if arguments.get(1).is_none_or(|word| word != "as") {
+            return Ok(None);
         }
         arguments.drain(..2);
-        const NAMES: &str = "tini, docker-init, dumb-init or timeout";
-        match arguments.first().map(|name| (name, Self::named(name))) {
-            Some((_, Some(drop_in))) => Ok(Some(drop_in)),
-            Some((name, None)) if name != "--help" && name != "-h" => {
-                refuse!("cannot stand in for {name:?}; write `boundary as NAME` with {NAMES}")
-            }
+        let name = match arguments.first() {
+            Some(name) if name != "--help" && name != "-h" => name,
             _ => refuse!(
-                "`boundary as` needs a name: {NAMES}; `boundary as NAME --help` lists that tool's flags"
+                "`boundary as` needs a name: {NAMES}; `boundary as NAME --help` lists that tool's \
+                 flags"
             ),
+        };
+        match Self::named(name) {
+            Some(drop_in) => Ok(Some(drop_in)),
+            None => refuse!("cannot stand in for {name:?}; write `boundary as NAME` with {NAMES}"),
         }
     }
 
@@ -73,52 +82,56 @@ impl DropIn {
         }
     }
 
-    pub fn execute(self, arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
+    pub(super) fn execute(self, arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
         match self {
-            Self::Tini => stand_in::<Tini>(&arguments, caller),
-            Self::DumbInit => stand_in::<DumbInit>(&arguments, caller),
-            Self::Timeout => stand_in::<Timeout>(&arguments, caller),
+            Self::Tini => run_as::<Tini>(&arguments, caller),
+            Self::DumbInit => run_as::<DumbInit>(&arguments, caller),
+            Self::Timeout => run_as::<Timeout>(&arguments, caller),
         }
     }
 
-    /// The command and the policy that a command line comes to, with nothing done.
+    /// Returns the command and the policy that a command line gives, and runs nothing.
     #[cfg(feature = "fuzzing")]
-    pub fn understand(
+    pub(super) fn dry_run(
         self,
         words: &[OsString],
         environment: &[CString],
     ) -> Result<(Vec<OsString>, StopPolicy), clap::Error> {
-        fn gist(tool: impl Tool) -> (Vec<OsString>, StopPolicy) {
+        fn command_and_policy(tool: impl Tool) -> (Vec<OsString>, StopPolicy) {
             (
                 tool.command().to_vec(),
                 tool.translate(Containment::Subreaper).policy,
             )
         }
         match self {
-            Self::Tini => Tini::parse(words, environment).map(gist),
-            Self::DumbInit => DumbInit::parse(words, environment).map(gist),
-            Self::Timeout => Timeout::parse(words, environment).map(gist),
+            Self::Tini => Tini::parse(words, environment).map(command_and_policy),
+            Self::DumbInit => DumbInit::parse(words, environment).map(command_and_policy),
+            Self::Timeout => Timeout::parse(words, environment).map(command_and_policy),
         }
     }
 }
 
-/// One tool's command line, understood.
+/// The parsed command line of one tool, and that tool's behaviour.
 trait Tool: Sized {
     const NAME: &str;
     /// The exit status for bad usage.
     const BAD_USAGE: u8;
 
-    /// Depends on its arguments alone. As in clap, a request for help is an `Err`.
+    /// Parses the command line, and reads nothing but its parameters. As in clap, a request for
+    /// help is an `Err`.
     fn parse(arguments: &[OsString], environment: &[CString]) -> Result<Self, clap::Error>;
 
+    /// Returns the command to run and its arguments.
     fn command(&self) -> &[OsString];
 
     /// Does to this process and to the workload what the tool does before its command runs.
     fn prepare(&self, workload: &mut Workload) -> Result<()>;
 
+    /// Expresses the tool's behaviour as parts of a [`Spec`].
     fn translate(&self, containment: Containment) -> Translation;
 
-    fn exit(&self, report: &Report) -> Exit;
+    /// Returns how the tool would exit after this run.
+    fn exit_status(&self, report: &Report) -> Exit;
 }
 
 /// The parts of a [`Spec`] in which the tools differ.
@@ -128,7 +141,8 @@ struct Translation {
     observer: Option<Rc<dyn EventObserver>>,
 }
 
-fn stand_in<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
+/// Runs a command line as the tool `T` would.
+fn run_as<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
     let tool = match T::parse(arguments, &environment()) {
         Ok(tool) => tool,
         Err(usage) if usage.use_stderr() => {
@@ -148,26 +162,19 @@ fn stand_in<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
     } else {
         Containment::Subreaper
     };
-    let Translation {
-        policy,
-        routing,
-        observer,
-    } = tool.translate(containment);
+    let translation = tool.translate(containment);
+    let policy = StopPolicy {
+        preserve_status: true,
+        ..translation.policy
+    };
     let evidence = EvidencePaths {
-        observer,
+        observer: translation.observer,
         ..EvidencePaths::default()
     };
-    let mut spec = Spec::new(
-        workload,
-        StopPolicy {
-            preserve_status: true,
-            ..policy
-        },
-        routing,
-        evidence,
-    );
+    let mut spec = Spec::new(workload, policy, translation.routing, evidence);
     spec.containment = Some(containment);
-    Ok(tool.exit(&launcher::run(spec, caller)?))
+    let report = launcher::run(spec, caller)?;
+    Ok(tool.exit_status(&report))
 }
 
 fn variable<'a>(environment: &'a [CString], name: &str) -> Option<&'a [u8]> {

@@ -1,7 +1,9 @@
-//! What holds for any command line. The differential suite checks what each one means.
+//! Checks what must hold for any command line. The `drop_in` suite compares the meaning of each
+//! flag with the real tool.
 
 use std::os::unix::ffi::OsStringExt;
 
+use boundary_supervisor::policy::MAX_DURATION;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -29,12 +31,12 @@ fn word() -> impl Strategy<Value = OsString> {
     ]
 }
 
-fn entry() -> impl Strategy<Value = CString> {
+fn environment_entry() -> impl Strategy<Value = CString> {
     let join = |(name, value): (&str, OsString)| [name.as_bytes(), &value.into_vec()].join(&b'=');
     (one_of(VARIABLES), word()).prop_map(move |parts| CString::new(join(parts)).unwrap())
 }
 
-/// The policy that a command line comes to, unless it is refused in words.
+/// Returns the policy that a command line gives, or `None` if it is refused with a message.
 fn policy<T: Tool>(words: &[OsString], environment: &[CString]) -> Option<StopPolicy> {
     match T::parse(&[&[T::NAME.into()], words].concat(), environment) {
         Ok(tool) => {
@@ -59,11 +61,21 @@ fn command_after<T: Tool>(flags: &[&str], command: &[OsString]) -> Vec<OsString>
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn an_init_never_has_a_deadline_or_a_grace(words in vec(word(), 0..5), environment in vec(entry(), 0..3)) {
-        let policies = [policy::<Tini>(&words, &environment), policy::<DumbInit>(&words, &environment)];
+    fn an_init_never_has_a_deadline_or_a_grace(
+        words in vec(word(), 0..5),
+        environment in vec(environment_entry(), 0..3),
+    ) {
+        let policies = [
+            policy::<Tini>(&words, &environment),
+            policy::<DumbInit>(&words, &environment),
+        ];
         for policy in policies.into_iter().flatten() {
             prop_assert_eq!((policy.timeout, policy.grace), (None, None));
         }
@@ -75,9 +87,11 @@ proptest! {
     }
 
     #[test]
-    fn no_interval_is_zero_or_too_long(text in "[ +-]?(0x)?[0-9a-f.]{0,20}([ep][+-]?[0-9]{1,11})?[smhd\u{e9}]?") {
+    fn no_interval_is_zero_or_too_long(
+        text in "[ +-]?(0x)?[0-9a-f.]{0,20}([ep][+-]?[0-9]{1,11})?[smhd\u{e9}]?",
+    ) {
         let limit = interval::parse(&text).unwrap_or_default().0;
-        prop_assert!(limit.is_none_or(|limit| !limit.is_zero() && limit <= boundary_supervisor::policy::MAX_DURATION));
+        prop_assert!(limit.is_none_or(|limit| !limit.is_zero() && limit <= MAX_DURATION));
     }
 
     #[test]

@@ -1,12 +1,12 @@
-//! GNU `timeout`
+//! Implements the drop-in for GNU `timeout`.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
 use std::rc::Rc;
 use std::time::Duration;
 
-use boundary_report::event::Layer;
-use boundary_report::event::LogEvent;
+use boundary_report::event::{Layer, LogEvent};
 use boundary_report::{Cause, Containment, Exit, FAILED, Report, TIMED_OUT};
 use boundary_supervisor::event_log::EventObserver;
 use boundary_supervisor::message::Recipient;
@@ -14,7 +14,7 @@ use boundary_supervisor::policy::{Leftovers, StopOrder, StopPolicy};
 use boundary_supervisor::workload::{Group, Workload};
 use boundary_supervisor::writer::print_with_prefix;
 use boundary_sys::process::group_of;
-use boundary_sys::signal::{Signal, SignalSet, UnknownSignal};
+use boundary_sys::signal::{Signal, UnknownSignal};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use rustix::fs::{self, Mode, OFlags};
@@ -35,18 +35,21 @@ Exit status:
   126, 127  the command could not be run, or was not found
   137       the command was ended by KILL";
 
-/// Without `-k`, how long the command's children have once a stop has ended the command. GNU timeout never kills
-/// them, so they get a full grace: the command is often a shell that dies at once, above the real work.
+/// Without `-k`, the command's children have this long once a stop has ended the command. GNU
+/// timeout never kills them, so they get a full grace: the command is often a shell that dies at
+/// once, above the real work.
 const CHILDREN_GRACE: Duration = Duration::from_secs(5);
 
-/// Run a command, and stop it if it runs for too long. This is boundary, standing in for GNU timeout
+/// Run a command, and stop it if it runs for too long. This is boundary, standing in for GNU
+/// timeout
 #[derive(Debug, Parser)]
 #[command(name = "timeout", version = VERSION, after_help = AFTER_HELP)]
 #[command(override_usage = "timeout [OPTIONS] DURATION COMMAND [ARG]...")]
 #[command(args_override_self = true, infer_long_args = true)]
-pub struct Timeout {
+pub(super) struct Timeout {
     /// Send KILL this long after the first signal
-    #[arg(short, long, value_name = "DURATION", value_parser = interval::parse, allow_hyphen_values = true)]
+    #[arg(short, long, value_name = "DURATION", value_parser = interval::parse)]
+    #[arg(allow_hyphen_values = true)]
     kill_after: Option<Limit>,
 
     /// The signal to send when the time runs out
@@ -73,7 +76,8 @@ pub struct Timeout {
     limit: Limit,
 }
 
-/// `None` is signal 0, with which a command is left to run and only the exit status tells that it was late.
+/// The signal to send at the deadline. `None` is signal 0, with which the command is left to run
+/// and only the exit status tells that it was late.
 #[derive(Clone, Copy, Debug)]
 struct DeadlineSignal(Option<Signal>);
 
@@ -88,11 +92,10 @@ fn deadline_signal(text: &str) -> Result<DeadlineSignal, UnknownSignal> {
         Err(_) => text.parse::<Signal>()?.number(),
     };
     if number == 0 {
-        Ok(None)
-    } else {
-        Signal::new(number).map(Some).ok_or(UnknownSignal)
+        return Ok(DeadlineSignal(None));
     }
-    .map(DeadlineSignal)
+    let signal = Signal::new(number).ok_or(UnknownSignal)?;
+    Ok(DeadlineSignal(Some(signal)))
 }
 
 impl Timeout {
@@ -100,12 +103,13 @@ impl Timeout {
         self.kill_after.unwrap_or_default().0
     }
 
-    /// CONT goes with every stop, so CONT alone is as near as can be to no signal.
+    /// Returns the stop signal. Every stop sends CONT anyway, so CONT is the nearest thing to
+    /// signal 0.
     fn stop_signal(&self) -> Signal {
         self.signal.0.unwrap_or(Signal::CONT)
     }
 
-    /// The signals that GNU timeout passes on.
+    /// Returns the signals that GNU timeout passes on.
     fn relayed(&self) -> impl Iterator<Item = Signal> {
         [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM]
             .into_iter()
@@ -118,9 +122,12 @@ impl Timeout {
         } else {
             Recipient::Tree
         };
-        let relay = |signal| (signal, Route::StopOrForward(signal, recipient));
-        let alarm = (Signal::ALRM, Route::Expire);
-        Routing(self.relayed().map(relay).chain([alarm]).collect())
+        let mut routes = BTreeMap::new();
+        for signal in self.relayed() {
+            routes.insert(signal, Route::StopOrForward(signal, recipient));
+        }
+        routes.insert(Signal::ALRM, Route::Expire);
+        Routing(routes)
     }
 }
 
@@ -158,7 +165,8 @@ impl Tool for Timeout {
         } else {
             Group::Member
         };
-        // Scripts count on `kill -- -$!`. But to lend a terminal we must stay in the group that has it.
+        // Scripts count on `kill -- -$!`. But to lend a terminal we must stay in the group that has
+        // it.
         if !self.foreground && !has_terminal() {
             // Only a session leader is refused, and that leads a group already.
             let _ = setpgid(None, None);
@@ -167,7 +175,9 @@ impl Tool for Timeout {
         let reset = self
             .relayed()
             .chain([Signal::ALRM, Signal::CHLD, Signal::TTIN, Signal::TTOU]);
-        workload.signals.ignored = reset.fold(workload.signals.ignored, SignalSet::without);
+        for signal in reset {
+            workload.signals.ignored = workload.signals.ignored.without(signal);
+        }
         workload.signals.blocked = workload.signals.blocked.without(Signal::CHLD);
         Ok(())
     }
@@ -186,17 +196,15 @@ impl Tool for Timeout {
             leftover_grace: CHILDREN_GRACE,
             ..StopPolicy::default()
         };
-        let command = self
-            .operands
-            .first()
-            .map(|command| command.to_string_lossy().into())
-            .unwrap_or_default();
-        let observer = self.verbose.then(|| {
-            Rc::new(Announcer {
-                command,
-                announced: Cell::default(),
-            }) as _
-        });
+        let mut observer: Option<Rc<dyn EventObserver>> = None;
+        if self.verbose
+            && let Some(command) = self.operands.first()
+        {
+            observer = Some(Rc::new(SignalLog {
+                command: command.to_string_lossy().into(),
+                last_logged: Cell::default(),
+            }));
+        }
         Translation {
             policy,
             routing: self.routing(),
@@ -204,18 +212,20 @@ impl Tool for Timeout {
         }
     }
 
-    fn exit(&self, report: &Report) -> Exit {
+    fn exit_status(&self, report: &Report) -> Exit {
         let timed_out = report.cause == Cause::Timeout;
         let was_killed = report.signal == Some(Signal::KILL) && (timed_out || report.escalated);
-        match () {
-            _ if report.error.is_some() => Exit::Code(report.exit_status),
-            // GNU timeout is in the group that it kills.
-            _ if was_killed && !self.foreground => Exit::Signal(Signal::KILL),
-            _ if was_killed || (timed_out && self.preserve_status) => {
-                Exit::Code(report.exit_status)
-            }
-            _ if timed_out => Exit::Code(TIMED_OUT),
-            _ => report.launcher_exit(),
+        if report.error.is_some() {
+            Exit::Code(report.exit_status)
+        } else if was_killed && !self.foreground {
+            // GNU timeout is in the group that it kills, so it dies too.
+            Exit::Signal(Signal::KILL)
+        } else if was_killed || (timed_out && self.preserve_status) {
+            Exit::Code(report.exit_status)
+        } else if timed_out {
+            Exit::Code(TIMED_OUT)
+        } else {
+            report.launcher_exit()
         }
     }
 }
@@ -229,21 +239,22 @@ fn has_terminal() -> bool {
     .is_ok()
 }
 
-/// `--verbose`
-struct Announcer {
+/// Prints a line for each signal that is sent, for `--verbose`.
+struct SignalLog {
     command: String,
-    /// Orphans get the stop signal as they turn up, and that is no news.
-    announced: Cell<Option<Signal>>,
+    /// Orphans get the stop signal as they turn up, so a repeat of this signal is not printed.
+    last_logged: Cell<Option<Signal>>,
 }
 
-impl EventObserver for Announcer {
+impl EventObserver for SignalLog {
     fn step(&self, _layer: Layer, entry: &LogEvent) {
         let signal = match entry {
             LogEvent::SignalSent { signal, .. } => *signal,
             LogEvent::Escalated { .. } => Signal::KILL,
             _ => return,
         };
-        if self.announced.replace(Some(signal)) != Some(signal) {
+        if self.last_logged.get() != Some(signal) {
+            self.last_logged.set(Some(signal));
             print_with_prefix(
                 "timeout: ",
                 format_args!("sending signal {signal} to command '{}'", self.command),

@@ -1,6 +1,7 @@
-//! `tini`, which Docker ships as `docker-init`.
+//! Implements the drop-in for `tini`, which Docker ships as `docker-init`.
 
 use std::ffi::{CString, OsString};
+use std::num::ParseIntError;
 
 use boundary_report::{Containment, Exit, FAILED, Report};
 use boundary_supervisor::workload::{Group, Workload};
@@ -10,7 +11,7 @@ use clap::error::ErrorKind;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser};
 use rustix::process::{self, set_parent_process_death_signal};
 
-use super::init::{Commentary, Init};
+use super::init::{InitBehaviour, VerboseLog};
 use super::{Tool, Translation, VERSION, variable};
 use crate::error::Result;
 
@@ -22,10 +23,11 @@ Environment:
 
 const DEFAULT_VERBOSITY: i32 = 1;
 
-/// Run a command under an init that passes signals on and reaps orphans. This is boundary, standing in for tini
+/// Run a command under an init that passes signals on and reaps orphans. This is boundary, standing
+/// in for tini
 #[derive(Debug, Parser)]
 #[command(name = "tini", version = VERSION, after_help = AFTER_HELP, args_override_self = true)]
-pub struct Tini {
+pub(super) struct Tini {
     /// Adopt orphans even when not PID 1; this is always done
     #[arg(short = 's')]
     _subreaper: bool,
@@ -35,8 +37,8 @@ pub struct Tini {
     group: bool,
 
     /// Exit 0 in place of this status; may be repeated
-    #[arg(short = 'e', value_name = "STATUS", value_parser = |text: &str| text.trim_start().parse::<u8>())]
-    expected: Vec<u8>,
+    #[arg(short = 'e', value_name = "STATUS", value_parser = parse_status)]
+    success_statuses: Vec<u8>,
 
     /// Receive this signal, such as SIGTERM, when the parent dies
     #[arg(short = 'p', value_name = "SIGNAL", value_parser = death_signal)]
@@ -62,6 +64,10 @@ pub struct Tini {
     verbosity: i32,
 }
 
+fn parse_status(text: &str) -> Result<u8, ParseIntError> {
+    text.trim_start().parse()
+}
+
 fn death_signal(text: &str) -> Result<process::Signal, &'static str> {
     let signal = text
         .parse()
@@ -71,13 +77,20 @@ fn death_signal(text: &str) -> Result<process::Signal, &'static str> {
     signal.ok_or("name a signal from SIGHUP to SIGSYS, such as SIGTERM")
 }
 
+/// Says where on the command line tini's own flags are recognized.
+#[derive(Clone, Copy, PartialEq)]
+enum FlagPosition {
+    BeforeCommand,
+    Anywhere,
+}
+
 impl Tini {
-    fn read(arguments: &[OsString], flags_end_at_command: bool) -> Result<Self, clap::Error> {
-        let grammar = <Self as CommandFactory>::command();
-        let grammar = grammar.mut_arg("command", |command| {
-            command.trailing_var_arg(flags_end_at_command)
+    fn parse_flags(arguments: &[OsString], position: FlagPosition) -> Result<Self, clap::Error> {
+        let definition = <Self as CommandFactory>::command();
+        let definition = definition.mut_arg("command", |command| {
+            command.trailing_var_arg(position == FlagPosition::BeforeCommand)
         });
-        let tini = Self::from_arg_matches(&grammar.try_get_matches_from(arguments)?)?;
+        let tini = Self::from_arg_matches(&definition.try_get_matches_from(arguments)?)?;
         if tini.licence {
             let licence = concat!(
                 "This is boundary, under the licence ",
@@ -96,9 +109,15 @@ impl Tool for Tini {
 
     fn parse(arguments: &[OsString], environment: &[CString]) -> Result<Self, clap::Error> {
         let is_set = |name| variable(environment, name).is_some();
-        // With glibc, tini takes flags from anywhere before `--`. What it would refuse is read as musl's build does.
-        let mut tini = Self::read(arguments, is_set("POSIXLY_CORRECT"))
-            .or_else(|_| Self::read(arguments, true))?;
+        // With glibc, tini takes flags from anywhere before `--`. What it would refuse is read as
+        // musl's build does.
+        let position = if is_set("POSIXLY_CORRECT") {
+            FlagPosition::BeforeCommand
+        } else {
+            FlagPosition::Anywhere
+        };
+        let mut tini = Self::parse_flags(arguments, position)
+            .or_else(|_| Self::parse_flags(arguments, FlagPosition::BeforeCommand))?;
         tini.group |= is_set("TINI_KILL_PROCESS_GROUP");
         tini.verbosity = match variable(environment, "TINI_VERBOSITY") {
             Some(level) => String::from_utf8_lossy(level).trim().parse().unwrap_or(0),
@@ -122,25 +141,33 @@ impl Tool for Tini {
 
     fn translate(&self, containment: Containment) -> Translation {
         let prefix = |level| format!("[{level:5} tini ({})] ", std::process::id());
-        let commentary = Commentary {
-            steps: (self.verbosity > DEFAULT_VERBOSITY).then(|| prefix("INFO")),
+        let mut log = VerboseLog {
+            step_prefix: None,
             every_layer: self.verbosity > DEFAULT_VERBOSITY + 1,
-            orphans: (self.warn && self.verbosity >= DEFAULT_VERBOSITY).then(|| prefix("WARN")),
+            orphan_prefix: None,
         };
-        let rewrite =
-            |signal| Some(signal).filter(|signal| ![Signal::TTIN, Signal::TTOU].contains(signal));
-        Init {
+        if self.verbosity > DEFAULT_VERBOSITY {
+            log.step_prefix = Some(prefix("INFO"));
+        }
+        if self.warn && self.verbosity >= DEFAULT_VERBOSITY {
+            log.orphan_prefix = Some(prefix("WARN"));
+        }
+        let rewrite = |signal| match signal {
+            Signal::TTIN | Signal::TTOU => None,
+            _ => Some(signal),
+        };
+        InitBehaviour {
             signals_children: self.group,
             stops_leftovers: false,
             rewrite,
-            commentary,
+            log,
         }
         .translate(containment)
     }
 
-    fn exit(&self, report: &Report) -> Exit {
+    fn exit_status(&self, report: &Report) -> Exit {
         let has_failed = report.error.is_some() && report.exit_status == FAILED;
-        let is_expected = self.expected.contains(&report.exit_status) && !has_failed;
-        Exit::Code(if is_expected { 0 } else { report.exit_status })
+        let is_success = self.success_statuses.contains(&report.exit_status) && !has_failed;
+        Exit::Code(if is_success { 0 } else { report.exit_status })
     }
 }
