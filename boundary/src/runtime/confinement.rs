@@ -37,7 +37,7 @@ impl Confinement {
         report.limits = self
             .limits
             .as_mut()
-            .map(|limits| limits.build(choice))
+            .map(|limits| limits.build(&choice.namespaces()))
             .transpose()?;
         if let Some(sandbox) = &mut self.sandbox {
             sandbox.build(

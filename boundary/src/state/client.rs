@@ -1,7 +1,8 @@
-//! The requests that run nothing: stop, wait and status.
+//! Implements the client's side of the requests that run no command: stop, wait and status.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use boundary_report::{Containment, Report};
@@ -11,51 +12,57 @@ use boundary_supervisor::tree::proc::ProcessHandle;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::descriptor::peer_of;
 use boundary_sys::poll::Poll;
-use boundary_sys::signal::Signal;
-use boundary_sys::signals::SignalState;
+use boundary_sys::signal::{Signal, SignalState};
+use rustix::io::Errno;
 use rustix::net::{self, RecvFlags};
 use rustix::process::{Pid, PidfdFlags, getppid, pidfd_open};
 
-use super::folder::{LockHolder, StateFolder};
+use super::folder::StateFolder;
+use super::lock::LockHolder;
 use super::protocol::Request;
 use super::status::{EndedJob, LiveStatus, Status};
 use crate::error::{Result, refuse};
 
-const STATUS_PATIENCE: Duration = Duration::from_secs(5);
-/// From the release of its lock to the launcher's exit, which is all that it has left to do.
-const EXIT_PATIENCE: Duration = Duration::from_millis(100);
-/// From the boundary's report to the release of the lock.
-const LAUNCHER_PATIENCE: Duration = Duration::from_secs(2);
-/// The same for a PID 1, which has the container's other processes to stop first.
-const INIT_PATIENCE: Duration = Duration::from_secs(30);
-/// Between the requests of a client for which the boundary has no room among its waiters.
-const PAUSE_WHEN_CROWDED: Duration = Duration::from_millis(100);
+/// A boundary has this long to answer a status request.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
+/// This holds any one packet of the answer to a status request.
+const STATUS_BUFFER_BYTES: usize = 64 * 1024;
+/// The launcher has this long to release the lock once the boundary has reported.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A container's PID 1 gets longer, because it must first stop the container's other processes.
+const INIT_RELEASE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A launcher that has nothing left to do but exit has this long to do so.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
+/// A client pauses this long before it asks again if the boundary has too many waiting clients.
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Sends the request to the holder of the moment, if there is one.
-fn ask(folder: &StateFolder, request: &Request) -> Result<Option<(LockHolder, Option<OwnedFd>)>> {
-    let turn = folder.lock_shared()?;
-    let Some(holder) = folder.holder(&turn)? else {
-        return Ok(None);
-    };
-    let socket = folder.connect()?;
-    if *request == (Request::Stop { job: None }) {
-        // The request below stops the boundary just as well, so a full disk is no obstacle.
-        folder.write_stop_file(&turn).unwrap_or_else(print_error);
-    }
-    Ok(Some((
-        holder,
-        socket.filter(|socket| request.send(socket, &[]).is_ok()),
-    )))
+/// Describes a request that was addressed to a live boundary.
+struct SentRequest {
+    holder: LockHolder,
+    /// The answer arrives here. It is `None` if the boundary no longer takes requests.
+    socket: Option<OwnedFd>,
 }
 
-pub fn stop(folder: &StateFolder, job: Option<u64>, caller: SignalState) -> Result<Option<Report>> {
-    await_end(folder, &Request::Stop { job }, job, caller)
+/// Stops the boundary or one of its jobs, and returns the report if it left one.
+pub(crate) fn stop(
+    folder: &StateFolder,
+    job: Option<u64>,
+    caller_signals: SignalState,
+) -> Result<Option<Report>> {
+    await_end(folder, &Request::Stop { job }, job, caller_signals)
 }
 
-pub fn wait(folder: &StateFolder, job: Option<u64>, caller: SignalState) -> Result<Option<Report>> {
-    let report = await_end(folder, &Request::Wait { job }, job, caller)?;
-    if let (None, Some(job)) = (&report, job)
-        && folder.jobs().is_ok_and(|jobs| jobs.ids().contains(&job))
+/// Waits for the boundary or one of its jobs to end, and returns the report if it left one.
+pub(crate) fn wait(
+    folder: &StateFolder,
+    job: Option<u64>,
+    caller_signals: SignalState,
+) -> Result<Option<Report>> {
+    let report = await_end(folder, &Request::Wait { job }, job, caller_signals)?;
+    if report.is_none()
+        && let Some(job) = job
+        && let Ok(jobs) = folder.jobs()
+        && jobs.ids().contains(&job)
     {
         refuse!(
             "job {job} is gone and left no report: its boundary was killed, or the disk was full"
@@ -64,99 +71,12 @@ pub fn wait(folder: &StateFolder, job: Option<u64>, caller: SignalState) -> Resu
     Ok(report)
 }
 
-/// Returns when the boundary or the job is gone, with its report if it left one.
-fn await_end(
-    folder: &StateFolder,
-    request: &Request,
-    job: Option<u64>,
-    caller: SignalState,
-) -> Result<Option<Report>> {
-    while let Some((holder, socket)) = ask(folder, request)? {
-        let launcher = socket.as_ref().and_then(|socket| peer_of(socket).ok()?.1);
-        // In a container that is ending, PID 1 sends TERM to those who have entered it, and then waits for them.
-        // So we must not wait for it. A command of the boundary must die of its TERM, or it would wait for itself.
-        let is_entrant = launcher.is_some_and(Pid::is_init) && !descends_from_init();
-        let blocked = Signal::all().filter(|&signal| {
-            caller.blocked.contains(signal) || (is_entrant && signal == Signal::TERM)
-        });
-        SignalState {
-            blocked: blocked.collect(),
-            ..caller
-        }
-        .restore();
-        let launcher = launcher.and_then(|launcher| pidfd_open(launcher, PidfdFlags::empty()).ok());
-        let answer = socket.and_then(|socket| await_answer(DownChannel::new(socket)));
-        if job.is_none() && !is_entrant {
-            match &answer {
-                Some(Notice::Finished(final_report)) => {
-                    await_launcher(&holder, Some(&final_report.report))
-                }
-                _ => await_launcher(&holder, folder.report().as_ref()),
-            }
-            if let Some(launcher) = &launcher {
-                Poll::default()
-                    .read(launcher)
-                    .until(Instant::now() + EXIT_PATIENCE)
-                    .wait();
-            }
-        }
-        match answer {
-            Some(Notice::Finished(final_report)) => return Ok(Some(*final_report.report)),
-            Some(Notice::Refused(_)) => std::thread::sleep(PAUSE_WHEN_CROWDED),
-            _ => break,
-        }
-    }
-    let Some(job) = job else {
-        return Ok(folder.report());
-    };
-    Ok(folder.jobs().ok().and_then(|jobs| jobs.report(job)))
-}
-
-/// The launcher is the last to hold the lock, and may be suspended. Once there is a report, no command depends on it.
-fn await_launcher(holder: &LockHolder, report: Option<&Report>) {
-    let Some(report) = report else {
-        return holder.await_gone();
-    };
-    let patience = if report.containment == Some(Containment::Init) {
-        INIT_PATIENCE
-    } else {
-        LAUNCHER_PATIENCE
-    };
-    if !holder.is_gone_within(patience) {
-        print_error(
-            "the boundary has ended, but its outermost process still holds the folder; if it is suspended, continue it",
-        );
-    }
-}
-
-/// The parent of a process that has entered a PID namespace is outside it, and reads as 0.
-fn descends_from_init() -> bool {
-    let parent_of = |&pid: &i32| ProcessHandle::open(pid).map(|handle| handle.process.parent);
-    std::iter::successors(
-        getppid().map(|parent| parent.as_raw_nonzero().get()),
-        parent_of,
-    )
-    .any(|pid| pid == 1)
-}
-
-fn await_answer(mut channel: DownChannel) -> Option<Notice> {
-    while !channel.is_closed() {
-        Poll::default().read(&channel).wait();
-        if let Some(answer) = channel.receive() {
-            return Some(answer);
-        }
-    }
-    None
-}
-
-pub fn status(path: &Path, name: Option<String>) -> Result<Status> {
-    let state = std::path::absolute(path)
-        .unwrap_or_else(|_| path.into())
-        .to_string_lossy()
-        .into_owned();
+/// Returns the status of the boundary at `path`. A folder that does not exist is simply not live.
+pub(crate) fn status(path: &Path, name: Option<String>) -> Result<Status> {
+    let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let mut status = Status {
         version: 1,
-        state,
+        state: absolute_path.to_string_lossy().into_owned(),
         name,
         live: false,
         activity: LiveStatus::default(),
@@ -166,39 +86,172 @@ pub fn status(path: &Path, name: Option<String>) -> Result<Status> {
     let Some(folder) = StateFolder::open(path)? else {
         return Ok(status);
     };
-    if let Some((holder, socket)) = ask(&folder, &Request::Status)? {
-        let activity = socket.and_then(|socket| read_activity(&socket));
-        status.live = activity.is_some() || !holder.is_gone_within(EXIT_PATIENCE);
-        status.activity = activity.unwrap_or_default();
+    if let Some(sent) = send_request(&folder, &Request::Status)? {
+        if let Some(socket) = &sent.socket
+            && let Some(activity) = receive_status(socket)
+        {
+            status.live = true;
+            status.activity = activity;
+        } else {
+            // A boundary that does not answer is either about to exit or suspended.
+            status.live = !sent.holder.is_gone_within(EXIT_TIMEOUT);
+        }
     }
-    status.report = folder.report().filter(|_| !status.live);
+    if !status.live {
+        status.report = folder.report();
+    }
     if let Ok(jobs) = folder.jobs() {
-        status.ended_jobs = jobs
-            .ids()
-            .into_iter()
-            .filter_map(|id| {
-                Some(EndedJob {
-                    id,
-                    report: jobs.report(id)?,
-                })
-            })
-            .collect();
+        for id in jobs.ids() {
+            if let Some(report) = jobs.report(id) {
+                status.ended_jobs.push(EndedJob { id, report });
+            }
+        }
     }
     Ok(status)
 }
 
-fn read_activity(socket: &OwnedFd) -> Option<LiveStatus> {
-    let (deadline, mut json, mut packet) = (
-        Instant::now() + STATUS_PATIENCE,
-        Vec::new(),
-        vec![0; 64 * 1024],
-    );
+/// Sends a request to the boundary that holds the folder, or returns `None` if none does.
+fn send_request(folder: &StateFolder, request: &Request) -> Result<Option<SentRequest>> {
+    let folder_lock = folder.lock_shared()?;
+    let Some(holder) = folder.holder(&folder_lock)? else {
+        return Ok(None);
+    };
+    let mut socket = folder.connect()?;
+    if matches!(request, Request::Stop { job: None })
+        && let Err(error) = folder.write_stop_file(&folder_lock)
+    {
+        // The request also stops the boundary, so a full disk must not keep us from sending it.
+        print_error(error);
+    }
+    if let Some(connection) = &socket
+        && request.send(connection, &[]).is_err()
+    {
+        socket = None;
+    }
+    Ok(Some(SentRequest { holder, socket }))
+}
+
+/// Sends a request that is answered when the boundary or the job has ended, and returns the report.
+/// Without an answer, the report comes from the folder.
+fn await_end(
+    folder: &StateFolder,
+    request: &Request,
+    job: Option<u64>,
+    caller_signals: SignalState,
+) -> Result<Option<Report>> {
+    while let Some(SentRequest { holder, socket }) = send_request(folder, request)? {
+        let launcher = socket.as_ref().and_then(listener_pid);
+
+        // When a container ends, its PID 1 sends TERM to the processes that entered from outside,
+        // and waits for them. Such a client must survive the TERM and must not wait for PID 1. A
+        // client that is one of the boundary's commands must die of it, or it would await itself.
+        let has_entered_container = launcher.is_some_and(Pid::is_init) && !descends_from_init();
+        if has_entered_container {
+            with_term_blocked(caller_signals).restore();
+        } else {
+            caller_signals.restore();
+        }
+
+        // The pidfd is opened before the wait, after which the PID may name another process.
+        let launcher_pidfd = launcher.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let answer = socket.and_then(await_answer);
+        if job.is_none() && !has_entered_container {
+            match &answer {
+                Some(Notice::Finished(finished)) => await_release(&holder, Some(&finished.report)),
+                _ => await_release(&holder, folder.report().as_ref()),
+            }
+            if let Some(pidfd) = &launcher_pidfd {
+                let deadline = Instant::now() + EXIT_TIMEOUT;
+                Poll::default().read(pidfd).until(deadline).wait();
+            }
+        }
+        match answer {
+            Some(Notice::Finished(finished)) => return Ok(Some(*finished.report)),
+            Some(Notice::Refused(_)) => thread::sleep(RETRY_INTERVAL),
+            _ => break,
+        }
+    }
+    Ok(stored_report(folder, job))
+}
+
+fn stored_report(folder: &StateFolder, job: Option<u64>) -> Option<Report> {
+    match job {
+        Some(job) => folder.jobs().ok()?.report(job),
+        None => folder.report(),
+    }
+}
+
+/// Returns the PID of the launcher, which created the listening socket, if our namespace shows it.
+fn listener_pid(socket: &OwnedFd) -> Option<Pid> {
+    let (_uid, pid) = peer_of(socket).ok()?;
+    pid
+}
+
+fn with_term_blocked(signals: SignalState) -> SignalState {
+    let blocked = Signal::all()
+        .filter(|&signal| signal == Signal::TERM || signals.blocked.contains(signal))
+        .collect();
+    SignalState { blocked, ..signals }
+}
+
+/// Returns whether PID 1 is our ancestor. It is not if we entered the PID namespace from outside,
+/// because the chain of parents then ends in a PID that reads as 0.
+fn descends_from_init() -> bool {
+    let mut ancestor = Pid::as_raw(getppid());
+    while ancestor != 1 {
+        let Some(handle) = ProcessHandle::open(ancestor) else {
+            return false;
+        };
+        ancestor = handle.process.parent;
+    }
+    true
+}
+
+/// Waits for the launcher, which is the last process to hold the lock.
+///
+/// A report shows that every command is gone, so the wait is then bounded in case the launcher is
+/// suspended. Without a report, only the release of the lock shows that.
+fn await_release(holder: &LockHolder, report: Option<&Report>) {
+    let Some(report) = report else {
+        holder.await_gone();
+        return;
+    };
+    let timeout = if report.containment == Some(Containment::Init) {
+        INIT_RELEASE_TIMEOUT
+    } else {
+        RELEASE_TIMEOUT
+    };
+    if !holder.is_gone_within(timeout) {
+        print_error(
+            "the boundary has ended, but its outermost process still holds the folder; if it is \
+             suspended, continue it",
+        );
+    }
+}
+
+/// Waits for the boundary's answer, and returns `None` if it closes the connection instead.
+fn await_answer(socket: OwnedFd) -> Option<Notice> {
+    let mut channel = DownChannel::new(socket);
+    while !channel.is_closed() {
+        Poll::default().read(&channel).wait();
+        if let Some(answer) = channel.receive() {
+            return Some(answer);
+        }
+    }
+    None
+}
+
+/// Joins packets until the boundary closes the connection, and parses them as one JSON document.
+fn receive_status(socket: &OwnedFd) -> Option<LiveStatus> {
+    let deadline = Instant::now() + STATUS_TIMEOUT;
+    let mut json = Vec::new();
+    let mut packet = vec![0; STATUS_BUFFER_BYTES];
     while Instant::now() < deadline {
         Poll::default().read(socket).until(deadline).wait();
         match net::recv(socket, &mut packet, RecvFlags::DONTWAIT) {
-            Err(rustix::io::Errno::AGAIN) => {}
+            Err(Errno::AGAIN) => {}
             Ok((0, _)) | Err(_) => break,
-            Ok((bytes, _)) => json.extend(&packet[..bytes]),
+            Ok((length, _)) => json.extend(&packet[..length]),
         }
     }
     serde_json::from_slice(&json).ok()

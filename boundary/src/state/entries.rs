@@ -1,37 +1,51 @@
-//! The names in a state folder, and reading them.
+//! Names the entries of a state folder, and reads entries through a folder's descriptor.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 
+use boundary_report::Report;
 use rustix::fs::{self, Dir, Mode, OFlags};
 
-pub const STOP: &str = "stop";
-pub const EVENTS: &str = "events.jsonl";
-pub const REPORT: &str = "report.json";
-pub const PREVIOUS_EVENTS: &str = "events.previous.jsonl";
-pub const PREVIOUS_REPORT: &str = "report.previous.json";
-pub const LOCK: &str = "lock";
-pub const CONTROL: &str = "control";
-pub const JOBS: &str = "jobs";
+pub(crate) const STOP: &str = "stop";
+pub(crate) const EVENTS: &str = "events.jsonl";
+pub(super) const REPORT: &str = "report.json";
+pub(super) const PREVIOUS_EVENTS: &str = "events.previous.jsonl";
+pub(super) const PREVIOUS_REPORT: &str = "report.previous.json";
+pub(super) const LOCK: &str = "lock";
+pub(super) const CONTROL: &str = "control";
+pub(super) const JOBS: &str = "jobs";
 
-pub fn names_in(folder: &OwnedFd) -> Vec<String> {
-    let entries = Dir::read_from(folder)
-        .into_iter()
-        .flatten()
-        .map_while(std::result::Result::ok);
-    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    names.filter(|name| name != "." && name != "..").collect()
+/// Lists the names in a folder, as far as it can be read.
+pub(super) fn names_in(folder: &OwnedFd) -> Vec<String> {
+    let mut names = Vec::new();
+    let Ok(entries) = Dir::read_from(folder) else {
+        return names;
+    };
+    for entry in entries.map_while(Result::ok) {
+        let name = entry.file_name().to_string_lossy();
+        if name != "." && name != ".." {
+            names.push(name.into_owned());
+        }
+    }
+    names
 }
 
-pub fn open_in(folder: &OwnedFd, name: &str) -> io::Result<File> {
+/// Opens an entry for reading. A command may have replaced the entry, so this neither follows a
+/// symbolic link nor blocks on a FIFO.
+pub(super) fn open_in(folder: &OwnedFd, name: &str) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
     Ok(fs::openat(folder, name, flags, Mode::empty())?.into())
 }
 
-pub fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
+pub(super) fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_in(folder, name)?
-        .read_to_end(&mut bytes)
-        .map(|_| bytes)
+    open_in(folder, name)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Returns the report in an entry, or `None` if the entry is missing or is not a report.
+pub(super) fn read_report_in(folder: &OwnedFd, name: &str) -> Option<Report> {
+    let json = read_in(folder, name).ok()?;
+    serde_json::from_slice(&json).ok()
 }

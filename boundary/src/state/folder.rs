@@ -1,80 +1,56 @@
-//! A state folder, and who holds it.
-//!
-//! A boundary is live for exactly as long as the folder's `lock` is held, so a crash leaves nothing to be mistrusted.
-//! Each holder makes that file anew: whoever has it open waits for this holder, and never for a successor.
-//!
-//! The folder itself is a second lock, a turnstile. A new holder has it alone while it clears away the old stop file,
-//! and `stop` shares it while it writes one. So a stop is neither cleared away unseen nor left for a successor.
+//! Opens a state folder, and gives access to its entries.
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use boundary_report::Report;
 use boundary_supervisor::descriptors::proc_fd_path;
-use boundary_supervisor::report_sink::{ReportSink, is_removed};
-use boundary_supervisor::writer::NonBlockingWriter;
 use boundary_sys::error::{Step, StepError};
-use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
+use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 use rustix::process::geteuid;
 
-use super::entries::{
-    CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, read_in,
-};
+use super::entries::{JOBS, LOCK, REPORT, STOP, read_in, read_report_in};
 use super::jobs::JobFiles;
-use super::{names, validation};
+use super::lock::{FolderLock, LockHolder};
+use super::{control_socket, names};
 use crate::error::{Result, refuse};
 
-/// How long we wait for another process that is in the turnstile, or for room in the queue of connections.
-const PATIENCE: Duration = Duration::from_secs(10);
-const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
+/// We wait this long for another process to release the lock on the folder itself.
+const FOLDER_LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct StateFolder {
-    pub path: PathBuf,
-    fd: OwnedFd,
+/// An open state folder that belongs to our user.
+///
+/// Entries are reached through the descriptor, so renaming the folder does not redirect them.
+pub(crate) struct StateFolder {
+    /// This is the absolute path under which the folder was opened.
+    pub(crate) path: PathBuf,
+    pub(super) fd: OwnedFd,
 }
-
-/// What the holder of a folder has.
-pub struct StateLease {
-    pub lock: OwnedFd,
-    pub listener: OwnedFd,
-    pub jobs: JobFiles,
-}
-
-/// One holder's lock, as a client has it open.
-pub struct LockHolder(OwnedFd);
-
-/// Our place in the turnstile, until it is dropped.
-pub struct FolderLock(#[expect(dead_code, reason = "closing it is the point")] OwnedFd);
 
 impl StateFolder {
-    /// `None` if there is no such folder.
-    pub fn open(path: &Path) -> Result<Option<Self>> {
-        let fd = match fs::open(
-            path,
-            OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
-            Mode::empty(),
-        ) {
+    /// Opens the folder, or returns `None` if it does not exist.
+    pub(crate) fn open(path: &Path) -> Result<Option<Self>> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let fd = match fs::open(path, flags, Mode::empty()) {
             Err(Errno::NOENT) => return Ok(None),
-            opened => opened.step_with(|| format!("open the state folder {path:?}"))?,
+            result => result.step_with(|| format!("open the state folder {path:?}"))?,
         };
         let owner = fs::fstat(&fd).step("examine the state folder")?.st_uid;
         if owner != geteuid().as_raw() {
             refuse!(
-                "the state folder {path:?} belongs to uid {owner}; run as that user, or name a folder of your own"
+                "the state folder {path:?} belongs to uid {owner}; run as that user, or name a \
+                 folder of your own"
             );
         }
-        Ok(Some(Self {
-            path: std::path::absolute(path).unwrap_or_else(|_| path.into()),
-            fd,
-        }))
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        Ok(Some(Self { path, fd }))
     }
 
-    /// Makes the folder if need be.
-    pub fn create(path: &Path) -> Result<Self> {
+    /// Opens the folder, and creates it first if it does not exist.
+    pub(crate) fn create(path: &Path) -> Result<Self> {
         names::create_private(path)?;
         let Some(folder) = Self::open(path)? else {
             refuse!("the state folder {path:?} was removed at once")
@@ -82,214 +58,91 @@ impl StateFolder {
         Ok(folder)
     }
 
-    /// A path to one of its entries that is short, whatever the folder's own is.
-    pub fn entry(&self, name: &str) -> PathBuf {
-        proc_fd_path(&self.fd).join(name)
+    /// Returns a path to an entry that is short, however long the folder's own path is.
+    pub(crate) fn entry(&self, name: &str) -> PathBuf {
+        self.short_path().join(name)
     }
 
-    fn open_entry(&self, name: &str, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-        fs::openat(
-            &self.fd,
-            name,
-            flags | OFlags::CLOEXEC | OFlags::NOFOLLOW,
-            PRIVATE,
-        )
+    pub(super) fn short_path(&self) -> PathBuf {
+        proc_fd_path(&self.fd)
     }
 
-    fn take_turn(&self, kind: FlockOperation) -> Result<FolderLock> {
-        let turnstile = self
+    /// Opens an entry without following a symbolic link. A file that this creates is private.
+    pub(super) fn open_entry(&self, name: &str, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+        let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+        fs::openat(&self.fd, name, flags, Mode::RUSR | Mode::WUSR)
+    }
+
+    /// Keeps any new boundary from taking the folder until the result is dropped.
+    pub(crate) fn lock_shared(&self) -> Result<FolderLock> {
+        self.lock_folder(FlockOperation::NonBlockingLockShared)
+    }
+
+    /// Also keeps clients from looking for the holder until the result is dropped.
+    pub(super) fn lock_exclusive(&self) -> Result<FolderLock> {
+        self.lock_folder(FlockOperation::NonBlockingLockExclusive)
+    }
+
+    fn lock_folder(&self, operation: FlockOperation) -> Result<FolderLock> {
+        // A lock lasts as long as its open file, so it needs one that is not `self.fd`.
+        let reopened = self
             .open_entry(".", OFlags::RDONLY)
             .step("open the state folder")?;
-        match lock_within(&turnstile, kind, PATIENCE) {
-            Err(Errno::AGAIN) => {
-                refuse!(
-                    "another process has had {:?} locked for {PATIENCE:?}; is it suspended?",
-                    self.path
-                )
-            }
-            locked => Ok(locked
-                .map(|()| FolderLock(turnstile))
-                .step("lock the state folder")?),
+        match FolderLock::acquire(reopened, operation, FOLDER_LOCK_TIMEOUT) {
+            Err(Errno::AGAIN) => refuse!(
+                "another process has had {:?} locked for {FOLDER_LOCK_TIMEOUT:?}; is it suspended?",
+                self.path
+            ),
+            result => Ok(result.step("lock the state folder")?),
         }
     }
 
-    /// While this is held, the folder does not change hands.
-    pub fn lock_shared(&self) -> Result<FolderLock> {
-        self.take_turn(FlockOperation::NonBlockingLockShared)
-    }
-
-    /// The live boundary, if there is one.
-    pub fn holder(&self, _: &FolderLock) -> Result<Option<LockHolder>> {
+    /// Returns the boundary that is live in this folder, if there is one. The folder must be
+    /// locked, because a new boundary creates its lock file before it locks that file.
+    pub(crate) fn holder(&self, _: &FolderLock) -> Result<Option<LockHolder>> {
         match self.open_lock() {
+            Ok(lock_file) => Ok(LockHolder::of(lock_file)),
             Err(error) if error.is(Errno::NOENT) => Ok(None),
-            lock => {
-                Ok(Some(LockHolder(lock?)).filter(|holder| !holder.is_gone_within(Duration::ZERO)))
-            }
+            Err(error) => Err(error.into()),
         }
     }
 
-    /// Opens it without taking it.
-    pub fn open_lock(&self) -> Result<OwnedFd, StepError> {
+    /// Opens the lock file without locking it.
+    pub(crate) fn open_lock(&self) -> Result<OwnedFd, StepError> {
         self.open_entry(LOCK, OFlags::RDONLY | OFlags::NONBLOCK)
             .step_with(|| format!("open the lock in {:?}", self.path))
     }
 
-    /// Becomes the holder, makes the folder private, and opens the evidence. The last holder's is kept, under other names.
-    pub fn acquire(&self) -> Result<(StateLease, ReportSink, NonBlockingWriter)> {
-        let turn = self.take_turn(FlockOperation::NonBlockingLockExclusive)?;
-        let mode = Mode::from_raw_mode(
-            fs::fstat(&self.fd)
-                .step("examine the state folder")?
-                .st_mode,
-        );
-        if let Some(objection) = validation::objection(&self.fd, mode) {
-            refuse!(
-                "{:?} {objection}; name a new or empty folder for the state",
-                self.path
-            );
-        }
-        if self.holder(&turn)?.is_some() {
-            refuse!(
-                "a boundary is already live at {:?}; stop it first, or use another folder or name",
-                self.path
-            );
-        }
-        if mode.intersects(Mode::RWXG | Mode::RWXO) {
-            fs::fchmod(&self.fd, Mode::RWXU).step("make the state folder private")?;
-        }
-        Ok(self
-            .move_in()
-            .step_with(|| format!("set up the state folder {:?}", self.path))?)
-    }
-
-    fn move_in(&self) -> rustix::io::Result<(StateLease, ReportSink, NonBlockingWriter)> {
-        let if_there = |done: rustix::io::Result<()>| {
-            if done == Err(Errno::NOENT) {
-                Ok(())
-            } else {
-                done
-            }
-        };
-        // In this order, whatever a crash leaves is still recognised as ours.
-        for name in [STOP, LOCK] {
-            if_there(fs::unlinkat(&self.fd, name, AtFlags::empty()))?;
-        }
-        let new = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        let lock = self.open_entry(LOCK, new)?;
-        fs::flock(&lock, FlockOperation::NonBlockingLockExclusive)?;
-        if_there(fs::unlinkat(&self.fd, CONTROL, AtFlags::empty()))?;
-        for (name, kept) in [(EVENTS, PREVIOUS_EVENTS), (REPORT, PREVIOUS_REPORT)] {
-            if_there(fs::renameat(&self.fd, name, &self.fd, kept))?;
-        }
-        let events = NonBlockingWriter::new(self.open_entry(EVENTS, new | OFlags::APPEND)?);
-        fs::mkdirat(&self.fd, JOBS, Mode::RWXU).or_else(|errno| {
-            if errno == Errno::EXIST {
-                Ok(())
-            } else {
-                Err(errno)
-            }
-        })?;
-        let jobs = self.jobs()?;
-        let listener = control_socket(SocketFlags::NONBLOCK)?;
-        // By its real path where that fits, because that is how a sandbox finds the sockets that it must cover.
-        let real = self
-            .entry(".")
-            .canonicalize()
-            .ok()
-            .and_then(|folder| SocketAddrUnix::new(folder.join(CONTROL)).ok());
-        net::bind(
-            &listener,
-            &real.map_or_else(|| SocketAddrUnix::new(self.entry(CONTROL)), Ok)?,
-        )?;
-        net::listen(&listener, 4096)?;
-        let report =
-            ReportSink::in_folder(self.open_entry(".", OFlags::PATH)?, self.path.join(REPORT));
-        let report = ReportSink::Leased {
-            sink: Box::new(report),
-            lease: self.open_entry(LOCK, OFlags::PATH)?,
-        };
-        Ok((
-            StateLease {
-                lock,
-                listener,
-                jobs,
-            },
-            report,
-            events,
-        ))
-    }
-
-    /// `None` if nobody listens.
-    pub fn connect(&self) -> Result<Option<OwnedFd>> {
-        let connected = control_socket(SocketFlags::empty()).and_then(|socket| {
-            sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(PATIENCE))?;
-            net::connect(&socket, &SocketAddrUnix::new(self.entry(CONTROL))?).map(|()| socket)
-        });
-        match connected {
+    /// Connects to the control socket, or returns `None` if nobody listens.
+    pub(crate) fn connect(&self) -> Result<Option<OwnedFd>> {
+        match control_socket::connect(&self.short_path()) {
+            Ok(socket) => Ok(Some(socket)),
             Err(Errno::NOENT | Errno::CONNREFUSED) => Ok(None),
-            connected => {
-                Ok(Some(connected.step_with(|| {
-                    format!("connect to the boundary at {:?}", self.path)
-                })?))
+            Err(errno) => {
+                let step = format!("connect to the boundary at {:?}", self.path);
+                Err(StepError::new(step, errno).into())
             }
         }
     }
 
-    pub fn write_stop_file(&self, _: &FolderLock) -> Result<()> {
-        Ok(self
-            .open_entry(STOP, OFlags::WRONLY | OFlags::CREATE)
-            .map(drop)
-            .step("write the stop file")?)
+    /// Creates the stop file. The folder must be locked, so that the file stops no successor.
+    pub(super) fn write_stop_file(&self, _: &FolderLock) -> Result<()> {
+        self.open_entry(STOP, OFlags::WRONLY | OFlags::CREATE)
+            .step("write the stop file")?;
+        Ok(())
     }
 
-    pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         read_in(&self.fd, name)
     }
 
-    pub fn report(&self) -> Option<Report> {
-        serde_json::from_slice(&self.read(REPORT).ok()?).ok()
+    /// Returns the final report of the latest boundary, if it has written one.
+    pub(super) fn report(&self) -> Option<Report> {
+        read_report_in(&self.fd, REPORT)
     }
 
-    pub fn jobs(&self) -> rustix::io::Result<JobFiles> {
-        self.open_entry(JOBS, OFlags::RDONLY | OFlags::DIRECTORY)
-            .map(JobFiles)
-    }
-}
-
-impl LockHolder {
-    pub fn is_gone_within(&self, patience: Duration) -> bool {
-        lock_within(&self.0, FlockOperation::NonBlockingLockShared, patience).is_ok()
-    }
-
-    pub fn await_gone(&self) {
-        let _ = rustix::io::retry_on_intr(|| fs::flock(&self.0, FlockOperation::LockShared));
-    }
-}
-
-/// Whether a holder's lock file has been removed. No client can find that holder any more, so it stops. Nor does it
-/// write its reports: the folder may be a successor's, or halfway through an `rm -r`.
-pub fn is_lock_removed(lock: &OwnedFd) -> bool {
-    is_removed(lock)
-}
-
-fn control_socket(flags: SocketFlags) -> rustix::io::Result<OwnedFd> {
-    net::socket_with(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::CLOEXEC | flags,
-        None,
-    )
-}
-
-/// `flock` has no time limit of its own, and whoever holds the lock may be suspended.
-fn lock_within(file: &OwnedFd, kind: FlockOperation, patience: Duration) -> rustix::io::Result<()> {
-    let deadline = Instant::now() + patience;
-    loop {
-        match fs::flock(file, kind) {
-            Err(Errno::AGAIN) if Instant::now() < deadline => {
-                std::thread::sleep(Duration::from_millis(1));
-            }
-            settled => return settled,
-        }
+    pub(crate) fn jobs(&self) -> rustix::io::Result<JobFiles> {
+        let folder = self.open_entry(JOBS, OFlags::RDONLY | OFlags::DIRECTORY)?;
+        Ok(JobFiles(folder))
     }
 }

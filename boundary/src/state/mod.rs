@@ -1,10 +1,17 @@
-//! Live boundaries as seen from outside: their state folder, their protocol, and its clients.
+//! Defines how other processes find and control a live boundary: its state folder, the control
+//! protocol, and the clients that speak it.
+//!
+//! The file names and the serialized names are version 1 of formats that released programs read.
 
-pub mod client;
-pub mod entries;
-pub mod folder;
-pub mod jobs;
-pub mod names;
-pub mod protocol;
-pub mod status;
+pub(crate) mod client;
+mod control_socket;
+pub(crate) mod entries;
+pub(crate) mod folder;
+pub(crate) mod jobs;
+pub(crate) mod lease;
+pub(crate) mod lock;
+pub(crate) mod names;
+pub(crate) mod protocol;
+pub(crate) mod status;
+mod status_text;
 mod validation;

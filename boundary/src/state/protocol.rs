@@ -1,8 +1,9 @@
-//! What a client asks of a live boundary.
+//! Defines the requests that a client sends to a live boundary.
 //!
-//! A request is one packet of JSON with its descriptors attached, so the boundary never holds half of one. What can
-//! be large, the arguments and the environment, travels in a memory file that only the new supervisor reads. After
-//! the request the connection is an ordinary channel, with the client in the launcher's place.
+//! A request is one packet of JSON with its descriptors attached, so the boundary never holds half
+//! of one. The arguments and the environment can be large, so they travel in a memory file that
+//! only the new supervisor reads. After the request, the connection is an ordinary channel with the
+//! client in the launcher's place.
 
 use std::fs::File;
 use std::io::{IoSlice, IoSliceMut, Write};
@@ -14,63 +15,69 @@ use boundary_supervisor::output::{MAX_OUTPUT_CAP, OutputPolicy};
 use boundary_supervisor::policy::StopPolicy;
 use boundary_supervisor::report_sink::SinkDescription;
 use boundary_supervisor::workload::Workload;
-use boundary_sys::error::Step;
+use boundary_sys::error::{Step, StepError};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, refuse};
 use crate::spec::overrides::Overrides;
 
-pub const VERSION: u32 = 1;
-/// The most descriptors that a command can be handed. The kernel takes 253 in a packet, and we need a few.
-pub const DESCRIPTOR_LIMIT: usize = 250;
-const PACKET_DESCRIPTORS: usize = 253;
-const PACKET_LIMIT: usize = 32 * 1024;
-/// The kernel passes at most 6 MiB to a program, and a byte takes at most four in JSON.
-const PAYLOAD_LIMIT: u64 = 32 * 1024 * 1024;
+const VERSION: u32 = 1;
+/// The kernel passes at most this many descriptors with one packet.
+const MAX_PACKET_DESCRIPTORS: usize = 253;
+/// A command can be given this many descriptors. Its payload, report and event log take the rest.
+pub(crate) const DESCRIPTOR_LIMIT: usize = MAX_PACKET_DESCRIPTORS - 3;
+const CONTROL_BUFFER_BYTES: usize = rustix::cmsg_space!(ScmRights(MAX_PACKET_DESCRIPTORS));
+const MAX_PACKET_BYTES: usize = 32 * 1024;
+/// The kernel passes at most 6 MiB to a program, and each byte takes at most four in JSON.
+const MAX_PAYLOAD_BYTES: u64 = 32 * 1024 * 1024;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Request {
+pub(crate) enum Request {
+    /// Runs a command in the boundary.
     Exec(Box<Exec>),
-    /// Stop the boundary or one job. The answer comes when it is gone.
-    Stop {
-        job: Option<u64>,
-    },
-    Wait {
-        job: Option<u64>,
-    },
-    /// The answer is a [`super::status::Activity`], in as many packets as it takes.
+    /// Stops the boundary or one job. The answer comes when it is gone.
+    Stop { job: Option<u64> },
+    /// Asks for an answer when the boundary or one job is gone.
+    Wait { job: Option<u64> },
+    /// Asks for a [`LiveStatus`](super::status::LiveStatus), in as many packets as it takes.
     Status,
 }
 
-/// Its descriptors are the payload, the report's if there is one, the event log if there is one, and the command's.
+/// Holds what the boundary process itself must know of a new command.
+///
+/// The attached descriptors are, in order: the [`Payload`], the report's if `report` is set, the
+/// event log if `has_events` is set, and one for each of `numbers`.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Exec {
-    /// The start of the command line, for `status`.
-    pub title: String,
-    pub policy: StopPolicy,
-    /// If not, the boundary's `--exec-timeout` applies.
-    pub has_own_timeout: bool,
-    pub output: OutputPolicy,
-    pub is_detached: bool,
-    pub report: Option<SinkDescription>,
-    pub has_events: bool,
-    pub timeline: Option<f64>,
-    /// The numbers that the command knows its descriptors by.
-    pub numbers: Vec<RawFd>,
+pub(crate) struct Exec {
+    /// `status` shows this start of the command line.
+    pub(crate) title: String,
+    pub(crate) policy: StopPolicy,
+    /// If this is false, the boundary's `--exec-timeout` applies.
+    pub(crate) has_own_timeout: bool,
+    pub(crate) output: OutputPolicy,
+    pub(crate) is_detached: bool,
+    pub(crate) report: Option<SinkDescription>,
+    pub(crate) has_events: bool,
+    /// If the client wants a timeline on stderr, its times count from this instant.
+    pub(crate) timeline: Option<f64>,
+    /// The command receives its descriptors under these numbers.
+    pub(crate) numbers: Vec<RawFd>,
 }
 
+/// Holds the part of a new command that can be too large for a packet.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Payload {
-    /// As it would be if the client's caller had run it.
-    pub workload: Workload,
+pub(crate) struct Payload {
+    /// This describes the command as it would run if the client's caller started it directly.
+    pub(crate) workload: Workload,
     #[serde(rename = "surroundings")]
-    pub overrides: Overrides,
+    pub(crate) overrides: Overrides,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,90 +87,95 @@ struct Envelope<T> {
 }
 
 impl Request {
-    pub fn send(&self, socket: &OwnedFd, descriptors: &[BorrowedFd<'_>]) -> rustix::io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(PACKET_DESCRIPTORS))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
+    pub(crate) fn send(
+        &self,
+        socket: &OwnedFd,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> rustix::io::Result<()> {
+        let mut buffer = [MaybeUninit::uninit(); CONTROL_BUFFER_BYTES];
+        let mut control = SendAncillaryBuffer::new(&mut buffer);
         if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
             return Err(Errno::TOOMANYREFS);
         }
-        let sent = net::sendmsg(
-            socket,
-            &[IoSlice::new(&self.encode())],
-            &mut control,
-            SendFlags::NOSIGNAL,
-        );
-        // The descriptors that a user has on their way count against the limit on open files, under an obscure name.
-        sent.map(drop).map_err(|errno| {
-            if errno == Errno::TOOMANYREFS {
-                Errno::MFILE
-            } else {
-                errno
-            }
-        })
+        let packet = self.encode();
+        let slices = [IoSlice::new(&packet)];
+        match net::sendmsg(socket, &slices, &mut control, SendFlags::NOSIGNAL) {
+            Ok(_) => Ok(()),
+            // Descriptors in transit count against the user's limit on open files. The kernel's
+            // errno for that is obscure, so we return the familiar one.
+            Err(Errno::TOOMANYREFS) => Err(Errno::MFILE),
+            Err(errno) => Err(errno),
+        }
     }
 
-    /// `None` while the client has sent nothing.
-    pub fn receive(socket: &OwnedFd) -> Option<Result<(Self, Vec<OwnedFd>)>> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(PACKET_DESCRIPTORS))];
-        let (mut control, mut packet) =
-            (RecvAncillaryBuffer::new(&mut space), vec![0; PACKET_LIMIT]);
+    /// Receives a request with its descriptors, or returns `None` if none has arrived yet.
+    pub(crate) fn receive(socket: &OwnedFd) -> Option<Result<(Self, Vec<OwnedFd>)>> {
+        let mut buffer = [MaybeUninit::uninit(); CONTROL_BUFFER_BYTES];
+        let mut control = RecvAncillaryBuffer::new(&mut buffer);
+        let mut packet = vec![0; MAX_PACKET_BYTES];
+        let slices = &mut [IoSliceMut::new(&mut packet)];
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-        let received = match net::recvmsg(
-            socket,
-            &mut [IoSliceMut::new(&mut packet)],
-            &mut control,
-            flags,
-        ) {
+        let received = match net::recvmsg(socket, slices, &mut control, flags) {
+            Ok(received) => received,
             Err(Errno::AGAIN) => return None,
-            received => received.step("read the request"),
+            Err(errno) => return Some(Err(StepError::new("read the request", errno).into())),
         };
-        let descriptors = control.drain().filter_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
-            _ => None,
-        });
-        let descriptors = descriptors.flatten().collect();
-        Some(received.map_err(Error::from).and_then(|received| {
-            if received.flags.contains(ReturnFlags::CTRUNC) {
-                refuse!("the boundary has run out of descriptors; raise its limit (ulimit -n), or run fewer commands at once");
+
+        let mut descriptors = Vec::new();
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(attached) = message {
+                descriptors.extend(attached);
             }
-            Ok((Self::decode(&packet[..received.bytes.min(PACKET_LIMIT)])?, descriptors))
-        }))
+        }
+        if received.flags.contains(ReturnFlags::CTRUNC) {
+            let message = "the boundary has run out of descriptors; raise its limit (ulimit -n), \
+                           or run fewer commands at once";
+            return Some(Err(Error::Refused(message.into())));
+        }
+        packet.truncate(received.bytes);
+        Some(Self::decode(&packet).map(|request| (request, descriptors)))
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(&Envelope {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let envelope = Envelope {
             version: VERSION,
             request: self,
-        })
-        .unwrap_or_default()
+        };
+        serde_json::to_vec(&envelope).unwrap_or_default()
     }
 
-    pub fn decode(packet: &[u8]) -> Result<Self> {
-        let garbled = |error| {
-            Error::Refused(format!(
-                "the request is garbled, or longer than {PACKET_LIMIT} bytes: {error}"
-            ))
-        };
-        let Envelope { version, .. } =
-            serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(packet).map_err(garbled)?;
+    pub(crate) fn decode(packet: &[u8]) -> Result<Self> {
+        // The version is read on its own first, because another version's request may not parse.
+        let version = Envelope::<IgnoredAny>::parse(packet)?.version;
         if version != VERSION {
             refuse!(
-                "the boundary speaks protocol {VERSION} and this client {version}; use the program that started it"
+                "the boundary speaks protocol {VERSION} and this client {version}; use the program \
+                 that started it"
             );
         }
-        match serde_json::from_slice::<Envelope<Self>>(packet)
-            .map_err(garbled)?
-            .request
+        let request = Envelope::<Self>::parse(packet)?.request;
+        if let Self::Exec(exec) = &request
+            && !exec.is_valid()
         {
-            Self::Exec(exec) if !exec.is_valid() => {
-                refuse!("the request holds a value that is out of range")
+            refuse!("the request holds a value that is out of range");
+        }
+        Ok(request)
+    }
+}
+
+impl<T: DeserializeOwned> Envelope<T> {
+    fn parse(packet: &[u8]) -> Result<Self> {
+        match serde_json::from_slice(packet) {
+            Ok(envelope) => Ok(envelope),
+            Err(error) => {
+                refuse!("the request is garbled, or longer than {MAX_PACKET_BYTES} bytes: {error}")
             }
-            request => Ok(request),
         }
     }
 }
 
 impl Exec {
+    /// Checks the ranges again, because a request need not come from our own command line.
     fn is_valid(&self) -> bool {
         self.policy.is_valid()
             && self.output.cap.is_none_or(|cap| cap <= MAX_OUTPUT_CAP)
@@ -172,22 +184,26 @@ impl Exec {
 }
 
 impl Payload {
-    pub fn store(&self) -> Result<OwnedFd> {
-        let mut file =
-            File::from(memfd_create(c"command", MemfdFlags::CLOEXEC).step("make a memory file")?);
-        file.write_all(&serde_json::to_vec(self).unwrap_or_default())
-            .step("store the command")?;
+    /// Writes the payload to a new memory file, and returns that file.
+    pub(crate) fn store(&self) -> Result<OwnedFd> {
+        let fd = memfd_create(c"command", MemfdFlags::CLOEXEC).step("make a memory file")?;
+        let mut file = File::from(fd);
+        let json = serde_json::to_vec(self).unwrap_or_default();
+        file.write_all(&json).step("store the command")?;
         Ok(file.into())
     }
 
-    pub fn load(file: OwnedFd) -> Result<Self> {
+    /// Reads a payload from the file that a client sent.
+    pub(crate) fn load(file: OwnedFd) -> Result<Self> {
         let file = File::from(file);
         let size = file.metadata().step("read the command")?.len();
-        if size > PAYLOAD_LIMIT {
+        if size > MAX_PAYLOAD_BYTES {
             refuse!(
-                "the arguments and environment are larger than the kernel can pass; put them in a file"
+                "the arguments and environment are larger than the kernel can pass; put them in a \
+                 file"
             );
         }
+        // The file's offset is shared with the client, which left it at the end.
         let mut json = vec![0; size as usize];
         file.read_exact_at(&mut json, 0).step("read the command")?;
         serde_json::from_slice(&json)
@@ -204,7 +220,7 @@ mod tests {
 
     use super::*;
 
-    fn exec(title: String, timeout: Duration) -> Request {
+    fn exec_request(title: String, timeout: Duration) -> Request {
         Request::Exec(Box::new(Exec {
             title,
             policy: StopPolicy {
@@ -229,15 +245,23 @@ mod tests {
 
     #[test]
     fn a_timeout_that_would_overflow_the_clock_is_refused() {
-        assert!(Request::decode(&exec(String::new(), Duration::MAX).encode()).is_err());
+        assert!(Request::decode(&exec_request(String::new(), Duration::MAX).encode()).is_err());
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn a_request_arrives_whole_or_not_at_all(title: String, millis: u32, cut: prop::sample::Index) {
-            let request = exec(title, Duration::from_millis(millis.into()));
+        fn a_request_arrives_whole_or_not_at_all(
+            title: String,
+            millis: u32,
+            cut: prop::sample::Index,
+        ) {
+            let request = exec_request(title, Duration::from_millis(millis.into()));
             let packet = request.encode();
             prop_assert!(Request::decode(&packet[..cut.index(packet.len())]).is_err());
             prop_assert_eq!(Request::decode(&packet).unwrap(), request);

@@ -14,7 +14,8 @@ use super::stop_file::StopFile;
 use crate::error::Result;
 use crate::spec::TriggerSpec;
 use crate::state::entries::STOP;
-use crate::state::folder::{StateFolder, is_lock_removed};
+use crate::state::folder::StateFolder;
+use crate::state::lock::is_lock_removed;
 
 #[derive(Default)]
 pub struct StopTriggers {

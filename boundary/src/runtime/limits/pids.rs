@@ -1,58 +1,146 @@
-//! `--pids` where no cgroup counts processes.
+//! Enforces `--pids` where no cgroup counts processes.
+//!
+//! The first choice is the `pid_max` of our own PID namespace. The second is `RLIMIT_NPROC`, which
+//! counts all the threads of one user and does not bind root.
 
-use std::os::unix::fs::MetadataExt;
-
-use boundary_supervisor::tree::proc;
+use boundary_report::Enforcement;
+use boundary_sandbox::Namespaces;
+use boundary_supervisor::workload::{Group, Workload};
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::kernel_file;
 use boundary_sys::namespace::OwnNamespace;
 use rustix::fs::CWD;
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
-use boundary_sys::kernel_file::write;
-
-/// Once a namespace has passed this PID it never goes back below it.
+/// Once a namespace has handed out this PID, the kernel never goes back to the lower ones.
 const RESERVED_PIDS: u64 = 300;
+/// The boundary process and the supervisor count against their user's `RLIMIT_NPROC`.
+const OWN_PROCESSES: u64 = 2;
 
-/// Leaves room for that many PIDs in the namespace that the boundary has just made. Returns whether it could.
-pub fn narrow_namespace(_: OwnNamespace, pids: u64) -> bool {
-    // Before Linux 6.14 there is one `pid_max`, and root would be changing the host's.
-    is_at_least_linux([6, 14])
-        && write(
-            CWD,
-            "/proc/sys/kernel/ns_last_pid",
-            &RESERVED_PIDS.to_string(),
-        )
-        .is_ok()
-        && write(
-            CWD,
-            "/proc/sys/kernel/pid_max",
-            &(RESERVED_PIDS + pids).to_string(),
-        )
-        .is_ok()
+pub(super) struct PidsFallback {
+    /// This is the value of `--pids`.
+    limit: u64,
+    /// Starting a command takes this many PIDs besides those of the command's own processes.
+    overhead_pids: u64,
+    /// The commands run as this user.
+    uid: u32,
+    /// That user had this many threads before the boundary started.
+    existing_threads: u64,
+    /// Each command sets `RLIMIT_NPROC` to this, if that is the chosen mechanism.
+    rlimit: Option<u64>,
 }
 
-/// Whether `RLIMIT_NPROC` in a user namespace leaves out the user's processes elsewhere.
-pub fn user_namespaces_count_apart() -> bool {
-    is_at_least_linux([5, 14])
+impl PidsFallback {
+    /// The launcher calls this, because a new PID namespace would hide the user's other processes.
+    pub(super) fn new(limit: u64, workload: &Workload) -> Self {
+        let uid = match &workload.user {
+            Some(user) => user.uid,
+            None => geteuid().as_raw(),
+        };
+        // The supervisor takes one PID. If the command does not lead its process group, the group's
+        // id takes another.
+        let has_separate_group_id = !workload.argv.is_empty() && workload.group == Group::Member;
+        Self {
+            limit,
+            overhead_pids: if has_separate_group_id { 2 } else { 1 },
+            uid,
+            existing_threads: if uid == 0 { 0 } else { count_threads_of(uid) },
+            rlimit: None,
+        }
+    }
+
+    /// Chooses and prepares the mechanism. The boundary process calls this.
+    pub(super) fn set_up(&mut self, namespaces: &Namespaces) -> Result<Enforcement, StepError> {
+        if !matches!(namespaces, Namespaces::Unavailable(_))
+            && let Some(namespace) = OwnNamespace::claim()
+            && try_lower_pid_max(namespace, self.limit + self.overhead_pids)
+        {
+            return Ok(Enforcement::PidMax);
+        }
+        if self.uid == 0 {
+            return Err(StepError::because(
+                "enforce --pids on root",
+                "that takes a delegated cgroup, --user, or a PID namespace on Linux 6.14",
+            ));
+        }
+
+        let mut rlimit = self.limit;
+        if self.uid == geteuid().as_raw() {
+            rlimit += OWN_PROCESSES;
+        }
+        // Since Linux 5.14, the count in a user namespace leaves out the user's threads elsewhere.
+        let has_own_count =
+            matches!(namespaces, Namespaces::Unprivileged) && is_at_least_linux([5, 14]);
+        if !has_own_count {
+            rlimit += self.existing_threads;
+        }
+        self.rlimit = Some(rlimit);
+        Ok(Enforcement::Rlimit)
+    }
+
+    /// Lowers the calling process's `RLIMIT_NPROC`, if that is the chosen mechanism.
+    pub(super) fn apply_rlimit(&self) -> Result<(), StepError> {
+        let Some(mut limit) = self.rlimit else {
+            return Ok(());
+        };
+        if let Some(inherited) = getrlimit(Resource::Nproc).current {
+            limit = limit.min(inherited);
+        }
+        let rlimit = Rlimit {
+            current: Some(limit),
+            maximum: Some(limit),
+        };
+        setrlimit(Resource::Nproc, rlimit).step("limit the processes")
+    }
+
+    /// Fails if the rlimit was computed for another user than the current one.
+    pub(super) fn check_user(&self) -> Result<(), StepError> {
+        if self.rlimit.is_some() && geteuid().as_raw() != self.uid {
+            // This runs in a `vfork` child, which must not allocate as `StepError::because` does.
+            let step = "hold another user to --pids without a cgroup";
+            return Err(StepError::new(step, Errno::PERM));
+        }
+        Ok(())
+    }
 }
 
+/// Leaves room for only `count` more PIDs in our own namespace, and returns whether that worked.
+fn try_lower_pid_max(_: OwnNamespace, count: u64) -> bool {
+    // Before Linux 6.14 there is a single `pid_max`, so root would be changing the host's.
+    if !is_at_least_linux([6, 14]) {
+        return false;
+    }
+    // Skipping the reserved PIDs makes the range the same before and after the PIDs wrap around.
+    let set = |path, value: u64| kernel_file::write(CWD, path, &value.to_string()).is_ok();
+    set("/proc/sys/kernel/ns_last_pid", RESERVED_PIDS)
+        && set("/proc/sys/kernel/pid_max", RESERVED_PIDS + count)
+}
+
+/// Compares the kernel's major and minor version. `procfs::KernelVersion` is not used because it
+/// rejects a release that has no patch number, such as `6.14-amd64`.
 fn is_at_least_linux(wanted: [u32; 2]) -> bool {
-    let release = rustix::system::uname()
-        .release()
-        .to_string_lossy()
-        .into_owned();
-    release
-        .split(|it: char| !it.is_ascii_digit())
-        .take(2)
-        .map_while(|part| part.parse::<u32>().ok())
-        .ge(wanted)
+    let uname = rustix::system::uname();
+    let release = uname.release().to_string_lossy();
+    let mut numbers = release.split(|character: char| !character.is_ascii_digit());
+    let mut version = [0; 2];
+    for part in &mut version {
+        *part = numbers.next().unwrap_or_default().parse().unwrap_or(0);
+    }
+    version >= wanted
 }
 
-/// The threads that the user has now, all of which count against `RLIMIT_NPROC`.
-pub fn threads_of(uid: u32) -> u64 {
-    let is_theirs = |process: &proc::Process| {
-        std::fs::metadata(format!("/proc/{}", process.pid)).is_ok_and(|it| it.uid() == uid)
+fn count_threads_of(uid: u32) -> u64 {
+    let Ok(processes) = procfs::process::all_processes() else {
+        return 0;
     };
-    proc::all()
-        .filter(is_theirs)
-        .map(|process| process.threads.unsigned_abs())
-        .sum()
+    let mut threads = 0;
+    for process in processes.flatten() {
+        if process.uid().is_ok_and(|owner| owner == uid)
+            && let Ok(stat) = process.stat()
+        {
+            threads += stat.num_threads.unsigned_abs();
+        }
+    }
+    threads
 }

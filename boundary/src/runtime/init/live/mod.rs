@@ -33,7 +33,8 @@ use super::listener::ControlListener;
 use super::supervisor_handle::{SupervisorHandle, next_orders};
 use super::{Fork, InitContext, fork_supervisor};
 use crate::spec::overrides::Overrides;
-use crate::state::folder::{StateLease, is_lock_removed};
+use crate::state::lease::StateLease;
+use crate::state::lock::is_lock_removed;
 use crate::state::status::title;
 
 /// The most commands at once, where descriptors allow for it.
