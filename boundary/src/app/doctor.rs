@@ -13,10 +13,11 @@ use serde::Serialize;
 
 use super::output::{Format, json_line, print};
 use crate::error::{Error, Result, refuse};
+use crate::runtime::boundary_fork::{ForkSide, fork_boundary};
 use crate::runtime::caller::Caller;
 use crate::runtime::confinement::Confinement;
-use crate::runtime::containment::{ContainmentChoice, ForkSide};
-use crate::runtime::launcher::stop_file;
+use crate::runtime::containment::ContainmentChoice;
+use crate::runtime::launcher;
 use crate::runtime::limits;
 
 /// The results of all checks. `--json` prints this struct.
@@ -131,7 +132,7 @@ fn probe_child_lists() -> Result<()> {
 }
 
 fn probe_folder_notification() -> Result<()> {
-    stop_file::notify(Path::new("/")).step("watch a folder")?;
+    launcher::watch_folder(Path::new("/")).step("watch a folder")?;
     Ok(())
 }
 
@@ -143,17 +144,14 @@ fn probe_containment(containment: Option<Containment>) -> Result<Report> {
 }
 
 fn probe_sandbox() -> Result<Report> {
-    let confinement = Confinement {
-        sandbox: Some(Sandbox::trial()?),
-        ..Confinement::default()
-    };
+    let confinement = Confinement::with_sandbox(Sandbox::trial()?);
     let choice = ContainmentChoice::new(None, Some(SandboxMode::BestEffort));
     probe_boundary(choice, confinement)
 }
 
 /// Sets up a real boundary that exits at once, and returns the report of its set-up.
 fn probe_boundary(mut choice: ContainmentChoice, mut confinement: Confinement) -> Result<Report> {
-    match choice.establish(&mut confinement)? {
+    match fork_boundary(&mut choice, &mut confinement)? {
         ForkSide::Boundary { .. } => process::exit(0),
         ForkSide::Launcher {
             boundary,

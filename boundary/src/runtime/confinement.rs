@@ -1,6 +1,7 @@
-//! What a boundary puts around each of its commands.
+//! Applies the sandbox and the resource limits of a boundary to each of its commands.
 
 use boundary_report::{Cause, Report};
+use boundary_sandbox::{Sandbox, capabilities};
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::message::Order;
 use boundary_supervisor::workload::CommandHooks;
@@ -11,64 +12,83 @@ use boundary_sys::signal::Signal;
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::terminal::gate::StartGate;
-use boundary_sandbox::Sandbox;
-use boundary_sandbox::capabilities;
 
+/// Everything that restricts a command. The launcher plans it, the boundary process builds it, and
+/// each command enters it between `fork` and `exec`.
 #[derive(Default)]
-pub struct Confinement {
-    /// For the boundary's own command, if that shares the caller's terminal.
-    pub gate: Option<StartGate>,
-    pub sandbox: Option<Sandbox>,
-    pub limits: Option<LimitEnforcer>,
-    /// Whether several commands share the limits, so that their counts are no single one's.
-    pub is_shared: bool,
-    /// Whether our capabilities are only those that a user namespace gives its maker.
-    pub has_borrowed_capabilities: bool,
+pub(crate) struct Confinement {
+    /// Delays the boundary's own command until the launcher can lend it the caller's terminal.
+    pub(super) gate: Option<StartGate>,
+    sandbox: Option<Sandbox>,
+    limits: Option<LimitEnforcer>,
+    /// Whether several commands share the limits, so that the usage belongs to no single one.
+    are_limits_shared: bool,
+    /// Whether we have capabilities only because we made a user namespace.
+    has_user_namespace: bool,
 }
 
 impl Confinement {
-    /// In the boundary, before it reports that it is ready. Notes in the report what is in force.
-    pub fn build(
+    pub(super) fn new(
+        sandbox: Option<Sandbox>,
+        limits: Option<LimitEnforcer>,
+        are_limits_shared: bool,
+    ) -> Self {
+        Self {
+            sandbox,
+            limits,
+            are_limits_shared,
+            ..Self::default()
+        }
+    }
+
+    /// Makes a confinement that has no limits.
+    pub(crate) fn with_sandbox(sandbox: Sandbox) -> Self {
+        Self::new(Some(sandbox), None, false)
+    }
+
+    /// Builds the limits and the sandbox, and notes in the report what is in force. The boundary
+    /// process calls this before it says that it is ready.
+    pub(super) fn build(
         &mut self,
         choice: &ContainmentChoice,
         report: &mut Report,
     ) -> Result<(), StepError> {
-        self.has_borrowed_capabilities = choice.has_user_namespace();
-        report.limits = self
-            .limits
-            .as_mut()
-            .map(|limits| limits.build(&choice.namespaces()))
-            .transpose()?;
+        self.has_user_namespace = choice.has_user_namespace();
+        let namespaces = choice.namespaces();
+        let mut memory_limit = None;
+        if let Some(enforcer) = &mut self.limits {
+            report.limits = Some(enforcer.build(&namespaces)?);
+            memory_limit = enforcer.limits.memory;
+        }
         if let Some(sandbox) = &mut self.sandbox {
-            sandbox.build(
-                &choice.namespaces(),
-                self.limits
-                    .as_ref()
-                    .and_then(|enforcer| enforcer.limits.memory),
-            )?;
+            sandbox.build(&namespaces, memory_limit)?;
             report.sandbox = Some(sandbox.report().clone());
         }
         Ok(())
     }
 
-    pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
+    /// Makes `poll` wake up when the limits need another check.
+    pub(super) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         if let Some(limits) = &self.limits {
             limits.watch(poll);
         }
     }
 
-    pub fn check_limits(&mut self, stop_signal: Signal) -> Option<Order> {
+    /// Returns the order that ends the commands, if they have exceeded a limit.
+    pub(super) fn check_limits(&mut self, stop_signal: Signal) -> Option<Order> {
         self.limits.as_mut()?.check(stop_signal)
     }
 
-    pub fn account_for_all(&self, report: &mut Report) {
+    /// Adds to the report what all the commands together have used.
+    pub(super) fn account_for_all(&self, report: &mut Report) {
         if let Some(limits) = &self.limits {
             limits.account(report);
         }
     }
 
-    /// By the last layer, once the tree is gone.
-    pub fn clean_up(&self) {
+    /// Removes the cgroup and quarantines the files that a command planted. The last layer calls
+    /// this once the tree is gone.
+    pub(super) fn clean_up(&self) {
         if let Some(limits) = &self.limits {
             limits.clean_up();
         }
@@ -80,34 +100,43 @@ impl Confinement {
 
 impl CommandHooks for Confinement {
     fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError> {
-        self.sandbox
-            .iter_mut()
-            .try_for_each(|sandbox| sandbox.prepare(descriptors))
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.prepare(descriptors)?;
+        }
+        Ok(())
     }
 
     fn before_user_change(&self) -> Result<(), StepError> {
         if let Some(gate) = &self.gate {
             gate.pass();
         }
-        self.limits.iter().try_for_each(LimitEnforcer::enter)?;
+        if let Some(limits) = &self.limits {
+            limits.enter()?;
+        }
         if self.sandbox.is_some() {
             capabilities::empty_bounding_set();
         }
-        // `exec` would drop them, but only after it had used them to search folders that the caller cannot.
-        if self.has_borrowed_capabilities {
-            capabilities::drop_all()
-        } else {
-            Ok(())
+        // `exec` would drop these capabilities too, but only after it had used them to search
+        // folders that the caller cannot.
+        if self.has_user_namespace {
+            capabilities::drop_all()?;
         }
+        Ok(())
     }
 
     fn before_exec(&self) -> Result<(), StepError> {
-        self.limits.iter().try_for_each(LimitEnforcer::check_user)?;
-        self.sandbox.iter().try_for_each(Sandbox::confine)
+        if let Some(limits) = &self.limits {
+            limits.check_user()?;
+        }
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.confine()?;
+        }
+        Ok(())
     }
 
     fn entered(&mut self) {
-        (self.gate, self.sandbox) = (None, None);
+        self.gate = None;
+        self.sandbox = None;
     }
 
     fn exceeded_limit(&self) -> Option<Cause> {
@@ -115,7 +144,7 @@ impl CommandHooks for Confinement {
     }
 
     fn account(&self, report: &mut Report) {
-        if !self.is_shared {
+        if !self.are_limits_shared {
             self.account_for_all(report);
         }
     }

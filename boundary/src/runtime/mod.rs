@@ -1,11 +1,16 @@
 //! The processes that carry out a `Spec`: the launcher and the boundary process.
+//!
+//! The launcher chooses a containment and forks the boundary process into it. The boundary process,
+//! whose code is in `init`, applies the confinement and starts the commands.
 
-pub mod caller;
-pub mod confinement;
-pub mod containment;
-pub mod evidence;
+pub(crate) mod boundary_fork;
+mod boundary_setup;
+pub(crate) mod caller;
+pub(crate) mod confinement;
+pub(crate) mod containment;
+pub(crate) mod evidence;
 mod init;
-pub mod launcher;
-pub mod limits;
+pub(crate) mod launcher;
+pub(crate) mod limits;
 mod orphan_cleanup;
 mod terminal;

@@ -1,5 +1,5 @@
-//! Ends processes that no supervisor answers for: those of one that was lost, and those that an engine put into our
-//! container.
+//! Ends processes that have no supervisor: those whose supervisor was lost, and those that a
+//! container engine started beside us.
 
 use std::time::{Duration, Instant};
 
@@ -10,19 +10,31 @@ use boundary_supervisor::lifecycle::ScanSchedule;
 use boundary_supervisor::tree::{Tree, sweeper::Sweeper};
 use boundary_sys::signal::Signal;
 
-/// How long we wait for zombies that are another's to release: a tracer's, or an engine's.
-const REAPER_PATIENCE: Duration = Duration::from_secs(1);
+/// How long we wait for zombies that only another process can reap, such as a tracer or an engine.
+const ZOMBIE_WAIT: Duration = Duration::from_secs(1);
 
-pub struct OrphanCleanup {
+/// A stop of one tree that never blocks. Its owner calls [`Self::advance`] until it is over.
+pub(super) struct OrphanCleanup {
     sweeper: Sweeper,
-    /// The stop signal, for as long as KILL is not due.
-    grace: Option<(Signal, Instant)>,
-    kill_wait: Duration,
-    give_up_at: Option<Instant>,
     scans: ScanSchedule,
-    /// What was left, and since when, while all of that is dead.
-    zombies: Option<(Vec<i32>, Instant)>,
+    /// This is `None` once KILL is due.
+    grace: Option<Grace>,
+    kill_wait: Duration,
+    /// The first KILL sets this deadline.
+    give_up_at: Option<Instant>,
+    /// This is set for as long as all that remains of the tree is dead.
+    zombies: Option<Zombies>,
     outcome: Option<Outcome>,
+}
+
+struct Grace {
+    stop_signal: Signal,
+    ends_at: Instant,
+}
+
+struct Zombies {
+    pids: Vec<i32>,
+    unchanged_since: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,23 +44,21 @@ enum Outcome {
 }
 
 impl OrphanCleanup {
-    pub fn at_once(tree: Tree, kill_wait: Duration) -> Self {
-        let (sweeper, scans) = (
-            Sweeper::new(tree, None),
-            ScanSchedule::begin(Instant::now()),
-        );
+    /// Makes a clean-up that begins with KILL.
+    pub(super) fn at_once(tree: Tree, kill_wait: Duration) -> Self {
         Self {
-            sweeper,
+            sweeper: Sweeper::new(tree, None),
+            scans: ScanSchedule::begin(Instant::now()),
             grace: None,
             kill_wait,
             give_up_at: None,
-            scans,
             zombies: None,
             outcome: None,
         }
     }
 
-    pub fn with_grace(
+    /// Sends the stop signal now, and makes a clean-up that sends KILL after the grace.
+    pub(super) fn with_grace(
         tree: Tree,
         signal: Signal,
         grace: Duration,
@@ -56,73 +66,110 @@ impl OrphanCleanup {
         event_log: &mut EventLog,
     ) -> Self {
         let mut cleanup = Self::at_once(tree, kill_wait);
-        if !grace.is_zero() {
-            cleanup.grace = Some((signal, Instant::now() + grace));
-            let processes = cleanup.sweeper.stop_all(signal);
-            if processes > 0 {
-                event_log.record(LogEvent::SignalSent { signal, processes });
-            }
+        if grace.is_zero() {
+            return cleanup;
+        }
+        cleanup.grace = Some(Grace {
+            stop_signal: signal,
+            ends_at: Instant::now() + grace,
+        });
+        let processes = cleanup.sweeper.stop_all(signal);
+        if processes > 0 {
+            event_log.record(LogEvent::SignalSent { signal, processes });
         }
         cleanup
     }
 
-    /// For a tree whose spared children come and go.
-    pub fn retarget(&mut self, tree: Tree) {
+    /// Replaces the tree, because the children that it must spare have changed.
+    pub(super) fn retarget(&mut self, tree: Tree) {
         self.sweeper.tree = tree;
     }
 
-    pub fn wake_at(&self) -> Option<Instant> {
-        let next = self
-            .grace
-            .map_or(self.scans.next, |(_, until)| until.min(self.scans.next));
-        self.outcome.is_none().then_some(next)
-    }
-
-    /// Does what is due, and says whether it is over. The caller reaps its children first.
-    pub fn advance(&mut self, event_log: &mut EventLog) -> bool {
-        let now = Instant::now();
-        self.scans = self.scans.after(now);
-        self.grace.take_if(|(_, until)| *until <= now);
-        let top_level = self.sweeper.tree.top_level();
-        if top_level.is_empty() || self.are_unreapable(top_level, now) {
-            self.outcome = Some(Outcome::Empty);
-            return true;
-        }
-        if let Some((signal, _)) = self.grace {
-            self.sweeper.stop_orphans(signal);
-        } else {
-            let processes = self.sweeper.kill_all();
-            if self.give_up_at.is_none() && processes > 0 {
-                event_log.record(LogEvent::Escalated { processes });
-            }
-            self.give_up_at.get_or_insert(now + self.kill_wait);
-        }
-        self.outcome = self
-            .give_up_at
-            .filter(|&give_up_at| give_up_at <= now && self.zombies.is_none())
-            .map(|_| Outcome::Survivors);
+    pub(super) fn is_over(&self) -> bool {
         self.outcome.is_some()
     }
 
-    fn are_unreapable(&mut self, top_level: Vec<i32>, now: Instant) -> bool {
-        let since = self
-            .zombies
-            .take()
-            .filter(|(before, _)| *before == top_level)
-            .map_or(now, |(_, since)| since);
-        let is_overdue = self
-            .give_up_at
-            .is_some_and(|give_up_at| give_up_at + REAPER_PATIENCE <= now);
-        self.zombies =
-            (!is_overdue && self.sweeper.tree.members().is_empty()).then_some((top_level, since));
-        self.zombies.is_some() && now >= since + REAPER_PATIENCE
+    /// Returns when [`Self::advance`] is next due, unless the clean-up is over.
+    pub(super) fn wake_at(&self) -> Option<Instant> {
+        if self.is_over() {
+            return None;
+        }
+        match &self.grace {
+            Some(grace) => Some(grace.ends_at.min(self.scans.next)),
+            None => Some(self.scans.next),
+        }
     }
 
-    pub fn add_to_report(&self, report: &mut Report, event_log: &mut EventLog) {
+    /// Does what is due, and returns whether the clean-up is over. The owner must reap its
+    /// children first, or else they count as remaining.
+    pub(super) fn advance(&mut self, event_log: &mut EventLog) -> bool {
+        let now = Instant::now();
+        self.scans = self.scans.after(now);
+        let top_level = self.sweeper.tree.top_level();
+        if top_level.is_empty() {
+            self.outcome = Some(Outcome::Empty);
+            return true;
+        }
+        self.track_zombies(top_level, now);
+        if let Some(zombies) = &self.zombies
+            && now >= zombies.unchanged_since + ZOMBIE_WAIT
+        {
+            self.outcome = Some(Outcome::Empty);
+            return true;
+        }
+
+        match &self.grace {
+            Some(grace) if now < grace.ends_at => {
+                self.sweeper.stop_orphans(grace.stop_signal);
+            }
+            _ => self.kill(now, event_log),
+        }
+        let is_overdue = self.give_up_at.is_some_and(|deadline| deadline <= now);
+        self.outcome = if is_overdue && self.zombies.is_none() {
+            Some(Outcome::Survivors)
+        } else {
+            None
+        };
+        self.is_over()
+    }
+
+    fn kill(&mut self, now: Instant, event_log: &mut EventLog) {
+        self.grace = None;
+        let processes = self.sweeper.kill_all();
+        if self.give_up_at.is_none() {
+            self.give_up_at = Some(now + self.kill_wait);
+            if processes > 0 {
+                event_log.record(LogEvent::Escalated { processes });
+            }
+        }
+    }
+
+    /// Notes whether only zombies remain, and since when they have been the same ones.
+    fn track_zombies(&mut self, top_level: Vec<i32>, now: Instant) {
+        // Zombies that keep changing must not prolong the clean-up without bound.
+        let is_overdue = self
+            .give_up_at
+            .is_some_and(|deadline| deadline + ZOMBIE_WAIT <= now);
+        if is_overdue || !self.sweeper.tree.members().is_empty() {
+            self.zombies = None;
+            return;
+        }
+        let known = self.zombies.as_ref();
+        if known.is_none_or(|zombies| zombies.pids != top_level) {
+            self.zombies = Some(Zombies {
+                pids: top_level,
+                unchanged_since: now,
+            });
+        }
+    }
+
+    /// Records what the clean-up has ended, and which processes have survived it.
+    pub(super) fn add_to_report(&self, report: &mut Report, event_log: &mut EventLog) {
         self.sweeper.add_to_report(report);
-        match self.outcome {
-            Some(Outcome::Empty) => event_log.record(LogEvent::TreeEmpty),
-            _ => self.sweeper.name_survivors(report),
+        if self.outcome == Some(Outcome::Empty) {
+            event_log.record(LogEvent::TreeEmpty);
+        } else {
+            self.sweeper.name_survivors(report);
         }
     }
 }

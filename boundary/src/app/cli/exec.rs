@@ -16,7 +16,7 @@ use super::options::{EvidenceOptions, OutputOptions, OverrideOptions, StopOption
 use super::state_options::StateLocation;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
-use crate::runtime::launcher::remote;
+use crate::runtime::launcher;
 use crate::spec::Spec;
 
 #[derive(Args, Debug, Default, PartialEq)]
@@ -55,13 +55,13 @@ impl Exec {
             None
         };
         let state = &self.location.required_path()?;
-        let options = remote::ExecOptions {
+        let options = launcher::ExecOptions {
             state,
             overrides: self.overrides.into(),
             has_own_timeout,
             on_detach,
         };
-        Ok(remote::exec(spec, caller.descriptors, options)?.launcher_exit())
+        Ok(launcher::exec(spec, caller.descriptors, options)?.launcher_exit())
     }
 }
 

@@ -1,4 +1,5 @@
-//! The launcher's duties as the boundary's parent: it thaws it, outlasts it, and ends whatever it leaves.
+//! Does the launcher's duties as the parent of the boundary process: it resumes that process if it
+//! is suspended, waits for it to exit, and ends whatever it leaves behind.
 
 use std::time::{Duration, Instant};
 
@@ -11,170 +12,172 @@ use boundary_supervisor::tree::{Tree, sweeper::Sweeper};
 use boundary_sys::namespace::OwnNamespace;
 use boundary_sys::poll::Poll;
 use boundary_sys::process::{self, ChildEvent};
-use boundary_sys::signal::Signal;
-use boundary_sys::signals::{self, SignalFd};
+use boundary_sys::signal::{self, Signal, SignalFd};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use crate::runtime::orphan_cleanup::OrphanCleanup;
 
-/// The least time that a boundary with nothing left to do is given to exit.
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+/// A boundary process that has reported gets at least this long to exit.
+const MIN_EXIT_WAIT: Duration = Duration::from_secs(1);
 
-/// Among a container's other processes may be an `exec`, which has a report to give once its command is killed.
-const CLIENT_MARGIN: Duration = Duration::from_millis(250);
+/// The container's other processes get this much more grace than the command. One of them may be a
+/// `boundary exec`, which still has a report to write once its command is killed.
+const EXTRA_GRACE: Duration = Duration::from_millis(250);
 
-/// Children that this process had before it became the launcher, as after `helper & exec boundary run`.
-pub struct Bystanders(Vec<i32>);
+/// The children that this process had before it became the launcher, as after
+/// `helper & exec boundary run`. They are not the command's, so a clean-up spares them.
+pub(super) struct InheritedChildren(Vec<i32>);
 
-impl Bystanders {
-    pub fn note() -> Self {
-        let any_child = waitid(
-            WaitId::All,
-            WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT,
-        );
-        Self(if any_child.is_ok() {
-            Tree::own().top_level()
-        } else {
-            Vec::new()
-        })
+impl InheritedChildren {
+    /// Lists the present children, so it must be called before the boundary process is forked.
+    pub(super) fn list() -> Self {
+        // Usually there are none, and `waitid` tells that faster than /proc does.
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        match waitid(WaitId::All, options) {
+            Ok(_) => Self(Tree::own().top_level()),
+            Err(_) => Self(Vec::new()),
+        }
     }
 }
 
-pub struct Child {
-    /// Until it is reaped.
-    boundary: Option<Pid>,
+/// The boundary process that this launcher has forked.
+pub(super) struct ChildBoundary {
+    /// This is `None` once the process is reaped, since its PID may then be reused.
+    pid: Option<Pid>,
     policy: StopPolicy,
-    bystanders: Bystanders,
-    /// As PID 1, the stop of the container's other processes, which runs beside the command's.
-    entrants: Option<OrphanCleanup>,
+    inherited_children: InheritedChildren,
+    /// If we are PID 1, this stops the container's other processes while the command stops.
+    container_cleanup: Option<OrphanCleanup>,
 }
 
-impl Child {
-    pub fn new(boundary: Pid, policy: StopPolicy, bystanders: Bystanders) -> Self {
+impl ChildBoundary {
+    pub(super) fn new(pid: Pid, policy: StopPolicy, inherited_children: InheritedChildren) -> Self {
         Self {
-            boundary: Some(boundary),
+            pid: Some(pid),
             policy,
-            bystanders,
-            entrants: None,
+            inherited_children,
+            container_cleanup: None,
         }
     }
 
-    fn is_gone(&self) -> bool {
-        self.boundary.is_none()
+    pub(super) fn has_exited(&self) -> bool {
+        self.pid.is_none()
     }
 
-    pub fn wake_at(&self) -> Option<Instant> {
-        self.entrants.as_ref().and_then(OrphanCleanup::wake_at)
+    /// Returns when [`Self::advance`] is due even if no signal arrives.
+    pub(super) fn wake_at(&self) -> Option<Instant> {
+        self.container_cleanup.as_ref()?.wake_at()
     }
 
-    /// Returns whether the boundary is gone.
-    pub fn attend(&mut self, event_log: &mut EventLog) -> bool {
+    /// Reaps our children, and continues the stop of the container's other processes.
+    pub(super) fn advance(&mut self, event_log: &mut EventLog) {
         self.reap();
-        if let Some(entrants) = self
-            .entrants
-            .as_mut()
-            .filter(|entrants| entrants.wake_at().is_some())
+        if let Some(cleanup) = &mut self.container_cleanup
+            && !cleanup.is_over()
         {
-            entrants.advance(event_log);
+            cleanup.advance(event_log);
         }
-        self.is_gone()
     }
 
     fn reap(&mut self) {
-        process::reap_children(|change| match change {
-            ChildEvent::Ended(pid, _) if self.boundary == Some(pid) => self.boundary = None,
-            ChildEvent::Suspended(pid, _) if self.boundary == Some(pid) => {
-                _ = signals::send(pid, Signal::CONT)
+        process::reap_children(|event| match event {
+            ChildEvent::Ended(pid, _) if self.pid == Some(pid) => self.pid = None,
+            // A suspended boundary process could not keep its deadlines.
+            ChildEvent::Suspended(pid, _) if self.pid == Some(pid) => {
+                let _ = signal::send(pid, Signal::CONT);
             }
             _ => {}
         });
     }
 
-    /// Gives the container's other processes the stop signal and this grace, if we are its PID 1.
-    pub fn stop_entrants(&mut self, grace: Duration, event_log: &mut EventLog) {
-        if OwnNamespace::claim().is_some() && self.entrants.is_none() {
-            let tree = Tree::own_with_namespace().excluding(self.boundary);
-            let grace = if grace.is_zero() {
-                grace
-            } else {
-                grace + CLIENT_MARGIN
-            };
-            self.entrants = Some(OrphanCleanup::with_grace(
-                tree,
-                self.policy.signal,
-                grace,
-                self.policy.kill_wait,
-                event_log,
-            ));
+    /// Begins to stop the container's other processes with this grace, if we are its PID 1.
+    pub(super) fn stop_rest_of_container(&mut self, mut grace: Duration, event_log: &mut EventLog) {
+        if OwnNamespace::claim().is_none() || self.container_cleanup.is_some() {
+            return;
         }
+        if !grace.is_zero() {
+            grace += EXTRA_GRACE;
+        }
+        self.container_cleanup = Some(OrphanCleanup::with_grace(
+            Tree::own_with_namespace().excluding(self.pid),
+            self.policy.signal,
+            grace,
+            self.policy.kill_wait,
+            event_log,
+        ));
     }
 
-    /// KILLs every command's processes, and leaves the boundary and its supervisors to report on that.
-    pub fn kill_commands(&self, event_log: &mut EventLog) -> bool {
-        let supervisors = Tree::below(self.boundary.and_then(proc::translate)).top_level();
-        let kill_below = |supervisor: ProcessHandle| {
-            Sweeper::new(Tree::below(Some(supervisor.process.pid)), None).kill_all()
-        };
-        let processes = supervisors
-            .into_iter()
-            .filter_map(ProcessHandle::open)
-            .map(kill_below)
-            .sum();
+    /// Sends KILL to the processes of every command, and returns whether there were any. The
+    /// boundary process and its supervisors are spared so that they can report.
+    pub(super) fn kill_commands(&self, event_log: &mut EventLog) -> bool {
+        let supervisors = Tree::below(self.pid.and_then(proc::translate)).top_level();
+        let mut processes = 0;
+        for pid in supervisors {
+            if let Some(supervisor) = ProcessHandle::open(pid) {
+                let tree = Tree::below(Some(supervisor.process.pid));
+                processes += Sweeper::new(tree, None).kill_all();
+            }
+        }
         if processes > 0 {
             event_log.record(LogEvent::Escalated { processes });
         }
         processes > 0
     }
 
-    /// After a boundary that has reported: waits for it to go. Returns whether it did.
-    pub fn see_off(
+    /// Waits a bounded time for a boundary process that has reported to exit. If we are PID 1, this
+    /// also ends the container's other processes.
+    pub(super) fn wait_for_exit(
         &mut self,
         report: &mut Report,
         signals: &SignalFd,
         event_log: &mut EventLog,
-    ) -> bool {
-        // A namespace cannot end before its last member, so there is no use in waiting for a known survivor again.
-        let patience = if report.error.is_some() {
-            Duration::ZERO
+    ) {
+        // A namespace cannot end before its last member, and the supervisor has already waited in
+        // vain for any survivor that the report's error names.
+        let timeout = if report.error.is_some() {
+            MIN_EXIT_WAIT
         } else {
-            self.policy.kill_wait
+            self.policy.kill_wait.max(MIN_EXIT_WAIT)
         };
-        let deadline = Instant::now() + patience.max(EXIT_PATIENCE);
+        let deadline = Instant::now() + timeout;
         self.reap();
-        while !self.is_gone() && Instant::now() < deadline {
+        while !self.has_exited() && Instant::now() < deadline {
             Poll::default()
                 .read(signals)
                 .until(deadline)
                 .until(self.wake_at())
                 .wait();
             signals.drain_for_term();
-            self.attend(event_log);
+            self.advance(event_log);
         }
-        if report.survivor_count == 0 && OwnNamespace::claim().is_some_and(OwnNamespace::has_others)
-        {
-            self.stop_entrants(self.policy.grace_for_leftovers(), event_log);
+
+        if report.survivor_count > 0 {
+            return;
         }
-        if let Some(entrants) = self.entrants.take().filter(|_| report.survivor_count == 0) {
-            self.complete(entrants, report, signals, event_log);
+        if OwnNamespace::claim().is_some_and(OwnNamespace::has_others) {
+            self.stop_rest_of_container(self.policy.grace_for_leftovers(), event_log);
         }
-        self.is_gone()
+        if let Some(cleanup) = self.container_cleanup.take() {
+            self.run_to_end(cleanup, report, signals, event_log);
+        }
     }
 
-    /// After a boundary that has not reported: KILLs it and all that is left below us.
-    pub fn clear_up(&mut self, report: &mut Report, signals: &SignalFd, event_log: &mut EventLog) {
-        if let Some(boundary) = self.boundary {
-            let _ = signals::send(boundary, Signal::KILL);
+    /// Kills a boundary process that has not reported, and everything that is left below us.
+    pub(super) fn kill_with_tree(
+        &mut self,
+        report: &mut Report,
+        signals: &SignalFd,
+        event_log: &mut EventLog,
+    ) {
+        if let Some(pid) = self.pid {
+            let _ = signal::send(pid, Signal::KILL);
         }
-        let tree = Tree::own_with_namespace().excluding_proc_pids(&self.bystanders.0);
-        self.complete(
-            OrphanCleanup::at_once(tree, self.policy.kill_wait),
-            report,
-            signals,
-            event_log,
-        );
+        let tree = Tree::own_with_namespace().excluding_proc_pids(&self.inherited_children.0);
+        let cleanup = OrphanCleanup::at_once(tree, self.policy.kill_wait);
+        self.run_to_end(cleanup, report, signals, event_log);
     }
 
-    fn complete(
+    fn run_to_end(
         &mut self,
         mut cleanup: OrphanCleanup,
         report: &mut Report,

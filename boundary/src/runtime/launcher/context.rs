@@ -1,4 +1,7 @@
-//! What a launcher sets up before anything starts, so that a bad path or an early stop leaves nothing to undo.
+//! Holds what every launcher needs, and writes the report on every path out of it.
+//!
+//! All of it is set up before anything starts, so a bad path or an early stop leaves nothing to
+//! undo.
 
 use std::time::Instant;
 
@@ -7,97 +10,131 @@ use boundary_report::{Cause, Report};
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::evidence::Evidence;
+use boundary_supervisor::message::FinalReport;
 use boundary_supervisor::writer::print_error;
-use boundary_sys::signals::SignalFd;
+use boundary_sys::signal::SignalFd;
+use rustix::process::getpid;
 
-use super::conclude;
 use super::stop_triggers::StopTriggers;
 use crate::error::{Error, Result};
+use crate::runtime::evidence::{open_event_log, open_report};
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::Spec;
 
-pub struct LaunchContext {
-    pub evidence: Evidence,
-    pub signals: SignalFd,
-    pub stop_triggers: StopTriggers,
-    pub tty_guard: Option<TerminalModesGuard>,
-    pub started: Instant,
+pub(super) struct LaunchContext {
+    pub(super) evidence: Evidence,
+    pub(super) signals: SignalFd,
+    pub(super) stop_triggers: StopTriggers,
+    /// Restores the modes of the caller's terminal at the end.
+    pub(super) terminal_modes: Option<TerminalModesGuard>,
+    pub(super) started: Instant,
     is_quiet: bool,
 }
 
+/// The outcome of [`LaunchContext::set_up`].
+pub(super) enum SetUp {
+    Ready(Box<LaunchContext>),
+    /// The set-up failed, and this report of it has been written.
+    Failed(Box<Report>),
+}
+
 impl LaunchContext {
-    /// The inner error is a failure that has been reported like any other end.
-    pub fn new(
-        spec: &Spec,
-        descriptors: &Descriptors,
-        report: Report,
-    ) -> Result<Result<Self, Report>> {
-        let sinks = Vec::from_iter(spec.evidence.open_report(descriptors)?);
+    /// Opens the report first, so that any later failure can be written to it. An error means that
+    /// the report itself cannot be opened.
+    pub(super) fn set_up(spec: &Spec, descriptors: &Descriptors, report: Report) -> Result<SetUp> {
         let mut evidence = Evidence {
-            sinks,
+            sinks: Vec::new(),
             event_log: EventLog::silent(),
             report,
         };
-        let prepared = spec
-            .evidence
-            .open_event_log(descriptors)
-            .and_then(|event_log| {
-                evidence.event_log = event_log;
-                Ok((SignalFd::open()?, StopTriggers::post(&spec.triggers)?))
-            });
-        let tty_guard = spec
-            .output
-            .tty
-            .then(|| TerminalModesGuard::for_supervisor(descriptors))
-            .flatten();
-        Ok(match prepared {
-            Ok((signals, stop_triggers)) => Ok(Self {
-                evidence,
-                signals,
-                stop_triggers,
-                tty_guard,
-                started: Instant::now(),
-                is_quiet: spec.evidence.quiet,
-            }),
-            Err(error) => Err(conclude(
-                evidence.failure(Cause::StartFailed, error),
-                evidence,
-            )),
-        })
-    }
-
-    /// Opens the record of the run.
-    pub fn begin(&mut self) {
-        self.evidence
-            .event_log
-            .started(format_args!("as pid {}", std::process::id()));
-    }
-
-    pub fn fail(self, error: Error) -> Report {
-        conclude(
-            self.evidence.failure(Cause::StartFailed, error),
-            self.evidence,
-        )
-    }
-
-    pub fn stop_before_start(mut self, cause: Cause) -> Report {
-        match self.stop_triggers.present_stop_file() {
-            _ if self.is_quiet => {}
-            Some(path) => print_error(format_args!(
-                "not running the command: the stop file {path:?} exists; remove it first"
-            )),
-            None => print_error("not running the command: the caller has died"),
+        if let Some(path) = &spec.evidence.report {
+            evidence.sinks.push(open_report(path, descriptors)?);
         }
-        self.evidence
-            .event_log
-            .record(LogEvent::StopRequested { cause });
+        let opened = open_log_and_watches(spec, descriptors, &mut evidence);
+        let terminal_modes = if spec.output.tty {
+            TerminalModesGuard::for_supervisor(descriptors)
+        } else {
+            None
+        };
+        let (signals, stop_triggers) = match opened {
+            Ok(watches) => watches,
+            Err(error) => {
+                let failure = evidence.failure(Cause::StartFailed, error);
+                return Ok(SetUp::Failed(Box::new(publish(failure, evidence))));
+            }
+        };
+        Ok(SetUp::Ready(Box::new(Self {
+            evidence,
+            signals,
+            stop_triggers,
+            terminal_modes,
+            started: Instant::now(),
+            is_quiet: spec.evidence.quiet,
+        })))
+    }
+
+    /// Writes the first event of the run.
+    pub(super) fn log_start(&mut self) {
+        let event_log = &mut self.evidence.event_log;
+        event_log.started(format_args!("as pid {}", std::process::id()));
+    }
+
+    /// Ends a run with this report.
+    pub(super) fn finish(self, final_report: FinalReport) -> Report {
+        publish(final_report, self.evidence)
+    }
+
+    /// Ends a run whose command could not be started.
+    pub(super) fn fail(self, error: Error) -> Report {
+        let failure = self.evidence.failure(Cause::StartFailed, error);
+        self.finish(failure)
+    }
+
+    /// Ends a run that was asked to stop before its command started.
+    pub(super) fn stop_before_start(mut self, cause: Cause) -> Report {
+        if !self.is_quiet {
+            match self.stop_triggers.existing_stop_file() {
+                Some(path) => print_error(format_args!(
+                    "not running the command: the stop file {path:?} exists; remove it first"
+                )),
+                None => print_error("not running the command: the caller has died"),
+            }
+        }
+        let event_log = &mut self.evidence.event_log;
+        event_log.record(LogEvent::StopRequested { cause });
         let mut report = self.evidence.report.clone();
         report.conclude(cause, None, false);
-        conclude(report.into(), self.evidence)
+        self.finish(report.into())
     }
 
-    /// In the boundary, which needs only these.
-    pub fn hand_down(self) -> (Evidence, SignalFd) {
+    /// Returns the parts that the boundary process keeps after the fork, and closes the others.
+    pub(super) fn into_boundary_parts(self) -> (Evidence, SignalFd) {
         (self.evidence, self.signals)
     }
+}
+
+fn open_log_and_watches(
+    spec: &Spec,
+    descriptors: &Descriptors,
+    evidence: &mut Evidence,
+) -> Result<(SignalFd, StopTriggers)> {
+    evidence.event_log = open_event_log(&spec.evidence, descriptors)?;
+    Ok((SignalFd::open()?, StopTriggers::new(&spec.triggers)?))
+}
+
+/// Writes the report unless a lower layer has done so, prints its error, and logs the last event.
+fn publish(mut final_report: FinalReport, mut evidence: Evidence) -> Report {
+    evidence.record(&mut final_report);
+    let report = *final_report.report;
+    if let Some(error) = &report.error {
+        print_error(error);
+    } else if report.escalated && getpid().is_init() {
+        // A container engine shows only the status, and 137 is easily taken for its own KILL.
+        print_error(format_args!(
+            "escalated to KILL: not every process ended within the grace (cause: {})",
+            report.cause
+        ));
+    }
+    evidence.event_log.record(LogEvent::LayerExited);
+    report
 }

@@ -1,90 +1,110 @@
-//! A file whose existence asks for a stop.
+//! Watches for a file whose existence asks for a stop.
 //!
-//! Existence is a state and not an event, so the request cannot come too early or be missed. The kernel's
-//! notification only makes it prompt: a slow poll covers network file systems and folders that are replaced.
+//! Existence is a state and not an event, so the request cannot come too early or be missed. The
+//! kernel's notification only makes it prompt. A slow poll covers network file systems and folders
+//! that are replaced.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use boundary_sys::descriptor::signal_on_name_changes;
-use boundary_sys::error::Step;
+use boundary_sys::error::StepError;
 use boundary_sys::signal::Signal;
+use nix::sys::statfs::{self, FsType};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{self, Errno};
 
 use crate::error::Result;
 
-const POLL_WHILE_NOTIFIED: Duration = Duration::from_millis(100);
-const POLL_ALONE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL_WITH_NOTIFICATIONS: Duration = Duration::from_millis(100);
+const POLL_INTERVAL_WITHOUT_NOTIFICATIONS: Duration = Duration::from_millis(20);
 
-pub struct StopFile {
-    pub path: PathBuf,
-    notifier: Option<OwnedFd>,
+/// On these file systems every change passes through this kernel, so no notification is missed.
+const LOCAL_FILE_SYSTEMS: [FsType; 4] = [
+    statfs::TMPFS_MAGIC,
+    statfs::EXT4_SUPER_MAGIC,
+    statfs::BTRFS_SUPER_MAGIC,
+    XFS_SUPER_MAGIC,
+];
+
+/// nix does not define this number for musl.
+const XFS_SUPER_MAGIC: FsType = FsType(0x5846_5342);
+
+pub(super) struct StopFile {
+    path: PathBuf,
+    /// The file's folder, if the kernel has agreed to notify us of changes in it.
+    watched_folder: Option<OwnedFd>,
     needs_polling: bool,
 }
 
 impl StopFile {
     /// Refuses a path at which we could never see a file. Its folder need not exist yet.
-    pub fn watch(path: PathBuf) -> Result<Self> {
-        let notifier = notify(folder_of(&path)).ok();
-        let visible = fs::lstat(&path).map(drop).or_else(|errno| {
-            if errno == Errno::NOENT {
-                Ok(())
-            } else {
-                Err(errno)
-            }
-        });
-        visible.step_with(|| format!("watch for the stop file {path:?}"))?;
+    pub(super) fn watch(path: PathBuf) -> Result<Self> {
+        let watched_folder = watch_folder(folder_of(&path)).ok();
+        if let Err(errno) = fs::lstat(&path)
+            && errno != Errno::NOENT
+        {
+            let step = format!("watch for the stop file {path:?}");
+            return Err(StepError::new(step, errno).into());
+        }
         Ok(Self {
             path,
-            notifier,
+            watched_folder,
             needs_polling: true,
         })
     }
 
-    pub fn exists(&self) -> bool {
+    /// Watches a path that goes through an open folder. Such a folder cannot be replaced, so on a
+    /// local file system it needs no polling.
+    pub(super) fn watch_in_open_folder(path: PathBuf) -> Result<Self> {
+        let mut stop_file = Self::watch(path)?;
+        if let Some(folder) = &stop_file.watched_folder
+            && let Ok(file_system) = statfs::fstatfs(folder)
+        {
+            stop_file.needs_polling = !LOCAL_FILE_SYSTEMS.contains(&file_system.filesystem_type());
+        }
+        Ok(stop_file)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn exists(&self) -> bool {
         fs::lstat(&self.path).is_ok()
     }
 
-    /// For a folder that is held open, and so cannot be replaced. On a local file system that needs no polling.
-    pub fn in_fixed_folder(self) -> Self {
-        const LOCAL: [fs::FsWord; 4] = [0x0102_1994, 0xEF53, 0x5846_5342, 0x9123_683E]; // tmpfs, ext4, XFS, Btrfs
-        let is_local = |folder| {
-            fs::fstatfs(folder).is_ok_and(|file_system| LOCAL.contains(&file_system.f_type))
-        };
-        Self {
-            needs_polling: !self.notifier.as_ref().is_some_and(is_local),
-            ..self
+    /// Directs the kernel's notifications to this process.
+    pub(super) fn renew_notifications(&mut self) {
+        self.watched_folder = watch_folder(folder_of(&self.path)).ok();
+    }
+
+    /// Returns when to look for the file even if no notification has come.
+    pub(super) fn next_check(&self) -> Option<Instant> {
+        if !self.needs_polling {
+            return None;
         }
-    }
-
-    pub fn renew(&mut self) {
-        self.notifier = notify(folder_of(&self.path)).ok();
-    }
-
-    pub fn look_again_at(&self) -> Option<Instant> {
-        let pause = if self.notifier.is_some() {
-            POLL_WHILE_NOTIFIED
-        } else {
-            POLL_ALONE
+        let interval = match self.watched_folder {
+            Some(_) => POLL_INTERVAL_WITH_NOTIFICATIONS,
+            None => POLL_INTERVAL_WITHOUT_NOTIFICATIONS,
         };
-        self.needs_polling.then(|| Instant::now() + pause)
+        Some(Instant::now() + interval)
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
 }
 
-/// Wakes this process with a signal whenever a name comes or goes in the folder.
-pub fn notify(folder: &Path) -> io::Result<OwnedFd> {
-    let folder = fs::open(
-        folder,
-        OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?;
-    signal_on_name_changes(&folder, Signal::IO).map(|()| folder)
+/// Has the kernel send this process SIGIO whenever a name comes or goes in the folder, for as long
+/// as the returned descriptor is open.
+pub(crate) fn watch_folder(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let folder = fs::open(path, flags, Mode::empty())?;
+    signal_on_name_changes(&folder, Signal::IO)?;
+    Ok(folder)
 }

@@ -1,4 +1,5 @@
-//! Watches the caller's world for a reason to stop, other than a signal.
+//! Watches for the reasons to stop that are not signals: a stop file, the removal of the state
+//! folder's lock, and the death of the caller.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -18,95 +19,102 @@ use crate::state::folder::StateFolder;
 use crate::state::lock::is_lock_removed;
 
 #[derive(Default)]
-pub struct StopTriggers {
+pub(super) struct StopTriggers {
     stop_files: Vec<StopFile>,
-    /// Held open, because its stop file is named through it.
-    state: Option<StateFolder>,
-    /// The lock file in it, whose removal is a stop too.
-    lock: Option<OwnedFd>,
+    /// The folder stays open because the path of its stop file goes through its descriptor.
+    state_folder: Option<StateFolder>,
+    state_lock: Option<OwnedFd>,
     parent: Option<Parent>,
 }
 
+/// The process that `--stop-with-parent` refers to.
 enum Parent {
-    /// A pidfd, which unlike a parent-death signal outlasts the thread that spawned us.
+    /// A pidfd tracks the whole process, whereas a parent-death signal would come as soon as the
+    /// thread that spawned us ends.
     Watched(OwnedFd),
-    Gone,
+    AlreadyDead,
 }
 
 impl StopTriggers {
-    pub fn post(triggers: &TriggerSpec) -> Result<Self> {
-        let parent = triggers.parent.map(watch_parent).transpose()?;
-        let stop_files = triggers
-            .stop_file
-            .clone()
-            .map(StopFile::watch)
-            .transpose()?;
-        Ok(Self {
-            stop_files: Vec::from_iter(stop_files),
-            parent,
-            ..Self::default()
-        })
+    pub(super) fn new(spec: &TriggerSpec) -> Result<Self> {
+        let mut triggers = Self::default();
+        if let Some(pid) = spec.parent {
+            triggers.parent = Some(Parent::watch(pid)?);
+        }
+        if let Some(path) = &spec.stop_file {
+            triggers.stop_files.push(StopFile::watch(path.clone())?);
+        }
+        Ok(triggers)
     }
 
-    pub fn watch_state(&mut self, folder: StateFolder) -> Result<()> {
-        self.stop_files
-            .push(StopFile::watch(folder.entry(STOP))?.in_fixed_folder());
-        let lock = folder.open_lock()?;
-        (self.state, self.lock) = (Some(folder), Some(lock));
+    /// Also watches the stop file and the lock of a live boundary's state folder.
+    pub(super) fn add_state_folder(&mut self, folder: StateFolder) -> Result<()> {
+        let stop_file = StopFile::watch_in_open_folder(folder.entry(STOP))?;
+        self.stop_files.push(stop_file);
+        self.state_lock = Some(folder.open_lock()?);
+        self.state_folder = Some(folder);
         Ok(())
     }
 
-    pub fn is_lock_removed(&self) -> bool {
-        self.lock.as_ref().is_some_and(is_lock_removed)
-    }
-
-    /// Once a stop has begun, there is no other to look out for.
-    pub fn stand_down(&mut self) {
-        (self.stop_files, self.parent) = (Vec::new(), None);
-    }
-
-    /// After a fork, which the kernel's notifications do not follow.
-    pub fn renew(&mut self) {
-        for stop_file in &mut self.stop_files {
-            stop_file.renew();
+    /// Returns the cause for a stop, if there is one now.
+    pub(super) fn check(&self) -> Option<Cause> {
+        if self.existing_stop_file().is_some() || self.is_lock_removed() {
+            return Some(Cause::StopFile);
         }
+        if self.parent.as_ref().is_some_and(Parent::has_died) {
+            return Some(Cause::ParentDied);
+        }
+        None
     }
 
-    pub fn present_stop_file(&self) -> Option<&Path> {
-        self.stop_files
-            .iter()
-            .find(|file| file.exists())
-            .map(|file| file.path.as_path())
+    pub(super) fn existing_stop_file(&self) -> Option<&Path> {
+        let file = self.stop_files.iter().find(|file| file.exists())?;
+        Some(file.path())
     }
 
-    pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
+    pub(super) fn is_lock_removed(&self) -> bool {
+        self.state_lock.as_ref().is_some_and(is_lock_removed)
+    }
+
+    /// Makes `poll` wake up when [`Self::check`] is due.
+    pub(super) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         for file in &self.stop_files {
-            poll.until(file.look_again_at());
+            poll.until(file.next_check());
         }
         if let Some(Parent::Watched(pidfd)) = &self.parent {
             poll.read(pidfd);
         }
     }
 
-    pub fn alarm(&self) -> Option<Cause> {
-        match &self.parent {
-            _ if self.present_stop_file().is_some() || self.is_lock_removed() => {
-                Some(Cause::StopFile)
-            }
-            Some(Parent::Watched(pidfd)) => {
-                poll::is_ready(pidfd, PollFlags::IN).then_some(Cause::ParentDied)
-            }
-            Some(Parent::Gone) => Some(Cause::ParentDied),
-            None => None,
+    /// Stops watching once a stop has begun. A dead parent's pidfd would otherwise end every wait.
+    pub(super) fn disarm(&mut self) {
+        self.stop_files.clear();
+        self.parent = None;
+    }
+
+    /// Asks again for the kernel's notifications, which keep going to the process that forked us.
+    pub(super) fn renew_after_fork(&mut self) {
+        for stop_file in &mut self.stop_files {
+            stop_file.renew_notifications();
         }
     }
 }
 
-fn watch_parent(parent: Pid) -> Result<Parent> {
-    match pidfd_open(parent, PidfdFlags::empty()) {
-        Err(Errno::SRCH) => Ok(Parent::Gone),
-        opened => Ok(Parent::Watched(opened.step(
-            "watch the caller for --stop-with-parent (it takes Linux 5.3)",
-        )?)),
+impl Parent {
+    fn watch(pid: Pid) -> Result<Self> {
+        match pidfd_open(pid, PidfdFlags::empty()) {
+            Err(Errno::SRCH) => Ok(Self::AlreadyDead),
+            opened => {
+                let step = "watch the caller for --stop-with-parent (it takes Linux 5.3)";
+                Ok(Self::Watched(opened.step(step)?))
+            }
+        }
+    }
+
+    fn has_died(&self) -> bool {
+        match self {
+            Self::Watched(pidfd) => poll::is_ready(pidfd, PollFlags::IN),
+            Self::AlreadyDead => true,
+        }
     }
 }

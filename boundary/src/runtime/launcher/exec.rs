@@ -1,0 +1,159 @@
+//! Sends a command to a live boundary, and then acts as that command's launcher.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+
+use boundary_report::Report;
+use boundary_supervisor::channel::DownChannel;
+use boundary_supervisor::descriptors::{Descriptors, empty_pipe};
+use boundary_supervisor::evidence::Evidence;
+use boundary_supervisor::policy::Leftovers;
+use boundary_supervisor::report_sink::ReportSink;
+use boundary_sys::error::{Step, StepError};
+use rustix::fs::Mode;
+use rustix::io::Errno;
+use rustix::process::umask;
+
+use super::context::{LaunchContext, SetUp};
+use super::main_loop::{Boundary, Launcher};
+use super::remote::{DetachCallback, RemoteBoundary};
+use crate::error::{Result, refuse};
+use crate::runtime::terminal::guard::TerminalModesGuard;
+use crate::spec::overrides::Overrides;
+use crate::spec::{Spec, c_string};
+use crate::state::folder::StateFolder;
+use crate::state::protocol::{DESCRIPTOR_LIMIT, Exec, Payload, Request};
+use crate::state::status::title;
+
+/// What `exec` adds to a specification.
+pub(crate) struct ExecOptions<'a> {
+    pub(crate) state: &'a Path,
+    pub(crate) overrides: Overrides,
+    /// Whether the command's timeout replaces the boundary's default one.
+    pub(crate) has_own_timeout: bool,
+    /// This is set if the command is to be detached.
+    pub(crate) on_detach: Option<DetachCallback>,
+}
+
+/// Runs a command in a live boundary. An error means that not even a report could be written.
+pub(crate) fn exec(
+    mut spec: Spec,
+    mut descriptors: Descriptors,
+    mut options: ExecOptions<'_>,
+) -> Result<Report> {
+    let blank_report = Report::blank(None, "no boundary was reached".into());
+    let mut context = match LaunchContext::set_up(&spec, &descriptors, blank_report)? {
+        SetUp::Ready(context) => *context,
+        SetUp::Failed(report) => return Ok(*report),
+    };
+    context.log_start();
+    if let Some(cause) = context.stop_triggers.check() {
+        return Ok(context.stop_before_start(cause));
+    }
+    if !spec.output.tty && options.on_detach.is_none() {
+        context.terminal_modes = TerminalModesGuard::for_command(&descriptors);
+    }
+    let sent = send_command(&mut spec, &mut descriptors, &mut options, &context.evidence);
+    let (folder, channel) = match sent {
+        Ok(connection) => connection,
+        Err(error) => return Ok(context.fail(error)),
+    };
+    descriptors.close_unlocked();
+    let boundary = Boundary::Remote(RemoteBoundary::new(folder, options.on_detach));
+    Ok(Launcher::new(spec, context, channel, boundary, None).run())
+}
+
+fn send_command(
+    spec: &mut Spec,
+    descriptors: &mut Descriptors,
+    options: &mut ExecOptions<'_>,
+    evidence: &Evidence,
+) -> Result<(StateFolder, DownChannel)> {
+    // A command that outlives us must not hold the caller's other pipes open. The report and the
+    // event log have their own copies by now.
+    if options.on_detach.is_some() {
+        *descriptors = detached_stdio().step("make a pipe")?;
+    } else if spec.policy.leftovers == Leftovers::Keep {
+        descriptors.retain(|number| number <= 2);
+    }
+    let (numbers, command_fds): (Vec<_>, Vec<_>) = descriptors.iter().unzip();
+    if numbers.len() > DESCRIPTOR_LIMIT {
+        refuse!(
+            "{} descriptors are open, and `exec` can hand over {DESCRIPTOR_LIMIT}; close the others",
+            numbers.len()
+        );
+    }
+
+    let report_sink = evidence.sinks.first();
+    let events = evidence.event_log.logs().next();
+    let request = Request::Exec(Box::new(Exec {
+        title: title(spec.workload.argv.iter().map(CString::as_bytes)),
+        policy: spec.policy,
+        has_own_timeout: options.has_own_timeout,
+        output: spec.output,
+        is_detached: options.on_detach.is_some(),
+        report: report_sink.map(ReportSink::describe),
+        has_events: events.is_some(),
+        timeline: evidence.event_log.timeline,
+        numbers,
+    }));
+    let payload = take_payload(spec, options).store()?;
+
+    // The boundary tells the descriptors apart by this order.
+    let mut attached = vec![payload.as_fd()];
+    attached.extend(report_sink.map(AsFd::as_fd));
+    attached.extend(events.map(AsFd::as_fd));
+    attached.extend(command_fds);
+    connect_and_send(options.state, request, &attached)
+}
+
+/// Gathers the parts of the request that may be too large for one message.
+fn take_payload(spec: &mut Spec, options: &mut ExecOptions<'_>) -> Payload {
+    let mut workload = std::mem::take(&mut spec.workload);
+    workload.cwd = std::env::current_dir().ok().map(c_string);
+    workload.umask = Some(own_umask().bits());
+    Payload {
+        workload,
+        overrides: std::mem::take(&mut options.overrides),
+    }
+}
+
+fn connect_and_send(
+    state: &Path,
+    request: Request,
+    attached: &[BorrowedFd<'_>],
+) -> Result<(StateFolder, DownChannel)> {
+    if let Some(folder) = StateFolder::open(state)?
+        && let Some(socket) = folder.connect()?
+    {
+        match request.send(&socket, attached) {
+            Ok(()) => return Ok((folder, DownChannel::new(socket))),
+            // The boundary has ended since we connected.
+            Err(Errno::PIPE | Errno::CONNRESET) => {}
+            Err(errno) => {
+                return Err(StepError::new("send the command to the boundary", errno).into());
+            }
+        }
+    }
+    refuse!("no boundary is live at {state:?}; start one with `boundary hold`")
+}
+
+/// Reads the umask by setting it and setting it back, which works even without /proc.
+fn own_umask() -> Mode {
+    let own = umask(Mode::empty());
+    umask(own);
+    own
+}
+
+/// Makes the standard streams of a detached command from one empty pipe. The command thus has no
+/// input, and a single stream of output that the supervisor redirects to the job's log.
+fn detached_stdio() -> io::Result<Descriptors> {
+    let pipe = empty_pipe()?;
+    let mut descriptors = Descriptors::default();
+    for number in 0..=2 {
+        descriptors.insert(number, pipe.try_clone()?);
+    }
+    Ok(descriptors)
+}

@@ -1,0 +1,196 @@
+//! Starts a new boundary from a specification, or reports why it cannot be started.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+
+use boundary_report::Report;
+use boundary_sandbox::{ProtectedFiles, Sandbox};
+use boundary_supervisor::channel::UpChannel;
+use boundary_supervisor::descriptors::Descriptors;
+use boundary_supervisor::driver::SupervisorTask;
+use boundary_supervisor::evidence::Evidence;
+use boundary_sys::error::Step;
+use rustix::process::getpid;
+
+use super::child::{ChildBoundary, InheritedChildren};
+use super::context::{LaunchContext, SetUp};
+use super::main_loop::{Boundary, Launcher};
+use crate::error::Result;
+use crate::runtime::boundary_fork::{ForkSide, fork_boundary};
+use crate::runtime::caller::Caller;
+use crate::runtime::confinement::Confinement;
+use crate::runtime::containment::ContainmentChoice;
+use crate::runtime::init::{self, InitContext, Service};
+use crate::runtime::limits::LimitEnforcer;
+use crate::runtime::terminal::Terminal;
+use crate::spec::{LiveSpec, Spec};
+use crate::state::folder::StateFolder;
+use crate::state::names;
+
+/// Runs a boundary to its end. An error means that not even a report could be written.
+pub(crate) fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report> {
+    let sandbox_mode = spec.sandbox.as_ref().map(|config| config.mode);
+    let mut choice = ContainmentChoice::new(spec.containment, sandbox_mode);
+    let mut context = match LaunchContext::set_up(&spec, &descriptors, choice.blank_report())? {
+        SetUp::Ready(context) => *context,
+        SetUp::Failed(report) => return Ok(*report),
+    };
+
+    // This check comes before the state folder is watched. A stop file in that folder is meant for
+    // the boundary that we are about to start, and is no reason to refuse.
+    let early_stop = context.stop_triggers.check();
+    let (mut state_path, mut service, mut state_lock) = (None, None, None);
+    if let Some(live) = spec.live.take() {
+        state_path = Some(live.state.clone());
+        match acquire_state_folder(live, &mut context) {
+            Ok((acquired, lock)) => (service, state_lock) = (Some(acquired), Some(lock)),
+            Err(error) => return Ok(context.fail(error)),
+        }
+    }
+    context.log_start();
+    if let Some(cause) = early_stop {
+        return Ok(context.stop_before_start(cause));
+    }
+    let mut confinement = match plan_confinement(&mut spec, state_path, &context.evidence) {
+        Ok(confinement) => confinement,
+        Err(error) => return Ok(context.fail(error)),
+    };
+    let terminal = share_terminal(&mut spec, &descriptors, &mut confinement);
+
+    let is_launcher_pid_1 = getpid().is_init();
+    let inherited_children = InheritedChildren::list();
+    let report = match fork_boundary(&mut choice, &mut confinement) {
+        Ok(ForkSide::Boundary { launcher, report }) => {
+            drop((terminal, spec.ready.take(), state_lock));
+            context.evidence.report = *report;
+            // A launcher that is PID 1 writes the report itself, because it ends the container's
+            // other processes after the boundary process has exited.
+            if is_launcher_pid_1 {
+                context.evidence.sinks.clear();
+            }
+            run_boundary_process(spec, descriptors, context, service, launcher, confinement)
+        }
+        Ok(ForkSide::Launcher {
+            boundary,
+            channel,
+            report,
+        }) => {
+            // These now belong to the boundary process, and our copies would keep them open.
+            descriptors.close_unlocked();
+            drop((confinement.gate.take(), service));
+            context.evidence.report = *report;
+            if let Some(ready) = spec.ready.take()
+                && !channel.is_closed()
+            {
+                let _ = rustix::io::write(ready, b".");
+            }
+            let child = ChildBoundary::new(boundary, spec.policy, inherited_children);
+            let boundary = Boundary::Child(Box::new(child));
+            Launcher::new(spec, context, channel, boundary, terminal).run()
+        }
+        Err(error) => {
+            // A fallback may have changed the containment that the report names.
+            context.evidence.report = choice.blank_report();
+            context.fail(error)
+        }
+    };
+    confinement.clean_up();
+    Ok(report)
+}
+
+/// Locks the state folder of a live boundary. This returns a copy of the lock for the launcher,
+/// which must hold it too because it is the last to exit.
+fn acquire_state_folder(live: LiveSpec, context: &mut LaunchContext) -> Result<(Service, OwnedFd)> {
+    let folder = StateFolder::create(&live.state)?;
+    let (lease, report, events) = folder.acquire()?;
+    context.evidence.sinks.push(report);
+    context.evidence.event_log.add_log(events);
+    context.stop_triggers.add_state_folder(folder)?;
+    let lock = lease.lock.try_clone().step("keep the lock")?;
+    let service = Service {
+        lease,
+        exec_timeout: live.exec_timeout,
+        overrides: live.overrides,
+    };
+    Ok((service, lock))
+}
+
+fn plan_confinement(
+    spec: &mut Spec,
+    state_path: Option<PathBuf>,
+    evidence: &Evidence,
+) -> Result<Confinement> {
+    let is_live = state_path.is_some();
+    let mut sandbox = None;
+    if let Some(config) = spec.sandbox.take() {
+        let mut planned = Sandbox::plan(config, &protected_files(spec, state_path, evidence))?;
+        planned.is_quiet = spec.evidence.quiet;
+        sandbox = Some(planned);
+    }
+    let limits = LimitEnforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
+    Ok(Confinement::new(sandbox, limits, is_live))
+}
+
+/// Lists our own files, which a sandboxed command must not tamper with.
+fn protected_files(
+    spec: &Spec,
+    state_path: Option<PathBuf>,
+    evidence: &Evidence,
+) -> ProtectedFiles {
+    let mut hidden = Vec::from_iter(state_path);
+    hidden.push(names::names_folder());
+    let mut report_folders = Vec::new();
+    for sink in &evidence.sinks {
+        if let Some(path) = sink.path()
+            && let Some(folder) = path.parent()
+        {
+            report_folders.push(folder.to_owned());
+        }
+    }
+    ProtectedFiles {
+        hidden,
+        sealed: Vec::from_iter(spec.evidence.events.clone()),
+        pinned: report_folders,
+    }
+}
+
+/// Prepares to lend the caller's terminal to the command, unless it gets a terminal of its own.
+fn share_terminal(
+    spec: &mut Spec,
+    descriptors: &Descriptors,
+    confinement: &mut Confinement,
+) -> Option<Terminal> {
+    if spec.workload.argv.is_empty() || spec.output.tty {
+        return None;
+    }
+    let (terminal, gate) = Terminal::share_with(&mut spec.workload, descriptors)?;
+    confinement.gate = Some(gate);
+    Some(terminal)
+}
+
+/// Continues in the forked child, as the boundary process.
+fn run_boundary_process(
+    spec: Spec,
+    descriptors: Descriptors,
+    context: LaunchContext,
+    service: Option<Service>,
+    launcher: UpChannel,
+    confinement: Confinement,
+) -> ! {
+    let (evidence, signals) = context.into_boundary_parts();
+    let task = SupervisorTask {
+        workload: Ok(spec.workload),
+        descriptors,
+        policy: spec.policy,
+        output: spec.output,
+        job: None,
+        evidence,
+    };
+    let init_context = InitContext {
+        signals,
+        launcher,
+        confinement,
+        namespace: None,
+    };
+    init::run(task, service, init_context)
+}
