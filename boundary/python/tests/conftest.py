@@ -1,3 +1,5 @@
+"""Holds the fixtures that several test files use."""
+
 import os
 import select
 import tempfile
@@ -6,7 +8,8 @@ import pytest
 
 import boundary
 
-PATIENCE = 60
+# No passing test waits this long. The limit only keeps a failing test from hanging.
+LIVENESS_LIMIT = 60
 
 
 @pytest.fixture
@@ -15,7 +18,7 @@ def anyio_backend():
 
 
 @pytest.fixture(autouse=True)
-def no_folder_is_left(tmp_path_factory, monkeypatch):
+def assert_no_temporary_folder_is_left(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("temp")
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     yield
@@ -23,15 +26,22 @@ def no_folder_is_left(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def sandboxing(tmp_path_factory):
+def requires_sandbox(tmp_path_factory):
+    """Skips the test on a machine that cannot make a sandbox. In CI it fails the test instead."""
     try:
         boundary.run(["true"], sandbox=True, cwd=tmp_path_factory.mktemp("trial"))
     except boundary.BoundaryError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no sandbox here: {error}")
+        message = f"no sandbox here: {error}"
+        if os.environ.get("CI") == "true":
+            pytest.fail(message)
+        pytest.skip(message)
 
 
-class Tree:
-    """A command with a child that has left its session and ignores TERM. Every process of it holds a FIFO open."""
+class ProcessTree:
+    """A command that is hard to stop: its child leaves the session and ignores TERM and INT.
+
+    The child prints `partial` on stdout. Every process holds a FIFO open, so its end of file shows that all are gone.
+    """
 
     def __init__(self, folder):
         path = folder / "fifo"
@@ -40,18 +50,24 @@ class Tree:
         child = 'trap "" TERM INT; echo partial; echo ready >&3; exec sleep 600'
         self.argv = ["sh", "-c", f"exec 3>\"$0\"; setsid sh -c '{child}' & wait", str(path)]
 
-    def _read(self, seconds):
-        return os.read(self._fifo, 100) if select.select([self._fifo], [], [], seconds)[0] else None
-
-    def await_ready(self):
-        assert self._read(PATIENCE) == b"ready\n"
+    def wait_until_ready(self):
+        assert self._read_fifo(LIVENESS_LIMIT) == b"ready\n"
 
     def is_gone(self, within=0):
-        return self._read(within) == b""
+        return self._read_fifo(within) == b""
+
+    def close(self):
+        os.close(self._fifo)
+
+    def _read_fifo(self, timeout):
+        readable, _, _ = select.select([self._fifo], [], [], timeout)
+        if not readable:
+            return None
+        return os.read(self._fifo, 100)
 
 
 @pytest.fixture
 def tree(tmp_path):
-    tree = Tree(tmp_path)
+    tree = ProcessTree(tmp_path)
     yield tree
-    os.close(tree._fifo)
+    tree.close()

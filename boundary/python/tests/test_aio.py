@@ -1,3 +1,5 @@
+"""Checks the asyncio API, and above all what a cancellation leaves behind."""
+
 import asyncio
 
 import pytest
@@ -13,7 +15,7 @@ async def cancel(task):
         await task
 
 
-async def test_calls_run_side_by_side(tmp_path):
+async def test_calls_run_concurrently(tmp_path):
     await aio.run(["mkfifo", "fifo"], cwd=tmp_path, check=True)
     reader, _ = await asyncio.gather(
         aio.run(["cat", "fifo"], cwd=tmp_path, text=True), aio.run(["tee", "fifo"], cwd=tmp_path, input="hello")
@@ -23,9 +25,9 @@ async def test_calls_run_side_by_side(tmp_path):
         await aio.run(["false"], check=True)
 
 
-async def test_a_cancelled_run_is_gone_when_the_task_is(tree):
+async def test_a_cancelled_run_ends_its_tree_before_the_task_ends(tree):
     task = asyncio.create_task(aio.run(tree.argv, grace=0.3))
-    await asyncio.to_thread(tree.await_ready)
+    await asyncio.to_thread(tree.wait_until_ready)
     await cancel(task)
     assert tree.is_gone()
 
@@ -33,7 +35,7 @@ async def test_a_cancelled_run_is_gone_when_the_task_is(tree):
 async def test_a_cancelled_exec_leaves_the_boundary_open(tree):
     async with aio.Boundary() as box:
         task = asyncio.create_task(box.exec(tree.argv, grace=0.3))
-        await asyncio.to_thread(tree.await_ready)
+        await asyncio.to_thread(tree.wait_until_ready)
         await cancel(task)
         assert tree.is_gone()
         assert (await box.exec(["echo"])).stdout == b"\n"
@@ -45,13 +47,16 @@ async def test_a_cancelled_block_ends_its_jobs(tree):
             await (await box.spawn(tree.argv)).wait()
 
     task = asyncio.create_task(work())
-    await asyncio.to_thread(tree.await_ready)
+    await asyncio.to_thread(tree.wait_until_ready)
     await cancel(task)
     assert tree.is_gone()
 
 
 async def test_a_cancellation_may_come_at_any_instant():
-    """Each call's folder goes only after its program has, and a fixture sees that none is left."""
+    """A call removes its folder only after its program has exited, so a leaked process leaves a folder behind.
+
+    The fixture `assert_no_temporary_folder_is_left` looks for those.
+    """
 
     async def in_a_boundary():
         async with aio.Boundary() as box:
@@ -60,11 +65,12 @@ async def test_a_cancellation_may_come_at_any_instant():
     for step in range(40):
         for work in (aio.run(["sleep", "600"]), in_a_boundary()):
             task = asyncio.create_task(work)
+            # The delay grows from 0 to 30 ms, to hit each stage of the start.
             await asyncio.sleep(step**2 / 50_000)
             await cancel(task)
 
 
-async def test_a_job_converses():
+async def test_a_job_can_be_written_to_and_read_while_it_runs():
     async with aio.Boundary() as box, await box.spawn(["cat"], text=True) as job:
         await job.stdin.write("one\ntw")
         assert await job.stdout.readline() == "one\n"

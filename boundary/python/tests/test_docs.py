@@ -1,3 +1,5 @@
+"""Runs every Python example in the documentation."""
+
 import re
 import subprocess
 import sys
@@ -6,14 +8,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
-EXAMPLES = [
-    pytest.param(code, id=f"{page} {number}")
-    for page in ("README.md", "docs/python.md")
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), 1)
-]
 
 
-@pytest.mark.usefixtures("sandboxing")
-@pytest.mark.parametrize("code", EXAMPLES)
+def examples():
+    found = []
+    for page in ("README.md", "docs/python.md"):
+        blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+        for number, code in enumerate(blocks, start=1):
+            found.append(pytest.param(code, id=f"{page} {number}"))
+    return found
+
+
+@pytest.mark.usefixtures("requires_sandbox")
+@pytest.mark.parametrize("code", examples())
 def test_an_example_runs(code, tmp_path):
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, timeout=120)

@@ -1,3 +1,5 @@
+"""Checks the sandbox provider for Inspect AI."""
+
 import os
 import subprocess
 import sys
@@ -10,11 +12,12 @@ from inspect_ai.util import OutputLimitExceededError, SandboxEnvironmentSpec
 
 from boundary.inspect_ai import BoundaryConfig, BoundarySandboxEnvironment
 
-pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("sandboxing")]
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("requires_sandbox")]
 
 
 @asynccontextmanager
 async def sample(config=None):
+    """Gives the sandbox of one sample, which is set up and removed as Inspect does it."""
     environments = await BoundarySandboxEnvironment.sample_init("test", config, {})
     try:
         yield environments["default"]
@@ -24,7 +27,7 @@ async def sample(config=None):
 
 def test_an_evaluation_finds_the_provider_by_its_name(tmp_path):
     task = tmp_path / "task.py"
-    task.write_bytes(Path(__file__).with_name("evaluation.py").read_bytes())
+    task.write_bytes(Path(__file__).with_name("inspect_task.py").read_bytes())
     env = {**os.environ, "XDG_DATA_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     argv = [sys.executable, "-m", "inspect_ai._cli.main", "eval", task.name, "--display=plain"]
     subprocess.run(argv, cwd=tmp_path, env=env, check=True, timeout=300)
@@ -33,7 +36,7 @@ def test_an_evaluation_finds_the_provider_by_its_name(tmp_path):
     assert (log.results.completed_samples, log.results.scores[0].metrics["mean"].value) == (3, 1)
 
 
-async def test_files_are_moved_inside_the_sandbox(tmp_path):
+async def test_file_transfers_cannot_reach_the_hosts_files(tmp_path):
     secret = tmp_path / "secret"
     secret.write_text("the host's")
     async with sample() as sandbox:
@@ -70,9 +73,10 @@ async def test_a_commands_failures_leave_the_sample_usable():
         assert "nowhere" in (await sandbox.exec(["true"], cwd="nowhere")).stderr
         with pytest.raises(OutputLimitExceededError):
             await sandbox.exec(["head", "-c", "11M", "/dev/zero"])
+        # The clean-up must also remove a folder that has no permissions.
         assert (await sandbox.exec(["sh", "-c", "git init -q && mkdir -p a/b && chmod 0 a"])).success
 
 
-def test_a_config_survives_the_log():
+def test_a_config_can_be_read_back_from_the_log():
     spec = SandboxEnvironmentSpec("boundary", BoundaryConfig(memory="1G"))
     assert SandboxEnvironmentSpec.model_validate_json(spec.model_dump_json()) == spec

@@ -1,4 +1,4 @@
-"""Inspect's own checks of a sandbox provider."""
+"""Runs Inspect's own checks of a sandbox provider. The star import makes pytest collect them from this file."""
 
 import os
 
@@ -10,12 +10,12 @@ from boundary.inspect_ai import BoundarySandboxEnvironment
 
 pytestmark = pytest.mark.anyio
 
-ADD_A_USER = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
+CHECKS_THAT_ADD_A_USER = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
 
 
 @pytest.fixture
-async def sandbox_env(request, sandboxing):
-    if request.node.originalname in ADD_A_USER:
+async def sandbox_env(request, requires_sandbox):
+    if request.node.originalname in CHECKS_THAT_ADD_A_USER:
         refusal = AssertionError if os.geteuid() == 0 else SandboxUserUnsupportedError
         request.applymarker(pytest.mark.xfail(reason="the sandbox has no privilege to add a user", raises=refusal))
     environments = await BoundarySandboxEnvironment.sample_init("self-check", None, {})

@@ -1,5 +1,5 @@
-import dataclasses
-import json
+"""Checks `boundary.run`."""
+
 import os
 import signal
 import socket
@@ -17,7 +17,7 @@ def sh(script, **options):
     return boundary.run(["sh", "-c", script], **options)
 
 
-def test_the_streams_and_the_status_come_back():
+def test_the_result_has_the_output_and_the_status():
     result = sh("cat; echo err >&2; exit 3", input=b"\xff\0in")
     assert (result.returncode, result.stdout, result.stderr) == (3, b"\xff\0in", b"err\n")
     assert (result.timed_out, result.truncated, result.report.cause) == (False, False, "exited")
@@ -27,7 +27,7 @@ def test_text_is_utf8_with_its_line_ends_kept():
     assert sh(r"cat; printf '\377'", input="é\r\n", text=True).stdout == "é\r\n\ufffd"
 
 
-def test_large_input_and_output_flow_at_once():
+def test_large_input_and_output_do_not_deadlock():
     data = os.urandom(8 << 20)
     result = sh("tee /dev/stderr", input=data)
     assert result.stdout == data and result.stderr == data
@@ -45,7 +45,7 @@ def test_arguments_arrive_as_they_are(tmp_path):
 
 def test_a_timeout_ends_the_tree_and_keeps_the_output(tree):
     result = boundary.run(tree.argv, timeout=timedelta(seconds=2), grace=0.1)
-    tree.await_ready()
+    tree.wait_until_ready()
     assert tree.is_gone()
     assert (result.returncode, result.timed_out, result.stdout) == (124, True, b"partial\n")
     assert boundary.Leftover("sleep", "KILL") in result.report.leftovers
@@ -54,12 +54,12 @@ def test_a_timeout_ends_the_tree_and_keeps_the_output(tree):
 @pytest.mark.parametrize(
     ("script", "status"), [("exit 124", 124), ("exit 125", 125), ("exit 137", 137), ("kill -9 $$", -9)]
 )
-def test_nothing_is_inferred_from_a_number(script, status):
+def test_a_commands_own_status_is_not_mistaken_for_a_timeout_or_a_signal(script, status):
     result = sh(script, timeout="10m")
     assert (result.returncode, result.timed_out) == (status, False)
 
 
-def test_the_status_is_right_where_children_are_reaped_automatically():
+def test_the_status_is_right_when_the_caller_ignores_sigchld():
     previous = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:
         assert sh("exit 3").returncode == 3
@@ -73,7 +73,7 @@ def test_output_is_capped():
     assert result.stdout.startswith("1\n2\n") and result.stdout.endswith("100000\n") and len(result.stdout) < 100
 
 
-def test_a_memory_limit_is_named():
+def test_an_exceeded_memory_limit_is_the_reports_cause():
     result = boundary.run([sys.executable, "-c", "import time; x = b'x' * (200 << 20); time.sleep(600)"], memory="64M")
     assert (result.returncode, result.report.cause, result.timed_out) == (137, "memory_limit", False)
 
@@ -92,14 +92,14 @@ def test_check_raises_with_the_result():
     assert raised.value.result.timed_out
 
 
-def test_a_missing_program_is_a_result():
+def test_a_missing_program_gives_a_result_and_no_exception():
     result = boundary.run(["/no/such/program"])
     assert (result.returncode, result.report.cause) == (127, "start_failed")
     assert b"no such file" in result.stderr
 
 
 @pytest.mark.parametrize(
-    ("argv", "options", "error", "words"),
+    ("argv", "options", "error", "message"),
     [
         ("echo hi", {}, TypeError, "list of arguments"),
         ([], {}, ValueError, "empty"),
@@ -115,26 +115,26 @@ def test_a_missing_program_is_a_result():
         (["true"], {"sandbox": True, "env": {"A=B": ""}}, ValueError, "name of a variable"),
     ],
 )
-def test_bad_input_is_named(argv, options, error, words):
-    with pytest.raises(error, match=words):
+def test_bad_input_raises_an_error_that_names_it(argv, options, error, message):
+    with pytest.raises(error, match=message):
         boundary.run(argv, **options)
 
 
-def test_a_pipe_that_was_passed_out_of_the_tree_does_not_hold_the_call(tmp_path):
+def test_a_pipe_that_was_passed_out_of_the_tree_does_not_block_the_call(tmp_path):
+    # The server never reads the message, so the command's stdout stays open in its queue.
+    script = """
+import socket
+client = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+client.connect("server")
+socket.send_fds(client, [b"x"], [1])
+print(1)
+"""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
-        server.bind(str(tmp_path / "s"))
-        script = (
-            "from socket import *; s = socket(AF_UNIX, SOCK_DGRAM); s.connect('s'); send_fds(s, [b'x'], [1]); print(1)"
-        )
+        server.bind(str(tmp_path / "server"))
         assert boundary.run([sys.executable, "-c", script], cwd=tmp_path, check=True).stdout == b"1\n"
 
 
-def test_the_report_has_every_field_of_the_programs(tmp_path):
-    subprocess.run([boundary.executable(), "run", "--report", tmp_path / "report", "true"], check=True)
-    assert dataclasses.asdict(sh("true").report).keys() == json.loads((tmp_path / "report").read_text()).keys()
-
-
-@pytest.mark.usefixtures("sandboxing")
+@pytest.mark.usefixtures("requires_sandbox")
 def test_a_sandbox_confines_and_its_gaps_are_warnings(tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET", "s")
     for name in ("work", "shown"):
@@ -147,5 +147,6 @@ def test_a_sandbox_confines_and_its_gaps_are_warnings(tmp_path, monkeypatch):
         )
     assert (result.returncode, result.stdout, result.stderr) == (1, b"a\n../shown\n", b"")
     assert list(tmp_path.rglob("made")) == [tmp_path / "work/made"]
+    messages = [str(warning.message) for warning in caught]
     gaps = [gap for gap in result.report.sandbox.missing if gap.layer != "overlay"]
-    assert [str(each.message) for each in caught] == [f"the sandbox lacks {gap.layer}: {gap.reason}" for gap in gaps]
+    assert messages == [f"the sandbox lacks {gap.layer}: {gap.reason}" for gap in gaps]

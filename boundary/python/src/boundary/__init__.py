@@ -1,6 +1,7 @@
 """Run a command so that it stops completely, in bounded time, with evidence.
 
-This is a client of the `boundary` program, which comes with it. `boundary.aio` has the same calls for asyncio.
+This package is a client of the `boundary` program, which is installed with it.
+`boundary.aio` has the same calls for asyncio.
 """
 
 from ._blocking import Boundary, Input, Job, Output, run

@@ -1,17 +1,19 @@
-"""The calls that block."""
+"""Defines the blocking API. `boundary.aio` mirrors it for asyncio."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, AnyStr, Generic, Literal, cast, overload
 
-from ._hold import Hold
-from ._launch import Launch
+from ._command_line import run_invocation
+from ._input import InputQueue
+from ._launcher import Launcher
+from ._live import BoundaryBase
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
-from ._pipes import Feeder, Spool
+from ._output import OutputBuffer
 from ._result import Result
 
 if TYPE_CHECKING:
@@ -47,19 +49,19 @@ def run(
     """Runs a command and captures its output. When this returns, every process that the command started is gone.
 
     Each option is the flag of `boundary run` with the same name: `timeout`, `grace`, `cwd`, `env`, `max_output`,
-    `sandbox`, `memory` and so on. A timeout is a result, with the output so far, unless `check` is set.
+    `sandbox`, `memory` and so on. A timeout raises nothing unless `check` is set: the result has the output so far.
     """
-    return _complete(Launch.of_run(argv, text, options), input, check)
+    return _run_to_end(Launcher(run_invocation(options), argv, text), input, check)
 
 
-class Boundary(Hold):
+class Boundary(BoundaryBase):
     """A live boundary, for use in `with`. Its commands share one sandbox and one set of limits, and end with it."""
 
     def __init__(self, **options: Unpack[BoundaryOptions]) -> None:
         super().__init__(options)
 
     def open(self) -> Self:
-        """Returns once it takes commands."""
+        """Starts the boundary, and returns once it accepts commands."""
         self._refuse_reuse()
         try:
             self._begin_opening().result()
@@ -70,7 +72,7 @@ class Boundary(Hold):
         return self
 
     def close(self) -> None:
-        """Stops all that runs in it, and returns when that is gone. Repeating it is harmless."""
+        """Stops everything in the boundary, and returns once it is gone. A second call does no harm."""
         self._begin_closing().result()
 
     def __enter__(self) -> Self:
@@ -108,8 +110,8 @@ class Boundary(Hold):
         check: bool = False,
         **options: Unpack[ExecOptions],
     ) -> Result[Any]:
-        """Like `run`, inside this boundary. `env` adds to the boundary's environment."""
-        return _complete(self._prepare(argv, text, options), input, check)
+        """Runs a command inside this boundary, as `run` does outside one. `env` adds to the boundary's environment."""
+        return _run_to_end(self._new_launcher(argv, text, options), input, check)
 
     @overload
     def spawn(self, argv: Argv, *, text: Literal[False] = False, **options: Unpack[ExecOptions]) -> Job[bytes]: ...
@@ -117,37 +119,41 @@ class Boundary(Hold):
     def spawn(self, argv: Argv, *, text: Literal[True], **options: Unpack[ExecOptions]) -> Job[str]: ...
     def spawn(self, argv: Argv, *, text: bool = False, **options: Unpack[ExecOptions]) -> Job[Any]:
         """Starts a command in the background. It lives until it exits, it is stopped or the boundary closes."""
-        launch = self._prepare(argv, text, options)
+        launcher = self._new_launcher(argv, text, options)
         try:
-            stdin = launch.start_as_job()
-            launch.started.result()
-            return Job(launch, stdin)
+            stdin = launcher.start_as_job()
+            launcher.started.result()
+            return Job(launcher, stdin)
         except BaseException:
-            _abandon(launch)
+            _stop_and_wait(launcher)
             raise
 
 
 class Job(Generic[AnyStr]):
     """A command in the background. Its output is kept until it is read, so it never blocks on a full pipe."""
 
-    def __init__(self, launch: Launch, stdin: Feeder) -> None:
-        self._launch = launch
+    def __init__(self, launcher: Launcher, stdin: InputQueue) -> None:
+        self._launcher = launcher
         self.stdin = Input(stdin)
-        self.stdout: Output[AnyStr] = Output(launch.stdout)
-        self.stderr: Output[AnyStr] = Output(launch.stderr)
+        self.stdout: Output[AnyStr] = Output(launcher.stdout)
+        self.stderr: Output[AnyStr] = Output(launcher.stderr)
 
     @property
     def running(self) -> bool:
-        return not self._launch.ended.done()
+        """Tells whether the job has yet to end."""
+        return not self._launcher.ended.done()
 
     def wait(self, timeout: float | None = None, *, check: bool = False) -> Result[AnyStr]:
-        """The result, with the output that is still unread. After `timeout` seconds: TimeoutError, and it runs on."""
-        _await(self._launch.ended, timeout)
-        return self._launch.result(check)
+        """Waits for the job to end, and returns its result with the output that is still unread.
+
+        Raises TimeoutError after `timeout` seconds, and leaves the job running.
+        """
+        _wait_until_done(self._launcher.ended, timeout)
+        return self._launcher.result(check)
 
     def stop(self) -> Result[AnyStr]:
         """Stops the job's whole tree, within its grace, and returns when it is gone."""
-        self._launch.stop()
+        self._launcher.request_stop()
         return self.wait()
 
     def __enter__(self) -> Self:
@@ -160,58 +166,63 @@ class Job(Generic[AnyStr]):
 class Input:
     """A job's stdin."""
 
-    def __init__(self, feeder: Feeder) -> None:
-        self._feeder = feeder
+    def __init__(self, queue: InputQueue) -> None:
+        self._queue = queue
 
     def write(self, data: str | bytes) -> None:
-        """Returns once all of it is in the pipe. Raises BrokenPipeError if nothing is left to read it."""
-        self._feeder.write(data).result()
+        """Returns once all the data is in the pipe. Raises BrokenPipeError if the job can no longer read it."""
+        self._queue.write(data).result()
 
     def close(self) -> None:
-        self._feeder.close()
+        """Ends the input, after everything that has been written."""
+        self._queue.close()
 
 
 class Output(Generic[AnyStr]):
     """A job's stdout or stderr. Iterating gives its lines as they come."""
 
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, buffer: OutputBuffer) -> None:
+        self._buffer = buffer
 
     def readline(self, timeout: float | None = None) -> AnyStr:
-        """The next line, which is empty at the end. Raises TimeoutError after `timeout` seconds."""
-        return self._take(True, timeout)
+        """Returns the next line, which is empty at the end. Raises TimeoutError after `timeout` seconds."""
+        return self._wait_for_output(self._buffer.take_line, timeout)
 
     def receive(self, timeout: float | None = None) -> AnyStr:
-        """All that has arrived, as soon as anything has. It is empty at the end."""
-        return self._take(False, timeout)
+        """Waits for output, and returns all that has arrived. The result is empty at the end of the stream."""
+        return self._wait_for_output(self._buffer.take_available, timeout)
 
     def __iter__(self) -> Iterator[AnyStr]:
         while line := self.readline():
             yield line
 
-    def _take(self, line: bool, timeout: float | None) -> AnyStr:
+    def _wait_for_output(self, take: Callable[[], object], timeout: float | None) -> AnyStr:
         began = time.monotonic()
-        while isinstance(taken := self._spool.take(line), Future):
-            _await(taken, None if timeout is None else timeout - (time.monotonic() - began))
-        return cast(AnyStr, taken)
+        while True:
+            output = take()
+            if not isinstance(output, Future):
+                return cast(AnyStr, output)
+            time_left = None if timeout is None else timeout - (time.monotonic() - began)
+            _wait_until_done(output, time_left)
 
 
-def _await(future: Future[Any], timeout: float | None) -> None:
+def _wait_until_done(future: Future[Any], timeout: float | None = None) -> None:
+    """Waits for the future, without raising the exception that it may hold."""
     if not futures.wait([future], timeout).done:
         raise TimeoutError("the wait timed out; the job runs on")
 
 
-def _complete(launch: Launch, input: str | bytes | None, check: bool) -> Result[Any]:
+def _run_to_end(launcher: Launcher, input: str | bytes | None, check: bool) -> Result[Any]:
     try:
-        launch.start(input)
-        launch.ended.exception()
+        launcher.start(input)
+        _wait_until_done(launcher.ended)
     except BaseException:
-        _abandon(launch)
+        _stop_and_wait(launcher)
         raise
-    return launch.result(check)
+    return launcher.result(check)
 
 
-def _abandon(launch: Launch) -> None:
-    """A second interrupt ends only the wait: the program goes on with the stop."""
-    if launch.stop():
-        launch.ended.exception()
+def _stop_and_wait(launcher: Launcher) -> None:
+    """Stops the command after an interrupt. A second interrupt ends only the wait, and the stop goes on."""
+    if launcher.request_stop():
+        _wait_until_done(launcher.ended)

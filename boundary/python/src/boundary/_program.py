@@ -8,18 +8,25 @@ from ._result import BoundaryError
 
 
 def executable() -> str:
-    """The path of the program that came with this package, or `BOUNDARY_BIN` if that is set."""
-    return os.environ.get("BOUNDARY_BIN") or _bundled()
+    """Returns the path of the program that was installed with this package, or `BOUNDARY_BIN` if that is set."""
+    return os.environ.get("BOUNDARY_BIN") or _installed_program()
 
 
 @functools.cache
-def _bundled() -> str:
-    # Not by PATH: the environment may not be activated, and other programs have this name.
+def _installed_program() -> str:
+    """Looks among the package's installed files.
+
+    A search of PATH would not do: the virtual environment may not be activated, and other programs have this name.
+    """
+    # This module is slow to import, so it is imported only when it is needed.
     from importlib import metadata
 
-    recorded = [file for found in metadata.distributions(name="boundary-runtime") for file in found.files or ()]
-    candidates = [Path(file.locate()) for file in recorded if file.name == "boundary"]
-    # `pip install --target` moves the program here, and does not correct its record.
+    candidates = []
+    for distribution in metadata.distributions(name="boundary-runtime"):
+        for file in distribution.files or ():
+            if file.name == "boundary":
+                candidates.append(Path(file.locate()))
+    # `pip install --target` moves the program here, and does not correct the list of installed files.
     candidates.append(Path(__file__).parent.parent / "bin" / "boundary")
     for path in candidates:
         if path.is_file():

@@ -1,4 +1,8 @@
-"""The program's report, typed."""
+"""Reads the program's JSON report into dataclasses.
+
+A newer program may write more than this file lists. Unknown fields are dropped, and an unknown cause, layer or other
+name is kept as the string that it is.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,7 @@ SandboxMode = Literal["default", "strict", "best-effort"]
 
 @dataclass(frozen=True)
 class Leftover:
-    """A process besides the main one that had to be signalled."""
+    """A process, other than the main one, that had to be signalled."""
 
     name: str
     ended_by: str
@@ -50,7 +54,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class SandboxReport:
-    """The sandbox as it was enforced."""
+    """The layers of the sandbox that were enforced, and those that were not."""
 
     mode: SandboxMode
     layers: list[str]
@@ -59,7 +63,7 @@ class SandboxReport:
 
 @dataclass(frozen=True)
 class Report:
-    """The evidence of one run, with the fields of the JSON report. `dataclasses.asdict` gives that back."""
+    """The evidence of one run. It has the fields of the JSON report, which `dataclasses.asdict` gives back."""
 
     version: int
     cause: Cause
@@ -87,19 +91,20 @@ class Report:
 
 
 def read_report(path: Path) -> Report | None:
-    """None if there is none, as after bad usage."""
+    """Returns None if the program wrote no report, which happens when it refuses its command line."""
     try:
-        report = _known(Report, json.loads(path.read_bytes()))
+        text = path.read_bytes()
     except FileNotFoundError:
         return None
-    report["leftovers"] = [Leftover(**_known(Leftover, each)) for each in report["leftovers"]]
-    report["survivors"] = [Survivor(**_known(Survivor, each)) for each in report["survivors"]]
-    if sandbox := report["sandbox"]:
-        missing = [Gap(**_known(Gap, each)) for each in sandbox["missing"]]
-        report["sandbox"] = SandboxReport(sandbox["mode"], sandbox["layers"], missing)
+    report = _known_fields(Report, json.loads(text))
+    report["leftovers"] = [Leftover(**_known_fields(Leftover, leftover)) for leftover in report["leftovers"]]
+    report["survivors"] = [Survivor(**_known_fields(Survivor, survivor)) for survivor in report["survivors"]]
+    if report["sandbox"] is not None:
+        sandbox = _known_fields(SandboxReport, report["sandbox"])
+        sandbox["missing"] = [Gap(**_known_fields(Gap, gap)) for gap in sandbox["missing"]]
+        report["sandbox"] = SandboxReport(**sandbox)
     return Report(**report)
 
 
-def _known(kind: Any, values: dict[str, Any]) -> dict[str, Any]:
-    """A newer program may add fields."""
-    return {field.name: values[field.name] for field in fields(kind)}
+def _known_fields(dataclass_type: Any, json_object: dict[str, Any]) -> dict[str, Any]:
+    return {field.name: json_object[field.name] for field in fields(dataclass_type)}

@@ -1,46 +1,49 @@
-"""What a call returns, raises or warns of."""
+"""Defines the result of a command, and the package's exceptions and warning."""
 
 from __future__ import annotations
 
 import subprocess
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, AnyStr, Generic
 
 from ._report import Report
 
-FAILED = 125
+# By the shell's convention, an exit status of 128 + N stands for death by signal N.
+SIGNAL_STATUS_BASE = 128
 
 
 @dataclass(frozen=True)
 class Result(Generic[AnyStr]):
-    """How a command ended. Its whole tree is gone."""
+    """The outcome of a command whose whole process tree is gone."""
 
     args: list[str]
     returncode: int
-    """The command's own, or -N if signal N ended it; 124 after a deadline, 126 or 127 if it could not be run."""
+    """This is the command's exit status, or -N if signal N ended it.
+
+    It is 124 after a deadline, and 126 or 127 if the command could not be run.
+    """
     stdout: AnyStr
     stderr: AnyStr
     report: Report = field(repr=False)
 
     @property
     def timed_out(self) -> bool:
-        """Whether `timeout`, `idle_timeout` or `cpu_time` ended it. An exit status of 124 alone is no timeout."""
+        """Tells whether `timeout`, `idle_timeout` or `cpu_time` ended the command. `exit 124` is no timeout."""
         return self.report.cause in ("timeout", "idle_timeout", "cpu_limit")
 
     @property
     def truncated(self) -> bool:
-        """Whether any output was cut by `max_output`, or dropped."""
+        """Tells whether any output was cut by `max_output`, or dropped."""
         return self.report.truncated
 
     def check_returncode(self) -> None:
         """Raises `CommandError` unless `returncode` is 0."""
-        if self.returncode:
+        if self.returncode != 0:
             raise CommandError(self)
 
 
 class BoundaryError(subprocess.SubprocessError):
-    """`boundary` itself refused or failed. `result` holds what is known of the command, if anything is."""
+    """The `boundary` program refused the call or failed. `result` is None unless the command has a report."""
 
     def __init__(self, message: str, result: Result[Any] | None = None) -> None:
         super().__init__(message)
@@ -48,7 +51,7 @@ class BoundaryError(subprocess.SubprocessError):
 
 
 class CommandError(subprocess.CalledProcessError):
-    """The command failed or timed out, under `check=True`."""
+    """The command failed or timed out, and the caller passed `check=True`."""
 
     def __init__(self, result: Result[Any]) -> None:
         super().__init__(result.returncode, result.args, result.stdout, result.stderr)
@@ -62,34 +65,14 @@ class CommandError(subprocess.CalledProcessError):
 
 
 class BoundaryWarning(RuntimeWarning):
-    """The command runs with less than was asked for, such as a sandbox that lacks a layer."""
+    """The command runs with less protection than was asked for, for example in a sandbox that lacks a layer."""
 
 
 def returncode_of(report: Report) -> int:
-    died_of_its_signal = report.signal is not None and report.exit_status > 128 and report.cause != "memory_limit"
-    return 128 - report.exit_status if died_of_its_signal else report.exit_status
-
-
-def failure_of(report: Report) -> str | None:
-    """The program's own failure, as opposed to a command that exits 125."""
-    return report.error if report.exit_status == FAILED else None
-
-
-def complaint_in(stderr: bytes, returncode: int) -> str:
-    """Why the program left no report."""
-    paragraph = stderr.decode(errors="replace").strip().partition("\n\n")[0]
-    message = paragraph.removeprefix("boundary: ").removeprefix("error: ")
-    return message or f"boundary ended with status {returncode} and left no report"
-
-
-def warn(message: str) -> None:
-    # From this one line, so that Python's default filter shows each message once, however many calls there are.
-    warnings.warn(message, BoundaryWarning, stacklevel=1)
-
-
-def warn_of_gaps(report: Report) -> None:
-    if sandbox := report.sandbox:
-        for gap in sandbox.missing:
-            # The read-only stand-in for an overlay weakens nothing.
-            if gap.layer != "overlay" or sandbox.mode == "best-effort":
-                warn(f"the sandbox lacks {gap.layer}: {gap.reason}")
+    """Returns the report's exit status in the form that `subprocess` uses, where -N means death by signal N."""
+    # The status after a memory limit is always 137, whichever signal ended the command.
+    if report.cause == "memory_limit":
+        return report.exit_status
+    if report.signal is not None and report.exit_status > SIGNAL_STATUS_BASE:
+        return -(report.exit_status - SIGNAL_STATUS_BASE)
+    return report.exit_status

@@ -1,16 +1,22 @@
-"""The same calls for asyncio. Cancelling one stops its command's whole tree before the cancellation goes on."""
+"""Defines the asyncio API, which mirrors the blocking one.
+
+Cancelling `run` or `exec` stops the command's whole tree before the cancellation reaches the caller.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, AnyStr, Generic, Literal, cast, overload
 
-from ._hold import Hold
-from ._launch import Launch
+from ._command_line import run_invocation
+from ._input import InputQueue
+from ._launcher import Launcher
+from ._live import BoundaryBase
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
-from ._pipes import Feeder, Spool
+from ._output import OutputBuffer
 from ._result import Result
 
 if TYPE_CHECKING:
@@ -45,21 +51,21 @@ async def run(
     check: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result[Any]:
-    """See `boundary.run`."""
-    return await _complete(Launch.of_run(argv, text, options), input, check)
+    """Runs a command and captures its output. It takes the options of `boundary.run`."""
+    return await _run_to_end(Launcher(run_invocation(options), argv, text), input, check)
 
 
-class Boundary(Hold):
-    """A live boundary, for use in `async with`. See `boundary.Boundary`."""
+class Boundary(BoundaryBase):
+    """A live boundary, for use in `async with`. It takes the options of `boundary.Boundary`."""
 
     def __init__(self, **options: Unpack[BoundaryOptions]) -> None:
         super().__init__(options)
 
     async def open(self) -> Self:
-        """Returns once it takes commands."""
+        """Starts the boundary, and returns once it accepts commands."""
         self._refuse_reuse()
         try:
-            await _settled(self._begin_opening())
+            await _wait_until_done(self._begin_opening())
             self._finish_opening()
         except BaseException:
             await self.close()
@@ -67,8 +73,9 @@ class Boundary(Hold):
         return self
 
     async def close(self) -> None:
-        """Stops all that runs in it, and returns when that is gone. Repeating it is harmless."""
-        await _settled(closed := self._begin_closing())
+        """Stops everything in the boundary, and returns once it is gone. A second call does no harm."""
+        closed = self._begin_closing()
+        await _wait_until_done(closed)
         closed.result()
 
     async def __aenter__(self) -> Self:
@@ -106,8 +113,8 @@ class Boundary(Hold):
         check: bool = False,
         **options: Unpack[ExecOptions],
     ) -> Result[Any]:
-        """Like `run`, inside this boundary. `env` adds to the boundary's environment."""
-        return await _complete(self._prepare(argv, text, options), input, check)
+        """Runs a command inside this boundary, as `run` does outside one. `env` adds to the boundary's environment."""
+        return await _run_to_end(self._new_launcher(argv, text, options), input, check)
 
     @overload
     async def spawn(
@@ -117,38 +124,39 @@ class Boundary(Hold):
     async def spawn(self, argv: Argv, *, text: Literal[True], **options: Unpack[ExecOptions]) -> Job[str]: ...
     async def spawn(self, argv: Argv, *, text: bool = False, **options: Unpack[ExecOptions]) -> Job[Any]:
         """Starts a command in the background. It lives until it exits, it is stopped or the boundary closes."""
-        launch = self._prepare(argv, text, options)
+        launcher = self._new_launcher(argv, text, options)
         try:
-            stdin = launch.start_as_job()
-            await _settled(launch.started)
-            launch.started.result()
-            return Job(launch, stdin)
+            stdin = launcher.start_as_job()
+            await _wait_until_done(launcher.started)
+            launcher.started.result()
+            return Job(launcher, stdin)
         except BaseException:
-            await _abandon(launch)
+            await _stop_and_wait(launcher)
             raise
 
 
 class Job(Generic[AnyStr]):
     """A command in the background. Cancelling a wait for it, or for its output, leaves it running."""
 
-    def __init__(self, launch: Launch, stdin: Feeder) -> None:
-        self._launch = launch
+    def __init__(self, launcher: Launcher, stdin: InputQueue) -> None:
+        self._launcher = launcher
         self.stdin = Input(stdin)
-        self.stdout: Output[AnyStr] = Output(launch.stdout)
-        self.stderr: Output[AnyStr] = Output(launch.stderr)
+        self.stdout: Output[AnyStr] = Output(launcher.stdout)
+        self.stderr: Output[AnyStr] = Output(launcher.stderr)
 
     @property
     def running(self) -> bool:
-        return not self._launch.ended.done()
+        """Tells whether the job has yet to end."""
+        return not self._launcher.ended.done()
 
     async def wait(self, *, check: bool = False) -> Result[AnyStr]:
-        """The result, with the output that is still unread."""
-        await _settled(self._launch.ended)
-        return self._launch.result(check)
+        """Waits for the job to end, and returns its result with the output that is still unread."""
+        await _wait_until_done(self._launcher.ended)
+        return self._launcher.result(check)
 
     async def stop(self) -> Result[AnyStr]:
         """Stops the job's whole tree, within its grace, and returns when it is gone."""
-        self._launch.stop()
+        self._launcher.request_stop()
         return await self.wait()
 
     async def __aenter__(self) -> Self:
@@ -161,69 +169,76 @@ class Job(Generic[AnyStr]):
 class Input:
     """A job's stdin."""
 
-    def __init__(self, feeder: Feeder) -> None:
-        self._feeder = feeder
+    def __init__(self, queue: InputQueue) -> None:
+        self._queue = queue
 
     async def write(self, data: str | bytes) -> None:
-        """Returns once all of it is in the pipe. Raises BrokenPipeError if nothing is left to read it."""
-        await _settled(written := self._feeder.write(data))
+        """Returns once all the data is in the pipe. Raises BrokenPipeError if the job can no longer read it."""
+        written = self._queue.write(data)
+        await _wait_until_done(written)
         written.result()
 
     def close(self) -> None:
-        self._feeder.close()
+        """Ends the input, after everything that has been written."""
+        self._queue.close()
 
 
 class Output(Generic[AnyStr]):
     """A job's stdout or stderr. `async for` gives its lines as they come."""
 
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, buffer: OutputBuffer) -> None:
+        self._buffer = buffer
 
     async def readline(self) -> AnyStr:
-        """The next line, which is empty at the end."""
-        return await self._take(True)
+        """Returns the next line, which is empty at the end of the stream."""
+        return await self._wait_for_output(self._buffer.take_line)
 
     async def receive(self) -> AnyStr:
-        """All that has arrived, as soon as anything has. It is empty at the end."""
-        return await self._take(False)
+        """Waits for output, and returns all that has arrived. The result is empty at the end of the stream."""
+        return await self._wait_for_output(self._buffer.take_available)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> AnyStr:
-        if line := await self.readline():
-            return line
-        raise StopAsyncIteration
+        line = await self.readline()
+        if not line:
+            raise StopAsyncIteration
+        return line
 
-    async def _take(self, line: bool) -> AnyStr:
-        while isinstance(taken := self._spool.take(line), Future):
-            await _settled(taken)
-        return cast(AnyStr, taken)
+    async def _wait_for_output(self, take: Callable[[], object]) -> AnyStr:
+        while True:
+            output = take()
+            if not isinstance(output, Future):
+                return cast(AnyStr, output)
+            await _wait_until_done(output)
 
 
-async def _settled(future: Future[Any]) -> None:
-    loop, settled = asyncio.get_running_loop(), asyncio.Event()
+async def _wait_until_done(future: Future[Any]) -> None:
+    """Waits for the future, without raising the exception that it may hold."""
+    loop = asyncio.get_running_loop()
+    done = asyncio.Event()
 
     def wake(_: object) -> None:
-        # The waiter may have been cancelled, and its loop closed.
+        # The call fails if the waiting task was cancelled and its loop has closed since.
         with contextlib.suppress(RuntimeError):
-            loop.call_soon_threadsafe(settled.set)
+            loop.call_soon_threadsafe(done.set)
 
     future.add_done_callback(wake)
-    await settled.wait()
+    await done.wait()
 
 
-async def _complete(launch: Launch, input: str | bytes | None, check: bool) -> Result[Any]:
+async def _run_to_end(launcher: Launcher, input: str | bytes | None, check: bool) -> Result[Any]:
     try:
-        launch.start(input)
-        await _settled(launch.ended)
+        launcher.start(input)
+        await _wait_until_done(launcher.ended)
     except BaseException:
-        await _abandon(launch)
+        await _stop_and_wait(launcher)
         raise
-    return launch.result(check)
+    return launcher.result(check)
 
 
-async def _abandon(launch: Launch) -> None:
-    """A second cancellation ends only the wait: the program goes on with the stop."""
-    if launch.stop():
-        await _settled(launch.ended)
+async def _stop_and_wait(launcher: Launcher) -> None:
+    """Stops the command after a cancellation. A second cancellation ends only the wait, and the stop goes on."""
+    if launcher.request_stop():
+        await _wait_until_done(launcher.ended)

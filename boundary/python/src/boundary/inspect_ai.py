@@ -1,4 +1,4 @@
-"""The sandbox provider `boundary` for Inspect AI: a live, sandboxed boundary for each sample."""
+"""Provides the sandbox `boundary` to Inspect AI. Each sample gets its own live, sandboxed boundary."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ from pydantic import BaseModel
 
 from . import BoundaryError, Result, Sandbox, aio, executable
 
-FILE_TIMEOUT = 180
-# The tools that move files are the system's, and their errors are read in English.
+FILE_TRANSFER_TIMEOUT = 180
+# Files are transferred by the system's own tools. Their errors must be in English, because `_file_error` parses them.
 TOOL_ENV = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
 ERRNO_BY_TEXT = {os.strerror(number): number for number in errno.errorcode}
 
@@ -46,14 +46,17 @@ class BoundaryConfig(BaseModel, frozen=True, extra="forbid"):
 
 @sandboxenv(name="boundary")
 class BoundarySandboxEnvironment(SandboxEnvironment):
+    """The sandbox of one sample. Its working directory is a temporary folder, which is removed with it."""
+
     def __init__(self, config: BoundaryConfig) -> None:
         super().__init__()
         self._folder = tempfile.mkdtemp(prefix="boundary-sample-")
-        # Where Inspect keeps its keys, and the targets of earlier samples.
-        private = [path for path in (".env", os.environ.get("INSPECT_LOG_DIR", "logs")) if Path(path).exists()]
-        self._box = aio.Boundary(
+        # Inspect keeps API keys in `.env`, and its logs hold the targets of earlier samples.
+        private_paths = [".env", os.environ.get("INSPECT_LOG_DIR", "logs")]
+        hidden = [path for path in private_paths if Path(path).exists()]
+        self._boundary = aio.Boundary(
             cwd=self._folder,
-            sandbox=Sandbox(policy=config.policy, hide=private),
+            sandbox=Sandbox(policy=config.policy, hide=hidden),
             grace=1,
             **config.model_dump(exclude={"policy"}),
         )
@@ -83,9 +86,9 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
             raise TypeError(f"the boundary sandbox takes a policy file or a BoundaryConfig, and not {config!r}")
         environment = cls(config)
         try:
-            await environment._box.open()
+            await environment._boundary.open()
         except BaseException:
-            await environment._discard()
+            await environment._close_and_remove_folder()
             raise
         return {"default": environment}
 
@@ -98,11 +101,11 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
         interrupted: bool,
     ) -> None:
         for environment in environments.values():
-            await environment.as_type(cls)._discard()
+            await environment.as_type(cls)._close_and_remove_folder()
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
         _refuse_another_user(user)
-        command = [executable(), "exec", "--state", str(self._box.state), "--tty", "--", "bash"]
+        command = [executable(), "exec", "--state", str(self._boundary.state), "--tty", "--", "bash"]
         return SandboxConnection(type="boundary", command=shlex.join(command))
 
     async def exec(
@@ -127,7 +130,8 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
             # As in a container, a server that one command starts is there for the next.
             leftovers="keep",
         )
-        stdout, stderr = _text(result.stdout), _text(result.stderr)
+        stdout = _decode(result.stdout)
+        stderr = _decode(result.stderr)
         report = result.report
         if report.cause == "start_failed" and "permission denied" in (report.error or "").lower():
             raise PermissionError(errno.EACCES, report.error, cmd[0])
@@ -139,7 +143,7 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
         _refuse_another_user(user)
         path = posixpath.join(self._folder, file)
         script = 'mkdir -p "$1" && exec tee "$2" >/dev/null'
-        await self._move_file(file, ["sh", "-c", script, "sh", posixpath.dirname(path), path], contents)
+        await self._transfer_file(file, ["sh", "-c", script, "sh", posixpath.dirname(path), path], contents)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -148,48 +152,62 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
         _refuse_another_user(user)
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        contents = await self._move_file(file, ["head", "-c", str(limit + 1), posixpath.join(self._folder, file)], None)
+        path = posixpath.join(self._folder, file)
+        contents = await self._transfer_file(file, ["head", "-c", str(limit + 1), path], input=None)
         if len(contents) > limit:
             raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
         return contents.decode() if text else contents
 
-    async def _move_file(self, file: str, argv: list[str], input: str | bytes | None) -> bytes:
-        """By a command inside, so that a link which the sample has made leads nowhere that the sample cannot go."""
-        result = await self._exec(argv, input=input, cwd="/", env=TOOL_ENV, timeout=FILE_TIMEOUT)
+    async def _transfer_file(self, file: str, argv: list[str], input: str | bytes | None) -> bytes:
+        """Runs the command that reads or writes `file`, and returns its stdout.
+
+        The command runs inside the sandbox, so a symlink that the sample has made cannot lead it to the host's files.
+        """
+        result = await self._exec(argv, input=input, cwd="/", env=TOOL_ENV, timeout=FILE_TRANSFER_TIMEOUT)
         if result.returncode == 0:
             return result.stdout
         if result.report.error:
             raise SandboxUnavailableError(result.report.error)
-        complaint = _text(result.stderr).strip()
-        reason = complaint.rpartition(": ")[2]
-        number = ERRNO_BY_TEXT.get(reason, errno.EIO)
-        # Inspect shows the model a PermissionError, and fails the sample on a plain OSError.
-        kind = PermissionError if number == errno.EROFS else OSError
-        raise kind(number, reason if reason in ERRNO_BY_TEXT else complaint or result.report.cause, file)
+        raise _file_error(file, result)
 
     async def _exec(self, argv: list[str], **options: Any) -> Result[bytes]:
         try:
-            result: Result[bytes] = await self._box.exec(argv, grace=1, **options)
+            result: Result[bytes] = await self._boundary.exec(argv, grace=1, **options)
         except BoundaryError as error:
-            # A missing working directory, say, is the command's failure and leaves the sandbox as it was.
+            # A report with a containment shows that the boundary answered. The error, such as a missing working
+            # directory, then concerns only this command.
             if error.result is None or error.result.report.containment is None:
                 raise SandboxUnavailableError(str(error)) from error
             result = error.result
         if result.report.cause == "timeout":
             message = f"Command timed out after {options['timeout']} seconds"
-            raise SandboxTimeoutError(message, _text(result.stdout) + _text(result.stderr), reason="command")
+            raise SandboxTimeoutError(message, _decode(result.stdout) + _decode(result.stderr), reason="command")
         return result
 
-    async def _discard(self) -> None:
+    async def _close_and_remove_folder(self) -> None:
         with anyio.CancelScope(shield=True):
             try:
-                await self._box.close()
+                await self._boundary.close()
             finally:
-                # These follow no link, and cope with a folder that is very deep or has no permissions.
+                # Unlike `shutil.rmtree`, these tools cope with a folder that is very deep or has no permissions.
+                # They follow no symlink inside it.
                 await aio.run(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', self._folder], env=TOOL_ENV)
 
 
-def _text(output: bytes) -> str:
+def _file_error(file: str, result: Result[bytes]) -> OSError:
+    """Turns a tool's message, such as `head: x: Is a directory`, into the matching exception."""
+    message = _decode(result.stderr).strip()
+    _, _, reason = message.rpartition(": ")
+    number = ERRNO_BY_TEXT.get(reason)
+    if number is None:
+        return OSError(errno.EIO, message or result.report.cause, file)
+    # Inspect shows a PermissionError to the model, whereas a plain OSError fails the sample.
+    if number == errno.EROFS:
+        return PermissionError(number, reason, file)
+    return OSError(number, reason, file)
+
+
+def _decode(output: bytes) -> str:
     return output.decode(errors="replace")
 
 

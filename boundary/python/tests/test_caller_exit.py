@@ -1,4 +1,4 @@
-"""Nothing outlives a Python process that is interrupted or killed."""
+"""Checks that nothing outlives a Python process that is interrupted or killed."""
 
 import os
 import signal
@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from conftest import PATIENCE
+from conftest import LIVENESS_LIMIT
 
+# The script sets the INT handler itself, because Python sets none if it inherits the signal as ignored.
 PRELUDE = """
 import asyncio, signal, sys, boundary, boundary.aio
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -24,11 +25,12 @@ CALLERS = {
 
 @pytest.fixture(params=CALLERS)
 def caller(request, tree, tmp_path):
+    """Starts a Python process that runs the tree through one of the calls, and waits until the tree is ready."""
     argv = [sys.executable, "-c", PRELUDE + CALLERS[request.param], *tree.argv]
     env = {**os.environ, "TMPDIR": str(tmp_path)}
     with subprocess.Popen(argv, env=env, stderr=subprocess.PIPE, start_new_session=True) as process:
         try:
-            tree.await_ready()
+            tree.wait_until_ready()
             yield process
         finally:
             process.kill()
@@ -37,7 +39,7 @@ def caller(request, tree, tmp_path):
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to python", "to its group, as by a terminal"])
 def test_an_interrupt_returns_once_the_tree_is_gone(caller, tree, tmp_path, send):
     send(caller.pid, signal.SIGINT)
-    caller.wait(PATIENCE)
+    caller.wait(LIVENESS_LIMIT)
     assert tree.is_gone()
     assert caller.stderr.read().endswith(b"KeyboardInterrupt\n")
     assert not list(tmp_path.glob("boundary-*"))
@@ -46,4 +48,4 @@ def test_an_interrupt_returns_once_the_tree_is_gone(caller, tree, tmp_path, send
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to python", "to its group"])
 def test_a_kill_ends_the_tree(caller, tree, send):
     send(caller.pid, signal.SIGKILL)
-    assert tree.is_gone(within=PATIENCE)
+    assert tree.is_gone(within=LIVENESS_LIMIT)

@@ -1,4 +1,4 @@
-"""A small evaluation: the mock model counts a sample's words with the bash tool."""
+"""Defines a small evaluation, in which a mock model counts a sample's words with the bash tool."""
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -11,6 +11,7 @@ MODEL = "mockllm/model"
 
 
 def answer(messages, *_):
+    """Plays the model, which first calls the tool and then repeats the tool's output."""
     if messages[-1].role == "tool":
         output = ModelOutput.from_content(MODEL, messages[-1].text.strip())
     else:
