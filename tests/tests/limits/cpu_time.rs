@@ -1,18 +1,32 @@
 //! Checks that `--cpu-time` counts the whole tree's CPU time, and stops the tree at the limit.
 
 use boundary_tests::*;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 use crate::cgroup_setup::CgroupSetup;
 use crate::{SANDBOX_OPTIONS, one_setting, reported_mechanism};
 
+/// Returns the CPU time that the kernel has charged to the processes that this test has reaped, and
+/// to their descendants. Each setting of a test runs in its own process, so no other test adds to it.
+fn cpu_seconds_of_children() -> f64 {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
+}
+
+/// Asserts that the run was stopped for its CPU time, and not before it had used `limit` seconds.
 #[track_caller]
-fn assert_stopped_after(seconds: f64, ctx: &TestContext, setup: &CgroupSetup, outcome: &Outcome) {
+fn assert_stopped_after(limit: f64, ctx: &TestContext, setup: &CgroupSetup, outcome: &Outcome) {
     assert_eq!(outcome.ending, Exited(124));
+    let used = cpu_seconds_of_children();
+    assert!(used >= limit, "it was stopped after {used} s");
+
     let report = ctx.report();
     assert_eq!(report.cause, "cpu_limit");
+    // The kernel's figure also includes the launcher, so the report's cannot be higher.
     assert!(
-        report.cpu_seconds >= seconds,
-        "it was stopped after {} s",
+        (limit..=used).contains(&report.cpu_seconds),
+        "the report says {} s, and the kernel {used} s",
         report.cpu_seconds
     );
     assert_eq!(
