@@ -1,11 +1,12 @@
-//! The lines of the event log.
+//! Defines the lines of the event log.
 
 use std::fmt;
 
+use boundary_sys::exit::Exit;
 use boundary_sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Exit};
+use crate::cause::Cause;
 
 /// One line of the event log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,25 +19,37 @@ pub struct EventRecord {
     pub time: f64,
     /// The process that wrote the line.
     pub layer: Layer,
+    // This is flattened, so that `event` and its details are fields of the line itself.
     #[serde(flatten)]
     pub entry: LogEvent,
 }
 
-/// One of the three processes between the caller and the command.
+/// A process of `boundary` that writes to the event log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = crate::schema::allow_later_names))]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Layer {
+    /// The launcher is the process that the caller started.
     Launcher,
+    /// The boundary process sets up the confinement, and holds every command's tree.
     Boundary,
+    /// A supervisor is the parent of one command.
     Supervisor,
+    /// A later release wrote a layer that this one does not know.
+    #[serde(other)]
+    Unknown,
 }
 
+/// One step of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = crate::schema::allow_later_events))]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum LogEvent {
-    /// The layer is at work.
+    /// The layer has started.
     Started { detail: String },
     /// A stop reached the layer, or began in it.
     StopRequested { cause: Cause },
@@ -53,63 +66,71 @@ pub enum LogEvent {
     TreeEmpty,
     /// The layer ends of its own accord.
     LayerExited,
+    /// A later release wrote an event that this one does not know.
+    #[serde(other)]
+    Unknown,
 }
 
 impl EventRecord {
-    /// As a line of a timeline that began at this time.
+    /// Formats the record as one line of a timeline that starts at the time `began`.
     pub fn since(&self, began: f64) -> String {
-        format!(
-            "{:8.3}s  {:<10}  {}",
-            self.time - began,
-            self.layer.name(),
-            self.entry
-        )
+        let elapsed = self.time - began;
+        format!("{elapsed:8.3}s  {:<10}  {}", self.layer.name(), self.entry)
+    }
+}
+
+impl Layer {
+    /// Returns the name that JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Launcher => "launcher",
+            Self::Boundary => "boundary",
+            Self::Supervisor => "supervisor",
+            Self::Unknown => "unknown",
+        }
     }
 }
 
 impl LogEvent {
+    /// Returns the event that says how the main process ended.
     pub fn workload_exited(exit: Exit) -> Self {
         let (exit_code, signal) = Exit::split(Some(exit));
         Self::WorkloadExited { exit_code, signal }
     }
 }
 
-impl Layer {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Launcher => "launcher",
-            Self::Boundary => "boundary",
-            Self::Supervisor => "supervisor",
-        }
-    }
-}
-
 impl fmt::Display for LogEvent {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = |processes: &usize| {
-            format!(
-                "{processes} process{}",
-                if *processes == 1 { "" } else { "es" }
-            )
-        };
         match self {
             Self::Started { detail } => write!(out, "started: {detail}"),
             Self::StopRequested { cause } => write!(out, "stop requested: {cause}"),
             Self::SignalSent { signal, processes } => {
-                write!(out, "sent {signal} to {}", count(processes))
+                write!(out, "sent {signal} to {}", count_in_words(*processes))
             }
-            Self::WorkloadExited {
-                signal: Some(signal),
-                ..
-            } => write!(out, "the command {}", Exit::Signal(*signal)),
-            Self::WorkloadExited { exit_code, .. } => {
-                write!(out, "the command {}", Exit::Code(exit_code.unwrap_or(0)))
+            Self::WorkloadExited { exit_code, signal } => {
+                let exit = match signal {
+                    Some(signal) => Exit::Signal(*signal),
+                    None => Exit::Code(exit_code.unwrap_or(0)),
+                };
+                write!(out, "the command {exit}")
             }
             Self::Escalated { processes } => {
-                write!(out, "escalated: sent KILL to {}", count(processes))
+                write!(
+                    out,
+                    "escalated: sent KILL to {}",
+                    count_in_words(*processes)
+                )
             }
             Self::TreeEmpty => out.write_str("the tree is empty"),
             Self::LayerExited => out.write_str("exited"),
+            Self::Unknown => out.write_str("an event that this release does not know"),
         }
+    }
+}
+
+fn count_in_words(processes: usize) -> String {
+    match processes {
+        1 => "1 process".to_owned(),
+        _ => format!("{processes} processes"),
     }
 }

@@ -1,4 +1,6 @@
-//! The part of a report that says what a command was confined by.
+//! Describes the sandbox that confined a command.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -6,11 +8,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SandboxReport {
-    /// What was to happen if a layer could not be had.
+    /// What was to happen if a layer could not be enforced.
     pub mode: SandboxMode,
     /// The layers that were in force.
     pub layers: Vec<SandboxLayer>,
-    /// Those that were not.
+    /// The layers that could not be enforced.
     pub missing: Vec<Gap>,
 }
 
@@ -19,17 +21,18 @@ pub struct SandboxReport {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum SandboxMode {
-    /// It is an error, but for `unix_sockets` and for the overlays in the home.
+    /// A missing layer is an error, except for `unix_sockets` and for the overlays in the home.
     Default,
-    /// It is an error.
+    /// Every missing layer is an error.
     Strict,
-    /// It is listed as missing.
+    /// The command runs, and the report lists the missing layers.
     BestEffort,
 }
 
 /// One part of a sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = crate::schema::allow_later_names))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SandboxLayer {
@@ -55,44 +58,24 @@ pub enum SandboxLayer {
     Landlock,
     /// Landlock's refusal of Unix sockets in folders that are only readable.
     UnixSockets,
+    /// A later release wrote a layer that this one does not know.
+    #[serde(other)]
+    Unknown,
 }
 
 /// A layer that could not be enforced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Gap {
-    /// Which one.
+    /// The layer that is missing.
     pub layer: SandboxLayer,
-    /// Why not.
+    /// Why it could not be enforced.
     pub reason: String,
 }
 
-/// How each limit was enforced; null for those that were not asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct LimitsReport {
-    /// `--memory`
-    pub memory: Option<Enforcement>,
-    /// `--pids`
-    pub pids: Option<Enforcement>,
-    /// `--cpus`
-    pub cpus: Option<Enforcement>,
-    /// `--cpu-time`
-    pub cpu_time: Option<Enforcement>,
-}
-
-/// What enforces a limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Enforcement {
-    /// A cgroup v2 group.
-    Cgroup,
-    /// Sampling, which a short peak can escape.
-    Watchdog,
-    /// The PID namespace's own highest PID.
-    PidMax,
-    /// `RLIMIT_NPROC`, which counts the user's other processes too.
-    Rlimit,
+impl fmt::Display for SandboxLayer {
+    /// Writes the name that JSON uses.
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
 }
