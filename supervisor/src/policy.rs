@@ -1,53 +1,58 @@
-//! When a tree is stopped, and how.
+//! Holds the settings that say when a tree is stopped, and how.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use boundary_report::Cause;
 use boundary_sys::signal::Signal;
+use serde::{Deserialize, Serialize};
 
-/// The longest duration in a policy, a hundred years. Within it no deadline can overflow the clock.
+/// No duration in a policy may exceed a hundred years, so that no deadline can overflow the clock.
 pub const MAX_DURATION: Duration = Duration::from_secs(36_500 * 86_400);
 
+/// The settings for stopping one tree. The names of its fields are part of the control protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopPolicy {
+    /// A stop begins this long after the start.
     pub timeout: Option<Duration>,
+    /// A stop begins this long after the last output.
     pub idle_timeout: Option<Duration>,
+    /// A line is printed on stderr this often.
     pub heartbeat: Option<Duration>,
-    /// From a request to the stop signal.
+    /// The stop signal follows a request after this long.
     pub stop_delay: Duration,
+    /// A stop sends this signal, unless its request names another.
     pub signal: Signal,
     pub order: StopOrder,
-    /// From the stop signal to KILL. `None` never escalates while the main process lives.
+    /// KILL follows the stop signal after this long. `None` waits for the main process for ever.
     pub grace: Option<Duration>,
-    /// From KILL to naming the survivors.
+    /// Whatever is alive this long after KILL is reported as a survivor.
     pub kill_wait: Duration,
     pub leftovers: Leftovers,
+    /// This replaces the grace when only leftovers are to be stopped.
     pub leftover_grace: Duration,
-    /// Whether a deadline leaves the exit status as the command made it.
+    /// If this is set, the status after a deadline is the command's own and not 124.
     pub preserve_status: bool,
 }
 
 /// Who gets the stop signal first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopOrder {
-    /// The whole tree at once.
+    /// The whole tree gets it at once.
     All,
-    /// The main process, and the rest when it has exited.
+    /// The main process gets it, and the rest get it when that has exited.
     MainFirst,
-    /// The main process and no other, as `timeout --foreground` does.
+    /// Only the main process gets it, as with `timeout --foreground`.
     MainOnly,
 }
 
 /// What becomes of the rest of the tree when the main process exits by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Leftovers {
-    /// Stop them.
+    /// The leftovers are stopped.
     Stop,
-    /// Wait for them.
+    /// The run lasts until the leftovers have ended.
     Wait,
-    /// Report at once, and let them live on.
+    /// The run is reported at once, and the leftovers live on.
     Keep,
 }
 
@@ -70,26 +75,71 @@ impl Default for StopPolicy {
 }
 
 impl StopPolicy {
-    /// Only a request waits: a deadline or a limit that could be overrun would not be one.
-    pub fn delay_for(&self, cause: Cause) -> Duration {
+    /// Returns how long the stop signal waits. A deadline or a limit must not be overrun, so only
+    /// a request is delayed.
+    pub(crate) fn delay_for(&self, cause: Cause) -> Duration {
         match cause {
             Cause::Signal | Cause::StopFile | Cause::ParentDied => self.stop_delay,
             _ => Duration::ZERO,
         }
     }
 
+    /// Returns the grace of leftovers, which is never longer than that of a stop.
     pub fn grace_for_leftovers(&self) -> Duration {
         self.leftover_grace.min(self.grace.unwrap_or(MAX_DURATION))
     }
 
-    /// Whether the clock arithmetic and the timers are safe with this policy, which may have come over a socket.
+    /// Returns whether the timers are safe with this policy, which may have come over a socket.
     pub fn is_valid(&self) -> bool {
-        let optional = [self.timeout, self.idle_timeout, self.heartbeat, self.grace]
-            .into_iter()
-            .flatten();
-        optional
-            .chain([self.stop_delay, self.kill_wait, self.leftover_grace])
-            .all(|duration| duration <= MAX_DURATION)
-            && self.heartbeat != Some(Duration::ZERO)
+        let durations = [
+            self.timeout,
+            self.idle_timeout,
+            self.heartbeat,
+            self.grace,
+            Some(self.stop_delay),
+            Some(self.kill_wait),
+            Some(self.leftover_grace),
+        ];
+        for duration in durations.into_iter().flatten() {
+            if duration > MAX_DURATION {
+                return false;
+            }
+        }
+        // A heartbeat of zero would always be due, and the supervisor would spin.
+        self.heartbeat != Some(Duration::ZERO)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_duration_is_valid_up_to_a_hundred_years() {
+        let setters: [fn(&mut StopPolicy, Duration); 7] = [
+            |policy, length| policy.timeout = Some(length),
+            |policy, length| policy.idle_timeout = Some(length),
+            |policy, length| policy.heartbeat = Some(length),
+            |policy, length| policy.grace = Some(length),
+            |policy, length| policy.stop_delay = length,
+            |policy, length| policy.kill_wait = length,
+            |policy, length| policy.leftover_grace = length,
+        ];
+        for set in setters {
+            let mut policy = StopPolicy::default();
+            set(&mut policy, Duration::from_secs(3_153_600_000));
+            assert!(policy.is_valid(), "{policy:?}");
+            set(&mut policy, Duration::from_secs(3_153_600_001));
+            assert!(!policy.is_valid(), "{policy:?}");
+        }
+    }
+
+    #[test]
+    fn a_heartbeat_of_zero_is_invalid() {
+        let policy = StopPolicy {
+            heartbeat: Some(Duration::ZERO),
+            ..StopPolicy::default()
+        };
+        assert!(!policy.is_valid());
     }
 }

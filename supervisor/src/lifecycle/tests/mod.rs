@@ -1,0 +1,5 @@
+//! Checks the lifecycle against what the manual promises, through its public methods alone.
+
+mod examples;
+mod signals;
+mod timing;
