@@ -41,6 +41,11 @@ pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
     await_value(what, || if holds() { Some(()) } else { None });
 }
 
+/// Returns a shell command that waits until the file exists.
+pub fn until_exists(file: &str) -> String {
+    format!("until [ -e {file} ]; do sleep 0.01; done")
+}
+
 /// Returns the current time on the clock that the event log uses.
 pub fn monotonic_seconds() -> f64 {
     let now = clock_gettime(ClockId::Monotonic);

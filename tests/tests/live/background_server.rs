@@ -3,7 +3,7 @@
 
 use boundary_tests::*;
 
-use crate::{fixture_count, until_exists};
+use crate::fixture_count;
 
 #[test]
 fn a_server_outlives_its_command_and_the_cancelling_of_another() {

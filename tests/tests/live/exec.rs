@@ -3,7 +3,7 @@
 use boundary_tests::*;
 use libc::{SIGINT, SIGTERM, SIGUSR1};
 
-use crate::{fixture_count, until_exists};
+use crate::fixture_count;
 
 #[test]
 fn the_exit_status_is_that_of_run() {

@@ -6,7 +6,7 @@ use std::io::Read;
 use boundary_tests::pty::Pty;
 use boundary_tests::*;
 
-use crate::{can_detach, fixture_count, until_exists};
+use crate::{can_detach, fixture_count};
 
 /// Returns the id of the first running job.
 fn kept_job(ctx: &TestContext) -> u64 {

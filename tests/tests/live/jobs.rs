@@ -5,7 +5,7 @@ use std::io::Read;
 use boundary_tests::*;
 use libc::SIGTERM;
 
-use crate::{fixture_count, until_exists};
+use crate::fixture_count;
 
 const MIB: usize = 1024 * 1024;
 

@@ -26,11 +26,6 @@ fn can_detach(setting: Setting) -> bool {
     setting.containment != Containment::Init
 }
 
-/// Returns shell code that waits for a file to exist.
-fn until_exists(file: &str) -> String {
-    format!("until [ -e {file} ]; do sleep 0.01; done")
-}
-
 /// Counts the `fixture` processes, zombies included.
 fn fixture_count() -> usize {
     processes::all()

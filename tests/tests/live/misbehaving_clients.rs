@@ -13,8 +13,6 @@ use rustix::net::{
 };
 use rustix::process::Uid;
 
-use crate::until_exists;
-
 const STATUS: &[u8] = br#"{"version":1,"request":"Status"}"#;
 
 fn connect(ctx: &TestContext) -> OwnedFd {

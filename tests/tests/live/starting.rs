@@ -7,7 +7,7 @@ use boundary_tests::*;
 use libc::{SIGHUP, SIGINT, SIGTERM};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::{can_detach, fixture_count, until_exists};
+use crate::{can_detach, fixture_count};
 
 #[test]
 fn hold_runs_no_program_and_exits_0_on_a_signal() {

@@ -16,8 +16,3 @@ const RELAYS: [&str; 2] = ["--idle-timeout 1h", "--max-output 16M"];
 fn numbers(last: usize) -> String {
     (1..=last).map(|number| format!("{number}\n")).collect()
 }
-
-/// Returns shell code that waits for a file to exist.
-fn until_exists(file: &str) -> String {
-    format!("until [ -e {file} ]; do sleep 0.01; done")
-}

@@ -4,8 +4,8 @@ use std::fs;
 
 use boundary_tests::*;
 
+use crate::numbers;
 use crate::runner::{OutputCounts, under_run_and_exec};
-use crate::{numbers, until_exists};
 
 /// Returns what `--max-output cap` leaves of the text.
 fn capped(text: &str, cap: usize) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use boundary_tests::*;
 
 use crate::runner::{Runner, under_run_and_exec};
-use crate::{RELAYS, numbers, until_exists};
+use crate::{RELAYS, numbers};
 
 /// This command writes more than the caller's pipe holds, and little enough to end without a
 /// reader.

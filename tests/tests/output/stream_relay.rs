@@ -5,7 +5,7 @@ use std::fs;
 use boundary_tests::*;
 
 use crate::runner::{OutputCounts, under_run_and_exec};
-use crate::{RELAYS, numbers, until_exists};
+use crate::{RELAYS, numbers};
 
 #[test]
 fn without_an_option_the_command_has_the_callers_own_descriptor() {

@@ -5,9 +5,7 @@ use std::fs;
 use boundary_tests::*;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 
-use crate::{
-    assert_refused, has_a_caller, mask_part_of_proc, needs_a_user_namespace, until_exists,
-};
+use crate::{assert_refused, has_a_caller, mask_part_of_proc, needs_a_user_namespace};
 
 #[test]
 fn auto_picks_the_strongest_and_says_why() {

@@ -3,7 +3,7 @@
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
 
-use crate::{kill_lateness, until_exists};
+use crate::kill_lateness;
 
 #[test]
 fn a_timeout_is_124_and_comes_on_time() {

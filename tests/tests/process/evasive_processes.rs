@@ -4,7 +4,7 @@ use boundary_tests::*;
 use libc::SIGKILL;
 use rustix::mount::{MountFlags, mount};
 
-use crate::{kill_lateness, until_exists};
+use crate::kill_lateness;
 
 #[test]
 fn many_workloads_that_keep_changing_their_pids_are_killed_in_time() {

@@ -2,6 +2,7 @@
 
 use boundary_tests::*;
 use libc::{SIGABRT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSEGV, SIGTERM};
+use rustix::process::{Resource, getrlimit};
 
 #[test]
 fn the_commands_own_code_is_passed_on_without_a_message() {
@@ -49,6 +50,9 @@ fn death_by_a_signal_is_mirrored() {
 
 #[test]
 fn mirroring_a_crash_dumps_no_core() {
+    if getrlimit(Resource::Core).maximum == Some(0) {
+        return skip("the hard limit on core files is 0");
+    }
     everywhere(|ctx| {
         let launch = ctx.run_sh("", "ulimit -c 0; kill -ABRT $$");
         let outcome = launch

@@ -3,7 +3,7 @@
 use boundary_tests::*;
 use libc::SIGTERM;
 
-use crate::{kill_lateness, until_exists};
+use crate::kill_lateness;
 
 /// Returns a script that leaves an app behind and exits with 3.
 fn script_leaving_a_daemon(app_options: &str) -> String {

@@ -59,11 +59,6 @@ fn has_a_caller(setting: Setting) -> bool {
     setting.containment != Containment::Init
 }
 
-/// Returns shell code that waits for a file to exist.
-fn until_exists(file: &str) -> String {
-    format!("until [ -e {file} ]; do sleep 0.01; done")
-}
-
 /// Checks that a run of `touch ran` failed with 125 before the command began, and that the message
 /// contains `expected`.
 #[track_caller]

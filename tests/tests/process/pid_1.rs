@@ -10,7 +10,7 @@ use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::{as_pid_1, kill_lateness, time_to, until_exists};
+use crate::{as_pid_1, kill_lateness, time_to};
 
 /// Starts a fixture named `entered` as a container engine's `exec` would: in the run's PID
 /// namespace, with its parent outside.

@@ -3,7 +3,7 @@
 use boundary_tests::*;
 use libc::{SIGKILL, SIGTERM, SIGUSR1};
 
-use crate::{kill_lateness, time_to, until_exists};
+use crate::{kill_lateness, time_to};
 
 #[test]
 fn a_shell_loop_around_a_long_sleep_stops_at_once() {
