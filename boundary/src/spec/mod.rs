@@ -1,5 +1,6 @@
 //! Describes what is to be run, and how. Every front end only builds a [`Spec`].
 
+mod c_strings;
 mod environment;
 mod option_types;
 pub(crate) mod overrides;
@@ -11,10 +12,8 @@ mod user;
 pub(crate) mod values;
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -27,6 +26,7 @@ use boundary_supervisor::workload::Workload;
 use boundary_sys::signal::{Signal, SignalSet};
 use rustix::process::Pid;
 
+pub(crate) use self::c_strings::c_string;
 use self::overrides::Overrides;
 
 /// Everything that the runtime needs to know to run one command or to hold one boundary.
@@ -161,14 +161,4 @@ impl Routing {
             .copied()
             .unwrap_or(Route::Forward(signal, Recipient::Main))
     }
-}
-
-/// Converts text that holds no NUL, such as an argument or a variable that came through `execve`.
-/// Text with a NUL becomes empty.
-pub(crate) fn c_string(text: impl Into<OsString>) -> CString {
-    CString::new(text.into().into_vec()).unwrap_or_default()
-}
-
-fn as_path(text: &CStr) -> &Path {
-    Path::new(OsStr::from_bytes(text.to_bytes()))
 }

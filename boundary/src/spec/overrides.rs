@@ -1,13 +1,14 @@
 //! Applies the requested changes to a command's user, directory and environment.
 
 use std::ffi::CString;
+use std::path::{Path, PathBuf};
 
 use boundary_supervisor::workload::Workload;
 use boundary_sys::error::Step;
 use serde::{Deserialize, Serialize};
 
-use super::sandbox_defaults::SandboxDefaults;
-use super::{as_path, c_string, user};
+use super::c_strings::{as_path, c_string};
+use super::user;
 use crate::error::Result;
 
 /// The values of `--user`, `--cwd` and `--env`. `exec` sends them over the control socket.
@@ -17,7 +18,7 @@ pub(crate) struct Overrides {
     /// must not be able to choose them.
     #[serde(skip)]
     pub(crate) sandbox_defaults: Option<SandboxDefaults>,
-    pub user: Option<String>,
+    pub(crate) user: Option<String>,
     pub(crate) cwd: Option<CString>,
     /// Each entry is `NAME=VALUE`.
     pub(crate) env: Vec<CString>,
@@ -61,5 +62,32 @@ impl Overrides {
             workload.set_variable(name, entry.clone());
         }
         Ok(())
+    }
+}
+
+/// The environment and the directory that every command in a sandbox starts from, whatever its
+/// caller has.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SandboxDefaults {
+    pub(super) env: Vec<CString>,
+    pub(super) cwd: PathBuf,
+    /// A caller whose directory is inside one of these keeps that directory.
+    pub(super) visible_paths: Vec<PathBuf>,
+}
+
+impl SandboxDefaults {
+    fn apply(&self, workload: &mut Workload) {
+        workload.env.clone_from(&self.env);
+        let callers_cwd = workload.cwd.as_deref().map(as_path);
+        if !callers_cwd.is_some_and(|cwd| self.is_visible_folder(cwd)) {
+            workload.cwd = Some(c_string(&self.cwd));
+        }
+    }
+
+    fn is_visible_folder(&self, path: &Path) -> bool {
+        self.visible_paths
+            .iter()
+            .any(|visible| path.starts_with(visible))
+            && path.is_dir()
     }
 }

@@ -1,6 +1,6 @@
 //! Chooses the working directory, the home and the variables of a sandboxed command.
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,37 +11,11 @@ use boundary_sys::error::Step;
 use rustix::fs::{Gid, Uid};
 use rustix::process::geteuid;
 
-use super::overrides::Overrides;
+use super::c_strings::{as_path, c_string};
+use super::overrides::{Overrides, SandboxDefaults};
 use super::sandbox_policy::SandboxPolicy;
-use super::{as_path, c_string, environment, user};
+use super::{environment, user};
 use crate::error::{Result, refuse};
-
-/// The environment and the directory that every command in a sandbox starts from, whatever its
-/// caller has.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct SandboxDefaults {
-    env: Vec<CString>,
-    cwd: PathBuf,
-    /// A caller whose directory is inside one of these keeps that directory.
-    visible_paths: Vec<PathBuf>,
-}
-
-impl SandboxDefaults {
-    pub(super) fn apply(&self, workload: &mut Workload) {
-        workload.env.clone_from(&self.env);
-        let callers_cwd = workload.cwd.as_deref().map(as_path);
-        if !callers_cwd.is_some_and(|cwd| self.is_visible_folder(cwd)) {
-            workload.cwd = Some(c_string(&self.cwd));
-        }
-    }
-
-    fn is_visible_folder(&self, path: &Path) -> bool {
-        self.visible_paths
-            .iter()
-            .any(|visible| path.starts_with(visible))
-            && path.is_dir()
-    }
-}
 
 /// Adds the sandbox's defaults to `overrides`, and returns the paths that its mounts depend on.
 /// `caller` is the workload as the caller would run it, with no override applied.

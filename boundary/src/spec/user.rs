@@ -12,7 +12,7 @@ use boundary_sys::error::Step;
 use caps::{CapSet, Capability};
 use rustix::process::{geteuid, getgid};
 
-use super::c_string;
+use super::c_strings::c_string;
 use crate::error::{Result, refuse};
 
 const PASSWD: &str = "/etc/passwd";

@@ -9,8 +9,9 @@ use nix::sys::termios::tcgetsid;
 use rustix::io;
 use rustix::process::Pid;
 
+use crate::errno::{check, from_nix};
+use crate::process;
 use crate::signal::Signal;
-use crate::{check, from_nix, process};
 
 /// The size of the kernel's table of descriptors, until a process opens more than fit in it.
 pub const SMALL_TABLE: RawFd = 64;

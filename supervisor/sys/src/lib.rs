@@ -7,6 +7,7 @@
 
 pub mod descriptor;
 pub mod entry_point;
+mod errno;
 pub mod error;
 pub mod exit;
 pub mod kernel_file;
@@ -16,25 +17,4 @@ pub mod process;
 pub mod sandbox;
 pub mod signal;
 
-use rustix::io::{self, Errno};
-
 pub use self::signal as signals;
-
-fn from_nix(errno: nix::errno::Errno) -> Errno {
-    // nix turns a number that it does not know into 0, which rustix would panic on.
-    Errno::from_io_error(&errno.into()).unwrap_or(Errno::IO)
-}
-
-/// Returns the `errno` of the C library call that has just failed.
-fn last_errno() -> Errno {
-    Errno::from_raw_os_error(nix::errno::Errno::last_raw())
-}
-
-/// Turns the C convention of -1 and `errno` into a result.
-fn check<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
-    if returned == T::from(-1) {
-        Err(last_errno())
-    } else {
-        Ok(returned)
-    }
-}

@@ -8,7 +8,7 @@ use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::thread::UnshareFlags;
 
-use crate::{check, from_nix};
+use crate::errno::{check, from_nix};
 
 /// Sets flags on the mount whose root this is and, if `recursive`, on every mount below it.
 pub fn restrict_mount(root: impl AsFd, flags: MountAttrFlags, recursive: bool) -> io::Result<()> {

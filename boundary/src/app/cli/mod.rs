@@ -16,7 +16,7 @@ use std::io::Write;
 
 use boundary_report::{Exit, FAILED};
 use boundary_supervisor::writer::print_error;
-use boundary_sys::signals::exit_like;
+use boundary_sys::process::exit_like;
 use clap::Parser;
 
 use crate::app::doctor;
@@ -99,7 +99,7 @@ pub(super) fn assert_read_alike(words: impl IntoIterator<Item: Into<OsString>>) 
         .into_iter()
         .chain(words.into_iter().map(Into::into))
         .collect();
-    let Some(ours) = shortcut::read(&arguments) else {
+    let Some(ours) = parse_by_shortcut(&arguments) else {
         return false;
     };
     assert_eq!(
@@ -129,7 +129,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
     if arguments.get(1).is_some_and(implies_run) {
         arguments.insert(1, "run".into());
     }
-    match shortcut::read(&arguments).map_or_else(|| parse(arguments), Ok) {
+    match parse_by_shortcut(&arguments).map_or_else(|| parse(arguments), Ok) {
         Ok(cli) => cli.execute(caller),
         Err(usage) if usage.use_stderr() => {
             caller.signals.restore();
@@ -138,6 +138,15 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
             Ok(Exit::Code(FAILED))
         }
         Err(help) => print(help.to_string(), &caller),
+    }
+}
+
+/// Parses a common command line without clap, or returns `None` if it takes clap.
+fn parse_by_shortcut(arguments: &[OsString]) -> Option<Cli> {
+    match arguments {
+        [_, name, words @ ..] if name == "run" => shortcut::read_run(words).map(Cli::Run),
+        [_, name, words @ ..] if name == "exec" => shortcut::read_exec(words).map(Cli::Exec),
+        _ => None,
     }
 }
 

@@ -9,22 +9,13 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use super::Cli;
 use super::exec::Exec;
 use super::options::{self, EvidenceOptions, GRACE_VARIABLE, OutputOptions, StopOptions};
 use super::run::Run;
 use crate::spec::values;
 use crate::state::names;
 
-pub(super) fn read(arguments: &[OsString]) -> Option<Cli> {
-    match arguments {
-        [_, subcommand, words @ ..] if subcommand == "run" => read_run(words).map(Cli::Run),
-        [_, subcommand, words @ ..] if subcommand == "exec" => read_exec(words).map(Cli::Exec),
-        _ => None,
-    }
-}
-
-fn read_run(words: &[OsString]) -> Option<Box<Run>> {
+pub(super) fn read_run(words: &[OsString]) -> Option<Box<Run>> {
     let mut run = Box::<Run>::default();
     let Run {
         command,
@@ -43,7 +34,7 @@ fn read_run(words: &[OsString]) -> Option<Box<Run>> {
     Some(run)
 }
 
-fn read_exec(words: &[OsString]) -> Option<Box<Exec>> {
+pub(super) fn read_exec(words: &[OsString]) -> Option<Box<Exec>> {
     let mut exec = Box::<Exec>::default();
     let Exec {
         command,

@@ -8,7 +8,7 @@ use boundary_sys::signal::{Signal, SignalSet};
 use clap::Parser;
 
 use super::init::{InitBehaviour, VerboseLog};
-use super::{Tool, Translation, VERSION, variable};
+use super::tool::{Tool, Translation, VERSION, variable};
 use crate::error::Result;
 
 const AFTER_HELP: &str = "\

@@ -11,7 +11,7 @@ use boundary_supervisor::policy::{Leftovers, StopOrder, StopPolicy};
 use boundary_supervisor::writer::print_with_prefix;
 use boundary_sys::signal::Signal;
 
-use super::Translation;
+use super::tool::Translation;
 use crate::spec::{Route, Routing};
 
 /// The ways in which the two inits, and their options, differ.

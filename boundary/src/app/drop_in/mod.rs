@@ -11,30 +11,26 @@ mod interval;
 mod tests;
 mod timeout;
 mod tini;
+mod tool;
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::Path;
-use std::rc::Rc;
 
-use boundary_report::{Containment, Exit, Report};
-use boundary_supervisor::event_log::EventObserver;
+use boundary_report::{Containment, Exit};
 use boundary_supervisor::policy::StopPolicy;
-use boundary_supervisor::workload::{Workload, value_of};
 use boundary_sys::process::environment;
 use rustix::process::getpid;
 
 use self::dumb_init::DumbInit;
 use self::timeout::Timeout;
 use self::tini::Tini;
+use self::tool::Tool;
 use crate::app::output::print;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher;
-use crate::spec::{EvidencePaths, Routing, Spec};
-
-/// This follows a tool's name in its `--version`.
-const VERSION: &str = concat!("(boundary) ", env!("CARGO_PKG_VERSION"));
+use crate::spec::{EvidencePaths, Spec};
 
 /// A tool that the program can replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +91,7 @@ impl DropIn {
     pub(super) fn dry_run(
         self,
         words: &[OsString],
-        environment: &[CString],
+        environment: &[std::ffi::CString],
     ) -> Result<(Vec<OsString>, StopPolicy), clap::Error> {
         fn command_and_policy(tool: impl Tool) -> (Vec<OsString>, StopPolicy) {
             (
@@ -109,36 +105,6 @@ impl DropIn {
             Self::Timeout => Timeout::parse(words, environment).map(command_and_policy),
         }
     }
-}
-
-/// The parsed command line of one tool, and that tool's behaviour.
-trait Tool: Sized {
-    const NAME: &str;
-    /// The exit status for bad usage.
-    const BAD_USAGE: u8;
-
-    /// Parses the command line, and reads nothing but its parameters. As in clap, a request for
-    /// help is an `Err`.
-    fn parse(arguments: &[OsString], environment: &[CString]) -> Result<Self, clap::Error>;
-
-    /// Returns the command to run and its arguments.
-    fn command(&self) -> &[OsString];
-
-    /// Does to this process and to the workload what the tool does before its command runs.
-    fn prepare(&self, workload: &mut Workload) -> Result<()>;
-
-    /// Expresses the tool's behaviour as parts of a [`Spec`].
-    fn translate(&self, containment: Containment) -> Translation;
-
-    /// Returns how the tool would exit after this run.
-    fn exit_status(&self, report: &Report) -> Exit;
-}
-
-/// The parts of a [`Spec`] in which the tools differ.
-struct Translation {
-    policy: StopPolicy,
-    routing: Routing,
-    observer: Option<Rc<dyn EventObserver>>,
 }
 
 /// Runs a command line as the tool `T` would.
@@ -175,10 +141,4 @@ fn run_as<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
     spec.containment = Some(containment);
     let report = launcher::run(spec, caller)?;
     Ok(tool.exit_status(&report))
-}
-
-fn variable<'a>(environment: &'a [CString], name: &str) -> Option<&'a [u8]> {
-    environment
-        .iter()
-        .find_map(|entry| value_of(entry, name.as_bytes()))
 }

@@ -1,6 +1,8 @@
 //! Checks what must hold for any command line. The `drop_in` suite compares the meaning of each
 //! flag with the real tool.
 
+use std::ffi::CString;
+
 use std::os::unix::ffi::OsStringExt;
 
 use boundary_supervisor::policy::MAX_DURATION;

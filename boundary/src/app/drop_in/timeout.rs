@@ -20,7 +20,8 @@ use clap::{CommandFactory, Parser};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::process::{Pid, setpgid};
 
-use super::{Tool, Translation, VERSION, interval};
+use super::interval;
+use super::tool::{Tool, Translation, VERSION};
 use crate::error::Result;
 use crate::spec::values::Limit;
 use crate::spec::{Route, Routing};

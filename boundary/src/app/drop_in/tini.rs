@@ -12,7 +12,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser};
 use rustix::process::{self, set_parent_process_death_signal};
 
 use super::init::{InitBehaviour, VerboseLog};
-use super::{Tool, Translation, VERSION, variable};
+use super::tool::{Tool, Translation, VERSION, variable};
 use crate::error::Result;
 
 const AFTER_HELP: &str = "\

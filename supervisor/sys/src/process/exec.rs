@@ -5,7 +5,7 @@ use std::ptr;
 
 use rustix::io::Errno;
 
-use crate::last_errno;
+use crate::errno::last_errno;
 
 unsafe extern "C" {
     pub(super) static mut environ: *const *const c_char;

@@ -3,21 +3,17 @@
 //! The caller must have a single thread. That is what makes it sound to fork, and to read and
 //! replace `environ`.
 
+mod end;
 mod exec;
 mod reap;
 mod spawn;
 
 use rustix::process::Pid;
 
+pub use self::end::{exit, exit_like};
 pub use self::exec::{ExecArgs, environment};
 pub use self::reap::{ChildEvent, reap_children, usage_of_children};
 pub use self::spawn::{Forked, PlaceholderLeader, fork, fork_into, vfork};
-
-/// Exits without the clean-up that belongs to the process that we were forked from.
-pub fn exit(status: u8) -> ! {
-    // SAFETY: it does not return, and touches no memory. Neither nix nor rustix wraps it.
-    unsafe { libc::_exit(status.into()) }
-}
 
 /// Returns the process group of `pid`, or our own.
 ///

@@ -10,7 +10,7 @@ use rustix::thread::UnshareFlags;
 use super::exec::environ;
 use super::exit;
 use super::reap::ALL_CHILDREN;
-use crate::check;
+use crate::errno::check;
 use crate::signal::{self, Signal};
 
 /// The side of a fork that this process is on.

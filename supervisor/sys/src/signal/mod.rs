@@ -15,7 +15,7 @@ mod state;
 
 pub use self::number::{Signal, UnknownSignal};
 pub use self::receive::{Origin, ReceivedSignal, SignalFd};
-pub(crate) use self::send::kill;
-pub use self::send::{exit_like, send, send_by_pidfd, send_to_group, send_to_own_group, suspend};
+pub(crate) use self::send::{kill, raise_fatally};
+pub use self::send::{send, send_by_pidfd, send_to_group, send_to_own_group, suspend};
 pub use self::set::SignalSet;
 pub use self::state::SignalState;

@@ -4,12 +4,11 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr;
 
 use rustix::io::{self, Errno};
-use rustix::process::{DumpableBehavior, Pid, getpid, set_dumpable_behavior};
+use rustix::process::{Pid, getpid};
 
 use super::state::{Action, pending, set_action, set_mask};
 use super::{Signal, SignalSet};
-use crate::exit::Exit;
-use crate::{check, process};
+use crate::errno::check;
 
 /// The target of `kill` that means the caller's process group.
 const OWN_GROUP: i32 = 0;
@@ -68,15 +67,9 @@ pub fn suspend(signal: Signal, with_own_group: bool) -> bool {
     pending().contains(Signal::CONT)
 }
 
-/// Ends this process as another one ended, without a core file.
-///
-/// PID 1 cannot die of a signal that it sends itself, so it exits with 128 plus the number.
-pub fn exit_like(exit: Exit) -> ! {
-    if let Exit::Signal(signal) = exit {
-        let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-        raise_with_default_action(getpid().as_raw_pid(), signal);
-    }
-    process::exit(exit.status())
+/// Dies of the signal, and returns only if this process cannot.
+pub(crate) fn raise_fatally(signal: Signal) {
+    raise_with_default_action(getpid().as_raw_pid(), signal);
 }
 
 /// Signals a target that includes this process, and lets the default action happen here at once.
