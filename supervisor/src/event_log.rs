@@ -1,17 +1,21 @@
-//! The steps of a run as they happen: JSON lines for programs, and a timeline on stderr for people.
+//! Records the steps of a run as they happen: as JSON lines for programs, and as a timeline on
+//! stderr for people.
 
 use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
-
-use crate::writer::{NonBlockingWriter, print_line};
 use boundary_report::event::{EventRecord, Layer, LogEvent};
 use boundary_report::seconds;
 use boundary_sys::error::describe;
+use rustix::io::Errno;
+use rustix::process::Pid;
+use rustix::time::{ClockId, clock_gettime};
 
-/// Tells of a run in another program's words. It is called in whichever layer took the step, and must not wait.
+use crate::writer::{NonBlockingWriter, print_line};
+
+/// Lets a drop-in print the steps of a run in the words of the program that it replaces. It is
+/// called in whichever layer took the step, and must not block.
 pub trait EventObserver {
     fn step(&self, layer: Layer, entry: &LogEvent);
     fn orphan_reaped(&self, pid: i32);
@@ -21,18 +25,18 @@ pub trait EventObserver {
 pub struct EventLog {
     pub observer: Option<Rc<dyn EventObserver>>,
     layer: Layer,
-    events: Vec<Rc<NonBlockingWriter>>,
-    /// When the timeline began, if one is wanted.
+    writers: Vec<Rc<NonBlockingWriter>>,
+    /// If a timeline is wanted, this is when it began, in seconds on the monotonic clock.
     pub timeline: Option<f64>,
 }
 
 impl EventLog {
-    pub fn new(events: Vec<NonBlockingWriter>, verbose: bool) -> Self {
+    pub fn new(writers: Vec<NonBlockingWriter>, verbose: bool) -> Self {
         let timeline = verbose.then(monotonic_seconds);
         Self {
             observer: None,
             layer: Layer::Launcher,
-            events: events.into_iter().map(Rc::new).collect(),
+            writers: writers.into_iter().map(Rc::new).collect(),
             timeline,
         }
     }
@@ -41,41 +45,42 @@ impl EventLog {
         Self::new(Vec::new(), false)
     }
 
-    /// The same log, written by another layer.
+    /// Returns the same log, with later events marked as coming from `layer`.
     #[must_use]
     pub fn of(self, layer: Layer) -> Self {
         Self { layer, ..self }
     }
 
     pub fn logs(&self) -> impl Iterator<Item = &NonBlockingWriter> {
-        self.events.iter().map(Rc::as_ref)
+        self.writers.iter().map(Rc::as_ref)
     }
 
     pub fn add_log(&mut self, log: NonBlockingWriter) {
-        self.events.push(Rc::new(log));
+        self.writers.push(Rc::new(log));
     }
 
+    /// Records that this layer has started. `detail` is formatted only if anyone will see it.
     pub fn started(&mut self, detail: impl fmt::Display) {
-        if !self.events.is_empty() || self.timeline.is_some() || self.observer.is_some() {
+        if !self.writers.is_empty() || self.timeline.is_some() || self.observer.is_some() {
             self.record(LogEvent::Started {
                 detail: detail.to_string(),
             });
         }
     }
 
-    /// There can be any number of these, so they stay out of the log.
-    pub fn orphan_reaped(&self, pid: rustix::process::Pid) {
+    /// Tells only the observer, because a command can make orphans without end.
+    pub fn orphan_reaped(&self, pid: Pid) {
         if let Some(observer) = &self.observer {
             observer.orphan_reaped(pid.as_raw_nonzero().get());
         }
     }
 
-    /// Never waits and never fails: evidence that cannot be written must not hold up a stop.
+    /// Records an event. It never waits and never fails, because a log must not hold up a stop.
     pub fn record(&mut self, entry: LogEvent) {
         if let Some(observer) = &self.observer {
             observer.step(self.layer, &entry);
         }
-        if self.events.is_empty() && self.timeline.is_none() {
+        if self.writers.is_empty() && self.timeline.is_none() {
             return;
         }
         let record = EventRecord {
@@ -87,21 +92,29 @@ impl EventLog {
         if let Some(began) = self.timeline {
             print_line(record.since(began));
         }
-        self.events.retain(|log| {
-            let line = serde_json::to_string(&record).unwrap_or_default() + "\n";
-            let Err(errno) = log.write_all(line.as_bytes(), Duration::ZERO) else {
-                return true;
-            };
-            let reason = match errno {
-                rustix::io::Errno::TIMEDOUT => "its reader has stalled".into(),
-                _ => describe(errno.raw_os_error()),
-            };
-            print_line(format_args!(
-                "cannot write the {}'s events, and will not try again: {reason}",
-                self.layer.name()
-            ));
-            false
-        });
+        self.write_json(&record);
+    }
+
+    /// Writes one line to each log, and gives up on a log that does not take it at once.
+    fn write_json(&mut self, record: &EventRecord) {
+        for writer in std::mem::take(&mut self.writers) {
+            let line = serde_json::to_string(record).unwrap_or_default() + "\n";
+            match writer.write_all(line.as_bytes(), Duration::ZERO) {
+                Ok(()) => self.writers.push(writer),
+                Err(errno) => self.warn_of_failure(errno),
+            }
+        }
+    }
+
+    fn warn_of_failure(&self, errno: Errno) {
+        let reason = match errno {
+            Errno::TIMEDOUT => "its reader has stalled".into(),
+            _ => describe(errno.raw_os_error()),
+        };
+        let layer = self.layer.name();
+        print_line(format_args!(
+            "cannot write the {layer}'s events, and will not try again: {reason}"
+        ));
     }
 }
 

@@ -1,13 +1,15 @@
-//! What a layer knows of a run, and where it tells of that.
+//! Holds what a layer knows of a run, and the places where it writes that down.
+
+use boundary_report::{Cause, FAILED, Report};
 
 use crate::event_log::EventLog;
 use crate::message::FinalReport;
 use crate::report_sink::ReportSink;
-use boundary_report::{Cause, FAILED, Report};
 
+/// A run's event log, its report so far, and the destinations of that report.
 pub struct Evidence {
     pub event_log: EventLog,
-    /// What the layers above already know.
+    /// The report starts with what the layers above already know.
     pub report: Report,
     pub sinks: Vec<ReportSink>,
 }
@@ -15,15 +17,16 @@ pub struct Evidence {
 impl Evidence {
     /// Writes the report, unless a lower layer has or it is not ours to write.
     pub fn record(&self, final_report: &mut FinalReport) {
-        if !final_report.is_recorded {
-            for sink in &self.sinks {
-                sink.record(&mut final_report.report);
-            }
-            final_report.is_recorded = !self.sinks.is_empty();
+        if final_report.is_recorded {
+            return;
         }
+        for sink in &self.sinks {
+            sink.record(&mut final_report.report);
+        }
+        final_report.is_recorded = !self.sinks.is_empty();
     }
 
-    /// The verdict on a run that this layer could not start or has lost.
+    /// Makes the final report of a run that this layer could not start or has lost.
     pub fn failure(&self, cause: Cause, message: impl std::fmt::Display) -> FinalReport {
         let mut report = self.report.clone();
         report.fail(FAILED, message);
@@ -31,9 +34,10 @@ impl Evidence {
         report.into()
     }
 
-    /// Lets go of the log and the report's place, which may be pipes of a caller that is about to be released.
+    /// Closes the event log and the sinks. They may be pipes, whose end a released caller awaits.
     pub fn close(&mut self) {
-        (self.sinks, self.event_log) = (Vec::new(), EventLog::silent());
+        self.sinks.clear();
+        self.event_log = EventLog::silent();
     }
 }
 

@@ -1,15 +1,17 @@
-//! What the layers tell each other: orders travel down, notices travel up.
+//! The messages between the layers. Orders travel down, and notices travel up.
+//!
+//! They are part of the control protocol, so their names cannot change.
 
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use boundary_report::{Cause, Report};
 use boundary_sys::error::StepError;
 use boundary_sys::signal::Signal;
+use serde::{Deserialize, Serialize};
 
 pub trait Message: Serialize + for<'de> Deserialize<'de> {
-    /// Whether a user or a workload can cause any number of these. The others are few, and go first.
+    /// Returns whether a user or a workload can cause any number of such messages. The others are
+    /// few, and are sent first.
     fn can_flood(&self) -> bool;
 }
 
@@ -17,22 +19,25 @@ pub trait Message: Serialize + for<'de> Deserialize<'de> {
 pub enum Order {
     /// Begin a stop with this signal, unless one has begun.
     Stop(Cause, Signal),
+    /// Stop as part of the shutdown of a live boundary.
     ShutDown(Shutdown),
-    /// KILL the tree now.
+    /// Send KILL to the tree now.
     Kill(Cause),
     /// Pass a signal on. No timer starts.
     Forward(Signal, Recipient),
 }
 
-/// The stop of a whole live boundary. Its grace replaces a command's own, and cuts short one that is running.
+/// The stop of a whole live boundary. Its grace replaces a command's own, and cuts short a grace
+/// that is already running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shutdown {
     pub cause: Cause,
-    /// For commands that have not chosen another than TERM.
+    /// A command gets this signal unless it has chosen a stop signal other than TERM.
     pub signal: Signal,
     pub grace: Duration,
 }
 
+/// The processes that a forwarded signal goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Recipient {
     Main,
@@ -43,13 +48,14 @@ pub enum Recipient {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
-    /// The boundary is set up and takes on the command, so there is no falling back any more. This is what it knows.
+    /// The boundary is set up and takes on the command, so the launcher can no longer fall back to
+    /// a weaker containment. The report holds what the boundary knows so far.
     Accepted(Box<Report>),
-    /// The same, when it knows no more than the launcher.
+    /// This replaces `Accepted` when the boundary knows no more than the launcher.
     Ready,
     /// A step of the containment was refused, and nothing has run.
     Refused(StepError),
-    /// The same for a step of the sandbox or the limits.
+    /// A step of the sandbox or of the limits was refused, and nothing has run.
     Unenforceable(StepError),
     /// The main process was suspended by this signal.
     Suspended(Signal),
@@ -61,14 +67,15 @@ pub enum Notice {
     Draining,
     /// The caller's part is over, and what remains lives on as a job.
     Released(FinalReport),
-    /// The last notice.
+    /// The run is over, and no other notice follows.
     Finished(FinalReport),
 }
 
+/// A finished report on its way up to the caller.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FinalReport {
     pub report: Box<Report>,
-    /// Whether a lower layer has dealt with the report file.
+    /// A lower layer has dealt with the report file, so no other may write it.
     pub is_recorded: bool,
 }
 

@@ -1,54 +1,61 @@
-//! What the supervisor does to its tree: reaps it, signals it and kills it.
+//! Reaps, signals and kills the supervisor's tree.
 
-use rustix::process::Pid;
-
-use crate::event_log::EventLog;
-use crate::lifecycle::{Ending, Event, Targets};
-use crate::message::Recipient;
-use crate::tree::proc::{self, Process, ProcessHandle};
-use crate::tree::{Tree, sweeper::Sweeper};
 use boundary_report::event::LogEvent;
 use boundary_report::{Exit, Report};
 use boundary_sys::namespace::DelegatedNamespace;
 use boundary_sys::process::{self, ChildEvent};
 use boundary_sys::signal::Signal;
 use boundary_sys::signals;
+use rustix::process::Pid;
+
+use crate::event_log::EventLog;
+use crate::lifecycle::{Ending, Event, Targets};
+use crate::message::Recipient;
+use crate::tree::Tree;
+use crate::tree::proc::{self, ProcessHandle};
+use crate::tree::sweeper::Sweeper;
 
 #[derive(Default)]
-pub struct TreeControl {
-    /// The main process until it is reaped. So long, its PID can be no other's.
-    pub main: Option<Pid>,
-    /// The process group that was made for it.
-    pub own_group: Option<Pid>,
-    /// Made on first use, so that a command that leaves nothing behind costs no look at `/proc`.
+pub(super) struct TreeControl {
+    /// The main process. This is cleared when it is reaped, because its PID can then be reused.
+    pub(super) main: Option<Pid>,
+    /// The process group that was made for the command.
+    pub(super) own_group: Option<Pid>,
+    /// This is made on first use, so that a command without leftovers costs no look at `/proc`.
     sweeper: Option<Sweeper>,
     has_escalated: bool,
 }
 
 impl TreeControl {
-    /// Reaps every child that has ended. `suspended` hears of it when the main process is.
-    pub fn reap(
+    /// Reaps every child that has ended, and calls `on_suspended` if the main process is suspended.
+    pub(super) fn reap(
         &mut self,
         event_log: &mut EventLog,
-        mut suspended: impl FnMut(Signal),
+        mut on_suspended: impl FnMut(Signal),
     ) -> Option<Event> {
-        let (mut main, mut any) = (None, false);
+        let mut main = None;
+        let mut has_reaped_any = false;
         let tree_empty = process::reap_children(|change| match change {
             ChildEvent::Ended(pid, exit) if self.main == Some(pid) => {
                 event_log.record(LogEvent::workload_exited(exit));
-                (self.main, main, any) = (None, Some(exit), true);
+                self.main = None;
+                main = Some(exit);
+                has_reaped_any = true;
             }
             ChildEvent::Ended(pid, exit) => {
                 if let (Some(sweeper), Exit::Signal(Signal::KILL)) = (&mut self.sweeper, exit) {
                     sweeper.note_death_by_kill(pid);
                 }
                 event_log.orphan_reaped(pid);
-                any = true;
+                has_reaped_any = true;
             }
-            ChildEvent::Suspended(pid, signal) if self.main == Some(pid) => suspended(signal),
+            ChildEvent::Suspended(pid, signal) if self.main == Some(pid) => on_suspended(signal),
             ChildEvent::Suspended(..) => {}
         });
-        (any || tree_empty).then_some(Event::Reaped { main, tree_empty })
+        if !has_reaped_any && !tree_empty {
+            return None;
+        }
+        Some(Event::Reaped { main, tree_empty })
     }
 
     fn sweeper(&mut self) -> &mut Sweeper {
@@ -59,23 +66,25 @@ impl TreeControl {
         sweeper
     }
 
-    pub fn is_any_busy(&mut self) -> bool {
+    pub(super) fn is_any_busy(&mut self) -> bool {
         self.sweeper().is_any_busy()
     }
 
-    pub fn stop(&mut self, signal: Signal, targets: Targets, event_log: &mut EventLog) {
+    /// Sends the stop signal to the targets that have not had it.
+    pub(super) fn stop(&mut self, signal: Signal, targets: Targets, event_log: &mut EventLog) {
         let mut processes = match targets {
             Targets::Main => 0,
             Targets::Tree => self.sweeper().stop_all(signal),
             Targets::Orphans => self.sweeper().stop_orphans(signal),
         };
-        // The main process is ours to signal even where `/proc` hides it.
-        if let Some(main) = self.main.filter(|_| targets != Targets::Orphans)
+        // We can signal the main process even where `/proc` hides it from the sweep.
+        if targets != Targets::Orphans
+            && let Some(main) = self.main
             && self.sweeper().claim_main(signal)
         {
             let _ = signals::send(main, signal);
-            if let Some(wake) = signal.follow_up() {
-                let _ = signals::send(main, wake);
+            if let Some(follow_up) = signal.follow_up() {
+                let _ = signals::send(main, follow_up);
             }
             processes += 1;
         }
@@ -84,74 +93,82 @@ impl TreeControl {
         }
     }
 
-    pub fn repeat(&self, signal: Signal, targets: Targets, event_log: &mut EventLog) {
+    /// Sends the stop signal to all the targets, whatever they have had.
+    pub(super) fn repeat(&self, signal: Signal, targets: Targets, event_log: &mut EventLog) {
         let (recipient, processes) = match targets {
             Targets::Main => (Recipient::Main, 1),
-            _ => (Recipient::Tree, Tree::own().members().len()),
+            Targets::Tree | Targets::Orphans => (Recipient::Tree, Tree::own().members().len()),
         };
-        [Some(signal), signal.follow_up()]
-            .into_iter()
-            .flatten()
-            .for_each(|signal| self.forward(signal, recipient));
+        self.forward(signal, recipient);
+        if let Some(follow_up) = signal.follow_up() {
+            self.forward(follow_up, recipient);
+        }
         event_log.record(LogEvent::SignalSent { signal, processes });
     }
 
-    pub fn kill(
+    pub(super) fn kill(
         &mut self,
         targets: Targets,
         namespace: Option<DelegatedNamespace>,
         event_log: &mut EventLog,
     ) {
-        let namespace = namespace.filter(|_| targets != Targets::Main);
-        // Held still, the tree can neither outrun the sweep that names its members nor starve it.
-        if let Some(namespace) = namespace {
-            namespace.signal_all_others(Signal::STOP);
+        let mut processes = 0;
+        if targets != Targets::Main {
+            processes = self.kill_tree(namespace);
         }
-        let swept = if targets == Targets::Main {
-            0
-        } else {
-            self.sweeper().kill_all()
-        };
-        if let Some(namespace) = namespace {
-            namespace.signal_all_others(Signal::KILL);
+        if let Some(main) = self.main
+            && signals::send(main, Signal::KILL).is_ok()
+        {
+            processes = processes.max(1);
         }
-        let main = self
-            .main
-            .filter(|&main| signals::send(main, Signal::KILL).is_ok());
-        let processes = swept.max(main.iter().len());
-        if processes > 0 && !std::mem::replace(&mut self.has_escalated, true) {
+        if processes > 0 && !self.has_escalated {
+            self.has_escalated = true;
             event_log.record(LogEvent::Escalated { processes });
         }
     }
 
-    pub fn forward(&self, signal: Signal, recipient: Recipient) {
-        // The command may have joined our group, and a signal to that would come back.
-        let group = self.main.and_then(|main| process::group_of(Some(main)));
-        let group = group.filter(|&group| Some(group) != process::group_of(None));
-        match (recipient, self.main, group) {
-            (Recipient::Group, _, Some(group)) => {
-                signals::send_to_group(group, signal).unwrap_or(())
+    fn kill_tree(&mut self, namespace: Option<DelegatedNamespace>) -> usize {
+        let Some(namespace) = namespace else {
+            return self.sweeper().kill_all();
+        };
+        // A suspended tree can neither outrun nor starve the sweep that names its members.
+        namespace.signal_all_others(Signal::STOP);
+        let killed = self.sweeper().kill_all();
+        namespace.signal_all_others(Signal::KILL);
+        killed
+    }
+
+    /// Passes a signal on, without counting it as a stop.
+    pub(super) fn forward(&self, signal: Signal, recipient: Recipient) {
+        if recipient == Recipient::Tree {
+            for member in Tree::own().members() {
+                if let Some(handle) = member.reopen() {
+                    handle.signal(signal);
+                }
             }
-            (Recipient::Group | Recipient::Main, Some(main), _) => {
-                signals::send(main, signal).unwrap_or(())
-            }
-            (Recipient::Tree, ..) => {
-                Tree::own()
-                    .members()
-                    .iter()
-                    .filter_map(Process::reopen)
-                    .for_each(|member| member.signal(signal));
-            }
+            return;
+        }
+        let Some(main) = self.main else {
             // A server that has daemonized lives on as our orphan.
-            (_, None, _) => Tree::own()
-                .top_level()
-                .into_iter()
-                .filter_map(ProcessHandle::open)
-                .for_each(|top| top.signal(signal)),
+            for pid in Tree::own().top_level() {
+                if let Some(orphan) = ProcessHandle::open(pid) {
+                    orphan.signal(signal);
+                }
+            }
+            return;
+        };
+        // The command may have joined our own group, and a signal to that would come back to us.
+        if recipient == Recipient::Group
+            && let Some(group) = process::group_of(Some(main))
+            && Some(group) != process::group_of(None)
+        {
+            let _ = signals::send_to_group(group, signal);
+        } else {
+            let _ = signals::send(main, signal);
         }
     }
 
-    pub fn add_to_report(&mut self, ending: Ending, report: &mut Report) {
+    pub(super) fn add_to_report(&mut self, ending: Ending, report: &mut Report) {
         if let Some(sweeper) = &self.sweeper {
             sweeper.add_to_report(report);
         }

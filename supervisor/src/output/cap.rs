@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-pub struct Cap {
+pub(super) struct Cap {
+    /// This many more bytes pass straight through.
     head_room: usize,
     tail: VecDeque<u8>,
     tail_limit: usize,
@@ -10,7 +11,7 @@ pub struct Cap {
 }
 
 impl Cap {
-    pub fn new(limit: usize) -> Self {
+    pub(super) fn new(limit: usize) -> Self {
         Self {
             head_room: limit - limit / 2,
             tail: VecDeque::new(),
@@ -19,13 +20,13 @@ impl Cap {
         }
     }
 
-    /// How many more bytes pass straight through.
-    pub fn head_room(&self) -> usize {
-        self.head_room
+    /// Returns whether all further bytes are held back or cut.
+    pub(super) fn is_head_full(&self) -> bool {
+        self.head_room == 0
     }
 
     /// Returns the part that may be delivered now, and holds the rest back.
-    pub fn admit<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+    pub(super) fn admit<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
         let (head, rest) = bytes.split_at(bytes.len().min(self.head_room));
         self.head_room -= head.len();
         let excess = (self.tail.len() + rest.len()).saturating_sub(self.tail_limit);
@@ -36,8 +37,9 @@ impl Cap {
         head
     }
 
-    /// At the end of the stream: appends what was held back, behind a mark if any was cut. Returns how much was.
-    pub fn release(&mut self, pending: &mut VecDeque<u8>) -> u64 {
+    /// Appends the tail to `pending` at the end of the stream, behind a mark if any bytes were cut.
+    /// Returns how many were.
+    pub(super) fn release(&mut self, pending: &mut VecDeque<u8>) -> u64 {
         if self.cut > 0 {
             pending.extend(format!("\n[boundary: {} bytes cut]\n", self.cut).bytes());
         }
@@ -54,20 +56,37 @@ mod tests {
 
     use super::*;
 
+    fn seeded() -> ProptestConfig {
+        ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        }
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(seeded())]
 
         #[test]
-        fn head_and_tail_do_not_depend_on_the_chunks(limit in 1..80_usize, chunks in vec(vec(any::<u8>(), 0..30), 0..8)) {
-            let (mut cap, mut seen) = (Cap::new(limit), VecDeque::new());
-            chunks.iter().for_each(|chunk| seen.extend(cap.admit(chunk)));
-            let (cut, mut wanted) = (cap.release(&mut seen), chunks.concat());
-            prop_assert_eq!(cut as usize, wanted.len().saturating_sub(limit));
+        fn head_and_tail_do_not_depend_on_the_chunks(
+            limit in 1..80_usize,
+            chunks in vec(vec(any::<u8>(), 0..30), 0..8),
+        ) {
+            let mut cap = Cap::new(limit);
+            let mut delivered = VecDeque::new();
+            for chunk in &chunks {
+                delivered.extend(cap.admit(chunk));
+            }
+            let cut = cap.release(&mut delivered) as usize;
+
+            let mut expected = chunks.concat();
+            prop_assert_eq!(cut, expected.len().saturating_sub(limit));
             if cut > 0 {
                 let head = limit.div_ceil(2);
-                wanted.splice(head..head + cut as usize, format!("\n[boundary: {cut} bytes cut]\n").bytes());
+                let mark = format!("\n[boundary: {cut} bytes cut]\n");
+                expected.splice(head..head + cut, mark.bytes());
             }
-            prop_assert_eq!(Vec::from(seen), wanted);
+            prop_assert_eq!(Vec::from(delivered), expected);
         }
     }
 }

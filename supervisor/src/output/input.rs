@@ -1,7 +1,10 @@
-//! The caller's input on its way to a command whose leftovers may be kept. They must not keep that too.
+//! Copies the caller's input to a command whose leftovers may be kept.
+//!
+//! If they held the caller's own descriptor, they could go on reading it after the call is over.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use boundary_sys::poll::{self, Poll};
 use rustix::event::PollFlags;
 use rustix::fs::{self, FileType, OFlags};
 use rustix::io::{self, Errno};
@@ -10,52 +13,50 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::termios::isatty;
 
 use crate::descriptors::Descriptors;
-use crate::writer::reopen_nonblocking;
-use boundary_sys::poll::{self, Poll};
+use crate::writer::{file_type, reopen_nonblocking};
 
-/// Dropping it lets go of the caller's input, and ends the command's.
-pub struct Input {
-    /// The one to poll, since a FIFO that is opened again does not show that its writer had already gone.
+/// The pipe that is the command's input. Dropping it closes the caller's input and ends the
+/// command's.
+pub(super) struct InputPipe {
+    /// We poll this, because a FIFO that is opened again does not show that its writer had gone.
     source: OwnedFd,
-    /// The one to read where it can be had, since another reader may be quicker.
-    nonblocking: Option<OwnedFd>,
+    /// We read this copy if there is one, because another reader may take the bytes after the poll.
+    nonblocking_source: Option<OwnedFd>,
     sink: OwnedFd,
     pending: Vec<u8>,
 }
 
-impl Input {
-    /// `None` for a file or a device, which nobody waits on and nobody types on.
-    pub fn interpose(descriptors: &mut Descriptors) -> io::Result<Option<Self>> {
-        let kind = |fd| fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode));
-        if !descriptors.get(0).is_some_and(|fd| {
-            matches!(kind(fd), Ok(FileType::Fifo | FileType::Socket)) || isatty(fd)
-        }) {
+impl InputPipe {
+    /// Puts a pipe in place of descriptor 0, unless leftovers could do no harm by holding it.
+    pub(super) fn interpose(descriptors: &mut Descriptors) -> io::Result<Option<Self>> {
+        if !descriptors.get(0).is_some_and(has_live_writer) {
             return Ok(None);
         }
         let (reader, sink) = pipe_with(PipeFlags::CLOEXEC)?;
         fs::fcntl_setfl(&sink, OFlags::NONBLOCK)?;
-        Ok(descriptors.insert(0, reader).map(|source| {
-            let nonblocking = reopen_nonblocking(source.as_fd(), OFlags::RDONLY);
-            Self {
-                source,
-                nonblocking,
-                sink,
-                pending: Vec::new(),
-            }
+        let Some(source) = descriptors.insert(0, reader) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            nonblocking_source: reopen_nonblocking(source.as_fd(), OFlags::RDONLY),
+            source,
+            sink,
+            pending: Vec::new(),
         }))
     }
 
-    pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
-        match self.pending.is_empty() {
-            true => poll
-                .read(&self.source)
-                .watch(&self.sink, PollFlags::empty()),
-            false => poll.watch(&self.sink, PollFlags::OUT),
-        };
+    pub(super) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
+        if self.pending.is_empty() {
+            poll.read(&self.source);
+            // With no flags, the sink is ready only when the command has closed its input.
+            poll.watch(&self.sink, PollFlags::empty());
+        } else {
+            poll.watch(&self.sink, PollFlags::OUT);
+        }
     }
 
     /// Moves what can be moved without waiting. Returns whether both ends are still open.
-    pub fn pump(&mut self, buffer: &mut [u8]) -> bool {
+    pub(super) fn pump(&mut self, buffer: &mut [u8]) -> bool {
         if poll::is_ready(&self.sink, PollFlags::empty()) {
             return false;
         }
@@ -66,19 +67,27 @@ impl Input {
                 Ok(count) => self.pending.extend(&buffer[..count]),
             }
         }
-        if !self.pending.is_empty() {
-            self.pending
-                .drain(..io::write(&self.sink, &self.pending).unwrap_or(0));
+        if !self.pending.is_empty()
+            && let Ok(written) = io::write(&self.sink, &self.pending)
+        {
+            self.pending.drain(..written);
         }
         true
     }
 
     fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         match net::recv(&self.source, &mut *buffer, RecvFlags::DONTWAIT) {
+            Ok((count, _)) => Ok(count),
             Err(Errno::NOTSOCK) => {
-                io::read(self.nonblocking.as_ref().unwrap_or(&self.source), buffer)
+                let source = self.nonblocking_source.as_ref().unwrap_or(&self.source);
+                io::read(source, buffer)
             }
-            received => received.map(|(count, _)| count),
+            Err(errno) => Err(errno),
         }
     }
+}
+
+/// Returns whether a process or a person is at the other end, which is not so for a file.
+fn has_live_writer(fd: BorrowedFd<'_>) -> bool {
+    matches!(file_type(fd), Ok(FileType::Fifo | FileType::Socket)) || isatty(fd)
 }

@@ -1,22 +1,22 @@
-//! A job's output on disk: two files that take turns, so that the latest is always there and the size is bounded.
+//! Writes a job's output to disk. Two files take turns, so that the size is bounded and the latest
+//! output is always there.
 
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
 
+use boundary_sys::error::{Step, StepError};
 use rustix::fs::{self, Mode, OFlags};
 
-use boundary_sys::error::{Step, StepError};
-
-/// The most that each of the two files holds.
+/// Each of the two files holds at most this many bytes.
 pub const FILE_LIMIT: usize = 1024 * 1024;
 
-/// The older file and the newer.
+/// Returns the names of the older file and of the newer.
 pub fn file_names(job: u64) -> [String; 2] {
     [format!("{job}.log.1"), format!("{job}.log")]
 }
 
-pub struct JobLog {
+pub(crate) struct JobLog {
     folder: OwnedFd,
     job: u64,
     file: File,
@@ -24,7 +24,7 @@ pub struct JobLog {
 }
 
 impl JobLog {
-    pub fn create(folder: OwnedFd, job: u64) -> Result<Self, StepError> {
+    pub(crate) fn create(folder: OwnedFd, job: u64) -> Result<Self, StepError> {
         let file = create_newer(&folder, job)?;
         Ok(Self {
             folder,
@@ -34,11 +34,12 @@ impl JobLog {
         })
     }
 
-    pub fn append(&mut self, bytes: &[u8]) -> Result<(), StepError> {
+    pub(super) fn append(&mut self, bytes: &[u8]) -> Result<(), StepError> {
         if self.size + bytes.len() > FILE_LIMIT {
             let [older, newer] = file_names(self.job);
             fs::renameat(&self.folder, newer, &self.folder, older).step("rotate the job's log")?;
-            (self.file, self.size) = (create_newer(&self.folder, self.job)?, 0);
+            self.file = create_newer(&self.folder, self.job)?;
+            self.size = 0;
         }
         self.size += bytes.len();
         self.file

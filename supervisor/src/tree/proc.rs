@@ -1,26 +1,23 @@
-//! Processes as `/proc` shows them.
+//! Reads processes from `/proc`.
 //!
-//! A process is read and signalled through its open `/proc/PID`, which never comes to mean another process. PIDs here
-//! are those of the `/proc` that is mounted, which may belong to an outer namespace.
+//! A process is read and signalled through its open `/proc/PID`, which never comes to mean another
+//! process. PIDs here are those of the mounted `/proc`, which may belong to an outer namespace.
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use procfs_core::FromRead;
-use procfs_core::process::Stat;
-use rustix::fs::{self, Dir, Mode, OFlags};
-use rustix::io::Errno;
-use rustix::path::Arg;
-use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
-
 use boundary_sys::signal::Signal;
 use boundary_sys::signals;
+use procfs::process::{Process as ProcFolder, Stat, Status};
+use procfs::{Current, FromRead, LoadAverage, ProcError};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
 
+/// The state that we give to a child that `/proc` hides.
 const HIDDEN: char = '?';
-const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC);
 
 /// One process at the moment that it was read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,61 +26,61 @@ pub struct Process {
     pub parent: i32,
     pub group: i32,
     pub session: i32,
+    /// The process chooses its name, so bytes that are not UTF-8 have been replaced.
     pub name: String,
     pub state: char,
-    /// In clock ticks since boot. With the PID, it identifies the process.
+    /// The start time in clock ticks since boot. Together with the PID it identifies the process.
     pub started: u64,
-    /// Its own and that of the children that it has reaped.
+    /// The CPU time of the process and of the children that it has reaped.
     pub cpu_ticks: u64,
     pub resident_pages: u64,
     pub threads: i64,
 }
 
 impl Process {
-    /// A process whose first thread has exited shows as a zombie while the others run on.
+    /// Returns whether any thread still runs. The state alone cannot tell, because it shows a
+    /// zombie as soon as the first thread has exited.
     pub fn is_alive(&self) -> bool {
         !matches!(self.state, 'Z' | 'X') || self.threads > 1
     }
 
-    /// The same process as it is now, unless it is gone.
+    /// Opens the same process again, unless it is gone or its PID has been reused.
     pub fn reopen(&self) -> Option<ProcessHandle> {
-        match self.state {
-            HIDDEN => Some(ProcessHandle::hidden_child(self.pid)),
-            _ => ProcessHandle::open(self.pid)
-                .filter(|handle| handle.process.started == self.started),
+        if self.state == HIDDEN {
+            return Some(ProcessHandle::hidden_child(self.pid));
         }
+        ProcessHandle::open(self.pid).filter(|handle| handle.process.started == self.started)
     }
 }
 
+/// An open process, which can be read and signalled even if its PID is reused.
 pub struct ProcessHandle {
-    /// There is none for a child that `/proc` hides.
-    folder: Option<OwnedFd>,
+    /// A child that `/proc` hides has no folder.
+    folder: Option<ProcFolder>,
     pub process: Process,
 }
 
 impl ProcessHandle {
+    /// Opens a process, unless it is gone or `/proc` hides it.
     pub fn open(pid: i32) -> Option<Self> {
-        let folder = fs::open(
-            format!("/proc/{pid}"),
-            READ | OFlags::DIRECTORY,
-            Mode::empty(),
-        )
-        .ok()?;
-        let stat = read_stat(&folder, "stat")?;
+        Self::from_folder(ProcFolder::new(pid).ok()?)
+    }
+
+    fn from_folder(folder: ProcFolder) -> Option<Self> {
+        let stat = read_all(folder.open_relative("stat").ok()?)?;
+        let stat = Stat::from_read(stat.as_slice()).ok()?;
+        let ticks_of_children = stat.cutime.unsigned_abs() + stat.cstime.unsigned_abs();
         let process = Process {
-            pid,
+            pid: folder.pid,
             parent: stat.ppid,
             group: stat.pgrp,
             session: stat.session,
+            name: stat.comm,
             state: stat.state,
             started: stat.starttime,
-            cpu_ticks: stat.utime
-                + stat.stime
-                + stat.cutime.unsigned_abs()
-                + stat.cstime.unsigned_abs(),
+            cpu_ticks: stat.utime + stat.stime + ticks_of_children,
             resident_pages: stat.rss,
             threads: stat.num_threads,
-            name: stat.comm,
         };
         Some(Self {
             folder: Some(folder),
@@ -91,20 +88,19 @@ impl ProcessHandle {
         })
     }
 
-    /// A child of ours that `hidepid` keeps from us. Until we reap it, its PID is as good as a handle.
-    pub fn hidden_child(pid: i32) -> Self {
-        let (parent, name) = (getpid().as_raw_nonzero().get(), "?".into());
-        let (group, session, started, cpu_ticks, resident_pages) = Default::default();
+    /// Stands in for a child of ours that `hidepid` hides. Its PID is as safe as a handle, because
+    /// it cannot be reused until we reap the child.
+    pub(super) fn hidden_child(pid: i32) -> Self {
         let process = Process {
             pid,
-            parent,
-            group,
-            session,
-            name,
+            parent: getpid().as_raw_nonzero().get(),
+            group: 0,
+            session: 0,
+            name: "?".into(),
             state: HIDDEN,
-            started,
-            cpu_ticks,
-            resident_pages,
+            started: 0,
+            cpu_ticks: 0,
+            resident_pages: 0,
             threads: 1,
         };
         Self {
@@ -113,154 +109,171 @@ impl ProcessHandle {
         }
     }
 
+    /// Sends a signal, and ignores a process that is gone or that we may not signal.
     pub fn signal(&self, signal: Signal) {
-        // Before Linux 5.1, and under some system-call filters, only the PID that was just verified is left.
-        if let Err(Errno::NOSYS | Errno::PERM) =
-            self.folder.as_ref().map_or(Err(Errno::PERM), |folder| {
-                signals::send_by_pidfd(folder.as_fd(), signal)
-            })
-            && !is_foreign()
-            && let Some(pid) = Pid::from_raw(self.process.pid)
-        {
+        if self.signal_through_folder(signal) || is_foreign() {
+            return;
+        }
+        // Before Linux 5.1, and under some system-call filters, all that is left is the PID that
+        // has just been verified.
+        if let Some(pid) = Pid::from_raw(self.process.pid) {
             let _ = signals::send(pid, signal);
         }
     }
 
-    /// The kernel's own list, which not every kernel is built with: see [`lists_children`].
-    pub fn children(&self) -> Vec<i32> {
-        let lists = self
-            .threads()
-            .into_iter()
-            .filter_map(|thread| self.read(&format!("task/{thread}/children")));
-        pids_in(&lists.collect::<String>())
-    }
-
-    /// How often its threads have gone to sleep, or `None` if one is running, waiting for a disk, or waiting for room
-    /// in a pipe.
-    pub fn naps(&self) -> Option<u64> {
-        let naps_of = |thread| {
-            let Some(status) = self.read(&format!("task/{thread}/status")) else {
-                return Some(0);
-            };
-            let field = |name| {
-                status
-                    .lines()
-                    .find_map(|line| line.strip_prefix(name))
-                    .map(str::trim)
-            };
-            let is_busy = field("State:").is_some_and(|state| state.starts_with(['R', 'D']))
-                || self
-                    .read(&format!("task/{thread}/wchan"))
-                    .is_some_and(may_be_writing);
-            (!is_busy).then(|| {
-                field("voluntary_ctxt_switches:")
-                    .and_then(|count| count.parse().ok())
-                    .unwrap_or(0)
-            })
+    /// Returns `false` if the signal has to be sent by PID instead.
+    fn signal_through_folder(&self, signal: Signal) -> bool {
+        let Some(folder) = &self.folder else {
+            return false;
         };
-        self.threads().into_iter().map(naps_of).sum()
+        // `procfs` holds the folder with `O_PATH`, which the kernel does not accept as a pidfd.
+        match folder.open_relative(".") {
+            Ok(pidfd) => {
+                let sent = signals::send_by_pidfd(pidfd.as_fd(), signal);
+                !matches!(sent, Err(Errno::NOSYS | Errno::PERM))
+            }
+            Err(ProcError::PermissionDenied(_)) => false,
+            // The process is gone, so its PID may already be another's.
+            Err(_) => true,
+        }
     }
 
+    /// Reads the kernel's list of children, which exists only if [`lists_children`] says so.
+    pub fn children(&self) -> Vec<i32> {
+        let mut children = Vec::new();
+        for thread in self.thread_ids() {
+            if let Some(list) = self.read(&format!("task/{thread}/children")) {
+                children.extend(split_pids(&list));
+            }
+        }
+        children
+    }
+
+    /// Counts how often the threads have gone to sleep. Returns `None` if one is busy: running,
+    /// waiting for a disk, or waiting for room in a pipe.
+    pub(crate) fn sleep_count(&self) -> Option<u64> {
+        let mut count = 0;
+        for thread in self.thread_ids() {
+            let Some(status) = self.thread_status(thread) else {
+                continue;
+            };
+            if status.state.starts_with(['R', 'D']) || self.may_be_writing(thread) {
+                return None;
+            }
+            count += status.voluntary_ctxt_switches.unwrap_or(0);
+        }
+        Some(count)
+    }
+
+    fn thread_status(&self, thread: i32) -> Option<Status> {
+        // `Task::status` would fail on a thread whose name is not UTF-8.
+        let text = self.read(&format!("task/{thread}/status"))?;
+        Status::from_read(text.as_bytes()).ok()
+    }
+
+    fn may_be_writing(&self, thread: i32) -> bool {
+        let Some(function) = self.read(&format!("task/{thread}/wchan")) else {
+            return false;
+        };
+        // A thread that has only just gone to sleep can still be on the run queue, and the kernel
+        // then shows 0 in place of the function that it waits in.
+        function == "0" || function.contains("pipe_write")
+    }
+
+    /// Reads a file in the process's folder, and replaces bytes that are not UTF-8.
     pub fn read(&self, name: &str) -> Option<String> {
-        read(self.folder.as_ref()?, name).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        let bytes = read_all(self.folder.as_ref()?.open_relative(name).ok()?)?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn threads(&self) -> Vec<i32> {
-        let folder = self.folder.as_ref().filter(|_| self.process.threads > 1);
-        folder.map_or_else(
-            || vec![self.process.pid],
-            |folder| numbered_entries(folder, "task"),
-        )
+    fn thread_ids(&self) -> Vec<i32> {
+        let Some(folder) = &self.folder else {
+            return Vec::new();
+        };
+        if self.process.threads <= 1 {
+            return vec![self.process.pid];
+        }
+        match folder.tasks() {
+            Ok(tasks) => tasks.map_while(Result::ok).map(|task| task.tid).collect(),
+            Err(_) => Vec::new(),
+        }
     }
 }
 
-fn read(folder: impl AsFd, name: impl Arg) -> Option<Vec<u8>> {
+fn read_all(file: File) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(1024);
-    // `take` hides the file's type, and with it two calls that would ask for a size that `/proc` does not know.
-    File::from(fs::openat(folder, name, READ, Mode::empty()).ok()?)
-        .take(u64::MAX)
-        .read_to_end(&mut bytes)
-        .ok()?;
+    // `take` hides that this is a file, which saves two calls that would ask for a size that
+    // `/proc` does not know.
+    file.take(u64::MAX).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
-fn read_stat(folder: impl AsFd, name: impl Arg) -> Option<Stat> {
-    Stat::from_read(read(folder, name)?.as_slice()).ok()
-}
-
-fn numbered_entries(folder: impl AsFd, name: &str) -> Vec<i32> {
-    let entries =
-        fs::openat(folder, name, READ | OFlags::DIRECTORY, Mode::empty()).and_then(Dir::new);
-    let entries = entries.into_iter().flatten().map_while(Result::ok);
-    entries
-        .filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok())
+/// Splits a list of children.
+///
+/// `Task::children` is avoided because it starts with reads of a few bytes. The kernel resumes the
+/// list by position, so each further read skips a child if an earlier one has been reaped.
+fn split_pids(list: &str) -> Vec<i32> {
+    list.split_ascii_whitespace()
+        .filter_map(|pid| pid.parse().ok())
         .collect()
 }
 
-/// Every process that `/proc` shows.
+/// Reads every process that `/proc` shows.
 pub fn all() -> impl Iterator<Item = Process> {
-    numbered_entries(fs::CWD, "/proc")
-        .into_iter()
-        .filter_map(ProcessHandle::open)
-        .map(|handle| handle.process)
+    let mut processes = Vec::new();
+    if let Ok(folders) = procfs::process::all_processes() {
+        for folder in folders.flatten() {
+            if let Some(handle) = ProcessHandle::from_folder(folder) {
+                processes.push(handle.process);
+            }
+        }
+    }
+    processes.into_iter()
 }
 
-/// The PID that our namespace gave out last.
-pub fn newest_pid() -> Option<i32> {
-    let load = read(fs::CWD, c"/proc/loadavg").filter(|_| !is_foreign())?;
-    String::from_utf8_lossy(&load)
-        .split_ascii_whitespace()
-        .last()?
-        .parse()
-        .ok()
+/// Returns the PID that our namespace gave out last.
+pub(super) fn newest_pid() -> Option<i32> {
+    if is_foreign() {
+        return None;
+    }
+    LoadAverage::current().ok()?.latest_pid.try_into().ok()
 }
 
+/// Returns whether the kernel was built to list each thread's children.
 pub fn lists_children() -> bool {
     static ANSWER: LazyLock<bool> =
         LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
     *ANSWER
 }
 
-/// The children of one of our layers, which has a single thread.
-pub fn children_of_layer(pid: i32) -> Vec<i32> {
-    pids_in(&String::from_utf8_lossy(
-        &read(fs::CWD, format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default(),
-    ))
+/// Lists the children of one of our layers. A layer has a single thread, so one list holds all.
+pub(super) fn children_of_layer(pid: i32) -> Vec<i32> {
+    let file = File::open(format!("/proc/{pid}/task/{pid}/children"));
+    let list = file.ok().and_then(read_all).unwrap_or_default();
+    split_pids(&String::from_utf8_lossy(&list))
 }
 
-/// A thread that has only just gone to sleep can still be on the run queue, and the kernel then does not say where.
-fn may_be_writing(waits_in: String) -> bool {
-    waits_in == "0" || waits_in.contains("pipe_write")
-}
-
-fn pids_in(list: &str) -> Vec<i32> {
-    list.split_ascii_whitespace()
-        .filter_map(|pid| pid.parse().ok())
-        .collect()
-}
-
-/// Our PID in `/proc`, or `None` if no `/proc` that shows us is mounted.
+/// Returns our PID in `/proc`, or `None` if no `/proc` that shows us is mounted.
 pub fn own_pid() -> Option<i32> {
-    fs::readlink(c"/proc/self", Vec::new())
-        .ok()?
-        .to_str()
-        .ok()?
-        .parse()
-        .ok()
+    // Every run asks this, and `Process::myself` would also open the folder and look up the
+    // kernel's version.
+    let target = std::fs::read_link("/proc/self").ok()?;
+    target.to_str()?.parse().ok()
 }
 
-/// Whether `/proc` belongs to an outer namespace, as it does after `unshare --pid` alone.
+/// Returns whether `/proc` belongs to an outer namespace, as it does after `unshare --pid` alone.
 pub fn is_foreign() -> bool {
     own_pid() != Some(getpid().as_raw_nonzero().get())
 }
 
-/// The PID in `/proc` of a child that we have not reaped.
+/// Returns the PID in `/proc` of a child that we have not reaped.
 pub fn translate(child: Pid) -> Option<i32> {
     if !is_foreign() {
         return Some(child.as_raw_nonzero().get());
     }
+    // `procfs` has no parser for `fdinfo`.
     let pidfd = pidfd_open(child, PidfdFlags::empty()).ok()?;
     let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?;
-    info.lines()
-        .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+    let pid = info.lines().find_map(|line| line.strip_prefix("Pid:"))?;
+    pid.trim().parse().ok()
 }

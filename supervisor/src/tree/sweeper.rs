@@ -1,237 +1,185 @@
-//! Signals a tree, and remembers who has had what: one stop signals each process once.
+//! Signals all the members of a tree. One pass over them is called a sweep.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use rustix::process::Pid;
-
-use super::proc::{self, Process, ProcessHandle};
-use super::{Family, Tree};
-use boundary_report::{Leftover, Report, Survivor};
+use boundary_report::{Report, Survivor};
 use boundary_sys::signal::Signal;
 use boundary_sys::signals;
+use rustix::process::Pid;
 
+use super::children::ChildLookup;
+use super::proc::{self, Process, ProcessHandle};
+use super::signal_history::SignalHistory;
+use super::walk::{TopLevelReader, Tree};
+
+/// Stops and kills one tree, and keeps what the report has to say of that.
 pub struct Sweeper {
     pub tree: Tree,
     /// The process group that was made for the command.
-    pub own_group: Option<i32>,
-    ledger: Ledger,
-    /// The zombies that earlier KILL sweeps have met, by PID and start time. `None` before the first.
+    pub(crate) own_group: Option<i32>,
+    history: SignalHistory,
+    /// The PIDs and start times of the zombies that KILL sweeps have met. It is `None` before the
+    /// first such sweep.
     known_zombies: Option<BTreeSet<(i32, u64)>>,
-}
-
-#[derive(Default)]
-struct Ledger {
-    signalled: BTreeMap<i32, (u64, Leftover)>,
-    /// The main process, which is no leftover.
-    main: Option<i32>,
-    /// Those of the signalled that died of KILL, which a layer above may have sent in our place.
-    died_of_kill: BTreeSet<i32>,
-    escalated: bool,
-}
-
-impl Ledger {
-    fn last_signal(&self, process: &Process) -> Option<Signal> {
-        let entry = self
-            .signalled
-            .get(&process.pid)
-            .filter(|(started, _)| *started == process.started);
-        entry.map(|(_, leftover)| leftover.ended_by)
-    }
-
-    /// Returns whether this is news to the process.
-    fn note(&mut self, process: &Process, signal: Signal) -> bool {
-        let is_news = self.last_signal(process) != Some(signal);
-        let leftover = Leftover {
-            name: process.name.clone(),
-            ended_by: signal,
-        };
-        self.signalled
-            .insert(process.pid, (process.started, leftover));
-        is_news
-    }
-
-    /// Returns whether it had not had KILL before.
-    fn kill(&mut self, handle: &ProcessHandle) -> bool {
-        handle.signal(Signal::KILL);
-        self.note(&handle.process, Signal::KILL)
-    }
-
-    fn stop(&mut self, handle: &ProcessHandle, signal: Signal) -> bool {
-        let is_due = handle.process.is_alive() && self.last_signal(&handle.process).is_none();
-        if is_due {
-            self.note(&handle.process, signal);
-            handle.signal(signal);
-            if let Some(wake) = signal.follow_up() {
-                handle.signal(wake);
-            }
-        }
-        is_due
-    }
+    has_killed: bool,
 }
 
 impl Sweeper {
+    /// `main` is the main process's PID in `/proc`. That process is not reported as a leftover.
     pub fn new(tree: Tree, main: Option<i32>) -> Self {
         Self {
             tree,
             own_group: None,
-            ledger: Ledger {
-                main,
-                ..Ledger::default()
-            },
+            history: SignalHistory::new(main),
             known_zombies: None,
+            has_killed: false,
         }
     }
 
-    /// Stops every member, and returns how many that were. The list is complete before the first signal goes out,
-    /// so that what a handler starts is not on it.
+    /// Sends the stop signal to every member that has had none, and returns their number.
     pub fn stop_all(&mut self, signal: Signal) -> usize {
+        // The list is complete before the first signal goes out, so that a process that a signal
+        // handler starts is not on it.
         let members = self.tree.members();
-        members
-            .iter()
-            .filter_map(Process::reopen)
-            .filter(|handle| self.ledger.stop(handle, signal))
-            .count()
+        self.stop_each(members.iter().filter_map(Process::reopen), signal)
     }
 
+    /// Sends the stop signal to the top-level members that have had none, and returns their number.
     pub fn stop_orphans(&mut self, signal: Signal) -> usize {
         let mut orphans = self.tree.top_level();
         // Going by the PID alone saves reading thousands of dying processes again at every exit.
-        orphans.retain(|pid| !self.ledger.signalled.contains_key(pid));
-        self.tree
-            .open_tops(orphans)
-            .filter(|handle| self.ledger.stop(handle, signal))
-            .count()
+        orphans.retain(|&pid| !self.history.has_pid(pid));
+        self.stop_each(TopLevelReader::new(orphans), signal)
     }
 
-    /// Says whether the main process has still to get the stop signal, which is then the caller's to send.
-    pub fn claim_main(&mut self, signal: Signal) -> bool {
-        let Some(pid) = self.ledger.main else {
-            return true;
-        };
-        let is_due = !self.ledger.signalled.contains_key(&pid);
-        if is_due {
-            let started = ProcessHandle::open(pid).map_or(0, |main| main.process.started);
-            self.ledger.signalled.insert(
-                pid,
-                (
-                    started,
-                    Leftover {
-                        name: String::new(),
-                        ended_by: signal,
-                    },
-                ),
-            );
+    fn stop_each(&mut self, handles: impl Iterator<Item = ProcessHandle>, signal: Signal) -> usize {
+        let mut stopped = 0;
+        for handle in handles {
+            if self.history.stop_once(&handle, signal) {
+                stopped += 1;
+            }
         }
-        is_due
+        stopped
     }
 
-    /// Returns how many members had not had KILL before.
+    /// Returns whether the main process has still to get the stop signal. If so, the caller must
+    /// send it.
+    pub(crate) fn claim_main(&mut self, signal: Signal) -> bool {
+        self.history.claim_main(signal)
+    }
+
+    /// Sends KILL to every member, and returns how many had not had it before.
     pub fn kill_all(&mut self) -> usize {
-        let (mut killed, mut groups, mut is_outrun) = (0, BTreeSet::new(), false);
+        let mut killed = 0;
+        let mut zombie_groups = BTreeSet::new();
+        let mut has_missed_any = false;
         let is_first_sweep = self.known_zombies.is_none();
         let known_zombies = self.known_zombies.get_or_insert_default();
-        self.tree.walk_with(Family::read, |handle| {
-            let process = &handle.process;
-            if process.is_alive() {
-                killed += usize::from(self.ledger.kill(handle));
-                return;
-            }
-            let has_eluded_us = known_zombies.insert((process.pid, process.started))
-                && self.ledger.last_signal(process).is_none();
-            is_outrun |= has_eluded_us;
-            // At a terminal, the command's own group also holds the process that passes Ctrl-C on to the caller.
-            // So it is spared for a zombie that was there from the start, which says nothing of a successor.
-            if (has_eluded_us && !is_first_sweep) || Some(process.group) != self.own_group {
-                groups.insert((process.session, process.group));
-            }
-        });
-        self.kill_successors(groups);
-        if is_outrun {
-            killed += self
-                .tree
-                .newest_tops()
-                .filter(|handle| self.ledger.kill(handle))
-                .count();
+        self.tree
+            .walk_with_zombies(ChildLookup::cheapest, |handle| {
+                let process = &handle.process;
+                if process.is_alive() {
+                    killed += usize::from(self.history.kill(handle));
+                    return;
+                }
+                // A process that exited before we could signal it may have forked a successor.
+                let is_new = known_zombies.insert((process.pid, process.started));
+                let was_missed = is_new && self.history.last_signal(process).is_none();
+                has_missed_any |= was_missed;
+                // At a terminal, the command's own group also holds the process that passes Ctrl-C
+                // on to the caller. So that group is spared for a zombie that was there from the
+                // start, which is no sign of a successor.
+                if (was_missed && !is_first_sweep) || Some(process.group) != self.own_group {
+                    zombie_groups.insert((process.session, process.group));
+                }
+            });
+        self.kill_groups(zombie_groups);
+        if has_missed_any {
+            self.tree.visit_newest_children(|handle| {
+                killed += usize::from(self.history.kill(handle));
+            });
         }
-        if let Some(namespace) = self.tree.namespace.filter(|_| self.tree.spared.is_empty()) {
+        if let Some(namespace) = self.tree.namespace
+            && self.tree.excluded.is_empty()
+        {
             namespace.kill_all_others();
         }
-        self.ledger.escalated |= killed > 0;
+        self.has_killed |= killed > 0;
         killed
     }
 
-    /// A process that keeps changing its PID may be a zombie wherever we look. But a signal to a group is atomic, and
-    /// the zombie keeps its group's number from being reused. Only groups that can hold no stranger are signalled: the
-    /// command's own, and those in a session that it made.
-    fn kill_successors(&self, groups: BTreeSet<(i32, i32)>) {
-        let root = self
-            .tree
-            .root
-            .filter(|_| !groups.is_empty() && !proc::is_foreign())
-            .and_then(ProcessHandle::open);
-        let Some(root) = root.filter(|_| self.tree.spared.is_empty()) else {
+    /// Kills the process groups of zombies, each of which is given as its session and group.
+    ///
+    /// A process that keeps changing its PID may be a zombie wherever we look. But a signal to a
+    /// group is atomic, and the zombie keeps its group's number from being reused.
+    fn kill_groups(&self, groups: BTreeSet<(i32, i32)>) {
+        if groups.is_empty() || !self.tree.excluded.is_empty() || proc::is_foreign() {
+            return;
+        }
+        let Some(root) = self.tree.root.and_then(ProcessHandle::open) else {
             return;
         };
         for (session, group) in groups {
-            let is_ours =
-                Some(group) == self.own_group || (session != root.process.session && session != 0);
-            if is_ours && let Some(group) = Pid::from_raw(group) {
+            // Only the command's own group, and those in a session that it made, are sure to hold
+            // no process from outside the tree.
+            let is_new_session = session != root.process.session && session != 0;
+            let holds_only_members = Some(group) == self.own_group || is_new_session;
+            if holds_only_members && let Some(group) = Pid::from_raw(group) {
                 let _ = signals::send_to_group(group, Signal::KILL);
             }
         }
     }
 
-    /// Work can pass from one member to another between two reads. But if two walks find the same processes in the
-    /// same sleeps, there was an instant at which all were idle.
-    pub fn is_any_busy(&self) -> bool {
-        let sleepers = || {
-            let mut sleepers = Some(BTreeSet::new());
-            self.tree.walk(|handle| {
-                let naps = sleepers.as_ref().and_then(|_| handle.naps());
-                sleepers = sleepers.take().zip(naps).map(|(mut sleepers, naps)| {
-                    sleepers.insert((handle.process.pid, naps));
-                    sleepers
-                });
-            });
-            sleepers
-        };
-        sleepers().is_none_or(|first| sleepers() != Some(first))
-    }
-
-    pub fn note_death_by_kill(&mut self, child: Pid) {
-        let pid = child.as_raw_nonzero().get();
-        if self.ledger.signalled.contains_key(&pid) {
-            self.ledger.died_of_kill.insert(pid);
+    /// Returns whether any member is still working.
+    ///
+    /// Work can pass from one member to another between two reads. But if two walks find the same
+    /// processes in the same sleeps, there was an instant at which all were idle.
+    pub(crate) fn is_any_busy(&self) -> bool {
+        match self.sleep_counts() {
+            Some(first) => self.sleep_counts() != Some(first),
+            None => true,
         }
     }
 
-    /// Adds what was signalled to the report.
-    pub fn add_to_report(&self, report: &mut Report) {
-        // Under another namespace's `/proc`, the PIDs that we reap are not those that we signalled.
-        let was_killed_from_above = report.escalated && !proc::is_foreign();
-        let others = self
-            .ledger
-            .signalled
-            .iter()
-            .filter(|(pid, _)| Some(**pid) != self.ledger.main);
-        report.add_leftovers(others.map(|(pid, (_, leftover))| {
-            let was_killed = was_killed_from_above && self.ledger.died_of_kill.contains(pid);
-            Leftover {
-                ended_by: if was_killed {
-                    Signal::KILL
-                } else {
-                    leftover.ended_by
-                },
-                ..leftover.clone()
+    /// Pairs each member's PID with how often it has slept, or returns `None` if one is busy.
+    fn sleep_counts(&self) -> Option<BTreeSet<(i32, u64)>> {
+        let mut counts = BTreeSet::new();
+        let mut is_any_busy = false;
+        self.tree.walk(|handle| {
+            if is_any_busy {
+                return;
             }
-        }));
-        report.escalated |= self.ledger.escalated;
+            if let Some(count) = handle.sleep_count() {
+                counts.insert((handle.process.pid, count));
+            } else {
+                is_any_busy = true;
+            }
+        });
+        if is_any_busy { None } else { Some(counts) }
     }
 
+    pub(crate) fn note_death_by_kill(&mut self, child: Pid) {
+        let pid = child.as_raw_nonzero().get();
+        self.history.note_death_by_kill(pid);
+    }
+
+    /// Adds the signalled processes to the report as its leftovers.
+    pub fn add_to_report(&self, report: &mut Report) {
+        // This comes first because it reads `escalated` as the layers above have set it.
+        self.history.add_leftovers_to(report);
+        report.escalated |= self.has_killed;
+    }
+
+    /// Adds the members that are still alive to the report as its survivors.
     pub fn name_survivors(&self, report: &mut Report) {
-        let survivor = |Process {
-                            name, pid, state, ..
-                        }| Survivor { name, pid, state };
-        report.add_survivors(self.tree.members().into_iter().map(survivor).collect());
+        let mut survivors = Vec::new();
+        for member in self.tree.members() {
+            survivors.push(Survivor {
+                name: member.name,
+                pid: member.pid,
+                state: member.state,
+            });
+        }
+        report.add_survivors(survivors);
     }
 }

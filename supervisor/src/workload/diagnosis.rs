@@ -1,5 +1,7 @@
-//! Finds the real reason that a command could not be run. `exec` says "no such file" of a file that is plainly
-//! there when it is the interpreter that is missing.
+//! Finds the real reason that a command could not be run.
+//!
+//! The errno alone misleads. For example, `exec` says "no such file" of a script that exists when
+//! it is the interpreter that is missing.
 
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -8,29 +10,36 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use boundary_sys::error::StepError;
 use rustix::io::Errno;
 
-use super::{StartFailure, Workload};
+use super::command::Workload;
+use super::start_failure::StartFailure;
 use crate::text::quote;
-use boundary_sys::error::StepError;
 
 const NOT_RUNNABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+/// The C library searches these folders when `PATH` is not set.
+const DEFAULT_PATH: &[u8] = b"/bin:/usr/bin";
 
-pub(super) fn explain(workload: &Workload, program: &CStr, failure: &StepError) -> StartFailure {
-    let name = path(program.to_bytes());
-    let is_searched = !program.to_bytes().contains(&b'/');
-    let (status, reason) = match locate(workload, name, is_searched) {
-        None if failure.is(Errno::NOENT) && is_searched => {
+pub(super) fn explain_exec(
+    workload: &Workload,
+    program: &CStr,
+    failure: &StepError,
+) -> StartFailure {
+    let name = as_path(program.to_bytes());
+    let uses_path = !program.to_bytes().contains(&b'/');
+    let (status, reason) = match locate(workload, name, uses_path) {
+        None if failure.is(Errno::NOENT) && uses_path => {
             (NOT_FOUND, "no such command in PATH".into())
         }
-        None if failure.is(Errno::ACCESS) && is_searched => (
+        None if failure.is(Errno::ACCESS) && uses_path => (
             NOT_FOUND,
             "no such command in the folders of PATH that this user may search".into(),
         ),
         None if failure.is(Errno::NOENT) => (NOT_FOUND, "no such file".into()),
-        Some(file) if failure.is(Errno::NOENT) => (NOT_RUNNABLE, missing_interpreter(&file)),
-        Some(file) if failure.is(Errno::ACCESS) => (NOT_RUNNABLE, denied(&file)),
+        Some(file) if failure.is(Errno::NOENT) => (NOT_RUNNABLE, explain_missing(&file)),
+        Some(file) if failure.is(Errno::ACCESS) => (NOT_RUNNABLE, explain_denied(&file)),
         _ => (NOT_RUNNABLE, failure.reason()),
     };
     StartFailure {
@@ -39,93 +48,104 @@ pub(super) fn explain(workload: &Workload, program: &CStr, failure: &StepError) 
     }
 }
 
-pub(super) fn explain_cwd(workload: &Workload, mut failure: StepError) -> StartFailure {
+/// Adds the folder's name, which the child could not do without allocating.
+pub(super) fn explain_chdir(workload: &Workload, mut failure: StepError) -> StartFailure {
     failure.step = format!("{} {}", failure.step, quote(working_directory(workload))).into();
     failure.into()
 }
 
-fn path(bytes: &[u8]) -> &Path {
+fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
 fn working_directory(workload: &Workload) -> &Path {
-    path(workload.cwd.as_deref().map_or(b".", CStr::to_bytes))
+    match &workload.cwd {
+        Some(cwd) => as_path(cwd.to_bytes()),
+        None => Path::new("."),
+    }
 }
 
-fn locate(workload: &Workload, name: &Path, is_searched: bool) -> Option<PathBuf> {
-    let search = if is_searched {
-        workload.variable("PATH").unwrap_or(b"/bin:/usr/bin")
+/// Finds the file that `exec` tried to run.
+fn locate(workload: &Workload, name: &Path, uses_path: bool) -> Option<PathBuf> {
+    if name.as_os_str().is_empty() {
+        return None;
+    }
+    // An empty list still has one entry, which stands for the working directory.
+    let folders = if uses_path {
+        workload.variable("PATH").unwrap_or(DEFAULT_PATH)
     } else {
         b""
     };
-    let folders = search
-        .split(|&byte| byte == b':')
-        .map(|folder| working_directory(workload).join(path(folder)));
-    folders
-        .map(|folder| folder.join(name))
-        .find(|file| !name.as_os_str().is_empty() && file.exists())
-}
-
-/// The first bytes of a program, which name its interpreter.
-fn head(file: &Path) -> Vec<u8> {
-    let mut head = Vec::new();
-    let _ = File::open(file).and_then(|file| file.take(4096).read_to_end(&mut head));
-    head
-}
-
-fn script_interpreter(head: &[u8]) -> Option<&[u8]> {
-    let line = head
-        .strip_prefix(b"#!")?
-        .split(|&byte| byte == b'\n')
-        .next()?;
-    line.split(|&byte| byte == b' ' || byte == b'\t')
-        .find(|word| !word.is_empty())
-}
-
-fn missing_interpreter(file: &Path) -> String {
-    let head = head(file);
-    // Linkers put the loader's path in the first page, as a string of its own.
-    let is_loader =
-        |text: &&[u8]| text.starts_with(b"/") && text.windows(3).any(|part| part == b"/ld");
-    match (
-        script_interpreter(&head),
-        head.split(|&byte| byte == 0).find(is_loader),
-    ) {
-        (Some(name), _) if name.ends_with(b"\r") => {
-            format!(
-                "its interpreter {:?} does not exist; save the script with Unix line endings",
-                path(name)
-            )
+    for folder in folders.split(|&byte| byte == b':') {
+        let file = working_directory(workload).join(as_path(folder)).join(name);
+        if file.exists() {
+            return Some(file);
         }
-        (Some(name), _) if path(name).exists() => {
-            format!("its interpreter {:?} lacks its own loader", path(name))
+    }
+    None
+}
+
+/// Reads the first page of a program, which names its interpreter.
+fn first_page(file: &Path) -> Vec<u8> {
+    let mut page = Vec::new();
+    if let Ok(file) = File::open(file) {
+        let _ = file.take(4096).read_to_end(&mut page);
+    }
+    page
+}
+
+fn script_interpreter(page: &[u8]) -> Option<&Path> {
+    let script = page.strip_prefix(b"#!")?;
+    let first_line = script.split(|&byte| byte == b'\n').next()?;
+    let mut words = first_line.split(|&byte| byte == b' ' || byte == b'\t');
+    words.find(|word| !word.is_empty()).map(as_path)
+}
+
+/// Linkers put the dynamic loader's path in the first page, as a string of its own.
+fn dynamic_loader(page: &[u8]) -> Option<&Path> {
+    for text in page.split(|&byte| byte == 0) {
+        if text.starts_with(b"/") && text.windows(3).any(|part| part == b"/ld") {
+            return Some(as_path(text));
         }
-        (Some(name), _) => format!("its interpreter {:?} does not exist", path(name)),
-        (None, Some(loader)) => format!(
-            "its interpreter, the dynamic loader {:?}, does not exist",
-            path(loader)
-        ),
-        (None, None) => "its interpreter does not exist".into(),
+    }
+    None
+}
+
+/// Explains "no such file" for a file that exists.
+fn explain_missing(file: &Path) -> String {
+    let page = first_page(file);
+    if let Some(name) = script_interpreter(&page) {
+        let problem = if name.as_os_str().as_bytes().ends_with(b"\r") {
+            "does not exist; save the script with Unix line endings"
+        } else if name.exists() {
+            "lacks its own loader"
+        } else {
+            "does not exist"
+        };
+        return format!("its interpreter {name:?} {problem}");
+    }
+    match dynamic_loader(&page) {
+        Some(loader) => format!("its interpreter, the dynamic loader {loader:?}, does not exist"),
+        None => "its interpreter does not exist".into(),
     }
 }
 
-fn denied(file: &Path) -> String {
-    let is_executable = |file: &Path| {
-        file.metadata()
-            .is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
-    };
+fn explain_denied(file: &Path) -> String {
     if file.is_dir() {
-        "it is a directory".into()
-    } else if !file.is_file() || !is_executable(file) {
-        "permission denied: it is not executable (see chmod +x)".into()
-    } else if let Some(name) =
-        script_interpreter(&head(file)).filter(|name| !is_executable(path(name)))
-    {
-        format!(
-            "permission denied: its interpreter {:?} is not executable",
-            path(name)
-        )
-    } else {
-        "permission denied, by its mode or by a file system that is mounted noexec".into()
+        return "it is a directory".into();
     }
+    if !file.is_file() || !is_executable(file) {
+        return "permission denied: it is not executable (see chmod +x)".into();
+    }
+    if let Some(name) = script_interpreter(&first_page(file))
+        && !is_executable(name)
+    {
+        return format!("permission denied: its interpreter {name:?} is not executable");
+    }
+    "permission denied, by its mode or by a file system that is mounted noexec".into()
+}
+
+fn is_executable(file: &Path) -> bool {
+    file.metadata()
+        .is_ok_and(|metadata| metadata.permissions().mode() & 0o111 != 0)
 }

@@ -1,0 +1,168 @@
+//! Waits for signals, orders, exits, output and deadlines, and turns them into lifecycle events.
+
+use std::time::Instant;
+
+use boundary_report::event::{Layer, LogEvent};
+use boundary_report::{Cause, Exit};
+use boundary_sys::poll::Poll;
+use boundary_sys::signal::Signal;
+
+use super::supervisor::Supervisor;
+use super::task::{SupervisorLinks, SupervisorTask};
+use super::tree_control::TreeControl;
+use crate::lifecycle::{Ending, Event, Lifecycle};
+use crate::message::{Notice, Order, Recipient};
+use crate::workload::{CommandHooks, StartFailure};
+
+/// Runs the command until its tree is gone, reports on it, and exits.
+pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl CommandHooks) -> ! {
+    let _ = rustix::thread::set_name(c"boundary-super");
+    let mut evidence = task.evidence;
+    evidence.event_log = evidence.event_log.of(Layer::Supervisor);
+    let started = Instant::now();
+    let mut supervisor = Supervisor {
+        lifecycle: Lifecycle::new(task.policy, started),
+        policy: task.policy,
+        evidence,
+        links,
+        started,
+        tree_control: TreeControl::default(),
+        job: task.job,
+        hooks: &mut hooks,
+        relay: None,
+        output_drain: None,
+        is_stop_requested: false,
+        has_announced_kill: false,
+    };
+    let outcome = match task.workload {
+        Ok(workload) => supervisor.start(workload, task.descriptors, task.output),
+        Err(failure) => {
+            // The caller's pipes close before the report goes out, as after any other failed start.
+            drop(task.descriptors);
+            Err(failure)
+        }
+    };
+    if let Err(StartFailure { status, message }) = outcome {
+        let evidence = &mut supervisor.evidence;
+        evidence.event_log.started("but the command could not be");
+        evidence.report.fail(status, message);
+        supervisor.report_and_exit(Ending::Empty, Cause::StartFailed);
+    }
+    supervisor.run()
+}
+
+impl Supervisor<'_> {
+    fn run(mut self) -> ! {
+        loop {
+            self.wait();
+            // Orders come before exits, because a layer above may be the reason for an exit. Exits
+            // and output come before the clock, so that a command that was in time is not failed
+            // for our own lateness.
+            if self.links.signals.drain_for_term() {
+                self.handle(Event::Stop(Cause::Signal, self.policy.signal));
+            }
+            self.take_orders();
+            self.reap();
+            self.relay_output();
+            self.handle(Event::Tick);
+            self.finish_if_drained();
+        }
+    }
+
+    fn wait(&self) {
+        let mut poll = Poll::default();
+        self.links.boundary.watch(&mut poll);
+        if let Some(relay) = &self.relay {
+            relay.watch(&mut poll);
+        }
+        if let Some(drain) = &self.output_drain {
+            poll.until(drain.wake_at());
+        }
+        poll.read(&self.links.signals);
+        poll.until(self.lifecycle.wake_at());
+        poll.wait();
+    }
+
+    fn take_orders(&mut self) {
+        while let Some(order) = self.links.boundary.receive() {
+            match order {
+                Order::Stop(cause, signal) => self.handle(Event::Stop(cause, signal)),
+                Order::ShutDown(shutdown) => self.handle(Event::ShutDown(shutdown)),
+                Order::Kill(cause) => {
+                    // A layer above may be killing too, and leave us no process to count.
+                    if self.output_drain.is_none() {
+                        self.evidence.report.escalated = true;
+                    }
+                    let event_log = &mut self.evidence.event_log;
+                    event_log.record(LogEvent::StopRequested { cause });
+                    self.handle(Event::Kill(cause));
+                }
+                Order::Forward(signal, recipient) => self.forward(signal, recipient),
+            }
+        }
+        if self.links.boundary.is_closed() {
+            self.handle(Event::Kill(Cause::SupervisorLost));
+        }
+    }
+
+    fn forward(&self, signal: Signal, recipient: Recipient) {
+        // When our pseudo-terminal is resized, the kernel sends WINCH to the command by itself.
+        if signal == Signal::WINCH
+            && let Some(relay) = &self.relay
+            && relay.resize_terminal()
+        {
+            return;
+        }
+        self.tree_control.forward(signal, recipient);
+    }
+
+    fn reap(&mut self) {
+        let on_suspended = |signal| self.links.boundary.send(Notice::Suspended(signal));
+        let event_log = &mut self.evidence.event_log;
+        let Some(reaped) = self.tree_control.reap(event_log, on_suspended) else {
+            return;
+        };
+        if let Event::Reaped {
+            main: Some(exit), ..
+        } = reaped
+        {
+            self.find_cause_of_exit(exit);
+        }
+        self.handle(reaped);
+    }
+
+    /// Looks for a cause that we have not heard of yet, before the lifecycle concludes that the
+    /// main process ended by itself.
+    fn find_cause_of_exit(&mut self, exit: Exit) {
+        // If we were starved past the end of the grace, a layer above has sent KILL in our place.
+        if exit == Exit::Signal(Signal::KILL) {
+            self.take_orders();
+            if self.is_past_timeout_and_grace() {
+                self.evidence.report.escalated |= self.lifecycle.cause() == Cause::Exited;
+                self.handle(Event::Tick);
+            }
+        }
+        // The kernel enforces a limit by killing, and may do so before the boundary has told us.
+        if let Some(cause) = self.hooks.exceeded_limit() {
+            self.lifecycle.record_cause(cause);
+        }
+    }
+
+    fn is_past_timeout_and_grace(&self) -> bool {
+        match (self.policy.timeout, self.policy.grace) {
+            (Some(timeout), Some(grace)) => self.started.elapsed() > timeout + grace,
+            _ => false,
+        }
+    }
+
+    fn relay_output(&mut self) {
+        let Some(relay) = &mut self.relay else {
+            return;
+        };
+        let before = relay.bytes_written();
+        relay.pump();
+        if relay.bytes_written() > before {
+            self.handle(Event::Output);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Holds the supervisor's state, and carries out the lifecycle's actions.
+
+use std::time::Instant;
+
+use boundary_report::event::LogEvent;
+use boundary_report::seconds;
+
+use super::output_drain::OutputDrain;
+use super::task::{JobPlan, SupervisorLinks};
+use super::tree_control::TreeControl;
+use crate::evidence::Evidence;
+use crate::lifecycle::{Action, Ending, Event, Lifecycle};
+use crate::message::Notice;
+use crate::output::Relay;
+use crate::policy::StopPolicy;
+use crate::workload::CommandHooks;
+use crate::writer::print_line;
+
+pub(super) struct Supervisor<'a> {
+    pub(super) lifecycle: Lifecycle,
+    pub(super) policy: StopPolicy,
+    pub(super) evidence: Evidence,
+    pub(super) links: SupervisorLinks,
+    pub(super) started: Instant,
+    pub(super) tree_control: TreeControl,
+    /// The plan is taken out when the command becomes a job.
+    pub(super) job: Option<JobPlan>,
+    pub(super) hooks: &'a mut dyn CommandHooks,
+    pub(super) relay: Option<Relay>,
+    /// This is set once the outcome is known and only output is left to deliver.
+    pub(super) output_drain: Option<OutputDrain>,
+    /// Any request for a stop sets this, even one that came too late to be the cause.
+    pub(super) is_stop_requested: bool,
+    pub(super) has_announced_kill: bool,
+}
+
+impl Supervisor<'_> {
+    /// Passes an event to the lifecycle, and carries out the actions that follow from it.
+    pub(super) fn handle(&mut self, event: Event) {
+        if matches!(event, Event::Stop(..) | Event::ShutDown(_) | Event::Kill(_)) {
+            self.is_stop_requested = true;
+        }
+        for action in self.lifecycle.handle(event, Instant::now()) {
+            self.perform(action);
+        }
+    }
+
+    fn perform(&mut self, action: Action) {
+        let event_log = &mut self.evidence.event_log;
+        match action {
+            Action::Begin(cause) => {
+                self.is_stop_requested = true;
+                event_log.record(LogEvent::StopRequested { cause });
+            }
+            Action::Announce(grace) => {
+                let notice = Notice::Stopping(self.lifecycle.cause(), grace);
+                self.links.boundary.send(notice);
+            }
+            Action::Signal(signal, targets) => self.tree_control.stop(signal, targets, event_log),
+            Action::Repeat(signal, targets) => self.tree_control.repeat(signal, targets, event_log),
+            Action::Kill(targets) => {
+                let namespace = self.links.namespace;
+                self.tree_control.kill(targets, namespace, event_log);
+                if !self.has_announced_kill {
+                    self.has_announced_kill = true;
+                    self.links.boundary.send(Notice::Killing);
+                }
+            }
+            Action::CheckBusy => {
+                if !self.tree_control.is_any_busy() {
+                    self.handle(Event::Settled);
+                }
+            }
+            Action::Heartbeat => {
+                let elapsed = self.started.elapsed();
+                print_line(format_args!("still running after {elapsed:.1?}"));
+            }
+            Action::Release => self.begin_drain(Ending::Released),
+            Action::Finish(ending) => self.begin_drain(ending),
+        }
+    }
+
+    /// Stops the clock and the reading of output, now that the command's outcome is known.
+    fn begin_drain(&mut self, ending: Ending) {
+        self.evidence.report.wall_seconds = seconds(self.started.elapsed());
+        if ending == Ending::Empty {
+            self.evidence.event_log.record(LogEvent::TreeEmpty);
+        }
+        if let Some(relay) = &mut self.relay {
+            relay.seal();
+            let is_report_due = ending != Ending::Released || self.job.is_some();
+            if is_report_due && !relay.is_delivered() {
+                self.links.boundary.send(Notice::Draining);
+            }
+        }
+        let deadline = self.policy.timeout.map(|timeout| self.started + timeout);
+        self.output_drain = Some(OutputDrain::new(ending, deadline));
+    }
+}

@@ -1,0 +1,9 @@
+//! The destination of a report. It is opened before the command starts, and any layer may be the
+//! one that writes to it.
+
+mod draft;
+mod file;
+mod sink;
+
+pub use self::draft::DRAFT_PREFIX;
+pub use self::sink::{ReportSink, SinkDescription, is_removed};

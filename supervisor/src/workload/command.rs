@@ -1,0 +1,64 @@
+//! The description of a command. It is part of the control protocol, so its names cannot change.
+
+use std::ffi::{CStr, CString};
+
+use boundary_sys::signals::SignalState;
+use serde::{Deserialize, Serialize};
+
+use super::identity::Identity;
+
+/// A command, and the state that its process starts with. A field that is `None` is inherited.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workload {
+    pub argv: Vec<CString>,
+    pub env: Vec<CString>,
+    /// The variables in `env` with these names are set to the command's own PID.
+    pub own_pid_variables: Vec<String>,
+    pub cwd: Option<CString>,
+    pub umask: Option<u32>,
+    /// The soft limit on open files. It is set only where ours differs from the caller's.
+    pub open_files: Option<u64>,
+    pub signals: SignalState,
+    pub group: Group,
+    pub user: Option<Identity>,
+}
+
+/// The command's process group. It normally gets a new one, so that `kill 0` spares the caller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Group {
+    /// The command leads a new group.
+    #[default]
+    Leader,
+    /// The command is in a new group that it does not lead. Like a command in a script, it can then
+    /// call `setsid`, which a leader cannot.
+    Member,
+    /// The command leads a new session.
+    Session,
+    /// The command leads a new session whose controlling terminal is its descriptor 0.
+    Terminal,
+    /// The command joins this existing group.
+    Joining(i32),
+}
+
+impl Workload {
+    /// Sets a variable, replacing any of that name. `entry` is the whole of `NAME=VALUE`.
+    pub fn set_variable(&mut self, name: &[u8], entry: CString) {
+        self.env
+            .retain(|existing| value_of(existing, name).is_none());
+        self.own_pid_variables
+            .retain(|variable| variable.as_bytes() != name);
+        self.env.push(entry);
+    }
+
+    /// Returns the value of the first variable with this name.
+    pub fn variable(&self, name: &str) -> Option<&[u8]> {
+        self.env
+            .iter()
+            .find_map(|entry| value_of(entry, name.as_bytes()))
+    }
+}
+
+/// Returns the value in an entry of the environment, if the entry has this name.
+pub fn value_of<'a>(entry: &'a CStr, name: &[u8]) -> Option<&'a [u8]> {
+    entry.to_bytes().strip_prefix(name)?.strip_prefix(b"=")
+}

@@ -1,0 +1,24 @@
+//! Lets the layer above confine a command, without this crate knowing how.
+
+use boundary_report::{Cause, Report};
+use boundary_sys::error::StepError;
+
+use crate::descriptors::Descriptors;
+
+/// The steps that the layer above adds to a command's run, in the order in which they are called.
+///
+/// The two `before` steps run in a `vfork` child, and so must not allocate.
+pub trait CommandHooks {
+    /// Sees the command's final descriptors, and may take some away.
+    fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError>;
+    /// Runs in the new process while it still has our privileges.
+    fn before_user_change(&self) -> Result<(), StepError>;
+    /// Runs in the new process once it has its user and its working directory.
+    fn before_exec(&self) -> Result<(), StepError>;
+    /// Releases whatever the earlier steps needed, now that the command is running.
+    fn entered(&mut self);
+    /// Returns the limit that the kernel has enforced by itself, if any.
+    fn exceeded_limit(&self) -> Option<Cause>;
+    /// Adds the figures that only the layer above can know to the report.
+    fn account(&self, report: &mut Report);
+}

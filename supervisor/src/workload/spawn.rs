@@ -1,0 +1,142 @@
+//! Starts a command with `vfork`.
+//!
+//! The child shares our memory until it calls `exec`, so it must not allocate. Whatever it needs is
+//! built beforehand, and it reports a failure as a fixed text and an errno.
+
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::process::{ExecArgs, PlaceholderLeader, vfork};
+use rustix::fs::Mode;
+use rustix::io;
+use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions};
+
+use super::command::{Group, Workload};
+use super::diagnosis;
+use super::hooks::CommandHooks;
+use super::identity::UserChange;
+use super::own_pid::OwnPidVariables;
+use super::start_failure::StartFailure;
+use crate::descriptors::Descriptors;
+
+// The parent recognizes these two steps by name, and adds detail to their errors.
+const EXEC_STEP: &str = "run the command";
+const CHDIR_STEP: &str = "enter the working directory";
+
+impl Workload {
+    /// Starts the command, and returns its PID and the process group that was made for it.
+    ///
+    /// By then the command is running, and our copies of its descriptors are closed.
+    pub(crate) fn spawn(
+        &self,
+        mut descriptors: Descriptors,
+        hooks: &dyn CommandHooks,
+    ) -> Result<(Pid, Option<Pid>), StartFailure> {
+        let Some(program) = self.argv.first() else {
+            return Err(StepError::because(EXEC_STEP, "no program was given").into());
+        };
+        descriptors
+            .resolve_collisions()
+            .step("arrange the command's descriptors")?;
+        let mut exec_args = ExecArgs::new(program, &self.argv, &self.env);
+        let mut own_pid_variables = OwnPidVariables::reserve(self);
+        let user_change = self.user.as_ref().map(UserChange::new);
+        let placeholder = match self.group {
+            Group::Member => Some(PlaceholderLeader::new().step("make a process group")?),
+            _ => None,
+        };
+        let placeholder_group = placeholder.as_ref().map(|leader| leader.pid);
+
+        let mut failure = None;
+        let spawned = vfork(exec_args.stack_needed(), &mut || {
+            let user_change = user_change.as_ref();
+            if let Err(error) =
+                self.set_up_child(placeholder_group, user_change, &descriptors, hooks)
+            {
+                failure = Some(error);
+                return;
+            }
+            let errno = exec_args.exec(own_pid_variables.fill_in());
+            failure = Some(StepError::new(EXEC_STEP, errno));
+        });
+        // The placeholder had to keep its group in existence until the command had joined it.
+        drop(placeholder);
+
+        let child = spawned.step("fork the command")?;
+        if let Some(failure) = failure {
+            let _ = process::waitpid(Some(child), WaitOptions::empty());
+            return Err(match &*failure.step {
+                EXEC_STEP => diagnosis::explain_exec(self, program, &failure),
+                CHDIR_STEP => diagnosis::explain_chdir(self, failure),
+                _ => failure.into(),
+            });
+        }
+        match self.group {
+            Group::Leader => Ok((child, Some(child))),
+            _ => Ok((child, placeholder_group)),
+        }
+    }
+
+    /// Takes every step in the child but `exec`.
+    fn set_up_child(
+        &self,
+        placeholder_group: Option<Pid>,
+        user_change: Option<&UserChange>,
+        descriptors: &Descriptors,
+        hooks: &dyn CommandHooks,
+    ) -> Result<(), StepError> {
+        self.enter_group(placeholder_group, descriptors)
+            .step("give the command its process group")?;
+        hooks.before_user_change()?;
+        if let Some(user_change) = user_change {
+            if self.group == Group::Terminal
+                && let Some(terminal) = descriptors.get(0)
+            {
+                user_change.give(terminal);
+            }
+            user_change.apply(descriptors)?;
+        }
+        // This comes after the change of user, so that the user's own permissions apply.
+        if let Some(cwd) = &self.cwd {
+            process::chdir(cwd).step(CHDIR_STEP)?;
+        }
+        if let Some(umask) = self.umask {
+            process::umask(Mode::from_raw_mode(umask));
+        }
+        // Installing the descriptors may overwrite those that the hook uses, so the hook is first.
+        hooks.before_exec()?;
+        descriptors
+            .install()
+            .step("hand over the command's descriptors")?;
+        if let Some(current) = self.open_files {
+            let limit = Rlimit {
+                current: Some(current),
+                ..process::getrlimit(Resource::Nofile)
+            };
+            process::setrlimit(Resource::Nofile, limit).step("restore the limit on open files")?;
+        }
+        self.signals.restore();
+        Ok(())
+    }
+
+    fn enter_group(
+        &self,
+        placeholder_group: Option<Pid>,
+        descriptors: &Descriptors,
+    ) -> io::Result<()> {
+        match self.group {
+            Group::Leader => process::setpgid(None, None)?,
+            Group::Member => process::setpgid(None, placeholder_group)?,
+            // The number may have come over a socket, and a `Pid` must not be negative.
+            Group::Joining(group) => process::setpgid(None, Pid::from_raw(group.max(0)))?,
+            Group::Session => {
+                process::setsid()?;
+            }
+            Group::Terminal => {
+                process::setsid()?;
+                if let Some(terminal) = descriptors.get(0) {
+                    process::ioctl_tiocsctty(terminal)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
