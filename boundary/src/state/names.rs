@@ -14,7 +14,7 @@ const MAX_NAME_LENGTH: usize = 64;
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
 /// Parses the name of a boundary. It becomes a file name, and must not look like an option.
-pub(crate) fn name(text: &str) -> Result<String, String> {
+pub(crate) fn parse_name(text: &str) -> Result<String, String> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if (1..=MAX_NAME_LENGTH).contains(&text.len())
         && text.bytes().all(is_allowed)

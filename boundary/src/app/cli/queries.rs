@@ -146,7 +146,7 @@ fn boundary_names(folder: &Path) -> Vec<String> {
     let mut names: Vec<_> = entries
         .flatten()
         .filter(|entry| entry.path().is_dir())
-        .filter_map(|entry| names::name(entry.file_name().to_str()?).ok())
+        .filter_map(|entry| names::parse_name(entry.file_name().to_str()?).ok())
         .collect();
     names.sort();
     names

@@ -48,7 +48,7 @@ pub(super) fn read_exec(words: &[OsString]) -> Option<Box<Exec>> {
         "--state" if location.name.is_none() => {
             path(value?).map(|state| location.state = Some(state))
         }
-        "--name" if location.state.is_none() => names::name(value?)
+        "--name" if location.state.is_none() => names::parse_name(value?)
             .ok()
             .map(|name| location.name = Some(name)),
         _ => set_shared(stop, output, evidence, flag, value),

@@ -19,7 +19,7 @@ pub(super) struct StateLocation {
     pub(super) state: Option<PathBuf>,
 
     /// Short for --state $XDG_RUNTIME_DIR/boundary/NAME
-    #[arg(long, value_parser = names::name)]
+    #[arg(long, value_parser = names::parse_name)]
     pub(super) name: Option<String>,
 }
 
