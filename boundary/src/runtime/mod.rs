@@ -9,6 +9,7 @@ pub(crate) mod caller;
 pub(crate) mod confinement;
 pub(crate) mod containment;
 pub(crate) mod evidence;
+mod helper_process;
 mod init;
 pub(crate) mod launcher;
 pub(crate) mod limits;

@@ -1,171 +1,103 @@
-//! The boundary process: PID 1 of the namespace, or a subreaper in its place. It forks the supervisors, carries
-//! messages between each and its caller, and keeps the guarantee if either is lost.
+//! The boundary process, which is PID 1 of the namespace or a subreaper in its place.
+//!
+//! It forks the supervisors, carries messages between each one and its caller, and ends a command's
+//! tree if either of them is lost. One loop, in [`main_loop`], serves every kind of boundary:
+//!
+//! | Kind | Main command | Commands by `exec` | Ends when |
+//! |---|---|---|---|
+//! | `run` | yes | no | the command's supervisor has reported |
+//! | `hold` | no | no | it is stopped |
+//! | live (either, with a state folder) | optional | yes | it is stopped, or its main command ends |
 
-mod command;
-mod listener;
+mod context;
 mod live;
-mod status;
+mod main_loop;
+mod stop;
 mod supervisor_handle;
-mod vigil;
+mod survivors;
 
-use std::os::fd::AsFd;
+use std::ffi::CString;
+use std::time::Instant;
 
 use boundary_report::Cause;
 use boundary_report::event::Layer;
-use boundary_report::event::LogEvent;
-use boundary_supervisor::channel::{self, DownChannel, UpChannel};
-use boundary_supervisor::driver::{SupervisorLinks, SupervisorTask, supervise};
+use boundary_supervisor::driver::SupervisorTask;
 use boundary_supervisor::evidence::Evidence;
-use boundary_supervisor::message::{FinalReport, Notice, Order};
-use boundary_supervisor::tree::Tree;
-use boundary_sys::error::{Step, StepError};
-use boundary_sys::namespace::{DelegatedNamespace, OwnNamespace};
-use boundary_sys::poll::Poll;
-use boundary_sys::process::{self, Forked};
-use boundary_sys::signals::SignalFd;
-use rustix::process::Pid;
+use boundary_sys::namespace::OwnNamespace;
 
-pub use self::live::Service;
-use self::supervisor_handle::SupervisorHandle;
-use crate::runtime::confinement::Confinement;
+pub(super) use self::context::InitContext;
+use self::live::Server;
+pub(super) use self::live::Service;
+use self::main_loop::Boundary;
+use self::supervisor_handle::{Fork, SupervisorHandle, fork_supervisor};
 
-/// What every boundary has, live or not.
-pub struct InitContext {
-    pub signals: SignalFd,
-    pub launcher: UpChannel,
-    pub confinement: Confinement,
-    /// Set if the namespace is ours, and will hold only one command.
-    pub namespace: Option<DelegatedNamespace>,
+/// Runs the boundary process to its end. `service` makes the boundary live.
+///
+/// A task without arguments gives the boundary only its policy and its evidence.
+pub(super) fn run(
+    mut task: SupervisorTask,
+    service: Option<Service>,
+    mut context: InitContext,
+) -> ! {
+    let _ = rustix::thread::set_name(c"boundary-init");
+    let started = Instant::now();
+    log_start(&mut task.evidence);
+    let mut evidence = Evidence {
+        event_log: task.evidence.event_log.clone(),
+        report: task.evidence.report.clone(),
+        sinks: Vec::new(),
+    };
+    let has_main = !arguments(&task).is_empty();
+
+    let mut main_supervisor = None;
+    if has_main {
+        if service.is_none() {
+            context.namespace = OwnNamespace::claim().map(OwnNamespace::delegate);
+        }
+        match fork_supervisor() {
+            Ok(Fork::InBoundary(pid, channel)) => main_supervisor = Some((pid, channel)),
+            Ok(Fork::InSupervisor(boundary)) => {
+                // The report of a live boundary covers all its commands, so the boundary writes it.
+                if service.is_some() {
+                    task.evidence.sinks.clear();
+                }
+                drop((service, evidence));
+                context.become_supervisor(task, boundary, None)
+            }
+            Err(error) => {
+                let failure = task.evidence.failure(Cause::StartFailed, error);
+                context.exit(failure, &mut task.evidence, |_| {})
+            }
+        }
+    }
+
+    // The server raises our limit on open files, so it must come after the main command's fork.
+    let server = service.map(|service| Server::new(service, arguments(&task)));
+    // Only the command may hold these, so that their other ends see it when they are closed.
+    drop(task.descriptors);
+    context.confinement.gate = None;
+    evidence.sinks = std::mem::take(&mut task.evidence.sinks);
+    let main = main_supervisor
+        .map(|(pid, channel)| SupervisorHandle::new(pid, channel, task.policy, task.evidence));
+    Boundary::new(context, task.policy, evidence, started, main, server).run()
 }
 
-pub fn run(mut task: SupervisorTask, service: Option<Service>, post: InitContext) -> ! {
-    let _ = rustix::thread::set_name(c"boundary-init");
-    let Evidence {
-        event_log, report, ..
-    } = &mut task.evidence;
-    *event_log = event_log.clone().of(Layer::Boundary);
-    let containment = report
-        .containment
-        .map(|containment| containment.to_string())
-        .unwrap_or_default();
-    event_log.started(format_args!(
+fn arguments(task: &SupervisorTask) -> &[CString] {
+    match &task.workload {
+        Ok(workload) => &workload.argv,
+        Err(_) => &[],
+    }
+}
+
+fn log_start(evidence: &mut Evidence) {
+    evidence.event_log = evidence.event_log.clone().of(Layer::Boundary);
+    let report = &evidence.report;
+    let containment = match report.containment {
+        Some(containment) => containment.to_string(),
+        None => String::new(),
+    };
+    evidence.event_log.started(format_args!(
         "containment {containment} ({})",
         report.containment_reason
     ));
-    match service {
-        Some(service) => live::serve(task, service, post),
-        None if task
-            .workload
-            .as_ref()
-            .is_ok_and(|workload| workload.argv.is_empty()) =>
-        {
-            drop(task.descriptors);
-            vigil::keep(task.policy, task.evidence, post)
-        }
-        None => run_alone(task, post),
-    }
-}
-
-/// A boundary that is for one command only.
-fn run_alone(task: SupervisorTask, mut post: InitContext) -> ! {
-    post.namespace = OwnNamespace::claim().map(OwnNamespace::delegate);
-    let mut supervisor_handle = match fork_supervisor() {
-        Ok(Fork::Supervisor(boundary)) => post.become_supervisor(task, boundary, None),
-        Ok(Fork::Boundary(supervisor, channel)) => {
-            SupervisorHandle::new(supervisor, channel, task.policy, task.evidence)
-        }
-        Err(error) => leave(
-            task.evidence.failure(Cause::StartFailed, error),
-            &mut { task.evidence },
-            post,
-        ),
-    };
-    drop(task.descriptors);
-    post.confinement.gate = None;
-    loop {
-        let mut poll = Poll::default();
-        post.launcher.watch(&mut poll);
-        supervisor_handle.watch(&mut poll);
-        post.confinement.watch(&mut poll);
-        poll.read(&post.signals).wait();
-
-        if post.signals.drain_for_term() {
-            supervisor_handle.order(Order::Stop(Cause::Signal, supervisor_handle.policy.signal));
-        }
-        if let Some(order) = post
-            .confinement
-            .check_limits(supervisor_handle.policy.signal)
-        {
-            supervisor_handle.order(order);
-        }
-        supervisor_handle.take_orders(&mut post.launcher);
-        process::reap_children(|change| supervisor_handle.notice_change(change));
-        if let Some(final_report) = supervisor_handle.advance(
-            true,
-            |notice| post.launcher.send(notice),
-            Tree::own_with_namespace,
-        ) {
-            leave(final_report, &mut supervisor_handle.evidence, post);
-        }
-    }
-}
-
-enum Fork {
-    Boundary(Pid, DownChannel),
-    Supervisor(UpChannel),
-}
-
-fn fork_supervisor() -> Result<Fork, StepError> {
-    let (downward, upward) = channel::pair()?;
-    Ok(match process::fork().step("fork the supervisor")? {
-        Forked::Parent(supervisor) => Fork::Boundary(supervisor, downward),
-        Forked::Child => Fork::Supervisor(upward),
-    })
-}
-
-impl InitContext {
-    /// `client` is the command's caller, if that is not the launcher.
-    fn become_supervisor(
-        self,
-        task: SupervisorTask,
-        boundary: UpChannel,
-        client: Option<UpChannel>,
-    ) -> ! {
-        let Self {
-            signals,
-            launcher,
-            confinement,
-            namespace,
-        } = self;
-        let launcher = { client.unwrap_or(launcher) }
-            .as_fd()
-            .try_clone_to_owned()
-            .ok();
-        supervise(
-            task,
-            SupervisorLinks {
-                signals,
-                boundary,
-                launcher,
-                namespace,
-            },
-            confinement,
-        )
-    }
-}
-
-fn leave(
-    mut final_report: FinalReport,
-    evidence: &mut Evidence,
-    InitContext {
-        mut launcher,
-        confinement,
-        ..
-    }: InitContext,
-) -> ! {
-    confinement.clean_up();
-    evidence.record(&mut final_report);
-    evidence.event_log.record(LogEvent::LayerExited);
-    launcher.send(Notice::Finished(final_report));
-    process::exit(0)
 }

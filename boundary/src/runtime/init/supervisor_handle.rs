@@ -1,48 +1,67 @@
-//! One supervisor, as the boundary sees it.
+//! The boundary's side of one supervisor: it passes messages on, and steps in if that one fails.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
-use boundary_report::Cause;
 use boundary_report::event::LogEvent;
-use boundary_report::seconds;
+use boundary_report::{Cause, seconds};
 use boundary_supervisor::backstop::{Allowance, Backstop, Intervention};
-use boundary_supervisor::channel::{DownChannel, UpChannel};
+use boundary_supervisor::channel::{self, DownChannel, UpChannel};
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::{FinalReport, Notice, Order, Shutdown};
 use boundary_supervisor::policy::StopPolicy;
-use boundary_supervisor::tree::{Tree, proc, sweeper::Sweeper};
+use boundary_supervisor::tree::sweeper::Sweeper;
+use boundary_supervisor::tree::{Tree, proc};
+use boundary_sys::error::{Step, StepError};
 use boundary_sys::poll::Poll;
-use boundary_sys::signal::Signal;
-use boundary_sys::{process::ChildEvent, signals};
+use boundary_sys::process::{self, ChildEvent, Forked};
+use boundary_sys::signal::{self, Signal};
 use rustix::process::Pid;
 
 use crate::runtime::orphan_cleanup::OrphanCleanup;
 
-/// How many of one caller's orders are taken before the others and the clock get their turn.
+/// After this many orders of one caller, the other callers and the clock get their turn.
 const ORDERS_PER_TURN: usize = 64;
 
-pub fn next_orders(caller: &mut UpChannel) -> impl Iterator<Item = Order> {
-    std::iter::from_fn(|| caller.receive()).take(ORDERS_PER_TURN)
+/// Takes the orders that are waiting, up to one turn's share.
+pub(super) fn next_orders(caller: &mut UpChannel) -> Vec<Order> {
+    std::iter::from_fn(|| caller.receive())
+        .take(ORDERS_PER_TURN)
+        .collect()
 }
 
-pub struct SupervisorHandle {
-    pub policy: StopPolicy,
-    pub evidence: Evidence,
-    /// Until it is reaped or given up.
-    supervisor: Option<Pid>,
+/// The side of [`fork_supervisor`] that this process is on, with its end of the new channel.
+pub(super) enum Fork {
+    InBoundary(Pid, DownChannel),
+    InSupervisor(UpChannel),
+}
+
+pub(super) fn fork_supervisor() -> Result<Fork, StepError> {
+    let (downward, upward) = channel::pair()?;
+    match process::fork().step("fork the supervisor")? {
+        Forked::Parent(pid) => Ok(Fork::InBoundary(pid, downward)),
+        Forked::Child => Ok(Fork::InSupervisor(upward)),
+    }
+}
+
+pub(super) struct SupervisorHandle {
+    pub(super) policy: StopPolicy,
+    pub(super) evidence: Evidence,
+    pub(super) started: Instant,
+    /// This is cleared when the supervisor has been reaped or given up.
+    pid: Option<Pid>,
     channel: DownChannel,
     backstop: Backstop,
-    pub started: Instant,
-    has_passed_on_a_stop: bool,
-    has_lost_launcher: bool,
+    has_ordered_an_end: bool,
+    /// The supervisor's report is held back until the supervisor itself is gone.
     final_report: Option<FinalReport>,
+    /// This ends the tree of a supervisor that has gone without a report.
     cleanup: Option<OrphanCleanup>,
 }
 
 impl SupervisorHandle {
-    pub fn new(
-        supervisor: Pid,
+    pub(super) fn new(
+        pid: Pid,
         channel: DownChannel,
         policy: StopPolicy,
         evidence: Evidence,
@@ -51,146 +70,146 @@ impl SupervisorHandle {
         Self {
             policy,
             evidence,
-            supervisor: Some(supervisor),
+            started,
+            pid: Some(pid),
             channel,
             backstop: Backstop::new(policy, Allowance::FOR_SUPERVISOR, started),
-            started,
-            has_passed_on_a_stop: false,
-            has_lost_launcher: false,
+            has_ordered_an_end: false,
             final_report: None,
             cleanup: None,
         }
     }
 
-    pub fn supervisor(&self) -> Option<Pid> {
-        self.supervisor
+    pub(super) fn pid(&self) -> Option<Pid> {
+        self.pid
     }
 
-    pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
+    pub(super) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         self.channel.watch(poll);
-        poll.until(
-            self.cleanup
-                .as_ref()
-                .map_or(self.backstop.wake_at(), OrphanCleanup::wake_at),
-        );
+        match &self.cleanup {
+            Some(cleanup) => poll.until(cleanup.wake_at()),
+            None => poll.until(self.backstop.wake_at()),
+        };
     }
 
-    pub fn order(&mut self, order: Order) {
-        if let Order::Stop(cause, _)
-        | Order::Kill(cause)
-        | Order::ShutDown(Shutdown { cause, .. }) = order
-        {
-            if std::mem::replace(&mut self.has_passed_on_a_stop, true)
-                && matches!(order, Order::Stop(..))
-            {
-                return;
+    /// Passes an order on. A plain stop is dropped if any kind of end has been ordered before.
+    pub(super) fn order(&mut self, order: Order) {
+        match order {
+            Order::Stop(..) if self.has_ordered_an_end => return,
+            Order::Stop(cause, _)
+            | Order::Kill(cause)
+            | Order::ShutDown(Shutdown { cause, .. }) => {
+                self.has_ordered_an_end = true;
+                self.log(LogEvent::StopRequested { cause });
             }
-            self.evidence
-                .event_log
-                .record(LogEvent::StopRequested { cause });
+            Order::Forward(..) => {}
         }
         self.backstop.note_order(order, Instant::now());
         self.channel.send(order);
     }
 
-    pub fn take_orders(&mut self, launcher: &mut UpChannel) {
-        next_orders(launcher).for_each(|order| self.order(order));
-        if launcher.is_closed() && !std::mem::replace(&mut self.has_lost_launcher, true) {
-            self.order(Order::Kill(Cause::LauncherLost));
-        }
-    }
-
-    /// A supervisor that has been suspended is simply continued.
-    pub fn notice_change(&mut self, change: ChildEvent) {
-        match change {
-            ChildEvent::Ended(pid, _) if self.supervisor == Some(pid) => self.supervisor = None,
-            ChildEvent::Suspended(pid, _) if self.supervisor == Some(pid) => {
-                _ = signals::send(pid, Signal::CONT)
+    /// Notes the supervisor's end, or continues it if it was suspended. It ignores other children.
+    pub(super) fn note_child_event(&mut self, event: ChildEvent) {
+        match event {
+            ChildEvent::Ended(pid, _) if self.pid == Some(pid) => self.pid = None,
+            ChildEvent::Suspended(pid, _) if self.pid == Some(pid) => {
+                let _ = signal::send(pid, Signal::CONT);
             }
             _ => {}
         }
     }
 
-    /// Passes notices up and does what is due. Returns the verdict once the supervisor and its tree are gone.
+    /// Passes notices up and does what is due. Returns the report once the supervisor is gone.
     ///
-    /// `orphans` finds what a lost supervisor has left to us.
-    pub fn advance(
+    /// `find_orphans` returns what a lost supervisor has left to us. That is ended first.
+    pub(super) fn advance(
         &mut self,
-        has_news: bool,
-        mut tell: impl FnMut(Notice),
-        orphans: impl Fn() -> Tree,
+        may_have_notices: bool,
+        mut on_notice: impl FnMut(Notice),
+        find_orphans: impl Fn() -> Tree,
     ) -> Option<FinalReport> {
-        while let Some(notice) = (has_news || self.supervisor.is_none())
-            .then(|| self.channel.receive())
-            .flatten()
-        {
+        // A supervisor that is gone may have sent its report since the last poll.
+        if may_have_notices || self.pid.is_none() {
+            self.receive_notices(&mut on_notice);
+        }
+        if let Some(pid) = self.pid {
+            self.intervene_if_overdue(pid, &mut on_notice);
+        }
+        if self.pid.is_some() {
+            return None;
+        }
+        if self.final_report.is_some() {
+            return self.final_report.take();
+        }
+        self.end_orphans(find_orphans(), &mut on_notice)
+    }
+
+    fn receive_notices(&mut self, on_notice: &mut impl FnMut(Notice)) {
+        while let Some(notice) = self.channel.receive() {
             if let Notice::Finished(final_report) = notice {
-                // It has still to exit, and that wait needs a bound too.
+                // The supervisor has still to exit, and that wait needs a bound too.
                 self.backstop.note_notice(&Notice::Killing, Instant::now());
                 self.final_report = Some(final_report);
             } else {
                 self.backstop.note_notice(&notice, Instant::now());
-                tell(notice);
+                on_notice(notice);
             }
-        }
-        if let Some(supervisor) = self.supervisor {
-            self.back_up(supervisor, &mut tell);
-        }
-        match self.supervisor {
-            Some(_) => None,
-            None => self
-                .final_report
-                .take()
-                .or_else(|| self.clear_up(&mut tell, orphans())),
         }
     }
 
-    fn back_up(&mut self, supervisor: Pid, tell: &mut impl FnMut(Notice)) {
+    fn intervene_if_overdue(&mut self, pid: Pid, on_notice: &mut impl FnMut(Notice)) {
         match self.backstop.tick(Instant::now()) {
             Some(Intervention::KillTree(cause)) => {
                 self.channel.send(Order::Kill(cause));
-                tell(Notice::Killing);
-                let processes =
-                    Sweeper::new(Tree::below(proc::translate(supervisor)), None).kill_all();
+                on_notice(Notice::Killing);
+                let tree = Tree::below(proc::translate(pid));
+                let processes = Sweeper::new(tree, None).kill_all();
                 if processes > 0 {
                     self.evidence.report.escalated = true;
-                    self.evidence
-                        .event_log
-                        .record(LogEvent::Escalated { processes });
+                    self.log(LogEvent::Escalated { processes });
                 }
                 self.backstop.note_intervention(Instant::now());
             }
             Some(Intervention::Abandon) => {
-                let _ = signals::send(supervisor, Signal::KILL);
-                self.supervisor = None;
+                let _ = signal::send(pid, Signal::KILL);
+                self.pid = None;
             }
             None => {}
         }
     }
 
-    fn clear_up(&mut self, tell: &mut impl FnMut(Notice), orphans: Tree) -> Option<FinalReport> {
+    /// Takes one step in killing a lost supervisor's tree. Returns a report after the last step.
+    fn end_orphans(
+        &mut self,
+        orphans: Tree,
+        on_notice: &mut impl FnMut(Notice),
+    ) -> Option<FinalReport> {
+        let cause = Cause::SupervisorLost;
         let cleanup = match &mut self.cleanup {
             Some(cleanup) => {
                 cleanup.retarget(orphans);
                 cleanup
             }
             None => {
-                self.evidence.event_log.record(LogEvent::StopRequested {
-                    cause: Cause::SupervisorLost,
-                });
-                tell(Notice::Killing);
-                self.cleanup
-                    .insert(OrphanCleanup::at_once(orphans, self.policy.kill_wait))
+                self.log(LogEvent::StopRequested { cause });
+                on_notice(Notice::Killing);
+                let cleanup = OrphanCleanup::at_once(orphans, self.policy.kill_wait);
+                self.cleanup.insert(cleanup)
             }
         };
-        cleanup.advance(&mut self.evidence.event_log).then(|| {
-            let message =
-                "the supervisor was killed or stopped answering, so its command was killed";
-            let mut final_report = self.evidence.failure(Cause::SupervisorLost, message);
-            final_report.report.wall_seconds = seconds(self.started.elapsed());
-            cleanup.add_to_report(&mut final_report.report, &mut self.evidence.event_log);
-            final_report
-        })
+        let is_over = cleanup.advance(&mut self.evidence.event_log);
+        if !is_over {
+            return None;
+        }
+        let message = "the supervisor was killed or stopped answering, so its command was killed";
+        let mut final_report = self.evidence.failure(cause, message);
+        final_report.report.wall_seconds = seconds(self.started.elapsed());
+        cleanup.add_to_report(&mut final_report.report, &mut self.evidence.event_log);
+        Some(final_report)
+    }
+
+    fn log(&mut self, event: LogEvent) {
+        self.evidence.event_log.record(event);
     }
 }
 
@@ -206,11 +225,11 @@ mod tests {
 
     #[test]
     fn a_flood_of_orders_is_taken_in_turns() {
-        let (mut client, mut boundary) = boundary_supervisor::channel::pair().unwrap();
-        (0..=ORDERS_PER_TURN).for_each(|_| client.send(Order::Kill(Cause::Signal)));
-        assert_eq!(
-            [(); 2].map(|()| next_orders(&mut boundary).count()),
-            [ORDERS_PER_TURN, 1]
-        );
+        let (mut client, mut boundary) = channel::pair().unwrap();
+        for _ in 0..=ORDERS_PER_TURN {
+            client.send(Order::Kill(Cause::Signal));
+        }
+        assert_eq!(next_orders(&mut boundary).len(), ORDERS_PER_TURN);
+        assert_eq!(next_orders(&mut boundary).len(), 1);
     }
 }

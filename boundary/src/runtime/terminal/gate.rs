@@ -1,6 +1,7 @@
 //! Holds the command just before `exec`, until the launcher has learnt its process group.
 //!
-//! The command does not know its PID outside the namespace. The kernel translates it in the credentials of a message.
+//! The command does not know its PID outside the namespace. The kernel translates that PID in the
+//! credentials of a message.
 
 use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
@@ -12,60 +13,59 @@ use rustix::io::{self, Errno};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, sockopt};
 use rustix::process::Pid;
 
-/// The command's end.
-pub struct StartGate(OwnedFd);
+/// The command's end of the gate.
+pub(crate) struct StartGate(OwnedFd);
 
-/// The launcher's end. If the launcher dies, the gate opens.
-pub struct Gatekeeper(OwnedFd);
+/// The launcher's end of the gate. If the launcher dies, the gate opens.
+pub(super) struct GateControl(OwnedFd);
 
-pub enum Arrival {
+/// Whether the command has come to the gate.
+pub(super) enum Arrival {
     NotYet,
+    /// The start failed before the command got that far.
     Never,
     Command(Pid),
 }
 
-pub fn pair() -> io::Result<(Gatekeeper, StartGate)> {
-    let (keeper, gate) = socket_pair()?;
-    sockopt::set_socket_passcred(&keeper, true)?;
-    Ok((Gatekeeper(keeper), StartGate(gate)))
+pub(super) fn pair() -> io::Result<(GateControl, StartGate)> {
+    let (control, gate) = socket_pair()?;
+    sockopt::set_socket_passcred(&control, true)?;
+    Ok((GateControl(control), StartGate(gate)))
 }
 
 impl StartGate {
-    pub fn pass(&self) {
-        let _ = net::send(&self.0, b"?", SendFlags::NOSIGNAL)
-            .and_then(|_| io::read(&self.0, &mut [0; 1]));
+    /// Announces this process to the launcher, and waits until the gate is opened.
+    pub(crate) fn pass(&self) {
+        if net::send(&self.0, b"?", SendFlags::NOSIGNAL).is_ok() {
+            let _ = io::read(&self.0, &mut [0; 1]);
+        }
     }
 }
 
-impl Gatekeeper {
-    pub fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
+impl GateControl {
+    pub(super) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         poll.read(&self.0);
     }
 
-    pub fn arrival(&self) -> Arrival {
+    pub(super) fn arrival(&self) -> Arrival {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        match net::recvmsg(
-            &self.0,
-            &mut [IoSliceMut::new(&mut [0])],
-            &mut control,
-            RecvFlags::DONTWAIT,
-        ) {
-            Err(Errno::AGAIN) => Arrival::NotYet,
-            Ok(received) if received.bytes > 0 => control
-                .drain()
-                .find_map(|message| match message {
-                    RecvAncillaryMessage::ScmCredentials(sender) => {
-                        Some(Arrival::Command(sender.pid))
-                    }
-                    _ => None,
-                })
-                .unwrap_or(Arrival::Never),
-            _ => Arrival::Never,
+        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+        let mut byte = [0];
+        let mut data = [IoSliceMut::new(&mut byte)];
+        match net::recvmsg(&self.0, &mut data, &mut ancillary, RecvFlags::DONTWAIT) {
+            Err(Errno::AGAIN) => return Arrival::NotYet,
+            Ok(received) if received.bytes > 0 => {}
+            _ => return Arrival::Never,
         }
+        for message in ancillary.drain() {
+            if let RecvAncillaryMessage::ScmCredentials(sender) = message {
+                return Arrival::Command(sender.pid);
+            }
+        }
+        Arrival::Never
     }
 
-    pub fn open(self) {
+    pub(super) fn open(self) {
         let _ = net::send(&self.0, b"!", SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
     }
 }

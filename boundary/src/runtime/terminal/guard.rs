@@ -1,77 +1,93 @@
-//! Puts the modes of the caller's terminal right, where whoever changed them could not.
+//! Restores the modes of the caller's terminal when whoever changed them could not.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use boundary_report::Cause;
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_sys::process::group_of;
-use boundary_sys::signal::Signal;
-use boundary_sys::signals;
+use boundary_sys::signal::{self, Signal};
 use rustix::termios::{
     LocalModes, OptionalActions, Termios, isatty, tcgetattr, tcgetpgrp, tcsetattr,
 };
 
-pub struct TerminalModesGuard {
+/// The modes that a terminal had before the command started.
+pub(crate) struct TerminalModesGuard {
     terminal: OwnedFd,
-    modes: Termios,
-    user: User,
+    saved_modes: Termios,
+    changed_by: ChangedBy,
 }
 
-/// Who may change the modes.
+/// The party that may change the modes.
 #[derive(Clone, Copy)]
-enum User {
-    /// Under `--tty` it makes the terminal raw, and undoes that unless it is lost.
+enum ChangedBy {
+    /// Under `--tty` the supervisor makes the terminal raw, and undoes that unless it is lost.
     Supervisor,
-    /// That of an `exec`.
+    /// The command of an `exec` uses the terminal directly.
     Command,
-    /// The same with its output led elsewhere, perhaps to a pager, whose raw mode is not ours to undo or bring back.
+    /// The command's output goes elsewhere, perhaps to a pager. A pager's raw mode is not ours to
+    /// undo or to bring back.
     CommandOrPager,
 }
 
 impl TerminalModesGuard {
-    /// A background job waits here to be brought to the foreground, as it would to make the terminal raw itself.
-    pub fn for_supervisor(descriptors: &Descriptors) -> Option<Self> {
+    /// Saves the modes for a run with `--tty`.
+    ///
+    /// A background job waits here for the foreground, as it would to make the terminal raw itself.
+    pub(crate) fn for_supervisor(descriptors: &Descriptors) -> Option<Self> {
         let terminal = descriptors.get(0)?;
-        while is_in_background(terminal) && signals::suspend(Signal::TTOU, true) {}
-        Self::new(terminal, User::Supervisor)
+        while is_in_background(terminal) {
+            let was_suspended = signal::suspend(Signal::TTOU, true);
+            if !was_suspended {
+                break;
+            }
+        }
+        Self::new(terminal, ChangedBy::Supervisor)
     }
 
-    /// In the background, the modes are another program's.
-    pub fn for_command(descriptors: &Descriptors) -> Option<Self> {
+    /// Saves the modes for an `exec`, unless it is in the background, where they are not its own.
+    pub(crate) fn for_command(descriptors: &Descriptors) -> Option<Self> {
         let terminal = (0..=2)
             .filter_map(|number| descriptors.get(number))
             .find(|fd| isatty(fd))?;
-        let user = if descriptors.get(1).is_some_and(isatty) {
-            User::Command
+        let changed_by = if descriptors.get(1).is_some_and(isatty) {
+            ChangedBy::Command
         } else {
-            User::CommandOrPager
+            ChangedBy::CommandOrPager
         };
-        Self::new(terminal, user).filter(|_| !is_in_background(terminal))
+        let guard = Self::new(terminal, changed_by)?;
+        if is_in_background(terminal) {
+            return None;
+        }
+        Some(guard)
     }
 
-    fn new(terminal: BorrowedFd<'_>, user: User) -> Option<Self> {
+    fn new(terminal: BorrowedFd<'_>, changed_by: ChangedBy) -> Option<Self> {
         Some(Self {
-            modes: tcgetattr(terminal).ok()?,
+            saved_modes: tcgetattr(terminal).ok()?,
             terminal: terminal.try_clone_to_owned().ok()?,
-            user,
+            changed_by,
         })
     }
 
-    pub fn restore(&self, cause: Cause, was_cut_short: bool) {
-        let edits_lines = |modes: &Termios| modes.local_modes.contains(LocalModes::ICANON);
-        let is_due = match self.user {
-            User::Supervisor => cause == Cause::SupervisorLost,
+    /// Restores the saved modes if the run ended in a way that may have left them changed.
+    pub(crate) fn restore(&self, cause: Cause, was_cut_short: bool) {
+        let is_due = match self.changed_by {
+            ChangedBy::Supervisor => cause == Cause::SupervisorLost,
             _ if !was_cut_short || is_in_background(self.terminal.as_fd()) => false,
-            User::Command => true,
-            User::CommandOrPager => {
-                edits_lines(&self.modes)
+            ChangedBy::Command => true,
+            ChangedBy::CommandOrPager => {
+                edits_lines(&self.saved_modes)
                     && tcgetattr(&self.terminal).is_ok_and(|modes| edits_lines(&modes))
             }
         };
         if is_due {
-            let _ = tcsetattr(&self.terminal, OptionalActions::Now, &self.modes);
+            let _ = tcsetattr(&self.terminal, OptionalActions::Now, &self.saved_modes);
         }
     }
+}
+
+fn edits_lines(modes: &Termios) -> bool {
+    modes.local_modes.contains(LocalModes::ICANON)
 }
 
 fn is_in_background(terminal: BorrowedFd<'_>) -> bool {

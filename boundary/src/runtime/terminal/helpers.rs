@@ -1,144 +1,120 @@
-//! Two processes of ours that stand by for as long as the command may have the terminal.
+//! Two helper processes that stand by for as long as the command may have the terminal.
 //!
-//! The terminal signals the foreground group alone. Unwrapped, a calling script would be in it, and would leave its
-//! loop on Ctrl-C; the messenger is in the command's group, and passes such signals on to the script. The warden gives
-//! the terminal back if the launcher is killed. It keeps out of that group, which may get KILL at the same moment.
+//! The terminal signals only its foreground group. Without us, a calling script would be in that
+//! group and would leave its loop on Ctrl-C. So the *signal relay* joins the command's group, and
+//! passes such signals on to the script's.
+//!
+//! The *restorer* gives the terminal back if the launcher is killed. It keeps out of the command's
+//! group, which may get KILL at the same moment.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use boundary_supervisor::channel::socket_pair;
-use boundary_supervisor::descriptors;
-use boundary_sys::poll::{self, Poll};
-use boundary_sys::process::{self, Forked};
-use boundary_sys::signal::Signal;
-use boundary_sys::signals::{self, Origin, ReceivedSignal, SignalFd};
-use rustix::event::PollFlags;
-use rustix::io;
-use rustix::net::{self, SendFlags};
-use rustix::process::{Pid, WaitOptions, setpgid, waitpid};
+use boundary_sys::poll::Poll;
+use boundary_sys::signal::{self, Origin, ReceivedSignal, Signal, SignalFd};
+use rustix::process::{Pid, setpgid};
 
-use super::Loan;
+use super::tty::Tty;
+use crate::runtime::helper_process::{HelperProcess, ParentEvent, ParentLink};
 
-pub(super) const FROM_THE_TERMINAL: [Signal; 4] =
+/// A terminal sends these to its foreground group, besides the signals that suspend it.
+pub(super) const TERMINAL_SIGNALS: [Signal; 4] =
     [Signal::INT, Signal::QUIT, Signal::HUP, Signal::WINCH];
-/// Sent ahead of each signal that is passed on, so that an outer boundary's messenger can tell that from a `kill 0`
-/// and pass it on in turn. Others ignore it by default, and Go's runtime has taught programs to expect stray ones.
-pub(super) const HERALD: Signal = Signal::URG;
-/// How long the killed command's groups are given to die, after the launcher has.
-const TREE_PATIENCE: Duration = Duration::from_millis(200);
 
-pub struct TerminalHelper {
-    pub pid: Pid,
-    lifeline: OwnedFd,
+/// A relay sends this ahead of each signal, so that the relay of an outer boundary can tell that
+/// signal from a `kill 0` and pass it on in turn.
+///
+/// Other programs ignore URG by default, and Go's runtime has taught them to expect stray ones.
+pub(super) const RELAY_MARKER: Signal = Signal::URG;
+
+/// After the launcher has died, the restorer waits this long for the command's groups to die too.
+const GROUP_DEATH_TIMEOUT: Duration = Duration::from_millis(200);
+const GROUP_DEATH_POLL: Duration = Duration::from_millis(2);
+
+pub(super) fn start_signal_relay(tty: &Tty) -> Option<HelperProcess> {
+    let signals = SignalFd::open().ok()?;
+    start_in_group(tty.command_group, signals.as_fd(), |launcher| {
+        relay_signals(&signals, tty.own_group, launcher)
+    })
 }
 
-impl TerminalHelper {
-    pub(super) fn messenger(loan: &Loan) -> Option<Self> {
-        let signals = SignalFd::open().ok()?;
-        Self::post(loan.command_group, signals.as_fd(), |lifeline| {
-            pass_signals_on(loan, &signals, lifeline)
-        })
-    }
-
-    pub(super) fn warden(loan: &Loan) -> Option<Self> {
-        Self::post(None, loan.tty.as_fd(), |lifeline| {
-            outlast_launcher(loan, lifeline)
-        })
-    }
-
-    /// Forks one into `group`, or into a group of its own.
-    fn post(group: Option<Pid>, kept: BorrowedFd<'_>, duty: impl FnOnce(&OwnedFd)) -> Option<Self> {
-        let (lifeline, other_end) = socket_pair().ok()?;
-        match process::fork().ok()? {
-            Forked::Parent(pid) => {
-                drop(other_end);
-                let sentinel = Self { pid, lifeline };
-                if setpgid(Some(pid), group).is_ok() {
-                    return Some(sentinel);
-                }
-                // Left in the caller's group, a messenger would double each Ctrl-C.
-                sentinel.dismiss();
-                None
-            }
-            Forked::Child => descriptors::exit_after(&[other_end.as_fd(), kept], || {
-                let _ = rustix::thread::set_name(c"boundary-tty");
-                duty(&other_end);
-            }),
+pub(super) fn start_restorer(tty: &Tty) -> Option<HelperProcess> {
+    start_in_group(None, tty.as_fd(), |launcher| {
+        if launcher.wait() == ParentEvent::Died {
+            restore_terminal(tty);
         }
-    }
-
-    /// Returns once a messenger has passed on all that it got, so that a script has its INT before it sees us die of one.
-    pub fn dismiss(self) {
-        // While its end is open it is alive, and the PID is its own.
-        if !poll::is_ready(&self.lifeline, PollFlags::IN) {
-            let _ = net::send(
-                &self.lifeline,
-                b".",
-                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
-            );
-            let _ = signals::send(self.pid, Signal::CONT);
-        }
-        if Poll::default()
-            .read(&self.lifeline)
-            .until(Instant::now() + Duration::from_secs(1))
-            .wait()
-            .has(&self.lifeline)
-        {
-            let _ = waitpid(Some(self.pid), WaitOptions::empty());
-        } else {
-            let _ = signals::send(self.pid, Signal::KILL);
-        }
-    }
+    })
 }
 
-fn pass_signals_on(loan: &Loan, signals: &SignalFd, lifeline: &OwnedFd) {
-    let mut inner_messenger = None;
+/// Starts a helper in `group`, or else in a new group of its own.
+fn start_in_group(
+    group: Option<Pid>,
+    kept: BorrowedFd<'_>,
+    work: impl FnOnce(&ParentLink),
+) -> Option<HelperProcess> {
+    let helper = HelperProcess::start(&[kept], |launcher| {
+        let _ = rustix::thread::set_name(c"boundary-tty");
+        work(launcher);
+    });
+    let helper = helper.ok()?;
+    if setpgid(Some(helper.pid()), group).is_err() {
+        // A relay that was left in the caller's group would double each Ctrl-C.
+        helper.stop();
+        return None;
+    }
+    Some(helper)
+}
+
+/// Passes the terminal's signals on to the caller's group, until the launcher is done or dead.
+fn relay_signals(signals: &SignalFd, callers_group: Option<Pid>, launcher: &ParentLink) {
+    let mut inner_relay = None;
     loop {
-        let is_last_round = Poll::default()
-            .read(signals)
-            .read(lifeline)
-            .wait()
-            .has(lifeline);
-        // Pending signals are read by number, and so the herald may come second.
-        let deliveries: Vec<_> = std::iter::from_fn(|| signals.receive()).collect();
-        if let Some(herald) = deliveries
-            .iter()
-            .rfind(|delivery| delivery.signal == HERALD)
-        {
-            inner_messenger = Some(herald.origin);
+        let ready = Poll::default().read(signals).read(launcher).wait();
+        // Pending signals are read in the order of their numbers, so a marker may be read late.
+        let mut pending = Vec::new();
+        while let Some(received) = signals.receive() {
+            if received.signal == RELAY_MARKER {
+                inner_relay = Some(received.origin);
+            }
+            pending.push(received);
         }
-        for ReceivedSignal { signal, origin } in deliveries {
-            let is_genuine = origin == Origin::Kernel || Some(origin) == inner_messenger;
-            if let Some(group) = loan
-                .own_group
-                .filter(|_| is_genuine && FROM_THE_TERMINAL.contains(&signal))
+        for ReceivedSignal { signal, origin } in pending {
+            let is_from_terminal = origin == Origin::Kernel || Some(origin) == inner_relay;
+            if is_from_terminal
+                && TERMINAL_SIGNALS.contains(&signal)
+                && let Some(group) = callers_group
             {
-                let _ = signals::send_to_group(group, HERALD)
-                    .and_then(|()| signals::send_to_group(group, signal));
+                send_with_marker(group, signal);
             }
         }
-        if is_last_round {
+        if ready.has(launcher) {
             return;
         }
     }
 }
 
-fn outlast_launcher(loan: &Loan, lifeline: &OwnedFd) {
-    while !Poll::default().read(lifeline).wait().has(lifeline) {}
-    let is_dismissed = io::read(lifeline, &mut [0; 1]) == Ok(1);
-    if is_dismissed {
-        return;
+fn send_with_marker(group: Pid, signal: Signal) {
+    if signal::send_to_group(group, RELAY_MARKER).is_ok() {
+        let _ = signal::send_to_group(group, signal);
     }
-    // It may be a job of a shell in the command, which is about to die. If the terminal moves on to some other group,
-    // a shell of the caller's is handing it out.
-    let holder = loan.foreground();
-    let is_unclaimed = || [holder, loan.command_group].contains(&loan.foreground());
-    let deadline = Instant::now() + TREE_PATIENCE;
-    while is_unclaimed() && Instant::now() < deadline {
-        if loan.is_commands() {
-            return loan.end(true);
+}
+
+/// Gives the terminal back to the caller's group, in place of a launcher that has died.
+fn restore_terminal(tty: &Tty) {
+    // The holder may be a job of a shell in the command, and is then about to die.
+    let first_holder = tty.foreground();
+    let deadline = Instant::now() + GROUP_DEATH_TIMEOUT;
+    while Instant::now() < deadline {
+        let holder = tty.foreground();
+        if holder != first_holder && holder != tty.command_group {
+            // A shell of the caller's is handing the terminal out, and must not be disturbed.
+            return;
         }
-        std::thread::sleep(Duration::from_millis(2));
+        if tty.is_with_command_or_dead_group() {
+            tty.take_back();
+            tty.restore_modes();
+            return;
+        }
+        std::thread::sleep(GROUP_DEATH_POLL);
     }
 }

@@ -1,17 +1,16 @@
-//! Makes the launcher stop and continue with its command, so that the caller's shell sees one job.
+//! Suspends and continues the launcher with its command, so that the caller's shell sees one job.
 
 use boundary_supervisor::message::{Order, Recipient};
-use boundary_sys::signal::Signal;
-use boundary_sys::signals::{self, Origin, ReceivedSignal};
+use boundary_sys::signal::{self, Origin, ReceivedSignal, Signal};
 
-use super::Terminal;
-use super::helpers::{FROM_THE_TERMINAL, HERALD};
+use super::helpers::{RELAY_MARKER, TERMINAL_SIGNALS};
+use super::sharing::Terminal;
 use crate::spec::Route;
 
 const CONTINUE: Order = Order::Forward(Signal::CONT, Recipient::Group);
 
-pub struct JobControl {
-    pub terminal: Option<Terminal>,
+pub(crate) struct JobControl {
+    pub(crate) terminal: Option<Terminal>,
     state: State,
 }
 
@@ -20,33 +19,28 @@ enum State {
     Running,
     /// We have passed on a request to suspend.
     Suspending,
-    /// CONT has overtaken that request, so news that the command obeyed it is stale.
+    /// CONT has overtaken that request, so the news that the command obeyed it is stale.
     Overtaken,
     Suspended,
 }
 
 impl JobControl {
-    pub fn new(terminal: Option<Terminal>) -> Self {
+    pub(crate) fn new(terminal: Option<Terminal>) -> Self {
         Self {
             terminal,
             state: State::Running,
         }
     }
 
-    /// Amends the route of a signal that has to do with the terminal.
-    pub fn reroute(
-        &mut self,
-        ReceivedSignal { signal, origin }: ReceivedSignal,
-        route: Route,
-    ) -> Route {
-        // The command has had it from the terminal itself, so all that is left is to begin a stop.
-        if self
-            .terminal
-            .as_ref()
-            .is_some_and(|terminal| terminal.is_messenger(origin))
+    /// Amends the route of a signal that has to do with the terminal or with job control.
+    pub(crate) fn reroute(&mut self, received: ReceivedSignal, route: Route) -> Route {
+        let ReceivedSignal { signal, origin } = received;
+        if let Some(terminal) = &self.terminal
+            && terminal.is_from_relay(origin)
         {
+            // The command has had this signal from the terminal, so at most a stop is left to begin.
             return match route {
-                Route::Stop(stop) | Route::StopOrForward(stop, _) if signal != HERALD => {
+                Route::Stop(stop) | Route::StopOrForward(stop, _) if signal != RELAY_MARKER => {
                     Route::Stop(stop)
                 }
                 _ => Route::Ignore,
@@ -56,81 +50,97 @@ impl JobControl {
             return route;
         };
         if let Some(terminal) = &mut self.terminal {
-            match (signal, origin) {
-                // Another member of our job, such as a pager, was stopped for using the terminal.
-                (Signal::TTIN | Signal::TTOU, Origin::Kernel)
-                    if terminal.take_back() || terminal.loan.is_in_foreground() =>
-                {
-                    terminal.is_wanted = false;
-                    let _ = signals::send_to_own_group(Signal::CONT);
-                    return Route::Ignore;
-                }
-                (Signal::CONT, _) => terminal.resume(),
-                _ => {}
+            if origin == Origin::Kernel && asks_for_terminal(signal) && yield_to_own_group(terminal)
+            {
+                return Route::Ignore;
+            }
+            if signal == Signal::CONT {
+                terminal.lend_if_wanted();
             }
         }
-        let was = self.state;
-        self.state = match (signal, was) {
+
+        let previous = self.state;
+        self.state = match (signal, previous) {
             (Signal::CONT, State::Suspending) => State::Overtaken,
             (Signal::CONT, State::Suspended) => State::Running,
             _ if signal.is_job_control() => State::Suspending,
-            _ => was,
+            _ => previous,
         };
-        let is_from_terminal = origin == Origin::Kernel
-            && (signal.is_job_control() || FROM_THE_TERMINAL.contains(&signal));
-        let is_for_job = is_from_terminal
-            || (signal == Signal::CONT && self.state != was)
-            || self
-                .terminal
-                .as_ref()
-                .is_some_and(|terminal| terminal.concerns_job(signal));
-        Route::Forward(
-            forwarded,
-            if is_for_job && recipient == Recipient::Main {
-                Recipient::Group
-            } else {
-                recipient
-            },
-        )
+        let ends_suspension = signal == Signal::CONT && self.state != previous;
+        if recipient == Recipient::Main && (ends_suspension || self.is_for_whole_job(received)) {
+            return Route::Forward(forwarded, Recipient::Group);
+        }
+        route
     }
 
-    /// The main process has been suspended. If we follow it, this returns when we are continued.
-    pub fn command_suspended(&mut self, signal: Signal) -> Option<Order> {
-        let wants_terminal = matches!(signal, Signal::TTIN | Signal::TTOU);
-        let was = std::mem::replace(&mut self.state, State::Running);
-        let mut with_whole_group = false;
-        match &mut self.terminal {
-            Some(terminal) if wants_terminal && terminal.loan.is_in_foreground() => {
+    fn is_for_whole_job(&self, ReceivedSignal { signal, origin }: ReceivedSignal) -> bool {
+        let is_terminal_signal = signal.is_job_control() || TERMINAL_SIGNALS.contains(&signal);
+        if origin == Origin::Kernel && is_terminal_signal {
+            return true;
+        }
+        match &self.terminal {
+            Some(terminal) => terminal.concerns_job(signal),
+            None => false,
+        }
+    }
+
+    /// Reacts to the suspension of the main process, and returns the order to send, if any.
+    ///
+    /// If the launcher suspends itself too, this returns only when it is continued.
+    pub(crate) fn command_suspended(&mut self, signal: Signal) -> Option<Order> {
+        let wants_terminal = asks_for_terminal(signal);
+        let previous = std::mem::replace(&mut self.state, State::Running);
+        let with_whole_group = match &mut self.terminal {
+            Some(terminal) if wants_terminal && terminal.tty.is_ours() => {
                 terminal.lend();
                 return Some(CONTINUE);
             }
-            // It was lent after the command had asked.
+            // The terminal was lent just after the command had asked for it.
             Some(terminal) if wants_terminal && terminal.is_with_command() => {
                 return Some(CONTINUE);
             }
-            // Our group has not been told, and a script in it must stop too before its shell takes over.
+            // Our group has not had the signal, and a script in it must stop too before its shell
+            // takes over.
             Some(terminal) if terminal.is_lent || wants_terminal => {
-                with_whole_group = terminal.take_back() || wants_terminal
+                let was_with_command = terminal.take_back();
+                was_with_command || wants_terminal
             }
-            Some(_) if signal.is_job_control() && was != State::Overtaken => {}
-            _ if was == State::Suspending => {}
+            Some(_) if signal.is_job_control() && previous != State::Overtaken => false,
+            _ if previous == State::Suspending => false,
             _ => return None,
-        }
-        if signals::suspend(
-            if wants_terminal { signal } else { Signal::TSTP },
-            with_whole_group,
-        ) {
+        };
+        let own_signal = if wants_terminal { signal } else { Signal::TSTP };
+        if signal::suspend(own_signal, with_whole_group) {
             self.state = State::Suspended;
             return None;
         }
-        // No shell could resume us, so the kernel has refused. Unwrapped, the command would have run on too; but one
-        // that wants a terminal that we cannot give would only stop again, so it waits for its turn.
+
+        // The kernel has refused to suspend us, because no shell could continue us. Without us the
+        // command would have run on too. But one that wants a terminal that we cannot give would
+        // only stop again, so it waits for the foreground.
         if let Some(terminal) = &mut self.terminal {
             terminal.awaits_foreground = wants_terminal;
             if !wants_terminal {
-                terminal.resume();
+                terminal.lend_if_wanted();
             }
         }
-        (!wants_terminal).then_some(CONTINUE)
+        if wants_terminal { None } else { Some(CONTINUE) }
     }
+}
+
+/// The kernel suspends a background group with one of these when it uses the terminal.
+fn asks_for_terminal(signal: Signal) -> bool {
+    matches!(signal, Signal::TTIN | Signal::TTOU)
+}
+
+/// Gives the terminal to another member of our job, such as a pager, that was suspended for using
+/// it. Returns false if our job does not have the terminal to give.
+fn yield_to_own_group(terminal: &mut Terminal) -> bool {
+    let was_with_command = terminal.take_back();
+    if !was_with_command && !terminal.tty.is_ours() {
+        return false;
+    }
+    terminal.is_wanted = false;
+    let _ = signal::send_to_own_group(Signal::CONT);
+    true
 }
