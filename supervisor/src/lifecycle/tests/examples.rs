@@ -41,6 +41,20 @@ fn a_shutdown_cuts_a_longer_grace_short_and_never_extends_one() {
 }
 
 #[test]
+fn leftovers_are_signalled_once_they_are_idle_or_a_stop_comes() {
+    let soon = Duration::from_millis(10);
+    for event in [Event::Settled, TERM] {
+        let steps = play(
+            StopPolicy::default(),
+            &[(Duration::ZERO, MAIN_EXITS), (soon, event)],
+        );
+        let signalled = time_of(&steps, |action| matches!(action, Action::Signal(..)));
+        assert_eq!(signalled, Some(soon));
+        assert_eq!(time_of(&steps, is_kill), Some(soon + SECOND));
+    }
+}
+
+#[test]
 fn without_a_grace_the_timeout_still_signals_once() {
     let policy = StopPolicy {
         grace: None,
