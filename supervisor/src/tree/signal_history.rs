@@ -115,6 +115,6 @@ impl SignalHistory {
             let name = entry.name.clone();
             leftovers.push(Leftover { name, ended_by });
         }
-        report.add_leftovers(leftovers.into_iter());
+        report.add_leftovers(leftovers);
     }
 }
