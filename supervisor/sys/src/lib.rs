@@ -17,4 +17,3 @@ pub mod process;
 pub mod sandbox;
 pub mod signal;
 
-pub use self::signal as signals;
