@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use boundary_sys::namespace::DelegatedNamespace;
-use boundary_sys::signals::SignalFd;
+use boundary_sys::signal::SignalFd;
 
 use crate::channel::UpChannel;
 use crate::descriptors::Descriptors;

@@ -4,8 +4,8 @@ use boundary_report::event::LogEvent;
 use boundary_report::{Exit, Report};
 use boundary_sys::namespace::DelegatedNamespace;
 use boundary_sys::process::{self, ChildEvent};
+use boundary_sys::signal;
 use boundary_sys::signal::Signal;
-use boundary_sys::signals;
 use rustix::process::Pid;
 
 use crate::event_log::EventLog;
@@ -82,9 +82,9 @@ impl TreeControl {
             && let Some(main) = self.main
             && self.sweeper().claim_main(signal)
         {
-            let _ = signals::send(main, signal);
+            let _ = signal::send(main, signal);
             if let Some(follow_up) = signal.follow_up() {
-                let _ = signals::send(main, follow_up);
+                let _ = signal::send(main, follow_up);
             }
             processes += 1;
         }
@@ -117,7 +117,7 @@ impl TreeControl {
             processes = self.kill_tree(namespace);
         }
         if let Some(main) = self.main
-            && signals::send(main, Signal::KILL).is_ok()
+            && signal::send(main, Signal::KILL).is_ok()
         {
             processes = processes.max(1);
         }
@@ -162,9 +162,9 @@ impl TreeControl {
             && let Some(group) = process::group_of(Some(main))
             && Some(group) != process::group_of(None)
         {
-            let _ = signals::send_to_group(group, signal);
+            let _ = signal::send_to_group(group, signal);
         } else {
-            let _ = signals::send(main, signal);
+            let _ = signal::send(main, signal);
         }
     }
 

@@ -9,8 +9,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use boundary_sys::signal;
 use boundary_sys::signal::Signal;
-use boundary_sys::signals;
 use procfs::process::{Process as ProcFolder, Stat, Status};
 use procfs::{Current, FromRead, LoadAverage, ProcError};
 use rustix::io::Errno;
@@ -117,7 +117,7 @@ impl ProcessHandle {
         // Before Linux 5.1, and under some system-call filters, all that is left is the PID that
         // has just been verified.
         if let Some(pid) = Pid::from_raw(self.process.pid) {
-            let _ = signals::send(pid, signal);
+            let _ = signal::send(pid, signal);
         }
     }
 
@@ -129,7 +129,7 @@ impl ProcessHandle {
         // `procfs` holds the folder with `O_PATH`, which the kernel does not accept as a pidfd.
         match folder.open_relative(".") {
             Ok(pidfd) => {
-                let sent = signals::send_by_pidfd(pidfd.as_fd(), signal);
+                let sent = signal::send_by_pidfd(pidfd.as_fd(), signal);
                 !matches!(sent, Err(Errno::NOSYS | Errno::PERM))
             }
             Err(ProcError::PermissionDenied(_)) => false,

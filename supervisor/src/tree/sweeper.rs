@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use boundary_report::{Report, Survivor};
+use boundary_sys::signal;
 use boundary_sys::signal::Signal;
-use boundary_sys::signals;
 use rustix::process::Pid;
 
 use super::children::ChildLookup;
@@ -125,7 +125,7 @@ impl Sweeper {
             let is_new_session = session != root.process.session && session != 0;
             let holds_only_members = Some(group) == self.own_group || is_new_session;
             if holds_only_members && let Some(group) = Pid::from_raw(group) {
-                let _ = signals::send_to_group(group, Signal::KILL);
+                let _ = signal::send_to_group(group, Signal::KILL);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 
-use boundary_sys::signals::SignalState;
+use boundary_sys::signal::SignalState;
 use serde::{Deserialize, Serialize};
 
 use super::identity::Identity;

@@ -16,4 +16,3 @@ pub mod poll;
 pub mod process;
 pub mod sandbox;
 pub mod signal;
-
