@@ -49,6 +49,7 @@ pub(crate) fn command(program: &Path) -> Command {
 /// Returns the error that keeps this machine from isolating tests, if there is one. The probe does
 /// not mount `/proc`, so a refusal of that fails the tests instead of skipping them.
 pub(crate) fn unavailable_reason() -> Option<&'static io::Error> {
+    // `:` is the shell's command that does nothing, so only the namespaces can fail.
     static PROBE: LazyLock<io::Result<()>> =
         LazyLock::new(|| command(Path::new(":")).status().map(drop));
     PROBE.as_ref().err()
@@ -56,7 +57,7 @@ pub(crate) fn unavailable_reason() -> Option<&'static io::Error> {
 
 /// Mounts `/proc` and the scratch folder, and switches to the user. A test calls this first inside
 /// its PID namespace.
-pub(crate) fn enter_scratch_folder(scratch: &Path, user: User) -> io::Result<()> {
+pub(crate) fn set_up_inside_namespace(scratch: &Path, user: User) -> io::Result<()> {
     assert!(
         getpid().is_init(),
         "a test signals freely, so it must be PID 1 of its own namespace"

@@ -100,7 +100,7 @@ pub fn only_where(applies: impl Fn(Setting) -> bool, test: impl FnOnce(&TestCont
             .into_iter()
             .find(|setting| setting.to_string() == chosen)
             .expect("a known setting");
-        isolation::enter_scratch_folder(Path::new(&scratch), setting.user)
+        isolation::set_up_inside_namespace(Path::new(&scratch), setting.user)
             .expect("set up the test's namespaces");
         return test(&TestContext::new(scratch.into(), setting, users.len()));
     }

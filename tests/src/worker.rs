@@ -9,7 +9,7 @@ use crate::binaries::BINARIES;
 use crate::{Setting, TestContext, isolation};
 
 /// Returns a command that runs this program as a worker. The worker must call
-/// [`enter_scratch_folder`] first.
+/// [`set_up_inside_namespace`] first.
 pub fn command() -> Command {
     let mut command = isolation::command(&env::current_exe().expect("find this program"));
     command.envs(
@@ -22,7 +22,8 @@ pub fn command() -> Command {
 
 /// Sets up the worker's namespaces. `scratch` is an empty folder, over which each worker mounts a
 /// private file system.
-pub fn enter_scratch_folder(scratch: &Path, setting: Setting) -> TestContext {
-    isolation::enter_scratch_folder(scratch, setting.user).expect("set up the worker's namespaces");
+pub fn set_up_inside_namespace(scratch: &Path, setting: Setting) -> TestContext {
+    isolation::set_up_inside_namespace(scratch, setting.user)
+        .expect("set up the worker's namespaces");
     TestContext::new(scratch.into(), setting, 1)
 }

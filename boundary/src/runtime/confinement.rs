@@ -21,9 +21,9 @@ pub(crate) struct Confinement {
     pub(super) gate: Option<StartGate>,
     sandbox: Option<Sandbox>,
     limits: Option<LimitEnforcer>,
-    /// Whether several commands share the limits, so that the usage belongs to no single one.
+    /// This is true if several commands share the limits, so the usage belongs to no single one.
     are_limits_shared: bool,
-    /// Whether we have capabilities only because we made a user namespace.
+    /// This is true if we have capabilities only because we made a user namespace.
     has_user_namespace: bool,
 }
 

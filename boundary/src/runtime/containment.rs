@@ -16,7 +16,7 @@ pub(crate) struct ContainmentChoice {
     /// are read early because a new user namespace hides them until they are mapped.
     pub(super) unprivileged_ids: Option<(Uid, Gid)>,
     reason: String,
-    /// Whether the user asked for this containment, or for a sandbox that requires it.
+    /// This is true if the user asked for this containment, or for a sandbox that requires it.
     is_required: bool,
 }
 

@@ -29,25 +29,25 @@ pub(crate) struct LiveStatus {
     /// The boundary has been live for this long.
     pub(crate) seconds: f64,
     /// A caller waits for each of these. The boundary's own command, if it has one, has the id 0.
-    pub(crate) commands: Vec<Running>,
+    pub(crate) commands: Vec<CommandStatus>,
     /// These commands were detached from their callers.
-    pub(crate) jobs: Vec<Running>,
+    pub(crate) jobs: Vec<CommandStatus>,
 }
 
 /// Describes a command or a job that is running.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Running {
+pub(crate) struct CommandStatus {
     pub(crate) id: u64,
     pub(crate) command: String,
     /// It has been running for this long.
     pub(crate) seconds: f64,
     /// Parents come before their children.
-    pub(crate) processes: Vec<Member>,
+    pub(crate) processes: Vec<ProcessStatus>,
 }
 
 /// Describes one process in the tree of a running command.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Member {
+pub(crate) struct ProcessStatus {
     /// This is the PID that the boundary's commands see.
     pub(crate) pid: i32,
     pub(crate) parent: i32,

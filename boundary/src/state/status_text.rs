@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use boundary_report::{Exit, Report};
 
-use super::status::{Member, Running, Status};
+use super::status::{CommandStatus, ProcessStatus, Status};
 
 /// Deeper processes are left out, because a chain can be thousands deep and nobody reads that.
 const MAX_INDENT_CHARS: usize = 96;
@@ -53,7 +53,7 @@ impl Display for Status {
 }
 
 /// Writes a heading for a command or a job, and then its tree of processes.
-fn write_running(out: &mut Formatter<'_>, noun: &str, running: &Running) -> fmt::Result {
+fn write_running(out: &mut Formatter<'_>, noun: &str, running: &CommandStatus) -> fmt::Result {
     writeln!(
         out,
         "\n{noun} {}, for {}: {}",
@@ -74,8 +74,8 @@ fn write_running(out: &mut Formatter<'_>, noun: &str, running: &Running) -> fmt:
 /// Writes a line for each of the siblings, followed by its descendants among `processes`.
 fn write_subtrees(
     out: &mut Formatter<'_>,
-    processes: &[Member],
-    siblings: &[&Member],
+    processes: &[ProcessStatus],
+    siblings: &[&ProcessStatus],
     indent: &str,
 ) -> fmt::Result {
     for (index, process) in siblings.iter().enumerate() {
@@ -96,7 +96,7 @@ fn write_subtrees(
     Ok(())
 }
 
-fn describe_process(process: &Member) -> String {
+fn describe_process(process: &ProcessStatus) -> String {
     let command = if process.command.is_empty() {
         &process.name
     } else {

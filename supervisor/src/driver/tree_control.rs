@@ -80,7 +80,7 @@ impl TreeControl {
         // We can signal the main process even where `/proc` hides it from the sweep.
         if targets != Targets::Orphans
             && let Some(main) = self.main
-            && self.sweeper().claim_main(signal)
+            && self.sweeper().reserve_stop_for_main(signal)
         {
             let _ = signal::send(main, signal);
             if let Some(follow_up) = signal.follow_up() {

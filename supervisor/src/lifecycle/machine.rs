@@ -52,17 +52,17 @@ impl Lifecycle {
     }
 
     /// Sets the cause, unless there already is one.
-    pub fn record_cause(&mut self, cause: Cause) {
+    pub(crate) fn record_cause(&mut self, cause: Cause) {
         self.cause.get_or_insert(cause);
     }
 
     /// Clears the cause. Leftovers that live on as a job will end for a cause of their own.
-    pub fn forget_cause(&mut self) {
+    pub(crate) fn forget_cause(&mut self) {
         self.cause = None;
     }
 
     /// Returns how the main process ended, once it has.
-    pub fn main_exit(&self) -> Option<Exit> {
+    pub(crate) fn main_exit(&self) -> Option<Exit> {
         self.main_exit
     }
 

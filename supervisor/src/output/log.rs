@@ -9,7 +9,7 @@ use boundary_sys::error::{Step, StepError};
 use rustix::fs::{self, Mode, OFlags};
 
 /// Each of the two files holds at most this many bytes.
-pub const FILE_LIMIT: usize = 1024 * 1024;
+pub(crate) const FILE_LIMIT: usize = 1024 * 1024;
 
 /// Returns the names of the older file and of the newer.
 pub fn file_names(job: u64) -> [String; 2] {

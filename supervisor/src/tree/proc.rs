@@ -114,8 +114,8 @@ impl ProcessHandle {
         if self.signal_through_folder(signal) || is_foreign() {
             return;
         }
-        // Before Linux 5.1, and under some system-call filters, all that is left is the PID that
-        // has just been verified.
+        // Before Linux 5.1, under some system-call filters and when descriptors run out, all that
+        // is left is the PID that has just been verified.
         if let Some(pid) = Pid::from_raw(self.process.pid) {
             let _ = signal::send(pid, signal);
         }
@@ -132,9 +132,9 @@ impl ProcessHandle {
                 let sent = signal::send_by_pidfd(pidfd.as_fd(), signal);
                 !matches!(sent, Err(Errno::NOSYS | Errno::PERM))
             }
-            Err(ProcError::PermissionDenied(_)) => false,
             // The process is gone, so its PID may already be another's.
-            Err(_) => true,
+            Err(ProcError::NotFound(_)) => true,
+            Err(_) => false,
         }
     }
 
@@ -154,21 +154,18 @@ impl ProcessHandle {
     pub(crate) fn sleep_count(&self) -> Option<u64> {
         let mut count = 0;
         for thread in self.thread_ids() {
-            let Some(status) = self.thread_status(thread) else {
+            // `Task::status` would fail on a thread whose name is not UTF-8.
+            let Some(text) = self.read(&format!("task/{thread}/status")) else {
                 continue;
             };
+            // An emulated `/proc` may lack fields, and then the thread is not known to be idle.
+            let status = Status::from_read(text.as_bytes()).ok()?;
             if status.state.starts_with(['R', 'D']) || self.may_be_writing(thread) {
                 return None;
             }
             count += status.voluntary_ctxt_switches.unwrap_or(0);
         }
         Some(count)
-    }
-
-    fn thread_status(&self, thread: i32) -> Option<Status> {
-        // `Task::status` would fail on a thread whose name is not UTF-8.
-        let text = self.read(&format!("task/{thread}/status"))?;
-        Status::from_read(text.as_bytes()).ok()
     }
 
     fn may_be_writing(&self, thread: i32) -> bool {
@@ -262,7 +259,7 @@ pub fn own_pid() -> Option<i32> {
 }
 
 /// Returns whether `/proc` belongs to an outer namespace, as it does after `unshare --pid` alone.
-pub fn is_foreign() -> bool {
+pub(crate) fn is_foreign() -> bool {
     own_pid() != Some(getpid().as_raw_nonzero().get())
 }
 

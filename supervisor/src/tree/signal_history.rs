@@ -72,8 +72,9 @@ impl SignalHistory {
         true
     }
 
-    /// Records the stop signal for the main process, and returns `false` if it has had one.
-    pub(super) fn claim_main(&mut self, signal: Signal) -> bool {
+    /// Returns whether the caller must send the stop signal to the main process. If so, the signal
+    /// is recorded as sent.
+    pub(super) fn reserve_stop_for_main(&mut self, signal: Signal) -> bool {
         let Some(pid) = self.main else {
             return true;
         };

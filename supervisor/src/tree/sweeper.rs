@@ -64,8 +64,8 @@ impl Sweeper {
 
     /// Returns whether the main process has still to get the stop signal. If so, the caller must
     /// send it.
-    pub(crate) fn claim_main(&mut self, signal: Signal) -> bool {
-        self.history.claim_main(signal)
+    pub(crate) fn reserve_stop_for_main(&mut self, signal: Signal) -> bool {
+        self.history.reserve_stop_for_main(signal)
     }
 
     /// Sends KILL to every member, and returns how many had not had it before.

@@ -16,11 +16,11 @@ pub struct StepError {
     /// The step, in words that follow "cannot".
     pub step: Cow<'static, str>,
     #[source]
-    cause: Cause,
+    cause: Reason,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-enum Cause {
+enum Reason {
     /// The number is raw because a peer can send one that `Errno` would panic on.
     #[error("{}", describe(*.0))]
     Errno(i32),
@@ -33,7 +33,7 @@ impl StepError {
     pub fn new(step: impl Into<Cow<'static, str>>, errno: Errno) -> Self {
         Self {
             step: step.into(),
-            cause: Cause::Errno(errno.raw_os_error()),
+            cause: Reason::Errno(errno.raw_os_error()),
         }
     }
 
@@ -41,7 +41,7 @@ impl StepError {
     pub fn because(step: impl Into<Cow<'static, str>>, reason: impl fmt::Display) -> Self {
         Self {
             step: step.into(),
-            cause: Cause::Other(reason.to_string()),
+            cause: Reason::Other(reason.to_string()),
         }
     }
 
@@ -52,7 +52,7 @@ impl StepError {
 
     /// Returns whether the kernel refused the step with this errno.
     pub fn is(&self, errno: Errno) -> bool {
-        self.cause == Cause::Errno(errno.raw_os_error())
+        self.cause == Reason::Errno(errno.raw_os_error())
     }
 }
 
@@ -71,8 +71,8 @@ struct WireFormat {
 impl From<StepError> for WireFormat {
     fn from(error: StepError) -> Self {
         let (errno, reason) = match error.cause {
-            Cause::Errno(errno) => (errno, None),
-            Cause::Other(reason) => (libc::EINVAL, Some(reason)),
+            Reason::Errno(errno) => (errno, None),
+            Reason::Other(reason) => (libc::EINVAL, Some(reason)),
         };
         Self {
             step: error.step,
@@ -85,8 +85,8 @@ impl From<StepError> for WireFormat {
 impl From<WireFormat> for StepError {
     fn from(wire: WireFormat) -> Self {
         let cause = match wire.reason {
-            Some(reason) => Cause::Other(reason),
-            None => Cause::Errno(wire.errno),
+            Some(reason) => Reason::Other(reason),
+            None => Reason::Errno(wire.errno),
         };
         Self {
             step: wire.step,

@@ -117,6 +117,27 @@ fn a_frozen_supervisor_does_not_keep_the_tree_alive() {
 }
 
 #[test]
+fn a_frozen_supervisor_does_not_hide_a_survivor() {
+    // As PID 1 the launcher cannot exit before the survivor has.
+    only_where(has_a_caller, |ctx| {
+        let mut run = ctx
+            .run("--grace 0 --kill-wait 0.1 -- fixture app")
+            .start_until_ready(&["app"]);
+        let unkillable = trace::Unkillable::new(processes::await_named("fixture"));
+        trace::freeze(processes::await_named(SUPERVISOR));
+        run.signal(SIGTERM);
+        run.await_exit();
+        drop(unkillable);
+
+        assert_eq!(run.finish_without_parent().ending, Exited(125));
+        let report = ctx.report();
+        assert_eq!(report.cause, "supervisor_lost");
+        assert_eq!(report.survivor_count, 1);
+        assert_eq!(report.survivors[0].name, "fixture");
+    });
+}
+
+#[test]
 fn a_frozen_boundary_layer_does_not_keep_the_tree_alive() {
     everywhere(|ctx| stop_with_frozen(ctx, BOUNDARY));
 }

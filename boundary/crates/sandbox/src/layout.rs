@@ -59,7 +59,7 @@ pub(crate) struct Overlay {
     pub(crate) source: PathBuf,
     /// The files with these names are removed from the overlay.
     pub(crate) excluded: &'static [&'static str],
-    /// Whether the configuration asked for the overlay. If it did not, a read-only folder is an
+    /// This is true if the overlay was asked for. If it was not, a read-only folder is an
     /// acceptable substitute.
     pub(crate) is_required: bool,
 }

@@ -24,7 +24,7 @@ use crate::{capabilities, git};
 
 /// A planned sandbox. The crate's documentation says which process calls which method.
 pub struct Sandbox {
-    /// Whether warnings about missing layers are left to the report.
+    /// This is true if warnings about missing layers are left to the report.
     pub is_quiet: bool,
     config: Config,
     layout: Layout,

@@ -27,7 +27,8 @@ def error_from_stderr(stderr: str | bytes, returncode: int) -> BoundaryError:
     return BoundaryError(message or f"boundary ended with status {returncode} and left no report")
 
 
-def warn_of_each_line(stderr: str) -> None:
+def warn_from_stderr(stderr: str) -> None:
+    """Issues a warning for each line that the program printed on its way to success."""
     for line in stderr.splitlines():
         _warn(line.removeprefix("boundary: ").removeprefix("warning: "))
 
@@ -36,7 +37,7 @@ def warn_of_missing_layers(report: Report) -> None:
     if report.sandbox is None:
         return
     for gap in report.sandbox.missing:
-        # Except in best-effort mode, a folder that cannot be overlaid is read-only instead, which weakens nothing.
+        # Without its overlay a folder is read-only, which is as safe. Only best-effort mode needs a warning.
         if gap.layer == "overlay" and report.sandbox.mode != "best-effort":
             continue
         _warn(f"the sandbox lacks {gap.layer}: {gap.reason}")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ._command_line import exec_invocation, hold_invocation
-from ._diagnostics import error_from_stderr, raise_if_program_failed, warn_of_each_line
+from ._diagnostics import error_from_stderr, raise_if_program_failed, warn_from_stderr
 from ._launcher import Launcher
 from ._options import Argv
 from ._program import executable
@@ -66,7 +66,7 @@ class BoundaryBase:
 
     def _finish_opening(self) -> None:
         """Raises the error or issues the warnings of `boundary hold`, in the caller's thread."""
-        warn_of_each_line(self._opened.result())
+        warn_from_stderr(self._opened.result())
 
     def _begin_closing(self) -> Future[None]:
         with self._lock:

@@ -129,7 +129,11 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
     if arguments.get(1).is_some_and(implies_run) {
         arguments.insert(1, "run".into());
     }
-    match parse_by_shortcut(&arguments).map_or_else(|| parse(arguments), Ok) {
+    let parsed = match parse_by_shortcut(&arguments) {
+        Some(cli) => Ok(cli),
+        None => parse(arguments),
+    };
+    match parsed {
         Ok(cli) => cli.execute(caller),
         Err(usage) if usage.use_stderr() => {
             caller.signals.restore();
@@ -150,8 +154,8 @@ fn parse_by_shortcut(arguments: &[OsString]) -> Option<Cli> {
     }
 }
 
-// Apart, so that a line that takes the shortcut touches neither this code nor its share of the
-// stack.
+// This is never inlined, so that a line that takes the shortcut touches neither this code nor its
+// share of the stack.
 #[inline(never)]
 fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     Cli::try_parse_from(arguments)

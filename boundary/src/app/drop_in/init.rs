@@ -16,9 +16,9 @@ use crate::spec::{Route, Routing};
 
 /// The ways in which the two inits, and their options, differ.
 pub(super) struct InitBehaviour<R> {
-    /// Whether signals go to the command's children too.
+    /// This is true if signals go to the command's children too.
     pub(super) signals_children: bool,
-    /// Whether the tool signals the processes that are left when the command exits by itself.
+    /// This is true if the tool signals what is left when the command exits by itself.
     pub(super) stops_leftovers: bool,
     /// Maps a received signal to the one that is sent on, or to `None` to drop it.
     pub(super) rewrite: R,
@@ -85,7 +85,7 @@ impl<R: Fn(Signal) -> Option<Signal>> InitBehaviour<R> {
 /// Prints events on stderr. Each kind of line is printed only if it has a prefix.
 pub(super) struct VerboseLog {
     pub(super) step_prefix: Option<String>,
-    /// Whether the steps of the outer layers are printed too, and not only the supervisor's.
+    /// This is true if the outer layers' steps are printed too, and not only the supervisor's.
     pub(super) every_layer: bool,
     pub(super) orphan_prefix: Option<String>,
 }

@@ -20,7 +20,7 @@ use super::survivors::kill_remaining_children;
 use crate::runtime::helper_process::HelperProcess;
 
 /// The state of the boundary process. The kinds of boundary differ only in which parts they have.
-pub(super) struct Boundary {
+pub(super) struct BoundaryProcess {
     context: InitContext,
     policy: StopPolicy,
     evidence: Evidence,
@@ -37,7 +37,7 @@ pub(super) struct Boundary {
     helpers: Vec<HelperProcess>,
 }
 
-impl Boundary {
+impl BoundaryProcess {
     pub(super) fn new(
         context: InitContext,
         policy: StopPolicy,

@@ -28,7 +28,7 @@ use boundary_sys::namespace::OwnNamespace;
 pub(super) use self::context::InitContext;
 use self::live::Server;
 pub(super) use self::live::Service;
-use self::main_loop::Boundary;
+use self::main_loop::BoundaryProcess;
 use self::supervisor_handle::{Fork, SupervisorHandle, fork_supervisor};
 
 /// Runs the boundary process to its end. `service` makes the boundary live.
@@ -79,7 +79,7 @@ pub(super) fn run(
     evidence.sinks = std::mem::take(&mut task.evidence.sinks);
     let main = main_supervisor
         .map(|(pid, channel)| SupervisorHandle::new(pid, channel, task.policy, task.evidence));
-    Boundary::new(context, task.policy, evidence, started, main, server).run()
+    BoundaryProcess::new(context, task.policy, evidence, started, main, server).run()
 }
 
 fn arguments(task: &SupervisorTask) -> &[CString] {

@@ -88,6 +88,7 @@ impl SupervisorHandle {
         self.channel.watch(poll);
         match &self.cleanup {
             Some(cleanup) => poll.until(cleanup.wake_at()),
+            None if self.pid.is_none() => poll.until(Instant::now()),
             None => poll.until(self.backstop.wake_at()),
         };
     }
@@ -134,8 +135,8 @@ impl SupervisorHandle {
         }
         if let Some(pid) = self.pid {
             self.intervene_if_overdue(pid, &mut on_notice);
-        }
-        if self.pid.is_some() {
+            // Even if we have just given the supervisor up, its tree must wait for the next turn.
+            // Until then `find_orphans` spares that supervisor and all below it.
             return None;
         }
         if self.final_report.is_some() {

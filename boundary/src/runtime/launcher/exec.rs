@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use rustix::process::umask;
 
 use super::context::{LaunchContext, SetUp};
-use super::main_loop::{Boundary, Launcher};
+use super::main_loop::{BoundaryPeer, Launcher};
 use super::remote::{DetachCallback, RemoteBoundary};
 use crate::error::{Result, refuse};
 use crate::runtime::terminal::guard::TerminalModesGuard;
@@ -31,7 +31,7 @@ use crate::state::status::title;
 pub(crate) struct ExecOptions<'a> {
     pub(crate) state: &'a Path,
     pub(crate) overrides: Overrides,
-    /// Whether the command's timeout replaces the boundary's default one.
+    /// This is true if the command's timeout replaces the boundary's default one.
     pub(crate) has_own_timeout: bool,
     /// This is set if the command is to be detached.
     pub(crate) on_detach: Option<DetachCallback>,
@@ -61,7 +61,7 @@ pub(crate) fn exec(
         Err(error) => return Ok(context.fail(error)),
     };
     descriptors.close_unlocked();
-    let boundary = Boundary::Remote(RemoteBoundary::new(folder, options.on_detach));
+    let boundary = BoundaryPeer::Remote(RemoteBoundary::new(folder, options.on_detach));
     Ok(Launcher::new(spec, context, channel, boundary, None).run())
 }
 

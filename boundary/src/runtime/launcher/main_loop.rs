@@ -23,7 +23,7 @@ use crate::runtime::terminal::job_control::JobControl;
 use crate::spec::{Route, Routing, Spec};
 
 /// The boundary process at the other end of the launcher's channel.
-pub(super) enum Boundary {
+pub(super) enum BoundaryPeer {
     Child(Box<ChildBoundary>),
     Remote(RemoteBoundary),
 }
@@ -34,7 +34,7 @@ pub(super) struct Launcher {
     context: LaunchContext,
     job_control: JobControl,
     channel: DownChannel,
-    boundary: Boundary,
+    boundary: BoundaryPeer,
     /// Decides when the boundary process has taken too long, so that the launcher must step in.
     backstop: Backstop,
     has_requested_stop: bool,
@@ -45,7 +45,7 @@ impl Launcher {
         spec: Spec,
         context: LaunchContext,
         channel: DownChannel,
-        boundary: Boundary,
+        boundary: BoundaryPeer,
         terminal: Option<Terminal>,
     ) -> Self {
         Self {
@@ -101,7 +101,7 @@ impl Launcher {
     fn wait_for_report(&mut self) -> Option<FinalReport> {
         loop {
             if let Some(terminal) = &mut self.job_control.terminal {
-                terminal.admit();
+                terminal.advance();
             }
             while let Some(received) = self.context.signals.receive() {
                 self.handle_signal(received);
@@ -111,7 +111,7 @@ impl Launcher {
             }
             // Reaping comes before reading, so that every notice of a dead boundary has arrived.
             let mut has_exited = false;
-            if let Boundary::Child(child) = &mut self.boundary {
+            if let BoundaryPeer::Child(child) = &mut self.boundary {
                 child.advance(&mut self.context.evidence.event_log);
                 has_exited = child.has_exited();
             }
@@ -143,7 +143,7 @@ impl Launcher {
         if let Some(terminal) = &self.job_control.terminal {
             terminal.watch(&mut poll);
         }
-        if let Boundary::Child(child) = &self.boundary {
+        if let BoundaryPeer::Child(child) = &self.boundary {
             poll.until(child.wake_at());
         }
         poll.read(&self.context.signals)
@@ -155,7 +155,7 @@ impl Launcher {
     fn handle_notice(&mut self, notice: Notice) -> Option<FinalReport> {
         self.backstop.note_notice(&notice, Instant::now());
         match (notice, &mut self.boundary) {
-            (Notice::Released(released), Boundary::Remote(remote)) if remote.is_detaching() => {
+            (Notice::Released(released), BoundaryPeer::Remote(remote)) if remote.is_detaching() => {
                 remote.detach(released.report.job);
                 // We now wait for the job in a forked process, and the report is not ours to write.
                 self.context.evidence.sinks.clear();
@@ -164,11 +164,11 @@ impl Launcher {
             (Notice::Finished(final_report) | Notice::Released(final_report), _) => {
                 return Some(final_report);
             }
-            (Notice::Accepted(report), Boundary::Remote(remote)) => {
+            (Notice::Accepted(report), BoundaryPeer::Remote(remote)) => {
                 self.context.evidence.report = *report;
                 remote.has_accepted = true;
             }
-            (Notice::Stopping(_, Some(grace)), Boundary::Child(child)) => {
+            (Notice::Stopping(_, Some(grace)), BoundaryPeer::Child(child)) => {
                 child.stop_rest_of_container(grace, &mut self.context.evidence.event_log);
             }
             (Notice::Suspended(signal), _) => {
@@ -217,7 +217,7 @@ impl Launcher {
     fn kill_tree(&mut self, cause: Cause) {
         self.channel.send(Order::Kill(cause));
         let evidence = &mut self.context.evidence;
-        if let Boundary::Child(child) = &self.boundary {
+        if let BoundaryPeer::Child(child) = &self.boundary {
             let has_killed = child.kill_commands(&mut evidence.event_log);
             evidence.report.escalated |= has_killed;
         }
@@ -226,7 +226,7 @@ impl Launcher {
 
     /// Waits for a boundary process that has reported. A remote one lives on for other commands.
     fn wait_for_boundary_exit(&mut self, report: &mut Report) {
-        let Boundary::Child(child) = &mut self.boundary else {
+        let BoundaryPeer::Child(child) = &mut self.boundary else {
             return;
         };
         let event_log = &mut self.context.evidence.event_log;
@@ -240,7 +240,7 @@ impl Launcher {
 
     /// Ends what is left of a boundary process that has not reported, and reports in its place.
     fn recover_from_lost_boundary(&mut self) -> FinalReport {
-        if let Boundary::Remote(remote) = &self.boundary {
+        if let BoundaryPeer::Remote(remote) = &self.boundary {
             if self.channel.is_closed() {
                 remote.wait_for_its_launcher(&self.channel, self.policy.kill_wait);
             }
@@ -249,7 +249,7 @@ impl Launcher {
             }
         }
         let evidence = &mut self.context.evidence;
-        if let Boundary::Remote(remote) = &self.boundary
+        if let BoundaryPeer::Remote(remote) = &self.boundary
             && !remote.has_accepted
         {
             let message = format!(
@@ -264,7 +264,7 @@ impl Launcher {
         let message = "the boundary process was killed or stopped answering";
         let mut final_report = evidence.failure(cause, message);
         let report = &mut final_report.report;
-        if let Boundary::Child(child) = &mut self.boundary {
+        if let BoundaryPeer::Child(child) = &mut self.boundary {
             child.kill_with_tree(report, &self.context.signals, &mut evidence.event_log);
         }
         add_usage_of_children(report);

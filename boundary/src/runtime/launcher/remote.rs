@@ -16,7 +16,7 @@ pub(super) type DetachCallback = Box<dyn FnOnce(u64)>;
 
 pub(super) struct RemoteBoundary {
     folder: StateFolder,
-    /// Whether the boundary has said that it will run the command.
+    /// This is true if the boundary has said that it will run the command.
     pub(super) has_accepted: bool,
     on_detach: Option<DetachCallback>,
 }

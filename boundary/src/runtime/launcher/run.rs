@@ -14,7 +14,7 @@ use rustix::process::getpid;
 
 use super::child::{ChildBoundary, InheritedChildren};
 use super::context::{LaunchContext, SetUp};
-use super::main_loop::{Boundary, Launcher};
+use super::main_loop::{BoundaryPeer, Launcher};
 use crate::error::Result;
 use crate::runtime::boundary_fork::{ForkSide, fork_boundary};
 use crate::runtime::caller::Caller;
@@ -85,7 +85,7 @@ pub(crate) fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<
                 let _ = rustix::io::write(ready, b".");
             }
             let child = ChildBoundary::new(boundary, spec.policy, inherited_children);
-            let boundary = Boundary::Child(Box::new(child));
+            let boundary = BoundaryPeer::Child(Box::new(child));
             Launcher::new(spec, context, channel, boundary, terminal).run()
         }
         Err(error) => {

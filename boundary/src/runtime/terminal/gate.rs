@@ -1,4 +1,4 @@
-//! Holds the command just before `exec`, until the launcher has learnt its process group.
+//! Holds the command before `exec`, so that the launcher can first lend it the terminal.
 //!
 //! The command does not know its PID outside the namespace. The kernel translates that PID in the
 //! credentials of a message.
@@ -19,7 +19,7 @@ pub(crate) struct StartGate(OwnedFd);
 /// The launcher's end of the gate. If the launcher dies, the gate opens.
 pub(super) struct GateControl(OwnedFd);
 
-/// Whether the command has come to the gate.
+/// This is true if the command has come to the gate.
 pub(super) enum Arrival {
     NotYet,
     /// The start failed before the command got that far.

@@ -80,7 +80,7 @@ impl Terminal {
     }
 
     /// Lets a waiting command go on, after giving it the foreground if it is to have that.
-    pub(crate) fn admit(&mut self) {
+    pub(crate) fn advance(&mut self) {
         if self.awaits_foreground && (self.tty.is_ours() || self.tty.is_hung_up()) {
             self.lend();
             if let Some(group) = self.tty.command_group {

@@ -99,7 +99,7 @@ pub struct Plan {
     /// The workloads' names. The main workload comes first, if there is one, and then one for each
     /// exec command.
     pub workloads: Vec<&'static str>,
-    /// Whether the entrypoint is `boundary`, whose events and report are then evidence too.
+    /// This is true if the entrypoint is `boundary`, whose events and report are then evidence too.
     pub is_boundary: bool,
 }
 

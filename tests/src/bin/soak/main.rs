@@ -193,7 +193,7 @@ impl Drop for Worker {
 
 /// Plays each seed on stdin and prints its summary. A failed round exits the process.
 fn run_as_worker(scratch: &Path, first_seed: u64) -> ExitCode {
-    let ctx = worker::enter_scratch_folder(scratch, Plan::new(first_seed).setting);
+    let ctx = worker::set_up_inside_namespace(scratch, Plan::new(first_seed).setting);
     round::share_mounts();
     for line in io::stdin().lines() {
         let plan = Plan::new(line.expect("read a seed").parse().expect("a seed"));

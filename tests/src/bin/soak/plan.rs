@@ -19,9 +19,9 @@ pub struct Plan {
     pub options: String,
     /// The number of descendants in the tree.
     pub size: u32,
-    /// Whether the main process ignores TERM.
+    /// This is true if the main process ignores TERM.
     pub is_stubborn: bool,
-    /// Whether the round's times count from the moment the tree is ready instead of from the
+    /// This is true if the round's times count from when the tree is ready instead of from the
     /// launch.
     pub awaits_tree: bool,
     pub request: Request,

@@ -1,4 +1,7 @@
 //! Disarms the files that a command created where no mount could prevent it.
+//!
+//! A git file that is missing at the start cannot be made read-only. So once the tree is gone, each
+//! such path is checked.
 
 use std::fs;
 use std::path::Path;

@@ -16,7 +16,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use super::command::Command;
 use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::init::supervisor_handle::SupervisorHandle;
-use crate::state::status::{LiveStatus, Member, Running, title};
+use crate::state::status::{CommandStatus, LiveStatus, ProcessStatus, title};
 
 /// The helper gives up on a client that reads nothing for this long.
 const SEND_TIMEOUT: Duration = Duration::from_secs(5);
@@ -51,8 +51,8 @@ pub(super) fn answer(
     })
 }
 
-fn describe_command(id: u64, title: &str, supervisor: &SupervisorHandle) -> Running {
-    let mut running = Running {
+fn describe_command(id: u64, title: &str, supervisor: &SupervisorHandle) -> CommandStatus {
+    let mut running = CommandStatus {
         id,
         command: title.to_owned(),
         seconds: seconds(supervisor.started.elapsed()),
@@ -63,10 +63,10 @@ fn describe_command(id: u64, title: &str, supervisor: &SupervisorHandle) -> Runn
     running
 }
 
-fn describe_process(handle: &ProcessHandle) -> Member {
+fn describe_process(handle: &ProcessHandle) -> ProcessStatus {
     let command_line = handle.read("cmdline").unwrap_or_default();
     let process = &handle.process;
-    Member {
+    ProcessStatus {
         pid: process.pid,
         parent: process.parent,
         state: process.state,
