@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::config::{Setting, settings};
+use super::config::ConfigFile;
 
 /// The user's configuration files, relative to the home, in the order in which git reads them.
 const CONFIG_FILES: [&str; 2] = [".config/git/config", ".gitconfig"];
@@ -17,19 +17,14 @@ const COPIED_SETTINGS: [(&str, &str); 4] = [
 
 /// Returns the text of the `.gitconfig` for the sandbox, given the real home.
 pub(crate) fn identity_config(home: &Path) -> String {
-    let mut identity = String::new();
+    let mut identity = Vec::new();
     for file in CONFIG_FILES {
-        let config = std::fs::read_to_string(home.join(file)).unwrap_or_default();
-        for Setting {
-            section,
-            key,
-            value,
-        } in settings(&config)
-        {
-            if COPIED_SETTINGS.contains(&(section.as_str(), key.as_str())) {
-                identity += &format!("[{section}]\n\t{key} = {value}\n");
+        for setting in ConfigFile::read(&home.join(file), home).own_settings() {
+            let (section, key) = (setting.section.as_str(), setting.key.as_str());
+            if COPIED_SETTINGS.contains(&(section, key)) {
+                setting.write_to(&mut identity);
             }
         }
     }
-    identity
+    String::from_utf8_lossy(&identity).into()
 }

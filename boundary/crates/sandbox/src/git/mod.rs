@@ -1,6 +1,7 @@
 //! Lets a command commit, but not plant code that git would later run outside the sandbox.
 
 mod config;
+mod config_syntax;
 mod identity;
 mod protection;
 mod quarantine;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::config::settings;
+use super::config::ConfigFile;
 
 /// Returns the git folder of a linked work tree or a submodule, whose `.git` is a file. For a
 /// linked work tree, that is the folder which it shares with the main one.
@@ -24,9 +24,11 @@ pub(super) fn linked_git_folder(work_tree: &Path) -> Option<PathBuf> {
     }
 
     // A submodule's folder points back through `core.worktree`.
-    let config = read_regular_file(&git_folder.join("config"))?;
-    for setting in settings(&config) {
-        if setting.is("core", "worktree") && resolves_to(&git_folder.join(setting.value), work_tree)
+    let config = ConfigFile::read(&git_folder.join("config"), Path::new("/"));
+    for setting in config.own_settings() {
+        if setting.is("core", "worktree")
+            && let Some(value) = &setting.value
+            && resolves_to(&git_folder.join(value), work_tree)
         {
             return Some(git_folder);
         }
