@@ -46,6 +46,13 @@ impl Confinement {
         Self::new(Some(sandbox), None, false)
     }
 
+    /// Lets a sandboxed command find the caller's terminal by name.
+    pub(super) fn show_terminals(&mut self, descriptors: &Descriptors) {
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.show_terminals(descriptors);
+        }
+    }
+
     /// Builds the limits and the sandbox, and notes in the report what is in force. The boundary
     /// process calls this before it says that it is ready.
     pub(super) fn build(

@@ -1,6 +1,8 @@
 //! The system calls that only the sandbox makes. Neither nix nor rustix wraps the raw ones.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::ffi::CStr;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::sched::CloneFlags;
 use rustix::io::{self, Errno};
@@ -12,9 +14,28 @@ use crate::errno::{check, from_nix};
 
 /// Sets flags on the mount whose root this is and, if `recursive`, on every mount below it.
 pub fn restrict_mount(root: impl AsFd, flags: MountAttrFlags, recursive: bool) -> io::Result<()> {
+    change_mount(root, flags, MountAttrFlags::empty(), recursive)
+}
+
+/// Makes the mount whose root this is writable, and leaves the mounts below it as they are.
+pub fn make_mount_writable(root: impl AsFd) -> io::Result<()> {
+    change_mount(
+        root,
+        MountAttrFlags::empty(),
+        MountAttrFlags::MOUNT_ATTR_RDONLY,
+        false,
+    )
+}
+
+fn change_mount(
+    root: impl AsFd,
+    set: MountAttrFlags,
+    clear: MountAttrFlags,
+    recursive: bool,
+) -> io::Result<()> {
     let attributes = libc::mount_attr {
-        attr_set: flags.bits().into(),
-        attr_clr: 0,
+        attr_set: set.bits().into(),
+        attr_clr: clear.bits().into(),
         propagation: 0,
         userns_fd: 0,
     };
@@ -38,17 +59,9 @@ pub fn restrict_mount(root: impl AsFd, flags: MountAttrFlags, recursive: bool) -
 
 /// Brings up the interface `lo`, which is down in a new network namespace.
 pub fn bring_up_loopback() -> io::Result<()> {
-    let socket = socket_with(
-        AddressFamily::UNIX,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
-    let mut name = [0; libc::IFNAMSIZ];
-    name[0] = b'l' as _;
-    name[1] = b'o' as _;
+    let socket = control_socket(AddressFamily::UNIX)?;
     let request = libc::ifreq {
-        ifr_name: name,
+        ifr_name: interface_name(c"lo"),
         ifr_ifru: libc::__c_anonymous_ifr_ifru {
             ifru_flags: (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _,
         },
@@ -56,6 +69,56 @@ pub fn bring_up_loopback() -> io::Result<()> {
     // SAFETY: the pointer is to a live `ifreq`, of which this request uses the name and the flags.
     check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })?;
     Ok(())
+}
+
+/// Gives the interface `lo` a second IPv4 address.
+pub fn add_loopback_ipv4(address: Ipv4Addr) -> io::Result<()> {
+    let socket = control_socket(AddressFamily::INET)?;
+    // In a `sockaddr`, the address follows two bytes of port.
+    let mut data = [0; 14];
+    data[2..6].copy_from_slice(&address.octets().map(|byte| byte as _));
+    let request = libc::ifreq {
+        // Without a label of its own, the address would replace the first one.
+        ifr_name: interface_name(c"lo:host"),
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_addr: libc::sockaddr {
+                sa_family: libc::AF_INET as _,
+                sa_data: data,
+            },
+        },
+    };
+    // SAFETY: the pointer is to a live `ifreq`, of which this request uses the name and address.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &request) })?;
+    Ok(())
+}
+
+/// Gives the interface `lo` a second IPv6 address.
+pub fn add_loopback_ipv6(address: Ipv6Addr) -> io::Result<()> {
+    /// The loopback has this index in every network namespace.
+    const LOOPBACK_INDEX: libc::c_int = 1;
+    let socket = control_socket(AddressFamily::INET6)?;
+    let request = libc::in6_ifreq {
+        ifr6_addr: libc::in6_addr {
+            s6_addr: address.octets(),
+        },
+        ifr6_prefixlen: 128,
+        ifr6_ifindex: LOOPBACK_INDEX,
+    };
+    // SAFETY: the pointer is to a live `in6_ifreq`, which this request takes on an IPv6 socket.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &request) })?;
+    Ok(())
+}
+
+fn control_socket(family: AddressFamily) -> io::Result<OwnedFd> {
+    socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)
+}
+
+fn interface_name(name: &CStr) -> [libc::c_char; libc::IFNAMSIZ] {
+    let mut padded = [0; libc::IFNAMSIZ];
+    for (slot, &byte) in padded.iter_mut().zip(name.to_bytes()) {
+        *slot = byte as _;
+    }
+    padded
 }
 
 /// Returns the version of the kernel's Landlock.

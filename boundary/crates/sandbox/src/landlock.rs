@@ -44,6 +44,11 @@ impl WritablePaths {
         Self::open_matching(layout, is_writable_on_host)
     }
 
+    /// Adds `/proc`, in which mounts guard all but the processes' own folders.
+    pub(crate) fn add_proc(&mut self) {
+        self.0.extend(PathFd::new("/proc"));
+    }
+
     fn open_matching(layout: &Layout, is_writable: fn(&View) -> bool) -> Self {
         let paths = layout
             .entries()

@@ -28,6 +28,8 @@ pub(crate) enum View {
     Devpts,
     /// A new file with this text.
     File(String),
+    /// A read-only file with this content covers the host's file.
+    Replaced(Vec<u8>),
     /// A new symbolic link with this target.
     Link(PathBuf),
     /// An empty, read-only file or folder covers the path.

@@ -19,6 +19,7 @@ mod git;
 mod landlock;
 mod layers;
 mod layout;
+mod loopback;
 mod mount;
 mod plan;
 mod sandbox;

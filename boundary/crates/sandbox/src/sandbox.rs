@@ -1,7 +1,7 @@
 //! The [`Sandbox`], which applies each layer in the right process and in the right order.
 
 use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use boundary_report::{SandboxLayer, SandboxMode, SandboxReport};
 use boundary_supervisor::descriptors::Descriptors;
@@ -16,8 +16,9 @@ use crate::config::{Config, Namespaces, ProtectedFiles};
 use crate::error::Result;
 use crate::landlock::{self, WritablePaths};
 use crate::layers::{Importance, Layers};
-use crate::layout::Layout;
-use crate::mount::{Mounter, is_folder};
+use crate::layout::{Layout, View};
+use crate::loopback::create_private_network;
+use crate::mount::{self, Mounter, is_folder};
 use crate::plan::{self, Host};
 use crate::seccomp::Filter;
 use crate::{capabilities, git};
@@ -33,6 +34,10 @@ pub struct Sandbox {
     layers: Layers,
     seccomp_filter: Option<Filter>,
     writable_paths: WritablePaths,
+    /// Whether a command may write to the processes' folders in `/proc`.
+    is_proc_writable: bool,
+    /// These stay open so that the caller's terminals keep their names.
+    reserved_terminals: Vec<OwnedFd>,
     /// The Landlock rules of the command that is about to start.
     landlock_ruleset: Option<OwnedFd>,
 }
@@ -54,6 +59,8 @@ impl Sandbox {
             root,
             seccomp_filter: None,
             writable_paths: WritablePaths::default(),
+            is_proc_writable: false,
+            reserved_terminals: Vec::new(),
             landlock_ruleset: None,
         })
     }
@@ -72,6 +79,12 @@ impl Sandbox {
         Ok(sandbox)
     }
 
+    /// Lets the command find the terminals among its standard descriptors by name. This is not
+    /// for a command that gets a terminal of its own, which must not reach the caller's.
+    pub fn show_terminals(&mut self, descriptors: &Descriptors) {
+        plan::show_terminals(&mut self.layout, descriptors);
+    }
+
     /// Returns which layers [`Self::build`] has put in force, and which are missing.
     pub fn report(&self) -> &SandboxReport {
         self.layers.report()
@@ -88,10 +101,19 @@ impl Sandbox {
         if let Namespaces::Unavailable(reason) = namespaces {
             self.record_missing_namespaces(reason)?;
         } else {
+            // The network comes first, because its settings are written through `/proc`.
+            let mut network = None;
+            if !self.config.has_host_network {
+                network = Some(create_private_network());
+            }
             self.mount(namespaces, tmpfs_size)?;
             self.layers.add(SandboxLayer::Files);
             self.layers.add(SandboxLayer::Processes);
+            if let Some(network) = network {
+                self.layers.record(SandboxLayer::Network, network)?;
+            }
             self.create_namespaces()?;
+            self.open_process_folders()?;
         }
 
         // This process's memory holds the caller's whole environment, and its descriptors lead
@@ -138,7 +160,9 @@ impl Sandbox {
             tmpfs_size,
             namespaces,
         };
-        for overlay in mounter.mount()? {
+        let mounted = mounter.mount()?;
+        self.reserved_terminals = mounted.reserved_terminals;
+        for overlay in mounted.refused_overlays {
             let importance = if overlay.is_required {
                 Importance::Required
             } else {
@@ -151,11 +175,21 @@ impl Sandbox {
         chdir("/").step("enter the sandbox")
     }
 
-    fn create_namespaces(&mut self) -> Result<(), StepError> {
-        if !self.config.has_host_network {
-            self.layers
-                .record(SandboxLayer::Network, create_private_network())?;
+    fn open_process_folders(&mut self) -> Result<(), StepError> {
+        // A configuration that names `/proc` itself gets what it asked for.
+        let is_named = match self.layout.view_of(Path::new("/proc")) {
+            Some(View::ReadOnly) if self.root.is_some() => false,
+            _ => self.layout.has_entry(Path::new("/proc")),
+        };
+        if !is_named {
+            let has_private_network = self.layers.has(SandboxLayer::Network);
+            self.is_proc_writable = mount::open_process_folders(has_private_network)
+                .step("guard the host's files in /proc")?;
         }
+        Ok(())
+    }
+
+    fn create_namespaces(&mut self) -> Result<(), StepError> {
         let ipc = sys::unshare(UnshareFlags::NEWIPC).step("create an IPC namespace");
         self.layers.record(SandboxLayer::Ipc, ipc)?;
         let uts = sys::unshare(UnshareFlags::NEWUTS).step("create a UTS namespace");
@@ -175,6 +209,9 @@ impl Sandbox {
         } else {
             WritablePaths::open_without_mounts(&self.layout)
         };
+        if self.is_proc_writable {
+            self.writable_paths.add_proc();
+        }
         if abi >= landlock::ABI_WITH_SCOPES {
             landlock::scope_self()?;
         }
@@ -238,9 +275,4 @@ impl Sandbox {
             git::quarantine(path);
         }
     }
-}
-
-fn create_private_network() -> Result<(), StepError> {
-    sys::unshare(UnshareFlags::NEWNET).step("create a network namespace")?;
-    sys::bring_up_loopback().step("bring up the loopback")
 }

@@ -163,6 +163,7 @@ fn share_terminal(
     if spec.workload.argv.is_empty() || spec.output.tty {
         return None;
     }
+    confinement.show_terminals(descriptors);
     let (terminal, gate) = Terminal::share_with(&mut spec.workload, descriptors)?;
     confinement.gate = Some(gate);
     Some(terminal)

@@ -5,16 +5,21 @@
 
 mod calls;
 mod mount_points;
+mod mount_table;
 mod overlay;
+mod proc;
+mod terminals;
 mod tmpfs;
 
+use std::fs::File;
+use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use boundary_sys::error::{Step, StepError};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, Uid};
 use rustix::io::{self, Errno};
-use rustix::mount::{self, MountAttrFlags, MountFlags, MountPropagationFlags};
+use rustix::mount::{self, MountAttrFlags, MountPropagationFlags};
 use rustix::process::umask;
 
 pub(crate) use self::calls::is_folder;
@@ -22,7 +27,9 @@ use self::calls::{
     NO_SUID, NO_SUID_OR_DEVICES, READ_ONLY, attach, clone_restricted, clone_tree, create_file,
     exists, file_type_at, open_path, restrict_tree,
 };
-use self::mount_points::{change_root, ensure_folder, mount_at};
+use self::mount_points::{change_root, ensure_folder, errno_of, mount_at};
+use self::mount_table::MountTable;
+pub(crate) use self::proc::open_process_folders;
 use self::tmpfs::Tmpfs;
 use crate::config::Namespaces;
 use crate::layout::{Entry, Layout, View};
@@ -39,7 +46,15 @@ pub(crate) struct Mounter<'a> {
     pub(crate) namespaces: &'a Namespaces,
 }
 
-/// An overlay that the kernel refused, and whose folder is shown read-only instead.
+/// What mounting a layout leaves to its caller.
+pub(crate) struct Mounted {
+    pub(crate) refused_overlays: Vec<RefusedOverlay>,
+    /// These must stay open, or the host's terminals lose their place in `/dev/pts`.
+    pub(crate) reserved_terminals: Vec<OwnedFd>,
+}
+
+/// An overlay that the kernel refused, whose folder is shown read-only instead, or something that
+/// the kernel refuses in every overlay.
 pub(crate) struct RefusedOverlay {
     pub(crate) error: StepError,
     pub(crate) is_required: bool,
@@ -51,11 +66,12 @@ struct PendingEntry<'a> {
     /// The detached mount, if the entry shows a part of the host. For an overlay this is the lower
     /// folder until [`Mounter::create_overlays`] has run.
     source: Option<OwnedFd>,
+    /// These mounts of an overlay belong at their paths below the entry's.
+    submounts: Vec<(PathBuf, OwnedFd)>,
 }
 
 impl Mounter<'_> {
-    /// Mounts the layout, and returns the overlays that were refused.
-    pub(crate) fn mount(&self) -> Result<Vec<RefusedOverlay>, StepError> {
+    pub(crate) fn mount(&self) -> Result<Mounted, StepError> {
         // The modes of the new files must not depend on the caller's umask.
         let callers_umask = umask(Mode::empty());
         let result = self.mount_entries();
@@ -63,7 +79,7 @@ impl Mounter<'_> {
         result
     }
 
-    fn mount_entries(&self) -> Result<Vec<RefusedOverlay>, StepError> {
+    fn mount_entries(&self) -> Result<Mounted, StepError> {
         // Otherwise a mount that the host makes later would appear here, and be writable.
         let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
         mount::mount_change(c"/", private).step("detach from the host's mounts")?;
@@ -78,19 +94,40 @@ impl Mounter<'_> {
             None => None,
         };
         let mut tmpfs = Tmpfs::mount(self.tmpfs_size).step("mount a tmpfs")?;
-        let refused = self.create_overlays(&mut tmpfs, &mut pending)?;
+        let refused_overlays = self.create_overlays(&mut tmpfs, &mut pending)?;
         if let Some(root) = root {
             change_root(&mut tmpfs, &root).step("change to --root")?;
         }
-        for PendingEntry { entry, source } in pending {
-            let placed = match source {
-                Some(mount) => mount_at(&mut tmpfs, &mount, &entry.path),
-                None => self.create_entry(&mut tmpfs, entry),
-            };
-            placed.step_with(|| format!("set up {:?} in the sandbox", entry.path))?;
+        let mut reserved_terminals = Vec::new();
+        for pending in pending {
+            let path = &pending.entry.path;
+            let reserved = self
+                .place(&mut tmpfs, pending)
+                .step_with(|| format!("set up {path:?} in the sandbox"))?;
+            reserved_terminals.extend(reserved);
         }
         tmpfs.finish().step("make the new folders read-only")?;
-        Ok(refused)
+        Ok(Mounted {
+            refused_overlays,
+            reserved_terminals,
+        })
+    }
+
+    /// Places an entry. For a pseudo-terminal, this returns the descriptor that reserves its place.
+    fn place(&self, tmpfs: &mut Tmpfs, pending: PendingEntry) -> io::Result<Option<OwnedFd>> {
+        let path = &pending.entry.path;
+        let Some(mount) = pending.source else {
+            self.create_entry(tmpfs, pending.entry)?;
+            return Ok(None);
+        };
+        if let Some(number) = terminals::number_of(path) {
+            return terminals::place(tmpfs, &mount, path, number);
+        }
+        mount_at(tmpfs, &mount, path)?;
+        for (relative, submount) in pending.submounts {
+            attach(&submount, &path.join(relative))?;
+        }
+        Ok(None)
     }
 
     fn open_sources(&self) -> Result<Vec<PendingEntry<'_>>, StepError> {
@@ -101,7 +138,11 @@ impl Mounter<'_> {
                 continue;
             }
             let source = open_source(entry).step_with(|| bring_in_step(entry))?;
-            pending.push(PendingEntry { entry, source });
+            pending.push(PendingEntry {
+                entry,
+                source,
+                submounts: Vec::new(),
+            });
         }
         Ok(pending)
     }
@@ -135,21 +176,44 @@ impl Mounter<'_> {
         pending: &mut [PendingEntry],
     ) -> Result<Vec<RefusedOverlay>, StepError> {
         let mut refused = Vec::new();
-        for PendingEntry { entry, source } in pending {
+        let is_overlay = |pending: &PendingEntry| matches!(pending.entry.view, View::Overlay(_));
+        if !pending.iter().any(is_overlay) {
+            return Ok(refused);
+        }
+        let mounts = MountTable::read().step("list the mounts")?;
+        for PendingEntry {
+            entry,
+            source,
+            submounts,
+        } in pending
+        {
             let (View::Overlay(overlay), Some(source)) = (&entry.view, source) else {
                 continue;
             };
-            match overlay::create(tmpfs, source, overlay.excluded, self.namespaces) {
-                Ok(mount) => *source = mount,
-                Err(errno) => {
+            match overlay::create_tree(
+                tmpfs,
+                &entry.path,
+                overlay,
+                source,
+                &mounts,
+                self.namespaces,
+            ) {
+                Ok(tree) => (*source, *submounts) = (tree.top, tree.submounts),
+                Err(error) => {
                     refused.push(RefusedOverlay {
-                        error: StepError::new(format!("put an overlay on {:?}", entry.path), errno),
+                        error,
                         is_required: overlay.is_required,
                     });
                     *source = clone_restricted(&*source, "", READ_ONLY)
                         .step_with(|| bring_in_step(entry))?;
                 }
             }
+        }
+        if let Err(error) = overlay::check_folders_can_be_replaced(self.namespaces) {
+            refused.push(RefusedOverlay {
+                error,
+                is_required: false,
+            });
         }
         Ok(refused)
     }
@@ -171,8 +235,9 @@ impl Mounter<'_> {
                 let folder = tmpfs.read_only_folder()?;
                 mount_at(tmpfs, &folder, path)
             }
-            View::Devpts => mount_devpts(tmpfs, path),
+            View::Devpts => terminals::mount_devpts(tmpfs, path),
             View::File(text) => self.write_file(tmpfs, path, text),
+            View::Replaced(text) => replace_file(tmpfs, path, text),
             View::Link(target) => create_link(tmpfs, path, target),
             View::Hidden | View::Sealed | View::Pinned => cover(tmpfs, entry),
             // These have a source, so the caller has mounted them.
@@ -228,11 +293,13 @@ fn open_source(Entry { path, view }: &Entry) -> io::Result<Option<OwnedFd>> {
     Ok(Some(source))
 }
 
-fn mount_devpts(tmpfs: &mut Tmpfs, path: &Path) -> io::Result<()> {
-    ensure_folder(tmpfs, path)?;
-    let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
-    let options = c"newinstance,ptmxmode=0666,mode=0620";
-    mount::mount("devpts", path, "devpts", flags, options)
+fn replace_file(tmpfs: &mut Tmpfs, path: &Path, text: &[u8]) -> io::Result<()> {
+    let folder = tmpfs.create_folder(0o755)?;
+    let name = Path::new(&folder).join("file");
+    let mut file = File::from(create_file(&*tmpfs, &name)?);
+    file.write_all(text).map_err(errno_of)?;
+    drop(file);
+    attach(&clone_restricted(&*tmpfs, &name, READ_ONLY)?, path)
 }
 
 fn create_link(tmpfs: &mut Tmpfs, path: &Path, target: &Path) -> io::Result<()> {

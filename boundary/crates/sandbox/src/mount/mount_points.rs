@@ -94,7 +94,7 @@ fn mirror(tmpfs: &mut Tmpfs, source: &Path, target: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Converts an error from reading a folder. Those come from the kernel, so each has an errno.
-fn errno_of(error: std::io::Error) -> Errno {
+/// Converts an error from a file or a folder. Those come from the kernel, so each has an errno.
+pub(super) fn errno_of(error: std::io::Error) -> Errno {
     Errno::from_io_error(&error).unwrap_or(Errno::IO)
 }

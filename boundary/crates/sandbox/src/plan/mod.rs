@@ -4,11 +4,14 @@
 //! of one concern.
 
 mod etc;
+mod getent;
 mod grants;
 mod hidden;
 mod home;
+mod names;
 mod sockets;
 mod system;
+mod terminals;
 #[cfg(test)]
 mod tests;
 mod toolchains;
@@ -18,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 use self::grants::Grants;
 use self::home::ExplicitPaths;
+pub(crate) use self::terminals::show_terminals;
 use self::toolchains::Toolchain;
 use crate::config::{Config, ProtectedFiles};
 use crate::error::{Error, PathRole, Result};
@@ -99,6 +103,7 @@ pub(crate) fn layout(
     if let Some(root) = root {
         hidden::repeat_inside_root(&mut layout, root);
     }
+    names::add_entries(&mut layout, config);
     layout.sort_for_mounting();
     Ok(layout)
 }
