@@ -3,6 +3,7 @@
 //! A layout is plain data, and nothing here makes a system call. A path that no entry covers shows
 //! the host's file, read-only.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// What the command finds at a path.
@@ -76,6 +77,8 @@ pub(crate) struct Entry {
 pub(crate) struct Layout {
     /// Of two entries at one path, the later one wins.
     entries: Vec<Entry>,
+    /// The positions in `entries` for each path, which keep a lookup from reading the whole list.
+    positions: BTreeMap<PathBuf, Vec<usize>>,
     /// These git hooks folders must be created on the host, because only what exists can be sealed.
     pub(crate) missing_hooks_folders: Vec<PathBuf>,
     /// These paths cannot be sealed because they do not exist. Whatever appears at one of them is
@@ -90,7 +93,26 @@ impl Layout {
 
     pub(crate) fn add(&mut self, path: impl Into<PathBuf>, view: View) {
         let path = path.into();
+        let positions = self.positions.entry(path.clone()).or_default();
+        positions.push(self.entries.len());
         self.entries.push(Entry { path, view });
+    }
+
+    fn renumber(&mut self) {
+        self.positions.values_mut().for_each(Vec::clear);
+        for (position, entry) in self.entries.iter().enumerate() {
+            if let Some(positions) = self.positions.get_mut(&entry.path) {
+                positions.push(position);
+            }
+        }
+    }
+
+    /// Returns the views of the entries at exactly this path. The one that wins comes first.
+    pub(crate) fn views_at(&self, path: &Path) -> impl Iterator<Item = &View> + use<'_> {
+        let positions = self.positions.get(path).into_iter().flatten();
+        positions
+            .rev()
+            .map(|&position| &self.entries[position].view)
     }
 
     /// Hides a path and pins its parent, so that the command cannot put another file in its place.
@@ -122,31 +144,25 @@ impl Layout {
     }
 
     fn is_below_writable_entry(&self, path: &Path) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| entry.view == View::Writable && path.starts_with(&entry.path))
+        path.ancestors()
+            .any(|folder| self.views_at(folder).any(|view| *view == View::Writable))
     }
 
     /// Returns whether there is an entry other than a link at exactly this path.
     pub(crate) fn has_entry(&self, path: &Path) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| entry.path == path && !entry.view.is_link())
+        self.views_at(path).any(|view| !view.is_link())
     }
 
     /// Returns the view of the innermost entry that contains this path. Pins do not count.
     pub(crate) fn view_of(&self, path: &Path) -> Option<&View> {
-        let innermost = self
-            .entries
-            .iter()
-            .filter(|entry| path.starts_with(&entry.path) && entry.view != View::Pinned)
-            .max_by_key(|entry| entry.path.components().count())?;
-        Some(&innermost.view)
+        path.ancestors()
+            .find_map(|folder| self.views_at(folder).find(|view| **view != View::Pinned))
     }
 
     /// Puts outer paths first and links last. The sort is stable, so the later entry still wins.
     pub(crate) fn sort_for_mounting(&mut self) {
         self.entries
-            .sort_by_key(|entry| (entry.view.is_link(), entry.path.components().count()));
+            .sort_by_cached_key(|entry| (entry.view.is_link(), entry.path.components().count()));
+        self.renumber();
     }
 }
