@@ -7,7 +7,9 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
+use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::mount::{MountFlags, mount_remount};
+use rustix::net::{AddressFamily, SocketType, ipproto, socket};
 
 use crate::sys::{self, Call};
 
@@ -60,6 +62,8 @@ fn perform_without_output(verb: &str, object: &str) -> io::Result<()> {
             .custom_flags(libc::O_NONBLOCK)
             .open(object)?
             .write_all(b"+"),
+        "open" => File::options().write(true).open(object).map(drop),
+        "writable-mount" => check_mount_is_writable(object),
         "mkdir" => fs::create_dir(object),
         "remove" => fs::remove_file(object),
         "chmod" => fs::set_permissions(object, fs::Permissions::from_mode(0o700)),
@@ -78,6 +82,10 @@ fn perform_without_output(verb: &str, object: &str) -> io::Result<()> {
             let _listener = UnixListener::bind(object)?;
             UnixStream::connect(object).map(drop)
         }
+        "listen" => TcpListener::bind(format!("127.0.0.1:{object}")).map(drop),
+        "ping-socket" => {
+            Ok(socket(AddressFamily::INET, SocketType::DGRAM, Some(ipproto::ICMP)).map(drop)?)
+        }
         "serve-tcp" => serve_tcp(),
         "pty" => Ok(rustix::pty::openpt(rustix::pty::OpenptFlags::RDWR).map(drop)?),
         "user-namespace" => sys::attempt(Call::UserNamespace),
@@ -86,6 +94,13 @@ fn perform_without_output(verb: &str, object: &str) -> io::Result<()> {
         "foreign-abi" => sys::attempt(Call::ForeignAbi),
         _ => panic!("there is no action {verb:?}"),
     }
+}
+
+fn check_mount_is_writable(path: &str) -> io::Result<()> {
+    if statvfs(path)?.f_flag.contains(StatVfsMountFlags::RDONLY) {
+        return Err(io::ErrorKind::ReadOnlyFilesystem.into());
+    }
+    Ok(())
 }
 
 /// Sends one byte from a client to a server on the loopback interface.

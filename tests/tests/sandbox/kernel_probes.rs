@@ -37,10 +37,17 @@ fn landlock_abi() -> libc::c_long {
 
 /// Returns whether the test's user can mount an overlay whose upper layer is on a tmpfs, and then
 /// change and remove a file of the lower layer.
-///
-/// The probe tries nothing else, such as replacing a folder. That takes user xattrs, which an older
-/// kernel's tmpfs lacks and which these tests do not need.
 pub(crate) fn can_mount_overlay(host: &FakeHost) -> bool {
+    overlay_allows(host, "true")
+}
+
+/// Returns whether a folder of the lower layer can be replaced too. For an ordinary user that takes
+/// user xattrs, which an older kernel's tmpfs lacks.
+pub(crate) fn can_replace_folder_in_overlay(host: &FakeHost) -> bool {
+    overlay_allows(host, "rmdir merged/folder && mkdir merged/folder")
+}
+
+fn overlay_allows(host: &FakeHost, change: &str) -> bool {
     // An ordinary user can mount only in a user namespace, where `trusted.*` xattrs are off limits.
     let (unshare, xattr_option) = match host.ctx.setting.user {
         User::Root => ("unshare -m", ""),
@@ -49,13 +56,13 @@ pub(crate) fn can_mount_overlay(host: &FakeHost) -> bool {
     let script = format!(
         "mount -t tmpfs probe @/account
          cd @/account
-         mkdir lower upper work merged
+         mkdir lower lower/folder upper work merged
          touch lower/changed lower/removed
          layers=lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work
          if mount -t overlay -o $layers{xattr_option} probe merged; then
              echo more >>merged/changed
              rm merged/removed
-             echo supported
+             if {change}; then echo supported; fi
          fi"
     );
     let outcome = host

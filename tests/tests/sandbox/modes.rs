@@ -60,7 +60,7 @@ fn the_report_and_doctor_list_the_layers_that_the_kernel_supports() {
         }
         assert_eq!(
             doctor_passes(host, "sandbox-overlay"),
-            kernel_probes::can_mount_overlay(host)
+            kernel_probes::can_replace_folder_in_overlay(host)
         );
         if kernel_probes::can_block_unix_sockets() {
             assert!(doctor_passes(host, "sandbox-sockets"));

@@ -23,6 +23,13 @@ fn the_loopback_is_private_and_up_unless_the_hosts_is_asked_for() {
 }
 
 #[test]
+fn low_ports_and_ping_need_no_capability_on_the_private_loopback() {
+    with_fake_host(|host| {
+        host.assert_allowed("", "listen:80 ping-socket");
+    });
+}
+
+#[test]
 fn the_hosts_unix_sockets_are_out_of_reach_unless_named() {
     with_fake_host(|host| {
         let name = host.ctx.folder().display().to_string();
