@@ -14,6 +14,11 @@ use super::calls::{
 
 /// The tmpfs is mounted here because every layout covers this folder, which hides the tmpfs.
 const MOUNT_POINT: &str = "/dev";
+/// An inode takes about 1 KiB of the kernel's memory, which the size does not cover. One is allowed
+/// for this many bytes of the size. Links and extended attributes draw on the same allowance.
+const BYTES_PER_INODE: u64 = 2048;
+/// The sandbox's own folders and mount points get this many inodes besides.
+const SPARE_INODES: u64 = 1024;
 
 pub(super) struct Tmpfs {
     root: OwnedFd,
@@ -26,7 +31,10 @@ pub(super) struct Tmpfs {
 impl Tmpfs {
     pub(super) fn mount(size: Option<u64>) -> io::Result<Self> {
         let options = match size {
-            Some(size) => CString::new(format!("size={size}")).unwrap_or_default(),
+            Some(size) => {
+                let inodes = size / BYTES_PER_INODE + SPARE_INODES;
+                CString::new(format!("size={size},nr_inodes={inodes}")).unwrap_or_default()
+            }
             None => CString::default(),
         };
         let flags = MountFlags::NOSUID | MountFlags::NODEV;
