@@ -77,7 +77,7 @@ impl Default for StopPolicy {
 impl StopPolicy {
     /// Returns how long the stop signal waits. A deadline or a limit must not be overrun, so only
     /// a request is delayed.
-    pub(crate) fn delay_for(&self, cause: Cause) -> Duration {
+    pub fn delay_for(&self, cause: Cause) -> Duration {
         match cause {
             Cause::Signal | Cause::StopFile | Cause::ParentDied => self.stop_delay,
             _ => Duration::ZERO,

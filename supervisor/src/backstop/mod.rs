@@ -187,6 +187,15 @@ impl Backstop {
                     is_estimate: false,
                 };
             }
+            // A limit ends the stop delay, so the grace begins now at the latest.
+            (Expecting::Kill { by: earlier, .. }, _)
+                if delay.is_zero() && self.is_provisional() =>
+            {
+                self.expecting = Expecting::Kill {
+                    by: earliest([earlier, by]),
+                    is_estimate: true,
+                };
+            }
             (Expecting::Reader, _) => self.expect_final_report(now),
             _ => {}
         }

@@ -112,7 +112,7 @@ fn timeout_of_one_second() -> StopPolicy {
 }
 
 /// Returns when KILL is due after these orders, and why. The first order or the timeout sets the
-/// time, and only a shutdown or a KILL can bring it forward.
+/// time, and only a shutdown, a KILL or a stop that has no delay can bring it forward.
 fn kill_due(policy: StopPolicy, orders: &[(Duration, Order)]) -> Option<(Duration, Cause)> {
     let mut orders = orders.to_vec();
     if let Some(timeout) = policy.timeout
@@ -122,9 +122,10 @@ fn kill_due(policy: StopPolicy, orders: &[(Duration, Order)]) -> Option<(Duratio
     }
     let mut causes = Vec::new();
     let mut times = Vec::new();
+    let mut has_fixed_grace = false;
     for (at, order) in orders {
         let (cause, wait) = match order {
-            Order::Stop(cause, _) if causes.is_empty() => {
+            Order::Stop(cause, _) if !has_fixed_grace => {
                 let is_request =
                     matches!(cause, Cause::Signal | Cause::StopFile | Cause::ParentDied);
                 let delay = if is_request {
@@ -132,11 +133,19 @@ fn kill_due(policy: StopPolicy, orders: &[(Duration, Order)]) -> Option<(Duratio
                 } else {
                     Duration::ZERO
                 };
+                if !delay.is_zero() && !causes.is_empty() {
+                    continue;
+                }
                 (cause, policy.grace.map(|grace| delay + grace))
             }
             Order::ShutDown(shutdown) => (shutdown.cause, Some(shutdown.grace)),
             Order::Kill(cause) => (cause, Some(Duration::ZERO)),
             _ => continue,
+        };
+        has_fixed_grace |= match order {
+            Order::Kill(_) => true,
+            Order::ShutDown(_) => !causes.is_empty(),
+            _ => false,
         };
         causes.push(cause);
         times.extend(wait.map(|wait| at + wait));

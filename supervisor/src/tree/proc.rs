@@ -183,7 +183,8 @@ impl ProcessHandle {
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn thread_ids(&self) -> Vec<i32> {
+    /// Lists the threads, including a first one that has exited.
+    pub fn thread_ids(&self) -> Vec<i32> {
         let Some(folder) = &self.folder else {
             return Vec::new();
         };

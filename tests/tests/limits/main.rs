@@ -8,6 +8,7 @@ mod cgroup_setup;
 mod cgroups;
 mod cpu_time;
 mod memory;
+mod phases;
 mod pids;
 mod refused_limits;
 

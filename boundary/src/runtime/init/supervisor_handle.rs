@@ -1,7 +1,7 @@
 //! The boundary's side of one supervisor: it passes messages on, and steps in if that one fails.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use boundary_report::event::LogEvent;
 use boundary_report::{Cause, seconds};
@@ -52,7 +52,8 @@ pub(super) struct SupervisorHandle {
     pid: Option<Pid>,
     channel: DownChannel,
     backstop: Backstop,
-    has_ordered_an_end: bool,
+    /// This is the `--stop-delay` that applies to the most urgent end that has been ordered.
+    ordered_delay: Option<Duration>,
     /// The supervisor's report is held back until the supervisor itself is gone.
     final_report: Option<FinalReport>,
     /// This ends the tree of a supervisor that has gone without a report.
@@ -74,7 +75,7 @@ impl SupervisorHandle {
             pid: Some(pid),
             channel,
             backstop: Backstop::new(policy, Allowance::FOR_SUPERVISOR, started),
-            has_ordered_an_end: false,
+            ordered_delay: None,
             final_report: None,
             cleanup: None,
         }
@@ -93,14 +94,20 @@ impl SupervisorHandle {
         };
     }
 
-    /// Passes an order on. A plain stop is dropped if any kind of end has been ordered before.
+    /// Passes an order on. After any kind of end, a plain stop is dropped unless it cuts the stop
+    /// delay short, as one for a limit does.
     pub(super) fn order(&mut self, order: Order) {
         match order {
-            Order::Stop(..) if self.has_ordered_an_end => return,
-            Order::Stop(cause, _)
-            | Order::Kill(cause)
-            | Order::ShutDown(Shutdown { cause, .. }) => {
-                self.has_ordered_an_end = true;
+            Order::Stop(cause, _) => {
+                let delay = self.policy.delay_for(cause);
+                if self.ordered_delay.is_some_and(|earlier| earlier <= delay) {
+                    return;
+                }
+                self.ordered_delay = Some(delay);
+                self.log(LogEvent::StopRequested { cause });
+            }
+            Order::Kill(cause) | Order::ShutDown(Shutdown { cause, .. }) => {
+                self.ordered_delay = Some(Duration::ZERO);
                 self.log(LogEvent::StopRequested { cause });
             }
             Order::Forward(..) => {}
