@@ -2,10 +2,10 @@
 
 use std::ffi::CString;
 
+use boundary_sandbox::add_git_settings;
 use boundary_supervisor::workload::value_of;
 
-/// A command needs these to find its tools, to use the user's language and to name the author of a
-/// commit. None of them is a secret.
+/// A command needs these to find its tools and to use the user's language. None is a secret.
 const ALLOWED: &[&str] = &[
     "PATH",
     "HOME",
@@ -27,10 +27,23 @@ const ALLOWED: &[&str] = &[
     "VIRTUAL_ENV",
     "JAVA_HOME",
     "GOROOT",
+];
+/// These tell git who makes a commit and when, and where its settings are.
+const GIT: &[&str] = &[
+    "EMAIL",
     "GIT_AUTHOR_NAME",
     "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_DATE",
     "GIT_COMMITTER_NAME",
     "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_DATE",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+    "GIT_ATTR_NOSYSTEM",
+    "GIT_TEMPLATE_DIR",
+    "GIT_DEFAULT_HASH",
+    "GIT_LFS_SKIP_SMUDGE",
 ];
 /// The locale variables are listed by name, because ssh passes on any `LC_*` and people use that to
 /// carry other things.
@@ -46,12 +59,14 @@ const LOCALE: &[&str] = &[
 
 /// Returns the entries of `environment` that are allowed by default or named in `kept`.
 pub(super) fn allowed_variables(environment: &[CString], kept: &[String]) -> Vec<CString> {
-    let mut names = [ALLOWED, LOCALE].concat();
+    let mut names = [ALLOWED, GIT, LOCALE].concat();
     names.extend(kept.iter().map(String::as_str));
     let is_allowed = |entry: &&CString| {
         names
             .iter()
             .any(|name| value_of(entry, name.as_bytes()).is_some())
     };
-    environment.iter().filter(is_allowed).cloned().collect()
+    let mut allowed: Vec<_> = environment.iter().filter(is_allowed).cloned().collect();
+    add_git_settings(&mut allowed);
+    allowed
 }

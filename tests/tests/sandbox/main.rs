@@ -6,6 +6,7 @@ mod default_mounts;
 mod developer_tools;
 mod fake_host;
 mod git_protection;
+mod git_settings;
 mod kernel_probes;
 mod modes;
 mod name_services;

@@ -89,7 +89,7 @@ fn write_and_hide_reach_the_toolchains_below_them() {
 }
 
 #[test]
-fn only_the_identity_is_taken_from_the_git_configuration() {
+fn only_known_keys_are_taken_from_the_git_configuration() {
     with_fake_host(|host| {
         host.write(
             "@/home/.gitconfig",
@@ -97,7 +97,7 @@ fn only_the_identity_is_taken_from_the_git_configuration() {
         );
         assert_eq!(
             host.sh("--sandbox", "cat ~/.gitconfig").succeeds(),
-            "[user]\n\tname = A Tester\n"
+            "[user]\n\tname = \"A Tester\"\n"
         );
     });
 }

@@ -27,8 +27,8 @@ pub(crate) enum View {
     ReadOnlyTmpfs,
     /// A new instance of `devpts`, which has none of the host's terminals.
     Devpts,
-    /// A new file with this text.
-    File(String),
+    /// A new file with this content. It has no effect outside the new folders.
+    File(Vec<u8>),
     /// A read-only file with this content covers the host's file.
     Replaced(Vec<u8>),
     /// A new symbolic link with this target.
@@ -84,6 +84,8 @@ pub(crate) struct Layout {
     /// These paths cannot be sealed because they do not exist. Whatever appears at one of them is
     /// quarantined after the run.
     pub(crate) must_stay_absent: Vec<PathBuf>,
+    /// These tell the user what a tool will miss in the sandbox.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Layout {
@@ -113,6 +115,12 @@ impl Layout {
         positions
             .rev()
             .map(|&position| &self.entries[position].view)
+    }
+
+    pub(crate) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     /// Hides a path and pins its parent, so that the command cannot put another file in its place.

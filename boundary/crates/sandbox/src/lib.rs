@@ -27,4 +27,5 @@ mod seccomp;
 
 pub use self::config::{Config, Namespaces, ProtectedFiles, WorkingPaths};
 pub use self::error::{Error, PathRole};
+pub use self::git::add_git_settings;
 pub use self::sandbox::Sandbox;

@@ -130,6 +130,12 @@ impl Sandbox {
                 print_line(format_args!("warning: {warning}"));
             }
         }
+        // The report has no place for these, so they are printed in any case.
+        if self.layers.has(SandboxLayer::Files) {
+            for warning in &self.layout.warnings {
+                print_line(format_args!("warning: {warning}"));
+            }
+        }
         Ok(())
     }
 

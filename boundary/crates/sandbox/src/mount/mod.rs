@@ -245,15 +245,30 @@ impl Mounter<'_> {
         }
     }
 
-    fn write_file(&self, tmpfs: &Tmpfs, path: &Path, text: &str) -> io::Result<()> {
-        // A grant may have put the host's folder here, and that must stay unchanged.
-        if exists(path) || !tmpfs.contains(path.parent().unwrap_or(path)) {
+    fn write_file(&self, tmpfs: &Tmpfs, path: &Path, text: &[u8]) -> io::Result<()> {
+        if exists(path) || !self.create_parents_in_tmpfs(tmpfs, path)? {
             return Ok(());
         }
         let file = create_file(CWD, path)?;
         self.give_to_owner(&file)?;
-        io::write(file, text.as_bytes())?;
-        Ok(())
+        File::from(file).write_all(text).map_err(errno_of)
+    }
+
+    /// Creates the folders above `path` for the command's user. It returns false, and creates
+    /// nothing, if a grant has put a folder of the host there, which must stay unchanged.
+    fn create_parents_in_tmpfs(&self, tmpfs: &Tmpfs, path: &Path) -> io::Result<bool> {
+        let Some(parent) = path.parent() else {
+            return Ok(false);
+        };
+        if exists(parent) {
+            return Ok(tmpfs.contains(parent));
+        }
+        if !self.create_parents_in_tmpfs(tmpfs, parent)? {
+            return Ok(false);
+        }
+        fs::mkdir(parent, Mode::from_raw_mode(0o755))?;
+        self.give_to_owner(&open_path(parent)?)?;
+        Ok(true)
     }
 
     fn give_to_owner(&self, file: &OwnedFd) -> io::Result<()> {

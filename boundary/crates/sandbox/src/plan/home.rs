@@ -1,10 +1,9 @@
-//! Plans the temporary home folders, which start out empty except for the git identity.
+//! Plans the temporary home folders, which start out empty.
 
 use std::path::{Path, PathBuf};
 
 use super::grants::Grants;
 use crate::config::WorkingPaths;
-use crate::git;
 use crate::layout::{Layout, View};
 
 /// The paths that the configuration makes writable or hides, in which no default may be placed.
@@ -34,16 +33,8 @@ impl<'a> ExplicitPaths<'a> {
     }
 }
 
-pub(super) fn add_entries(layout: &mut Layout, paths: &WorkingPaths, explicit: &ExplicitPaths) {
+pub(super) fn add_entries(layout: &mut Layout, paths: &WorkingPaths) {
     for home in &paths.homes {
         layout.add(home, View::PrivateTmpfs);
-    }
-    if let Some(home) = paths.homes.first()
-        && !explicit.covers(home)
-    {
-        layout.add(
-            home.join(".gitconfig"),
-            View::File(git::identity_config(home)),
-        );
     }
 }

@@ -35,6 +35,7 @@ pub(crate) struct Host {
     sockets: Vec<PathBuf>,
     /// The toolchains that the caller's variables point to.
     relocated_toolchains: Vec<Toolchain>,
+    git_variables: git::GitVariables,
 }
 
 impl Host {
@@ -42,6 +43,7 @@ impl Host {
         Self {
             sockets: sockets::bound_sockets(),
             relocated_toolchains: variables::relocated_toolchains(),
+            git_variables: git::GitVariables::of_caller(),
         }
     }
 }
@@ -77,7 +79,7 @@ pub(crate) fn layout(
     grants.add_links(&mut layout);
     let hidden = hidden::resolve(&config.hide, root)?;
     let explicit = ExplicitPaths::new(&grants, &hidden, paths);
-    home::add_entries(&mut layout, paths, &explicit);
+    home::add_entries(&mut layout, paths);
     // The host's toolchains are of no use in another root.
     if root.is_none() {
         toolchains::add_entries(&mut layout, paths, &host.relocated_toolchains, &explicit);
@@ -100,6 +102,7 @@ pub(crate) fn layout(
         layout.hide(path);
     }
     hidden::protect_own_files(&mut layout, protected, config.policy_file.as_ref());
+    git::carry_settings(&mut layout, config, &host.git_variables);
     if let Some(root) = root {
         hidden::repeat_inside_root(&mut layout, root);
     }

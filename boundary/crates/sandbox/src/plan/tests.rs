@@ -201,10 +201,10 @@ fn another_user_gets_no_toolchain_from_the_callers_home() {
 }
 
 #[test]
-fn only_the_identity_is_copied_from_the_git_configuration() {
+fn only_known_keys_are_copied_from_the_git_configuration() {
     let fixture = Fixture::new();
     fixture.file("home/.gitconfig", "[User] Name = A\n[github]\ntoken = x\n");
-    let expected = View::File("[user]\n\tname = A\n".into());
+    let expected = View::File("[user]\n\tname = \"A\"\n".into());
     assert_eq!(fixture.view("home/.gitconfig"), Some(expected));
 }
 

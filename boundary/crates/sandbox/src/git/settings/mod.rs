@@ -1,0 +1,260 @@
+//! Gives the sandbox the user's own git settings, without the credentials.
+//!
+//! Each configuration file is filtered and put at its usual path, with its includes and their
+//! conditions. Git then works out by itself what applies in which repository and on which branch.
+
+mod carried;
+mod secrets;
+mod user_files;
+mod variables;
+
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use self::carried::{Kind, carry, kind_of};
+use self::secrets::has_credential;
+use self::user_files::{Form, UserFiles};
+pub(crate) use self::variables::GitVariables;
+pub use self::variables::add_git_settings;
+use crate::config::Config;
+use crate::git::config::{ConfigFile, Entry, Setting, expand_path};
+use crate::layout::{Layout, View};
+
+/// The settings may name this many different files and folders.
+const MAX_NAMED_PATHS: usize = 64;
+
+/// Adds the user's settings and the files that they name. The layout must be complete otherwise.
+pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, variables: &GitVariables) {
+    let Some(home) = config.paths.homes.first() else {
+        return;
+    };
+    let cwd = &config.paths.cwd;
+    let default_folder = home.join(".config/git");
+    let folder = match &variables.xdg_config_home {
+        Some(config_home) => cwd.join(config_home).join("git"),
+        None => default_folder.clone(),
+    };
+    let configs = read_configs(config, variables, home, &folder);
+    let mut carrier = Carrier {
+        files: UserFiles {
+            layout,
+            paths: &config.paths,
+            has_own_root: config.root.is_some(),
+        },
+        home,
+        filter_commands: filter_commands(&configs),
+        named_paths: HashSet::new(),
+    };
+    for file in configs.iter().flat_map(ConfigFile::files) {
+        carrier.bring_config(file);
+    }
+    for setting in &variables.settings {
+        carrier.bring_named_path(setting, true);
+    }
+    if let Some(template) = &variables.template_folder
+        && template.is_absolute()
+    {
+        carrier.bring_template(template, true);
+    }
+    for name in ["ignore", "attributes"] {
+        carrier.files.bring(&folder.join(name), Form::Copy, true);
+    }
+    if folder != default_folder {
+        lead_to_xdg_folder(&mut carrier.files, &default_folder, &folder);
+    }
+}
+
+/// Reads the files that git reads before a repository's own.
+fn read_configs(
+    config: &Config,
+    variables: &GitVariables,
+    home: &Path,
+    xdg_folder: &Path,
+) -> Vec<ConfigFile> {
+    let mut paths = Vec::new();
+    match &variables.system_file {
+        _ if variables.skips_system_file => {}
+        Some(path) => paths.push(path.clone()),
+        // Another root has its own git, with its own system file.
+        None if config.root.is_some() => {}
+        None => paths.push("/etc/gitconfig".into()),
+    }
+    match &variables.global_file {
+        Some(path) => paths.push(path.clone()),
+        None => paths.extend([xdg_folder.join("config"), home.join(".gitconfig")]),
+    }
+    let mut configs = Vec::new();
+    for path in paths.iter().filter(|path| !path.as_os_str().is_empty()) {
+        let file = ConfigFile::read(&config.paths.cwd.join(path), home);
+        // Git passes over one of these files if it may not read it.
+        if file.error.as_ref().map(io::Error::kind) != Some(ErrorKind::PermissionDenied) {
+            configs.push(file);
+        }
+    }
+    configs
+}
+
+/// The sandbox does not get `XDG_CONFIG_HOME` by default, so git looks in the default folder.
+fn lead_to_xdg_folder(files: &mut UserFiles, default_folder: &Path, folder: &Path) {
+    for name in ["ignore", "attributes"] {
+        if folder.join(name).exists() {
+            files.bring_to(
+                &folder.join(name),
+                &default_folder.join(name),
+                Form::Copy,
+                true,
+            );
+        }
+    }
+    // With a link instead of an include, relative includes would start from the wrong folder.
+    if folder.join("config").exists() {
+        let include = Setting {
+            section: "include".into(),
+            subsection: None,
+            key: "path".into(),
+            value: Some(folder.join("config").into()),
+        };
+        let mut text = Vec::new();
+        include.write_to(&mut text);
+        files.add_if_replaced(&default_folder.join("config"), View::File(text));
+    }
+}
+
+/// Returns each pair of a filter's name and one of its keys.
+fn filter_commands(configs: &[ConfigFile]) -> HashSet<(&[u8], &str)> {
+    let mut commands = HashSet::new();
+    for setting in configs.iter().flat_map(ConfigFile::possible_settings) {
+        if let ("filter", Some(name)) = (setting.section.as_str(), &setting.subsection) {
+            commands.insert((name.as_slice(), setting.key.as_str()));
+        }
+    }
+    commands
+}
+
+struct Carrier<'a> {
+    files: UserFiles<'a>,
+    home: &'a Path,
+    filter_commands: HashSet<(&'a [u8], &'a str)>,
+    named_paths: HashSet<PathBuf>,
+}
+
+impl Carrier<'_> {
+    fn bring_config(&mut self, file: &ConfigFile) {
+        // Git expands the paths that are left, or fails on them, in the sandbox as it does outside.
+        if file.path.is_relative() {
+            return;
+        }
+        let mut text = self.filtered_text(file);
+        if let Some(error) = &file.error {
+            self.files.warn(&file.path, error);
+            // Git must not go on with a part of the settings.
+            text.extend(b"!boundary could not read the rest of this file\n");
+        }
+        let owner = file.owner;
+        self.files
+            .bring(&file.path, Form::Filtered { text, owner }, true);
+        let mut is_trusted = None;
+        for setting in file.own_settings() {
+            if matches!(kind_of(setting), Some(Kind::File | Kind::Folder)) {
+                let is_trusted = *is_trusted
+                    .get_or_insert_with(|| !self.files.is_in_writable_folder(&file.path));
+                self.bring_named_path(setting, is_trusted);
+            }
+        }
+    }
+
+    fn filtered_text(&self, file: &ConfigFile) -> Vec<u8> {
+        let mut text = Vec::new();
+        for entry in &file.entries {
+            match entry {
+                Entry::Include { setting, .. } => {
+                    let condition = setting.subsection.as_deref().unwrap_or_default();
+                    if !has_credential(&String::from_utf8_lossy(condition)) {
+                        setting.write_to(&mut text);
+                    }
+                }
+                Entry::Setting(setting) => match carry(setting) {
+                    Some(setting) if setting.section == "filter" => {
+                        self.write_filter(&setting, &mut text);
+                    }
+                    Some(setting) => setting.write_to(&mut text),
+                    None => {}
+                },
+            }
+        }
+        text
+    }
+
+    /// Makes every filter a required one. Git would otherwise commit the unfiltered file if the
+    /// filter failed for want of something that is hidden.
+    fn write_filter(&self, setting: &Setting, text: &mut Vec<u8>) {
+        let name = setting.subsection.as_deref().unwrap_or_default();
+        let has = |key| self.filter_commands.contains(&(name, key));
+        let mut write = |key: &str, value: &str| {
+            let (key, value) = (key.into(), Some(value.into()));
+            Setting {
+                key,
+                value,
+                ..setting.clone()
+            }
+            .write_to(text);
+        };
+        // An empty command is the way to switch a filter off.
+        let has_command = setting
+            .value
+            .as_ref()
+            .is_some_and(|value| !value.is_empty());
+        if setting.key == "required" {
+            if has("clean") || has("smudge") || has("process") {
+                return;
+            }
+        } else if has_command {
+            write("required", "true");
+            // A required filter needs a command for both directions.
+            for direction in ["clean", "smudge"] {
+                if !has(direction) && !has("process") {
+                    write(direction, "cat");
+                }
+            }
+        } else {
+            write("required", "false");
+        }
+        setting.write_to(text);
+    }
+
+    fn bring_named_path(&mut self, setting: &Setting, is_trusted: bool) {
+        let form = match kind_of(setting) {
+            Some(Kind::File) => Form::Copy,
+            Some(Kind::Folder) => Form::Hooks,
+            _ => return,
+        };
+        let value = setting.value.as_deref().unwrap_or_default();
+        // A relative path names a file of the repository.
+        let Some(path) = expand_path(value, self.home).filter(|path| path.is_absolute()) else {
+            return;
+        };
+        if !self.named_paths.insert(path.clone()) {
+            return;
+        }
+        if self.named_paths.len() > MAX_NAMED_PATHS {
+            if self.named_paths.len() == MAX_NAMED_PATHS + 1 {
+                let reason = format!("only the first {MAX_NAMED_PATHS} named files are carried");
+                self.files.warn(&path, &io::Error::other(reason));
+            }
+        } else if setting.is("init", "templatedir") {
+            self.bring_template(&path, is_trusted);
+        } else {
+            self.files.bring(&path, form, is_trusted);
+        }
+    }
+
+    /// A template's `config` cannot be filtered, so one that would need it keeps the folder hidden.
+    fn bring_template(&mut self, folder: &Path, is_trusted: bool) {
+        let config = ConfigFile::read(&folder.join("config"), self.home);
+        let is_harmless =
+            config.error.is_none() && config.own_settings().all(|s| carry(s).as_ref() == Some(s));
+        self.files
+            .bring(folder, Form::Hooks, is_trusted && is_harmless);
+    }
+}
