@@ -1,5 +1,7 @@
 //! Holds what a layer knows of a run, and the places where it writes that down.
 
+use std::time::{Duration, Instant};
+
 use boundary_report::{Cause, FAILED, Report};
 
 use crate::event_log::EventLog;
@@ -15,6 +17,14 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    /// Returns when the run began. A layer calls this as it starts, when the report's wall time is
+    /// what the set-up above it has taken.
+    pub fn started(&self) -> Instant {
+        let now = Instant::now();
+        let set_up = Duration::try_from_secs_f64(self.report.wall_seconds).unwrap_or_default();
+        now.checked_sub(set_up).unwrap_or(now)
+    }
+
     /// Writes the report, unless a lower layer has or it is not ours to write.
     pub fn record(&self, final_report: &mut FinalReport) {
         if final_report.is_recorded {

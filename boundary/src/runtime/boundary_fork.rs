@@ -25,8 +25,9 @@ use crate::runtime::containment::ContainmentChoice;
 /// How long the boundary process may take to set itself up.
 const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// How often the launcher sends CONT during the set-up, in case the boundary process is suspended.
-const RESUME_INTERVAL: Duration = Duration::from_millis(50);
+/// How often the launcher looks for a stop during the set-up. It also sends CONT this often, in case
+/// the boundary process is suspended.
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Tells which process [`fork_boundary`] has returned in. Both get the report of the set-up.
 pub(crate) enum ForkSide {
@@ -51,6 +52,8 @@ struct SetUpFailure {
 enum Stage {
     Containment,
     Confinement,
+    /// Nothing failed, but the run was stopped.
+    Stopped,
 }
 
 impl SetUpFailure {
@@ -67,7 +70,11 @@ impl SetUpFailure {
     /// Returns whether an attempt without namespaces could succeed. A best-effort sandbox leaves
     /// out the layers that need them, whereas a limit that failed would fail again.
     fn may_be_due_to_namespaces(&self, choice: &ContainmentChoice) -> bool {
-        self.stage == Stage::Containment || choice.sandbox_mode.is_some()
+        match self.stage {
+            Stage::Containment => true,
+            Stage::Confinement => choice.sandbox_mode.is_some(),
+            Stage::Stopped => false,
+        }
     }
 
     /// Makes the error for the user, which names the feature that is unavailable.
@@ -90,11 +97,21 @@ pub(crate) fn fork_boundary(
     choice: &mut ContainmentChoice,
     confinement: &mut Confinement,
 ) -> Result<ForkSide> {
+    fork_boundary_unless(choice, confinement, &mut || false)
+}
+
+/// Does the same as [`fork_boundary`], but fails if `is_stopped` returns true before the boundary
+/// process is ready. That process is then killed, and left for the caller to reap.
+pub(super) fn fork_boundary_unless(
+    choice: &mut ContainmentChoice,
+    confinement: &mut Confinement,
+    is_stopped: &mut dyn FnMut() -> bool,
+) -> Result<ForkSide> {
     loop {
         if !choice.has_namespaces() {
             prepare_without_namespaces(choice.containment)?;
         }
-        let failure = match try_fork(choice, confinement) {
+        let failure = match try_fork(choice, confinement, is_stopped) {
             Ok(side) => return Ok(side),
             Err(failure) => failure,
         };
@@ -123,6 +140,7 @@ fn prepare_without_namespaces(containment: Containment) -> Result<()> {
 fn try_fork(
     choice: &ContainmentChoice,
     confinement: &mut Confinement,
+    is_stopped: &mut dyn FnMut() -> bool,
 ) -> Result<ForkSide, SetUpFailure> {
     let (mut channel, mut launcher) = channel::pair().map_err(SetUpFailure::in_containment)?;
     let mut report = Box::new(choice.blank_report());
@@ -130,7 +148,7 @@ fn try_fork(
         Forked::Parent(boundary) => {
             // The channel can show that the child has died only if we let go of the child's end.
             drop(launcher);
-            if let Some(fuller_report) = wait_until_ready(boundary, &mut channel)? {
+            if let Some(fuller_report) = wait_until_ready(boundary, &mut channel, is_stopped)? {
                 report = fuller_report;
             }
             Ok(ForkSide::Launcher {
@@ -184,18 +202,35 @@ fn set_up_or_exit(
 
 /// Waits for the set-up to end, and returns the boundary's report if it sent one.
 ///
-/// Signals stay pending meanwhile, so a request to stop reaches whichever attempt succeeds.
+/// Signals stay pending meanwhile, so a stop that is seen too late still reaches the command.
 fn wait_until_ready(
     boundary: Pid,
     channel: &mut DownChannel,
+    is_stopped: &mut dyn FnMut() -> bool,
 ) -> Result<Option<Box<Report>>, SetUpFailure> {
     let deadline = Instant::now() + SET_UP_TIMEOUT;
     let failure = loop {
-        Poll::default()
+        let ready = Poll::default()
             .read(&*channel)
-            .until(Instant::now() + RESUME_INTERVAL)
+            .until(Instant::now() + CHECK_INTERVAL)
             .wait();
-        match channel.receive() {
+        let must_stop = !ready.has(&*channel) && is_stopped();
+        if must_stop {
+            // Once suspended it cannot become ready, so the channel shows whether the command may
+            // have started.
+            let _ = signal::send(boundary, Signal::STOP);
+        }
+        let notice = channel.receive();
+        if must_stop && notice.is_none() {
+            let _ = signal::send(boundary, Signal::KILL);
+            let error = StepError::because("set up the boundary", "it was stopped");
+            let stage = Stage::Stopped;
+            return Err(SetUpFailure { stage, error });
+        }
+        if must_stop {
+            let _ = signal::send(boundary, Signal::CONT);
+        }
+        match notice {
             Some(Notice::Accepted(report)) => return Ok(Some(report)),
             Some(Notice::Ready) => return Ok(None),
             Some(Notice::Refused(error)) => break SetUpFailure::in_containment(error),

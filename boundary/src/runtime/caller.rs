@@ -1,6 +1,7 @@
 //! Records what this process inherited from its caller, before anything can disturb it.
 
 use std::ffi::OsString;
+use std::time::Instant;
 
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::workload::{Group, Workload};
@@ -19,6 +20,8 @@ const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
 pub(crate) struct Caller {
     pub(crate) signals: SignalState,
     pub(crate) descriptors: Descriptors,
+    /// The timeout counts from this instant, so that it covers the set-up.
+    pub(crate) started: Instant,
 }
 
 impl Caller {
@@ -27,6 +30,7 @@ impl Caller {
         Ok(Self {
             signals: SignalState::capture(),
             descriptors: Descriptors::inherit()?,
+            started: Instant::now(),
         })
     }
 

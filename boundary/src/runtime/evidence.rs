@@ -2,12 +2,12 @@
 
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::report_sink::ReportSink;
-use boundary_supervisor::writer::NonBlockingWriter;
+use boundary_supervisor::writer::{NonBlockingWriter, print_error};
 use boundary_sys::error::Step;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
@@ -24,6 +24,46 @@ pub(super) fn open_report(path: &Path, descriptors: &Descriptors) -> Result<Repo
             Ok(ReportSink::Stream(NonBlockingWriter::new(fd)))
         }
         None => Ok(ReportSink::open(path).step_with(step)?),
+    }
+}
+
+/// Removes an older report after a refusal that writes none, so that it is not taken for this run's.
+pub(crate) fn discard_older_report(paths: &EvidencePaths) {
+    if let Some(path) = &paths.report
+        && descriptor_named_by(path).is_none()
+    {
+        let _ = ReportSink::open(path);
+    }
+}
+
+/// Remembers which file `--events` has opened, because the command may put another in its place.
+pub(super) struct EventLogFile {
+    path: PathBuf,
+    opened: fs::Stat,
+}
+
+impl EventLogFile {
+    /// Call this before any other log is added.
+    pub(super) fn of(paths: &EvidencePaths, event_log: &EventLog) -> Option<Self> {
+        let path = paths.events.as_deref()?;
+        if descriptor_named_by(path).is_some() {
+            return None;
+        }
+        Some(Self {
+            path: std::path::absolute(path).ok()?,
+            opened: fs::fstat(event_log.logs().next()?).ok()?,
+        })
+    }
+
+    pub(super) fn warn_if_replaced(&self) {
+        let Self { path, opened } = self;
+        if let Ok(present) = fs::stat(path)
+            && (present.st_dev, present.st_ino) != (opened.st_dev, opened.st_ino)
+        {
+            print_error(format_args!(
+                "warning: {path:?} was replaced during the run, and is not this run's event log"
+            ));
+        }
     }
 }
 

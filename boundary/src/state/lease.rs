@@ -55,6 +55,10 @@ impl StateFolder {
     /// The order matters. Validation recognises a state folder by its lock file or its socket, so
     /// one of them must exist at every point at which we could crash.
     fn replace_entries(&self) -> io::Result<(StateLease, ReportSink, NonBlockingWriter)> {
+        // This is first, so that a start that fails does not leave the older report as its own.
+        if self.rename_if_present(REPORT, PREVIOUS_REPORT).is_err() {
+            self.remove_if_present(REPORT)?;
+        }
         self.remove_if_present(STOP)?;
         self.remove_if_present(LOCK)?;
         let lock = self.open_entry(LOCK, CREATE_NEW)?;
@@ -62,7 +66,6 @@ impl StateFolder {
         self.remove_if_present(CONTROL)?;
 
         self.rename_if_present(EVENTS, PREVIOUS_EVENTS)?;
-        self.rename_if_present(REPORT, PREVIOUS_REPORT)?;
         let events = NonBlockingWriter::new(self.open_entry(EVENTS, CREATE_NEW | OFlags::APPEND)?);
 
         match fs::mkdirat(&self.fd, JOBS, Mode::RWXU) {

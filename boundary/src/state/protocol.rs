@@ -10,9 +10,10 @@ use std::io::{IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use boundary_supervisor::output::{MAX_OUTPUT_CAP, OutputPolicy};
-use boundary_supervisor::policy::StopPolicy;
+use boundary_supervisor::policy::{MAX_DURATION, StopPolicy};
 use boundary_supervisor::report_sink::SinkDescription;
 use boundary_supervisor::workload::Workload;
 use boundary_sys::error::{Step, StepError};
@@ -69,6 +70,9 @@ pub(crate) struct Exec {
     pub(crate) timeline: Option<f64>,
     /// The command receives its descriptors under these numbers.
     pub(crate) numbers: Vec<RawFd>,
+    /// The client has spent this much of the timeout before it could send the request.
+    #[serde(default)]
+    pub(crate) set_up_time: Duration,
 }
 
 /// Holds the part of a new command that can be too large for a packet.
@@ -178,6 +182,7 @@ impl Exec {
     /// Checks the ranges again, because a request need not come from our own command line.
     fn is_valid(&self) -> bool {
         self.policy.is_valid()
+            && self.set_up_time <= MAX_DURATION
             && self.output.cap.is_none_or(|cap| cap <= MAX_OUTPUT_CAP)
             && self.numbers.iter().all(|&number| number >= 0)
     }
@@ -213,8 +218,6 @@ impl Payload {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -234,6 +237,7 @@ mod tests {
             has_events: false,
             timeline: None,
             numbers: vec![0, 1, 2],
+            set_up_time: Duration::ZERO,
         }))
     }
 

@@ -1,10 +1,9 @@
 //! Waits for signals, orders, exits, output and deadlines, and turns them into lifecycle events.
 
-use std::time::Instant;
-
 use boundary_report::event::{Layer, LogEvent};
 use boundary_report::{Cause, Exit};
 use boundary_sys::poll::Poll;
+use boundary_sys::process::leave_working_directory;
 use boundary_sys::signal::Signal;
 
 use super::supervisor::Supervisor;
@@ -19,7 +18,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
     let _ = rustix::thread::set_name(c"boundary-super");
     let mut evidence = task.evidence;
     evidence.event_log = evidence.event_log.of(Layer::Supervisor);
-    let started = Instant::now();
+    let started = evidence.started();
     let mut supervisor = Supervisor {
         lifecycle: Lifecycle::new(task.policy, started),
         policy: task.policy,
@@ -48,6 +47,9 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
         evidence.report.fail(status, message);
         supervisor.report_and_exit(Ending::Empty, Cause::StartFailed);
     }
+    leave_working_directory();
+    // The set-up counts toward the timeout, but is no silence of the command's.
+    supervisor.handle(Event::Output);
     supervisor.run()
 }
 

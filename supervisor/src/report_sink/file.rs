@@ -1,137 +1,164 @@
-//! Writes a report to a path that the command may have tampered with.
+//! Writes a report under one name in an open folder, whatever the command has left there.
 //!
-//! Links are resolved once, before the command starts. No later step follows one, because the
-//! command could have planted it to send the report elsewhere.
+//! No step follows a link, because the command could have planted it to send the report elsewhere.
 
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::{self, Errno};
 use rustix::process::{Gid, Uid};
+use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
+use crate::descriptors::proc_fd_path;
 use crate::writer::NonBlockingWriter;
 
 /// How long the reader of a pipe has to turn up and take the report.
 pub(super) const READER_TIMEOUT: Duration = Duration::from_secs(1);
-/// The most links that are followed, which is the kernel's limit too.
-const LINK_LIMIT: usize = 40;
-const FOLDER_FLAGS: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
-/// Follows links in the last part of a path, so that the report is written through a link, as a
-/// shell would write it, and does not replace it.
-pub(super) fn follow_links(path: &Path) -> PathBuf {
-    let mut path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    for _ in 0..LINK_LIMIT {
-        let Ok(target) = path.read_link() else { break };
-        path.set_file_name(target);
-    }
-    path
+const OVERWRITE: OFlags = OFlags::WRONLY
+    .union(OFlags::TRUNC)
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::CLOEXEC);
+
+/// The mode and owner that a report takes over from the file that it replaces.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Permissions {
+    mode: u32,
+    owner: u32,
+    group: u32,
 }
 
-/// Opens the folder of `path` and checks that a report could be written there. It also returns
-/// whether the path is a FIFO or a device. Each error is the one that `open` would give.
-pub(super) fn check_writable(path: &Path) -> io::Result<(OwnedFd, bool)> {
-    let name = path.file_name().ok_or(Errno::ISDIR)?;
-    if path.as_os_str().as_bytes().ends_with(b"/") {
-        return Err(Errno::ISDIR);
+impl Permissions {
+    pub(super) fn of(stat: &Stat) -> Self {
+        Self {
+            mode: stat.st_mode,
+            owner: stat.st_uid,
+            group: stat.st_gid,
+        }
     }
-    let parent = match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
-    };
-    let folder = fs::open(parent, FOLDER_FLAGS, Mode::empty())?;
-    let is_special = match file_type_in(&folder, name)? {
-        None => {
-            Draft::create(&folder)?;
-            false
-        }
-        Some(FileType::Directory) => return Err(Errno::ISDIR),
-        Some(FileType::Socket) => return Err(Errno::NXIO),
-        Some(FileType::Symlink) => return Err(Errno::LOOP),
-        Some(file_type) => {
-            fs::accessat(&folder, name, Access::WRITE_OK, AtFlags::empty())?;
-            file_type != FileType::RegularFile
-        }
-    };
-    Ok((folder, is_special))
-}
 
-/// Writes the report as a regular file. `folder` is the folder of `path` as it was at the start.
-pub(super) fn write_regular(folder: &OwnedFd, path: &Path, json: &[u8]) -> io::Result<()> {
-    let name = path.file_name().unwrap_or_default();
-    match write_in_folder(folder, name, json) {
-        // A build that cleans first removes the folder, and makes it again.
-        Err(Errno::NOENT) if path.is_absolute() => {
-            let parent = path.parent().unwrap_or(path);
-            let no_links = ResolveFlags::NO_SYMLINKS;
-            let folder = fs::openat2(CWD, parent, FOLDER_FLAGS, Mode::empty(), no_links)?;
-            write_in_folder(&folder, name, json)
+    /// Gives them to the file, as far as we may.
+    fn apply_to(self, file: &OwnedFd) {
+        let _ = fs::fchmod(file, Mode::from_raw_mode(self.mode & 0o666));
+        // The ids may have come over a socket, and -1 is not a valid one.
+        if self.owner != u32::MAX && self.group != u32::MAX {
+            let (owner, group) = (Uid::from_raw(self.owner), Gid::from_raw(self.group));
+            let _ = fs::fchown(file, Some(owner), Some(group));
         }
-        written => written,
     }
 }
 
-fn write_in_folder(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
-    match file_type_in(folder, name)? {
-        // The command has put a folder in the way. It is moved aside, so nothing in it is lost.
-        Some(FileType::Directory) => {
-            let (draft, _) = Draft::create(folder)?;
-            draft.swap_with_folder(name)?;
-            replace(folder, name, json)
+/// One name in an open folder.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    pub(super) folder: &'a OwnedFd,
+    pub(super) name: &'a OsStr,
+}
+
+impl Entry<'_> {
+    pub(super) fn stat(self) -> io::Result<Stat> {
+        fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW)
+    }
+
+    /// Writes the report as a regular file. If that fails, it removes whatever could be taken for
+    /// the report.
+    pub(super) fn write_regular(self, json: &[u8], kept: Option<Permissions>) -> io::Result<()> {
+        let mut written = self.put(json, kept);
+        let mut folder_mode = None;
+        if written == Err(Errno::ACCESS) {
+            folder_mode = self.make_folder_writable();
+            written = self.put(json, kept);
         }
-        Some(FileType::RegularFile) => match replace(folder, name, json) {
-            // A mount point, or a file in a folder that we may not change, can still be written.
-            Err(Errno::BUSY | Errno::ACCESS | Errno::PERM | Errno::ROFS) => {
-                write_in_place(folder, name, json)
+        // What was in the way may have taken the room that the report needs.
+        if written.is_err() && self.discard().is_ok() {
+            written = self.put(json, kept);
+            if written.is_err() {
+                let _ = self.discard();
             }
-            replaced => replaced,
-        },
-        _ => replace(folder, name, json),
+        }
+        if let Some(mode) = folder_mode {
+            let _ = fs::chmod(proc_fd_path(self.folder), mode);
+        }
+        written
     }
-}
 
-/// Replaces `name` atomically, and keeps the mode and owner of a regular file where we may.
-fn replace(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
-    let (draft, file) = Draft::create(folder)?;
-    if let Ok(old) = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
-        && FileType::from_raw_mode(old.st_mode) == FileType::RegularFile
-    {
-        let (owner, group) = (Uid::from_raw(old.st_uid), Gid::from_raw(old.st_gid));
-        let _ = fs::fchmod(&file, Mode::from_raw_mode(old.st_mode & 0o666));
-        let _ = fs::fchown(&file, Some(owner), Some(group));
+    /// Removes the file, or empties one that cannot be removed, such as a mount point.
+    pub(super) fn discard(self) -> io::Result<()> {
+        if fs::unlinkat(self.folder, self.name, AtFlags::empty()).is_err() {
+            fs::openat(self.folder, self.name, OVERWRITE, Mode::empty())?;
+        }
+        Ok(())
     }
-    NonBlockingWriter::new(file).write_all(json, Duration::ZERO)?;
-    draft.rename_to(name)
-}
 
-pub(super) fn write_in_place(folder: &OwnedFd, name: &OsStr, json: &[u8]) -> io::Result<()> {
-    let flags = OFlags::WRONLY
-        | OFlags::TRUNC
-        | OFlags::NOFOLLOW
-        | OFlags::NONBLOCK
-        | OFlags::NOCTTY
-        | OFlags::CLOEXEC;
-    let deadline = Instant::now() + READER_TIMEOUT;
-    loop {
-        match fs::openat(folder, name, flags, Mode::empty()) {
-            // The FIFO has no reader yet, and `poll` cannot wait for one to arrive.
-            Err(Errno::NXIO) if Instant::now() < deadline => {
-                std::thread::sleep(Duration::from_millis(2));
+    /// Returns whether a reader of this name could find something to take for a report.
+    pub(super) fn has_content(self) -> bool {
+        self.stat()
+            .is_ok_and(|stat| stat.st_size > 0 && type_of(&stat) != FileType::Directory)
+    }
+
+    /// Undoes a `chmod` by a command that runs as our own user. Returns the mode to put back.
+    fn make_folder_writable(self) -> Option<Mode> {
+        let mode = Mode::from_raw_mode(fs::fstat(self.folder).ok()?.st_mode);
+        fs::chmod(proc_fd_path(self.folder), mode | Mode::RWXU).ok()?;
+        Some(mode)
+    }
+
+    fn put(self, json: &[u8], kept: Option<Permissions>) -> io::Result<()> {
+        let present = match self.stat() {
+            Err(Errno::NOENT) => return self.replace(json, kept),
+            present => present?,
+        };
+        match type_of(&present) {
+            // The command has put a folder in the way. It is moved aside, so nothing in it is lost.
+            FileType::Directory => {
+                let (draft, _) = Draft::create(self.folder)?;
+                draft.swap_with_folder(self.name)?;
+                self.replace(json, kept)
             }
-            opened => return NonBlockingWriter::new(opened?).write_all(json, READER_TIMEOUT),
+            FileType::RegularFile => {
+                let kept = kept.unwrap_or(Permissions::of(&present));
+                match self.replace(json, Some(kept)) {
+                    // A mount point, or a file in a folder that we may not change, can still be
+                    // written.
+                    Err(Errno::BUSY | Errno::ACCESS | Errno::PERM | Errno::ROFS) => {
+                        self.write_in_place(json)
+                    }
+                    replaced => replaced,
+                }
+            }
+            _ => self.replace(json, kept),
+        }
+    }
+
+    /// Replaces the entry atomically.
+    fn replace(self, json: &[u8], kept: Option<Permissions>) -> io::Result<()> {
+        let (draft, file) = Draft::create(self.folder)?;
+        if let Some(permissions) = kept {
+            permissions.apply_to(&file);
+        }
+        NonBlockingWriter::new(file).write_all(json, Duration::ZERO)?;
+        draft.rename_to(self.name)
+    }
+
+    pub(super) fn write_in_place(self, json: &[u8]) -> io::Result<()> {
+        let deadline = Instant::now() + READER_TIMEOUT;
+        loop {
+            match fs::openat(self.folder, self.name, OVERWRITE, Mode::empty()) {
+                // The FIFO has no reader yet, and `poll` cannot wait for one to arrive.
+                Err(Errno::NXIO) if Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                opened => return NonBlockingWriter::new(opened?).write_all(json, READER_TIMEOUT),
+            }
         }
     }
 }
 
-fn file_type_in(folder: &OwnedFd, name: &OsStr) -> io::Result<Option<FileType>> {
-    match fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
-        Ok(stat) => Ok(Some(FileType::from_raw_mode(stat.st_mode))),
-        Err(Errno::NOENT) => Ok(None),
-        Err(errno) => Err(errno),
-    }
+pub(super) fn type_of(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
 }

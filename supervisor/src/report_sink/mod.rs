@@ -3,6 +3,8 @@
 
 mod draft;
 mod file;
+mod named;
+mod route;
 mod sink;
 
 pub use self::draft::DRAFT_PREFIX;

@@ -10,21 +10,17 @@ use boundary_sys::error::StepError;
 use rustix::io::{self, Errno};
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, READER_TIMEOUT};
+use super::file::{Permissions, READER_TIMEOUT};
+use super::named::NamedReport;
 use crate::writer::NonBlockingWriter;
+
+const NOT_OUR_REPORT: &str = "what is at that path is not this run's report";
 
 pub enum ReportSink {
     /// The report goes to a descriptor that is already open.
     Stream(NonBlockingWriter),
-    /// The report goes to the last name of `path`, in `folder`.
-    Named {
-        /// The folder is held open, so it stays the caller's whatever is mounted later.
-        folder: OwnedFd,
-        path: PathBuf,
-        /// The path was a FIFO or a device before the command started, and is written in place.
-        /// One that the command leaves there is replaced instead.
-        is_special: bool,
-    },
+    /// The report goes to a path.
+    Named(NamedReport),
     /// The report goes to `sink`, but only if the file `lease` has not been removed.
     Leased { sink: Box<Self>, lease: OwnedFd },
 }
@@ -35,64 +31,72 @@ pub struct SinkDescription {
     /// A stream has no path.
     path: Option<CString>,
     is_special: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    permissions: Option<Permissions>,
 }
 
 impl ReportSink {
-    /// Opens the sink for a path, and fails now if the report could not be written later.
+    /// Opens the sink for a path, and fails now if the report could not be written later. An older
+    /// report at the path is removed.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let path = file::follow_links(path);
-        let (folder, is_special) = file::check_writable(&path)?;
-        Ok(Self::Named {
-            folder,
-            path,
-            is_special,
-        })
+        Ok(Self::Named(NamedReport::open(path)?))
     }
 
     /// Makes the sink for a regular file in a folder that is already open.
     pub fn in_folder(folder: OwnedFd, path: PathBuf) -> Self {
-        Self::Named {
-            folder,
-            path,
-            is_special: false,
+        Self::Named(NamedReport::in_folder(folder, path))
+    }
+
+    fn named(&self) -> Option<&NamedReport> {
+        match self {
+            Self::Stream(_) => None,
+            Self::Named(named) => Some(named),
+            Self::Leased { sink, .. } => sink.named(),
         }
     }
 
     pub fn path(&self) -> Option<&Path> {
-        match self {
-            Self::Stream(_) => None,
-            Self::Named { path, .. } => Some(path),
-            Self::Leased { sink, .. } => sink.path(),
-        }
+        Some(&self.named()?.path)
+    }
+
+    pub fn try_clone(&self) -> std::io::Result<Self> {
+        Ok(match self {
+            Self::Stream(writer) => {
+                Self::Stream(NonBlockingWriter::new(writer.as_fd().try_clone_to_owned()?))
+            }
+            Self::Named(named) => Self::Named(named.try_clone()?),
+            Self::Leased { sink, lease } => Self::Leased {
+                sink: Box::new(sink.try_clone()?),
+                lease: lease.try_clone()?,
+            },
+        })
     }
 
     pub fn describe(&self) -> SinkDescription {
-        let path = self
-            .path()
-            .and_then(|path| CString::new(path.as_os_str().as_bytes()).ok());
-        let is_special = match self {
-            Self::Named { is_special, .. } => *is_special,
-            Self::Stream(_) | Self::Leased { .. } => false,
-        };
-        SinkDescription { path, is_special }
+        let named = self.named();
+        SinkDescription {
+            path: named.and_then(|named| CString::new(named.path.as_os_str().as_bytes()).ok()),
+            is_special: named.is_some_and(|named| named.is_special),
+            permissions: named.and_then(|named| named.permissions),
+        }
     }
 
     pub fn from_description(description: SinkDescription, fd: OwnedFd) -> Self {
         match description.path {
-            Some(path) => Self::Named {
+            Some(path) => Self::Named(NamedReport {
                 folder: fd,
                 path: OsStr::from_bytes(path.as_bytes()).into(),
                 is_special: description.is_special,
-            },
+                permissions: description.permissions,
+                route: None,
+            }),
             None => Self::Stream(NonBlockingWriter::new(fd)),
         }
     }
 
     /// Writes the report. A failure is noted in the report itself, for the layer above to pass on.
     pub fn record(&self, report: &mut Report) {
-        let mut json = serde_json::to_vec(report).unwrap_or_default();
-        json.push(b'\n');
-        let Err(errno) = self.write(&json) else {
+        let Err(errno) = self.write(&json_line(report)) else {
             return;
         };
         let step = match self.path() {
@@ -106,17 +110,38 @@ impl ReportSink {
             _ => StepError::new(step, errno),
         };
         report.fail(FAILED, error);
+        if self.named().is_some_and(|it| it.entry().has_content()) {
+            report.fail(FAILED, NOT_OUR_REPORT);
+        }
+    }
+
+    /// Writes a recorded report again if the command has replaced a folder or a link in its path.
+    /// The launcher calls this, because it sees the caller's mounts.
+    pub fn follow_replaced_path(&self, report: &mut Report) {
+        if let Self::Named(named) = self
+            && let Some(route) = named.diverted_route()
+            && let Err(errno) = named.write_along(route, &json_line(report))
+        {
+            let step = format!("write the report to {:?}", route.given);
+            let error = match errno {
+                Errno::NOTDIR => {
+                    StepError::because(step, "a new link or a file has replaced its folder")
+                }
+                _ => StepError::new(step, errno),
+            };
+            report.fail(FAILED, error);
+            if route.given.exists() {
+                report.fail(FAILED, NOT_OUR_REPORT);
+            }
+            // The copy in the original folder must show the new status too.
+            let _ = named.write(&json_line(report));
+        }
     }
 
     fn write(&self, json: &[u8]) -> io::Result<()> {
         match self {
             Self::Stream(writer) => writer.write_all(json, READER_TIMEOUT),
-            Self::Named {
-                folder,
-                path,
-                is_special: true,
-            } => file::write_in_place(folder, path.file_name().unwrap_or_default(), json),
-            Self::Named { folder, path, .. } => file::write_regular(folder, path, json),
+            Self::Named(named) => named.write(json),
             Self::Leased { lease, .. } if is_removed(lease) => Ok(()),
             Self::Leased { sink, .. } => sink.write(json),
         }
@@ -127,10 +152,16 @@ impl AsFd for ReportSink {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match self {
             Self::Stream(writer) => writer.as_fd(),
-            Self::Named { folder, .. } => folder.as_fd(),
+            Self::Named(named) => named.folder.as_fd(),
             Self::Leased { sink, .. } => sink.as_fd(),
         }
     }
+}
+
+fn json_line(report: &Report) -> Vec<u8> {
+    let mut json = serde_json::to_vec(report).unwrap_or_default();
+    json.push(b'\n');
+    json
 }
 
 /// Returns whether an open file no longer has a name.

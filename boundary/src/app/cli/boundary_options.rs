@@ -9,6 +9,8 @@ use clap::{Args, ValueEnum};
 use super::options::OverrideOptions;
 use super::state_options::LiveOptions;
 use crate::error::{Result, refuse};
+use crate::runtime::caller::Caller;
+use crate::runtime::launcher::{SetUpWatch, Subject};
 use crate::spec::overrides::Overrides;
 use crate::spec::sandbox_defaults::apply_sandbox_defaults;
 use crate::spec::sandbox_policy::SandboxPolicy;
@@ -46,13 +48,27 @@ pub(super) enum ContainmentName {
 }
 
 impl BoundaryOptions {
-    pub(super) fn apply_to(self, spec: &mut Spec, descriptors: &Descriptors) -> Result<()> {
+    /// Starts the watch that keeps a stop working while [`Self::apply_to`] reads files.
+    pub(super) fn watch_set_up(
+        &self,
+        subject: Subject,
+        spec: &mut Spec,
+        caller: &Caller,
+    ) -> SetUpWatch {
         spec.containment = match self.containment {
             ContainmentName::Auto => None,
             ContainmentName::Init => Some(Containment::Init),
             ContainmentName::Namespace => Some(Containment::Namespace),
             ContainmentName::Subreaper => Some(Containment::Subreaper),
         };
+        let plain = Self {
+            containment: self.containment,
+            ..Self::default()
+        };
+        SetUpWatch::start(subject, spec, caller, *self != plain)
+    }
+
+    pub(super) fn apply_to(self, spec: &mut Spec, descriptors: &Descriptors) -> Result<()> {
         let mut overrides = Overrides::from(self.overrides);
         if let Some(policy) = self.sandbox.resolve()? {
             check_containment(&policy, spec.containment)?;

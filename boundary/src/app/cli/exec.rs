@@ -16,7 +16,7 @@ use super::options::{EvidenceOptions, OutputOptions, OverrideOptions, StopOption
 use super::state_options::StateLocation;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
-use crate::runtime::launcher;
+use crate::runtime::launcher::{self, SetUpWatch, Subject};
 use crate::spec::Spec;
 
 #[derive(Args, Debug, Default, PartialEq)]
@@ -54,6 +54,7 @@ impl Exec {
         } else {
             None
         };
+        let watch = SetUpWatch::start(Subject::Exec, &spec, &caller, true);
         let state = &self.location.required_path()?;
         let options = launcher::ExecOptions {
             state,
@@ -61,7 +62,7 @@ impl Exec {
             has_own_timeout,
             on_detach,
         };
-        Ok(launcher::exec(spec, caller.descriptors, options)?.launcher_exit())
+        Ok(launcher::exec(spec, caller, watch, options)?.launcher_exit())
     }
 }
 

@@ -8,8 +8,8 @@ use super::detach;
 use super::options::{EvidenceOptions, StopOptions};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
-use crate::runtime::evidence::descriptor_named_by;
-use crate::runtime::launcher;
+use crate::runtime::evidence::{descriptor_named_by, discard_older_report};
+use crate::runtime::launcher::{self, SetUpWatch, Subject};
 use crate::spec::Spec;
 
 #[derive(Args, Debug, PartialEq)]
@@ -30,11 +30,24 @@ impl Hold {
         let mut spec = self
             .stop
             .into_spec(caller.workload(Vec::new()), self.evidence)?;
-        self.boundary_options
-            .apply_to(&mut spec, &caller.descriptors)?;
         spec.triggers
             .routing
             .stop_on_terminal_signals(spec.policy.signal, caller.signals.ignored);
+        let subject = if self.detach {
+            Subject::DetachedHold
+        } else {
+            Subject::Hold
+        };
+        let mut watch = self
+            .boundary_options
+            .watch_set_up(subject, &mut spec, &caller);
+        if let Err(error) = self
+            .boundary_options
+            .apply_to(&mut spec, &caller.descriptors)
+        {
+            discard_older_report(&spec.evidence);
+            return Err(error);
+        }
         if self.detach {
             if spec.live.is_none() {
                 refuse!(
@@ -47,13 +60,16 @@ impl Hold {
                     "a container ends with its PID 1, so that cannot detach; leave out --detach"
                 );
             }
+            // A thread does not survive a fork, so the background process starts its own watch.
+            drop(watch);
             spec.ready = Some(detach::daemonize(&caller)?);
             // A caller that reads a pipe to its end would otherwise wait for the boundary to end.
             caller
                 .descriptors
                 .retain(|number| is_evidence(&spec, number));
+            watch = SetUpWatch::start(subject, &spec, &caller, true);
         }
-        Ok(launcher::run(spec, caller)?.launcher_exit())
+        Ok(launcher::run(spec, caller, Some(watch))?.launcher_exit())
     }
 }
 

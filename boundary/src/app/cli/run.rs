@@ -10,7 +10,8 @@ use super::boundary_options::BoundaryOptions;
 use super::options::{EvidenceOptions, OutputOptions, StopOptions, TreeOptions};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
-use crate::runtime::launcher;
+use crate::runtime::evidence::discard_older_report;
+use crate::runtime::launcher::{self, Subject};
 
 #[derive(Args, Debug, Default, PartialEq)]
 pub(super) struct Run {
@@ -42,8 +43,16 @@ impl Run {
             );
         }
         self.output.apply_to(&mut spec);
-        self.boundary_options
-            .apply_to(&mut spec, &caller.descriptors)?;
-        Ok(launcher::run(spec, caller)?.launcher_exit())
+        let watch = self
+            .boundary_options
+            .watch_set_up(Subject::Run, &mut spec, &caller);
+        if let Err(error) = self
+            .boundary_options
+            .apply_to(&mut spec, &caller.descriptors)
+        {
+            discard_older_report(&spec.evidence);
+            return Err(error);
+        }
+        Ok(launcher::run(spec, caller, Some(watch))?.launcher_exit())
     }
 }

@@ -139,6 +139,6 @@ fn run_as<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
     };
     let mut spec = Spec::new(workload, policy, translation.routing, evidence);
     spec.containment = Some(containment);
-    let report = launcher::run(spec, caller)?;
+    let report = launcher::run(spec, caller, None)?;
     Ok(tool.exit_status(&report))
 }

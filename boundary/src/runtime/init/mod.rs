@@ -17,13 +17,13 @@ mod supervisor_handle;
 mod survivors;
 
 use std::ffi::CString;
-use std::time::Instant;
 
 use boundary_report::Cause;
 use boundary_report::event::Layer;
 use boundary_supervisor::driver::SupervisorTask;
 use boundary_supervisor::evidence::Evidence;
 use boundary_sys::namespace::OwnNamespace;
+use boundary_sys::process::leave_working_directory;
 
 pub(super) use self::context::InitContext;
 use self::live::Server;
@@ -40,13 +40,15 @@ pub(super) fn run(
     mut context: InitContext,
 ) -> ! {
     let _ = rustix::thread::set_name(c"boundary-init");
-    let started = Instant::now();
+    let started = task.evidence.started();
     log_start(&mut task.evidence);
     let mut evidence = Evidence {
         event_log: task.evidence.event_log.clone(),
         report: task.evidence.report.clone(),
         sinks: Vec::new(),
     };
+    // The commands that come by `exec` start from this report, and have had no part in our set-up.
+    evidence.report.wall_seconds = 0.0;
     let has_main = !arguments(&task).is_empty();
 
     let mut main_supervisor = None;
@@ -71,6 +73,7 @@ pub(super) fn run(
         }
     }
 
+    leave_working_directory();
     // The server raises our limit on open files, so it must come after the main command's fork.
     let server = service.map(|service| Server::new(service, arguments(&task)));
     // Only the command may hold these, so that their other ends see it when they are closed.

@@ -15,6 +15,7 @@ use boundary_sys::process::{self, ChildEvent};
 use boundary_sys::signal::{self, Signal, SignalFd};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
+use crate::runtime::boundary_setup::become_subreaper;
 use crate::runtime::orphan_cleanup::OrphanCleanup;
 
 /// A boundary process that has reported gets at least this long to exit.
@@ -37,6 +38,24 @@ impl InheritedChildren {
             Ok(_) => Self(Tree::own().top_level()),
             Err(_) => Self(Vec::new()),
         }
+    }
+
+    /// Kills and reaps every other child with its descendants, after a set-up that was stopped.
+    /// The result holds only the survivors, since none of these processes is the command's.
+    pub(super) fn kill_others(&self, kill_wait: Duration) -> Report {
+        let _ = become_subreaper();
+        let event_log = &mut EventLog::silent();
+        let tree = Tree::own().excluding_proc_pids(&self.0);
+        let mut cleanup = OrphanCleanup::at_once(tree, kill_wait);
+        while !cleanup.advance(event_log) {
+            Poll::default().until(cleanup.wake_at()).wait();
+            process::reap_children(|_| {});
+        }
+        let mut swept = Report::accumulator();
+        cleanup.add_to_report(&mut swept, event_log);
+        let mut report = Report::accumulator();
+        (report.survivors, report.survivor_count) = (swept.survivors, swept.survivor_count);
+        report
     }
 }
 

@@ -13,11 +13,14 @@ use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::FinalReport;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::signal::SignalFd;
-use rustix::process::getpid;
 
+use super::early_stop::EarlyStop;
+use super::publish::{log_start, publish};
+use super::set_up_watch::SetUpWatch;
 use super::stop_triggers::StopTriggers;
 use crate::error::{Error, Result};
-use crate::runtime::evidence::{open_event_log, open_report};
+use crate::runtime::caller::Caller;
+use crate::runtime::evidence::{EventLogFile, open_event_log, open_report};
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::Spec;
 
@@ -28,6 +31,9 @@ pub(super) struct LaunchContext {
     /// Restores the modes of the caller's terminal at the end.
     pub(super) terminal_modes: Option<TerminalModesGuard>,
     pub(super) started: Instant,
+    /// A drop-in has none, and passes every signal on to its command as its original does.
+    pub(super) watch: Option<SetUpWatch>,
+    event_log_file: Option<EventLogFile>,
     is_quiet: bool,
 }
 
@@ -41,7 +47,13 @@ pub(super) enum SetUp {
 impl LaunchContext {
     /// Opens the report first, so that any later failure can be written to it. An error means that
     /// the report itself cannot be opened.
-    pub(super) fn set_up(spec: &Spec, descriptors: &Descriptors, report: Report) -> Result<SetUp> {
+    pub(super) fn set_up(
+        spec: &Spec,
+        caller: &Caller,
+        watch: Option<SetUpWatch>,
+        report: Report,
+    ) -> Result<SetUp> {
+        let descriptors = &caller.descriptors;
         let mut evidence = Evidence {
             sinks: Vec::new(),
             event_log: EventLog::silent(),
@@ -59,28 +71,69 @@ impl LaunchContext {
         let (signals, stop_triggers) = match opened {
             Ok(watches) => watches,
             Err(error) => {
+                drop(watch);
                 let failure = evidence.failure(Cause::StartFailed, error);
                 return Ok(SetUp::Failed(Box::new(publish(failure, evidence))));
             }
         };
         Ok(SetUp::Ready(Box::new(Self {
+            event_log_file: EventLogFile::of(&spec.evidence, &evidence.event_log),
             evidence,
             signals,
             stop_triggers,
             terminal_modes,
-            started: Instant::now(),
+            started: caller.started,
+            watch,
             is_quiet: spec.evidence.quiet,
         })))
     }
 
     /// Writes the first event of the run.
     pub(super) fn log_start(&mut self) {
+        if let Some(watch) = &self.watch {
+            watch.note_logged_start();
+        }
+        log_start(&mut self.evidence.event_log);
+    }
+
+    /// Returns the stop that must keep the command from starting, if one is due.
+    pub(super) fn check_for_early_stop(&self) -> Option<EarlyStop> {
+        let watch = self.watch.as_ref()?;
+        if let Some(stop) = watch.conditions().check() {
+            return Some(stop);
+        }
+        self.stop_triggers.check().map(EarlyStop::new)
+    }
+
+    /// Ends the part of set-up that can block this thread, and returns the stop that came meanwhile.
+    pub(super) fn end_blocking_set_up(&mut self) -> Option<EarlyStop> {
+        let stop = self.check_for_early_stop();
+        self.watch.as_mut()?.end_thread();
+        stop
+    }
+
+    pub(super) fn log_stop_request(&mut self, cause: Cause) {
         let event_log = &mut self.evidence.event_log;
-        event_log.started(format_args!("as pid {}", std::process::id()));
+        event_log.record(LogEvent::StopRequested { cause });
+    }
+
+    /// Reports a stop that came during set-up, and ends this process with that stop's status.
+    pub(super) fn exit_after(self, stop: EarlyStop) -> ! {
+        let mut report = self.evidence.report.clone();
+        if let Some(watch) = &self.watch {
+            report = stop.conclude(watch.conditions(), report);
+        }
+        stop.exit(&self.finish(report.into()))
     }
 
     /// Ends a run with this report.
     pub(super) fn finish(self, final_report: FinalReport) -> Report {
+        drop(self.watch);
+        if let Some(file) = &self.event_log_file
+            && !self.is_quiet
+        {
+            file.warn_if_replaced();
+        }
         publish(final_report, self.evidence)
     }
 
@@ -100,8 +153,7 @@ impl LaunchContext {
                 None => print_error("not running the command: the caller has died"),
             }
         }
-        let event_log = &mut self.evidence.event_log;
-        event_log.record(LogEvent::StopRequested { cause });
+        self.log_stop_request(cause);
         let mut report = self.evidence.report.clone();
         report.conclude(cause, None, false);
         self.finish(report.into())
@@ -120,21 +172,4 @@ fn open_log_and_watches(
 ) -> Result<(SignalFd, StopTriggers)> {
     evidence.event_log = open_event_log(&spec.evidence, descriptors)?;
     Ok((SignalFd::open()?, StopTriggers::new(&spec.triggers)?))
-}
-
-/// Writes the report unless a lower layer has done so, prints its error, and logs the last event.
-fn publish(mut final_report: FinalReport, mut evidence: Evidence) -> Report {
-    evidence.record(&mut final_report);
-    let report = *final_report.report;
-    if let Some(error) = &report.error {
-        print_error(error);
-    } else if report.escalated && getpid().is_init() {
-        // A container engine shows only the status, and 137 is easily taken for its own KILL.
-        print_error(format_args!(
-            "escalated to KILL: not every process ended within the grace (cause: {})",
-            report.cause
-        ));
-    }
-    evidence.event_log.record(LogEvent::LayerExited);
-    report
 }

@@ -2,24 +2,28 @@
 
 use std::ffi::CString;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use boundary_report::Report;
 use boundary_supervisor::channel::DownChannel;
 use boundary_supervisor::descriptors::{Descriptors, empty_pipe};
-use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::policy::Leftovers;
 use boundary_supervisor::report_sink::ReportSink;
 use boundary_sys::error::{Step, StepError};
+use boundary_sys::process::leave_working_directory;
 use rustix::fs::Mode;
 use rustix::io::Errno;
 use rustix::process::umask;
 
 use super::context::{LaunchContext, SetUp};
+use super::early_stop::EarlyStop;
 use super::main_loop::{BoundaryPeer, Launcher};
+use super::publish::blank_exec_report;
 use super::remote::{DetachCallback, RemoteBoundary};
-use crate::error::{Result, refuse};
+use super::set_up_watch::SetUpWatch;
+use crate::error::{Error, Result, refuse};
+use crate::runtime::caller::Caller;
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::overrides::Overrides;
 use crate::spec::{Spec, c_string};
@@ -40,14 +44,16 @@ pub(crate) struct ExecOptions<'a> {
 /// Runs a command in a live boundary. An error means that not even a report could be written.
 pub(crate) fn exec(
     mut spec: Spec,
-    mut descriptors: Descriptors,
+    caller: Caller,
+    watch: SetUpWatch,
     mut options: ExecOptions<'_>,
 ) -> Result<Report> {
-    let blank_report = Report::blank(None, "no boundary was reached".into());
-    let mut context = match LaunchContext::set_up(&spec, &descriptors, blank_report)? {
+    let mut context = match LaunchContext::set_up(&spec, &caller, Some(watch), blank_exec_report())?
+    {
         SetUp::Ready(context) => *context,
         SetUp::Failed(report) => return Ok(*report),
     };
+    let mut descriptors = caller.descriptors;
     context.log_start();
     if let Some(cause) = context.stop_triggers.check() {
         return Ok(context.stop_before_start(cause));
@@ -55,22 +61,34 @@ pub(crate) fn exec(
     if !spec.output.tty && options.on_detach.is_none() {
         context.terminal_modes = TerminalModesGuard::for_command(&descriptors);
     }
-    let sent = send_command(&mut spec, &mut descriptors, &mut options, &context.evidence);
+    let sent = send_command(&mut spec, &mut descriptors, &mut options, &mut context);
     let (folder, channel) = match sent {
-        Ok(connection) => connection,
+        Ok(Sent::To(folder, channel)) => (folder, channel),
+        Ok(Sent::Stopped(stop)) => {
+            context.log_stop_request(stop.cause);
+            context.exit_after(stop)
+        }
         Err(error) => return Ok(context.fail(error)),
     };
     descriptors.close_unlocked();
+    leave_working_directory();
     let boundary = BoundaryPeer::Remote(RemoteBoundary::new(folder, options.on_detach));
     Ok(Launcher::new(spec, context, channel, boundary, None).run())
+}
+
+/// What became of the request.
+enum Sent {
+    To(StateFolder, DownChannel),
+    /// A stop came first, so nothing was sent.
+    Stopped(EarlyStop),
 }
 
 fn send_command(
     spec: &mut Spec,
     descriptors: &mut Descriptors,
     options: &mut ExecOptions<'_>,
-    evidence: &Evidence,
-) -> Result<(StateFolder, DownChannel)> {
+    context: &mut LaunchContext,
+) -> Result<Sent> {
     // A command that outlives us must not hold the caller's other pipes open. The report and the
     // event log have their own copies by now.
     if options.on_detach.is_some() {
@@ -86,6 +104,18 @@ fn send_command(
         );
     }
 
+    let Some(folder) = StateFolder::open(options.state)? else {
+        return Err(not_live(options.state));
+    };
+    let Some(socket) = folder.connect()? else {
+        return Err(not_live(options.state));
+    };
+    // Once the request is sent the command may run, and only the main loop can stop that.
+    if let Some(stop) = context.end_blocking_set_up() {
+        return Ok(Sent::Stopped(stop));
+    }
+
+    let evidence = &context.evidence;
     let report_sink = evidence.sinks.first();
     let events = evidence.event_log.logs().next();
     let request = Request::Exec(Box::new(Exec {
@@ -98,6 +128,7 @@ fn send_command(
         has_events: events.is_some(),
         timeline: evidence.event_log.timeline,
         numbers,
+        set_up_time: context.started.elapsed(),
     }));
     let payload = take_payload(spec, options).store()?;
 
@@ -106,7 +137,18 @@ fn send_command(
     attached.extend(report_sink.map(AsFd::as_fd));
     attached.extend(events.map(AsFd::as_fd));
     attached.extend(command_fds);
-    connect_and_send(options.state, request, &attached)
+    match request.send(&socket, &attached) {
+        Ok(()) => Ok(Sent::To(folder, DownChannel::new(socket))),
+        // The boundary has ended since we connected.
+        Err(Errno::PIPE | Errno::CONNRESET) => Err(not_live(options.state)),
+        Err(errno) => Err(StepError::new("send the command to the boundary", errno).into()),
+    }
+}
+
+fn not_live(state: &Path) -> Error {
+    Error::Refused(format!(
+        "no boundary is live at {state:?}; start one with `boundary hold`"
+    ))
 }
 
 /// Gathers the parts of the request that may be too large for one message.
@@ -118,26 +160,6 @@ fn take_payload(spec: &mut Spec, options: &mut ExecOptions<'_>) -> Payload {
         workload,
         overrides: std::mem::take(&mut options.overrides),
     }
-}
-
-fn connect_and_send(
-    state: &Path,
-    request: Request,
-    attached: &[BorrowedFd<'_>],
-) -> Result<(StateFolder, DownChannel)> {
-    if let Some(folder) = StateFolder::open(state)?
-        && let Some(socket) = folder.connect()?
-    {
-        match request.send(&socket, attached) {
-            Ok(()) => return Ok((folder, DownChannel::new(socket))),
-            // The boundary has ended since we connected.
-            Err(Errno::PIPE | Errno::CONNRESET) => {}
-            Err(errno) => {
-                return Err(StepError::new("send the command to the boundary", errno).into());
-            }
-        }
-    }
-    refuse!("no boundary is live at {state:?}; start one with `boundary hold`")
 }
 
 /// Reads the umask by setting it and setting it back, which works even without /proc.

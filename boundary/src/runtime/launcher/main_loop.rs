@@ -17,6 +17,7 @@ use rustix::process::getpid;
 
 use super::child::ChildBoundary;
 use super::context::LaunchContext;
+use super::early_stop::EarlyStop;
 use super::remote::RemoteBoundary;
 use crate::runtime::terminal::Terminal;
 use crate::runtime::terminal::job_control::JobControl;
@@ -48,6 +49,7 @@ impl Launcher {
         boundary: BoundaryPeer,
         terminal: Option<Terminal>,
     ) -> Self {
+        let backstop = Backstop::new(spec.policy, Allowance::FOR_BOUNDARY, context.started);
         Self {
             policy: spec.policy,
             routing: spec.triggers.routing,
@@ -55,7 +57,7 @@ impl Launcher {
             job_control: JobControl::new(terminal),
             channel,
             boundary,
-            backstop: Backstop::new(spec.policy, Allowance::FOR_BOUNDARY, Instant::now()),
+            backstop,
             has_requested_stop: false,
         }
     }
@@ -63,6 +65,14 @@ impl Launcher {
     /// Waits for the command to end, restores the caller's terminal, and records the report.
     pub(super) fn run(mut self) -> Report {
         let received = self.wait_for_report();
+        if received.is_none()
+            && let Some(stop) = self.withdraw_for_stop()
+        {
+            if !self.has_requested_stop {
+                self.context.log_stop_request(stop.cause);
+            }
+            self.context.exit_after(stop);
+        }
         let was_cut_short = match &received {
             Some(FinalReport { report, .. }) => {
                 report.cause != Cause::Exited || report.signal.is_some()
@@ -123,6 +133,9 @@ impl Launcher {
             if has_exited || self.channel.is_closed() {
                 return None;
             }
+            if self.withdraw_at().is_some_and(|due| due <= Instant::now()) {
+                return None;
+            }
             match self.backstop.tick(Instant::now()) {
                 Some(Intervention::Abandon) => return None,
                 Some(Intervention::KillTree(cause)) => self.kill_tree(cause),
@@ -148,6 +161,7 @@ impl Launcher {
         }
         poll.read(&self.context.signals)
             .until(self.backstop.wake_at())
+            .until(self.withdraw_at())
             .wait();
     }
 
@@ -185,6 +199,12 @@ impl Launcher {
         if is_self_inflicted(received) {
             return;
         }
+        if let BoundaryPeer::Remote(remote) = &mut self.boundary
+            && let Some(watch) = &self.context.watch
+            && let Some(stop) = watch.conditions().stop_for(received.signal)
+        {
+            remote.note_stop(stop);
+        }
         let route = self.routing.route(received.signal);
         match self.job_control.reroute(received, route) {
             Route::Stop(signal) => self.request_stop(Cause::Signal, signal),
@@ -205,8 +225,10 @@ impl Launcher {
             return;
         }
         self.has_requested_stop = true;
-        let event_log = &mut self.context.evidence.event_log;
-        event_log.record(LogEvent::StopRequested { cause });
+        self.context.log_stop_request(cause);
+        if let BoundaryPeer::Remote(remote) = &mut self.boundary {
+            remote.note_stop(EarlyStop::new(cause));
+        }
         let order = Order::Stop(cause, signal);
         self.backstop.note_order(order, Instant::now());
         self.channel.send(order);
@@ -270,6 +292,25 @@ impl Launcher {
         add_usage_of_children(report);
         report.wall_seconds = seconds(self.context.started.elapsed());
         final_report
+    }
+
+    fn withdraw_at(&self) -> Option<Instant> {
+        match &self.boundary {
+            BoundaryPeer::Remote(remote) => remote.withdraw_at(),
+            BoundaryPeer::Child(_) => None,
+        }
+    }
+
+    /// Withdraws a request that a stop has overtaken, and returns that stop if it was in time.
+    fn withdraw_for_stop(&mut self) -> Option<EarlyStop> {
+        if self.withdraw_at().is_none() || self.channel.is_closed() {
+            return None;
+        }
+        self.withdraw_request();
+        match &self.boundary {
+            BoundaryPeer::Remote(remote) => remote.early_stop(),
+            BoundaryPeer::Child(_) => None,
+        }
     }
 
     /// Makes sure that a remote boundary which has not accepted the command by now never runs it.

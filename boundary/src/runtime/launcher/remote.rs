@@ -8,7 +8,11 @@ use boundary_sys::descriptor::peer_of;
 use boundary_sys::poll::Poll;
 use rustix::process::{PidfdFlags, pidfd_open};
 
+use super::early_stop::EarlyStop;
 use crate::state::folder::StateFolder;
+
+/// After a stop, a boundary has this long to accept the command before the request is withdrawn.
+const ACCEPTANCE_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// Receives the job id of a detached command once it runs. It may end this process. If it returns,
 /// it does so in a forked process, which goes on to wait for the job.
@@ -19,6 +23,8 @@ pub(super) struct RemoteBoundary {
     /// This is true if the boundary has said that it will run the command.
     pub(super) has_accepted: bool,
     on_detach: Option<DetachCallback>,
+    /// This holds a stop that came before the acceptance, and when to withdraw the request for it.
+    early_stop: Option<(EarlyStop, Instant)>,
 }
 
 impl RemoteBoundary {
@@ -27,7 +33,26 @@ impl RemoteBoundary {
             folder,
             has_accepted: false,
             on_detach,
+            early_stop: None,
         }
+    }
+
+    /// Notes a stop. A boundary that accepts the command soon carries it out as usual.
+    pub(super) fn note_stop(&mut self, stop: EarlyStop) {
+        self.early_stop
+            .get_or_insert((stop, Instant::now() + ACCEPTANCE_TIMEOUT));
+    }
+
+    /// Returns the stop that has come, if the command has not been accepted.
+    pub(super) fn early_stop(&self) -> Option<EarlyStop> {
+        let (stop, _) = self.early_stop.filter(|_| !self.has_accepted)?;
+        Some(stop)
+    }
+
+    /// Returns when to withdraw the request, if a stop is waiting for its acceptance.
+    pub(super) fn withdraw_at(&self) -> Option<Instant> {
+        let (_, due) = self.early_stop.filter(|_| !self.has_accepted)?;
+        Some(due)
     }
 
     pub(super) fn state_path(&self) -> &Path {

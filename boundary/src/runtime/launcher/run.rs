@@ -3,20 +3,22 @@
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-use boundary_report::Report;
+use boundary_report::{Report, seconds};
 use boundary_sandbox::{ProtectedFiles, Sandbox};
 use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::driver::SupervisorTask;
 use boundary_supervisor::evidence::Evidence;
 use boundary_sys::error::Step;
+use boundary_sys::process::leave_working_directory;
 use rustix::process::getpid;
 
 use super::child::{ChildBoundary, InheritedChildren};
 use super::context::{LaunchContext, SetUp};
 use super::main_loop::{BoundaryPeer, Launcher};
+use super::set_up_watch::SetUpWatch;
 use crate::error::Result;
-use crate::runtime::boundary_fork::{ForkSide, fork_boundary};
+use crate::runtime::boundary_fork::{ForkSide, fork_boundary_unless};
 use crate::runtime::caller::Caller;
 use crate::runtime::confinement::Confinement;
 use crate::runtime::containment::ContainmentChoice;
@@ -24,17 +26,19 @@ use crate::runtime::init::{self, InitContext, Service};
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::terminal::Terminal;
 use crate::spec::{LiveSpec, Spec};
+use crate::state::entries::STOP;
 use crate::state::folder::StateFolder;
 use crate::state::names;
 
 /// Runs a boundary to its end. An error means that not even a report could be written.
-pub(crate) fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<Report> {
+pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> Result<Report> {
     let sandbox_mode = spec.sandbox.as_ref().map(|config| config.mode);
     let mut choice = ContainmentChoice::new(spec.containment, sandbox_mode);
-    let mut context = match LaunchContext::set_up(&spec, &descriptors, choice.blank_report())? {
+    let mut context = match LaunchContext::set_up(&spec, &caller, watch, choice.blank_report())? {
         SetUp::Ready(context) => *context,
         SetUp::Failed(report) => return Ok(*report),
     };
+    let descriptors = caller.descriptors;
 
     // This check comes before the state folder is watched. A stop file in that folder is meant for
     // the boundary that we are about to start, and is no reason to refuse.
@@ -55,14 +59,34 @@ pub(crate) fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<
         Ok(confinement) => confinement,
         Err(error) => return Ok(context.fail(error)),
     };
+    if let Some(stop) = context.end_blocking_set_up() {
+        confinement.clean_up();
+        context.log_stop_request(stop.cause);
+        context.exit_after(stop);
+    }
     let terminal = share_terminal(&mut spec, &descriptors, &mut confinement);
 
     let is_launcher_pid_1 = getpid().is_init();
     let inherited_children = InheritedChildren::list();
-    let report = match fork_boundary(&mut choice, &mut confinement) {
+    let mut late_stop = None;
+    let forked = fork_boundary_unless(&mut choice, &mut confinement, &mut || {
+        late_stop = context.check_for_early_stop();
+        late_stop.is_some()
+    });
+    if let (Err(_), Some(stop)) = (&forked, late_stop) {
+        context.log_stop_request(stop.cause);
+        context.evidence.report = choice.blank_report();
+        let survivors = inherited_children.kill_others(spec.policy.kill_wait);
+        context.evidence.report.merge(&survivors);
+        confinement.clean_up();
+        context.exit_after(stop);
+    }
+    context.watch = None;
+    let report = match forked {
         Ok(ForkSide::Boundary { launcher, report }) => {
             drop((terminal, spec.ready.take(), state_lock));
             context.evidence.report = *report;
+            context.evidence.report.wall_seconds = seconds(context.started.elapsed());
             // A launcher that is PID 1 writes the report itself, because it ends the container's
             // other processes after the boundary process has exited.
             if is_launcher_pid_1 {
@@ -77,6 +101,7 @@ pub(crate) fn run(mut spec: Spec, Caller { descriptors, .. }: Caller) -> Result<
         }) => {
             // These now belong to the boundary process, and our copies would keep them open.
             descriptors.close_unlocked();
+            leave_working_directory();
             drop((confinement.gate.take(), service));
             context.evidence.report = *report;
             if let Some(ready) = spec.ready.take()
@@ -105,6 +130,9 @@ fn acquire_state_folder(live: LiveSpec, context: &mut LaunchContext) -> Result<(
     let (lease, report, events) = folder.acquire()?;
     context.evidence.sinks.push(report);
     context.evidence.event_log.add_log(events);
+    if let Some(watch) = &context.watch {
+        watch.add_state_folder(folder.path.join(STOP), &context.evidence);
+    }
     context.stop_triggers.add_state_folder(folder)?;
     let lock = lease.lock.try_clone().step("keep the lock")?;
     let service = Service {

@@ -4,15 +4,15 @@
 //! kernel's notification only makes it prompt. A slow poll covers network file systems and folders
 //! that are replaced.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use boundary_sys::descriptor::signal_on_name_changes;
-use boundary_sys::error::StepError;
+use boundary_sys::error::{Step, StepError};
 use boundary_sys::signal::Signal;
 use nix::sys::statfs::{self, FsType};
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
 use rustix::io::{self, Errno};
 
 use crate::error::Result;
@@ -33,6 +33,10 @@ const XFS_SUPER_MAGIC: FsType = FsType(0x5846_5342);
 
 pub(super) struct StopFile {
     path: PathBuf,
+    /// A relative path starts from this folder, because the launcher leaves its working directory.
+    base: Option<OwnedFd>,
+    /// This is what remains of the path after `base`.
+    rest: PathBuf,
     /// The file's folder, if the kernel has agreed to notify us of changes in it.
     watched_folder: Option<OwnedFd>,
     needs_polling: bool,
@@ -41,18 +45,22 @@ pub(super) struct StopFile {
 impl StopFile {
     /// Refuses a path at which we could never see a file. Its folder need not exist yet.
     pub(super) fn watch(path: PathBuf) -> Result<Self> {
-        let watched_folder = watch_folder(folder_of(&path)).ok();
+        let step = || format!("watch for the stop file {path:?}");
+        let (base, rest) = open_base(&path).step_with(step)?;
         if let Err(errno) = fs::lstat(&path)
             && errno != Errno::NOENT
         {
-            let step = format!("watch for the stop file {path:?}");
-            return Err(StepError::new(step, errno).into());
+            return Err(StepError::new(step(), errno).into());
         }
-        Ok(Self {
+        let mut stop_file = Self {
             path,
-            watched_folder,
+            base,
+            rest,
+            watched_folder: None,
             needs_polling: true,
-        })
+        };
+        stop_file.renew_notifications();
+        Ok(stop_file)
     }
 
     /// Watches a path that goes through an open folder. Such a folder cannot be replaced, so on a
@@ -72,12 +80,19 @@ impl StopFile {
     }
 
     pub(super) fn exists(&self) -> bool {
-        fs::lstat(&self.path).is_ok()
+        fs::statat(self.base(), &self.rest, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    }
+
+    fn base(&self) -> BorrowedFd<'_> {
+        match &self.base {
+            Some(base) => base.as_fd(),
+            None => CWD,
+        }
     }
 
     /// Directs the kernel's notifications to this process.
     pub(super) fn renew_notifications(&mut self) {
-        self.watched_folder = watch_folder(folder_of(&self.path)).ok();
+        self.watched_folder = watch_folder_at(self.base(), folder_of(&self.rest)).ok();
     }
 
     /// Returns when to look for the file even if no notification has come.
@@ -93,6 +108,23 @@ impl StopFile {
     }
 }
 
+/// Opens the folder that a relative path starts from, and returns it with the rest of the path. A
+/// leading `..` is taken at once, so that a file elsewhere does not keep our directory busy.
+fn open_base(path: &Path) -> io::Result<(Option<OwnedFd>, PathBuf)> {
+    if path.is_absolute() {
+        return Ok((None, path.into()));
+    }
+    let mut base = PathBuf::from(".");
+    let mut rest = path.strip_prefix(".").unwrap_or(path);
+    while let Ok(shorter) = rest.strip_prefix("..") {
+        base.push("..");
+        rest = shorter;
+    }
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let base = fs::open(base, flags, Mode::empty())?;
+    Ok((Some(base), Path::new(".").join(rest)))
+}
+
 fn folder_of(path: &Path) -> &Path {
     match path.parent() {
         Some(parent) if !parent.as_os_str().is_empty() => parent,
@@ -103,8 +135,12 @@ fn folder_of(path: &Path) -> &Path {
 /// Has the kernel send this process SIGIO whenever a name comes or goes in the folder, for as long
 /// as the returned descriptor is open.
 pub(crate) fn watch_folder(path: &Path) -> io::Result<OwnedFd> {
+    watch_folder_at(CWD, path)
+}
+
+fn watch_folder_at(base: BorrowedFd<'_>, path: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let folder = fs::open(path, flags, Mode::empty())?;
+    let folder = fs::openat(base, path, flags, Mode::empty())?;
     signal_on_name_changes(&folder, Signal::IO)?;
     Ok(folder)
 }

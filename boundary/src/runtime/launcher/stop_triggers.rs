@@ -28,7 +28,7 @@ pub(super) struct StopTriggers {
 }
 
 /// The process that `--stop-with-parent` refers to.
-enum Parent {
+pub(super) enum Parent {
     /// A pidfd tracks the whole process, whereas a parent-death signal would come as soon as the
     /// thread that spawned us ends.
     Watched(OwnedFd),
@@ -101,7 +101,7 @@ impl StopTriggers {
 }
 
 impl Parent {
-    fn watch(pid: Pid) -> Result<Self> {
+    pub(super) fn watch(pid: Pid) -> Result<Self> {
         match pidfd_open(pid, PidfdFlags::empty()) {
             Err(Errno::SRCH) => Ok(Self::AlreadyDead),
             opened => {
@@ -111,7 +111,7 @@ impl Parent {
         }
     }
 
-    fn has_died(&self) -> bool {
+    pub(super) fn has_died(&self) -> bool {
         match self {
             Self::Watched(pidfd) => poll::is_ready(pidfd, PollFlags::IN),
             Self::AlreadyDead => true,

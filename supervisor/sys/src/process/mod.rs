@@ -15,6 +15,11 @@ pub use self::exec::{ExecArgs, environment};
 pub use self::reap::{ChildEvent, reap_children, usage_of_children};
 pub use self::spawn::{Forked, PlaceholderLeader, fork, fork_into, vfork};
 
+/// Moves a layer to the root, so that it does not keep the caller's file system from unmounting.
+pub fn leave_working_directory() {
+    let _ = rustix::process::chdir(c"/");
+}
+
 /// Returns the process group of `pid`, or our own.
 ///
 /// A group from outside our PID namespace reads as 0, and is returned as `None`. rustix's `getpgid`

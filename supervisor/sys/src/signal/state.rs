@@ -88,7 +88,7 @@ pub(super) fn set_mask(mask: SignalSet) -> SignalSet {
 }
 
 /// Returns the signals that have been sent to this process and are still blocked.
-pub(super) fn pending() -> SignalSet {
+pub fn pending() -> SignalSet {
     let mut pending = SignalSet::default();
     // SAFETY: the pointer is to a live set of the size given. nix does not wrap this call.
     unsafe { libc::syscall(libc::SYS_rt_sigpending, &mut pending.0, size_of::<u64>()) };

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use boundary_report::event::Layer;
-use boundary_report::{FAILED, Report};
+use boundary_report::{FAILED, Report, seconds};
 use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::descriptors::{self, Descriptors};
 use boundary_supervisor::driver::{JobPlan, SupervisorTask};
@@ -104,12 +104,14 @@ impl Admission {
                 is_detached: exec.is_detached,
             });
         }
+        let mut report = report.clone();
+        report.wall_seconds = seconds(exec.set_up_time);
         Ok(AdmittedExec {
             id: self.last_id,
             exec,
             evidence: Evidence {
                 event_log: EventLog::new(logs, false).of(Layer::Boundary),
-                report: report.clone(),
+                report,
                 sinks,
             },
             payload,
