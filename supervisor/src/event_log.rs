@@ -8,7 +8,8 @@ use std::time::Duration;
 use boundary_report::event::{EventRecord, Layer, LogEvent};
 use boundary_report::seconds;
 use boundary_sys::error::describe;
-use rustix::io::Errno;
+use rustix::fs::{self, SeekFrom};
+use rustix::io::{self, Errno};
 use rustix::process::Pid;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -99,7 +100,7 @@ impl EventLog {
     fn write_json(&mut self, record: &EventRecord) {
         for writer in std::mem::take(&mut self.writers) {
             let line = serde_json::to_string(record).unwrap_or_default() + "\n";
-            match writer.write_all(line.as_bytes(), Duration::ZERO) {
+            match append_line(&writer, line.as_bytes()) {
                 Ok(()) => self.writers.push(writer),
                 Err(errno) => self.warn_of_failure(errno),
             }
@@ -116,6 +117,25 @@ impl EventLog {
             "cannot write the {layer}'s events, and will not try again: {reason}"
         ));
     }
+}
+
+/// Appends a line. If the disk takes only part of it, that part is cut off again, because it would
+/// spoil the line that is appended next.
+fn append_line(writer: &NonBlockingWriter, line: &[u8]) -> io::Result<()> {
+    let written = match writer.write(line) {
+        Err(Errno::AGAIN) => 0,
+        written => written?,
+    };
+    let finished = writer.write_all(&line[written..], Duration::ZERO);
+    if finished.is_err()
+        && let Ok(end) = fs::tell(writer)
+        && let Some(start) = end.checked_sub(written as u64)
+        && fs::fstat(writer).is_ok_and(|stat| stat.st_size as u64 == end)
+        && fs::ftruncate(writer, start).is_ok()
+    {
+        let _ = fs::seek(writer, SeekFrom::Start(start));
+    }
+    finished
 }
 
 fn monotonic_seconds() -> f64 {

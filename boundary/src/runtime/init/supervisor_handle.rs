@@ -67,7 +67,7 @@ impl SupervisorHandle {
         policy: StopPolicy,
         evidence: Evidence,
     ) -> Self {
-        let started = Instant::now();
+        let started = evidence.started();
         Self {
             policy,
             evidence,
