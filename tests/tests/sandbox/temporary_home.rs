@@ -12,7 +12,7 @@ fn the_home_shows_only_toolchains_and_discards_writes() {
         host.create_files("@/home/.cargo/bin/tool @/home/.cargo/credentials.toml");
         assert_eq!(
             host.assert_allowed("", "list:@/home read:@/home/.cargo/bin/tool"),
-            [".cargo .gitconfig", "host"]
+            [".cargo", "host"]
         );
         host.assert_denied(
             "",
