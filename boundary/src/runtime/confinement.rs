@@ -8,6 +8,7 @@ use boundary_supervisor::workload::CommandHooks;
 use boundary_sys::error::StepError;
 use boundary_sys::poll::Poll;
 use boundary_sys::signal::Signal;
+use rustix::process::Pid;
 
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::limits::LimitEnforcer;
@@ -64,7 +65,7 @@ impl Confinement {
         let namespaces = choice.namespaces();
         let mut memory_limit = None;
         if let Some(enforcer) = &mut self.limits {
-            report.limits = Some(enforcer.build(&namespaces)?);
+            report.limits = Some(enforcer.build(&namespaces, self.sandbox.is_some())?);
             memory_limit = enforcer.limits.memory;
         }
         if let Some(sandbox) = &mut self.sandbox {
@@ -72,6 +73,13 @@ impl Confinement {
             report.sandbox = Some(sandbox.report().clone());
         }
         Ok(())
+    }
+
+    /// Tells the limits which supervisors and helpers the boundary process has now.
+    pub(super) fn follow(&mut self, children: Vec<Pid>) {
+        if let Some(limits) = &mut self.limits {
+            limits.follow(children);
+        }
     }
 
     /// Makes `poll` wake up when the limits need another check.

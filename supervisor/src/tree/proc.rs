@@ -260,7 +260,7 @@ pub fn own_pid() -> Option<i32> {
 }
 
 /// Returns whether `/proc` belongs to an outer namespace, as it does after `unshare --pid` alone.
-pub(crate) fn is_foreign() -> bool {
+pub fn is_foreign() -> bool {
     own_pid() != Some(getpid().as_raw_nonzero().get())
 }
 

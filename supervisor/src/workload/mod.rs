@@ -11,4 +11,4 @@ mod start_failure;
 pub use self::command::{Group, Workload, value_of};
 pub use self::hooks::CommandHooks;
 pub use self::identity::Identity;
-pub use self::start_failure::StartFailure;
+pub use self::start_failure::{StartFailure, explain_fork};

@@ -14,7 +14,7 @@ use super::diagnosis;
 use super::hooks::CommandHooks;
 use super::identity::UserChange;
 use super::own_pid::OwnPidVariables;
-use super::start_failure::StartFailure;
+use super::start_failure::{StartFailure, explain_fork};
 use crate::descriptors::Descriptors;
 
 // The parent recognizes these two steps by name, and adds detail to their errors.
@@ -40,7 +40,10 @@ impl Workload {
         let mut own_pid_variables = OwnPidVariables::reserve(self);
         let user_change = self.user.as_ref().map(UserChange::new);
         let placeholder = match self.group {
-            Group::Member => Some(PlaceholderLeader::new().step("make a process group")?),
+            Group::Member => {
+                let leader = PlaceholderLeader::new().step("make a process group");
+                Some(leader.map_err(explain_fork)?)
+            }
             _ => None,
         };
         let placeholder_group = placeholder.as_ref().map(|leader| leader.pid);
@@ -60,7 +63,7 @@ impl Workload {
         // The placeholder had to keep its group in existence until the command had joined it.
         drop(placeholder);
 
-        let child = spawned.step("fork the command")?;
+        let child = spawned.step("fork the command").map_err(explain_fork)?;
         if let Some(failure) = failure {
             let _ = process::waitpid(Some(child), WaitOptions::empty());
             return Err(match &*failure.step {

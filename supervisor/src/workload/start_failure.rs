@@ -2,6 +2,7 @@
 
 use boundary_report::FAILED;
 use boundary_sys::error::StepError;
+use rustix::io::Errno;
 
 #[derive(Debug)]
 pub struct StartFailure {
@@ -17,4 +18,17 @@ impl From<StepError> for StartFailure {
             message: error.to_string(),
         }
     }
+}
+
+/// Names the cause of a failed fork, if the system's own words for it would not.
+pub fn explain_fork(error: StepError) -> StepError {
+    if !error.is(Errno::AGAIN) {
+        return error;
+    }
+    let reason = format!(
+        "a limit on processes, such as --pids or ulimit -u, is used up ({}); wait for some to end, \
+         or stop them",
+        error.reason()
+    );
+    StepError::because(error.step, reason)
 }

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod cpu_clock;
 pub mod descriptor;
 pub mod entry_point;
 mod errno;

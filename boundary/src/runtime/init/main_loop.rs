@@ -66,6 +66,8 @@ impl BoundaryProcess {
 
     pub(super) fn run(mut self) -> ! {
         loop {
+            let children = self.known_children();
+            self.context.confinement.follow(children);
             let ready = self.wait();
             self.take_orders(&ready);
             // Reaping comes first, so that all notices of a supervisor that is gone have arrived.
@@ -232,6 +234,7 @@ impl BoundaryProcess {
             main: self.main.as_ref(),
             started: self.started,
             is_stopping: self.is_stopping(),
+            helper_count: self.helpers.len(),
         };
         match self.server.as_mut()?.serve_request(ready, &view) {
             Served::Done => {}

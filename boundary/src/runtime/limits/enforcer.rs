@@ -8,6 +8,7 @@ use boundary_supervisor::workload::Workload;
 use boundary_sys::error::StepError;
 use boundary_sys::poll::Poll;
 use boundary_sys::signal::Signal;
+use rustix::process::Pid;
 
 use super::cgroup::Cgroup;
 use super::mechanisms;
@@ -57,12 +58,16 @@ impl LimitEnforcer {
     /// Puts the limits in force, and returns the mechanism of each.
     ///
     /// The boundary process must call this before the sandbox makes `/proc` read-only.
-    pub(crate) fn build(&mut self, namespaces: &Namespaces) -> Result<LimitsReport, StepError> {
+    pub(crate) fn build(
+        &mut self,
+        namespaces: &Namespaces,
+        is_sandboxed: bool,
+    ) -> Result<LimitsReport, StepError> {
         if let Some(cgroup) = &mut self.cgroup {
             cgroup.create(&self.limits)?;
         }
         if let Some(fallback) = &mut self.pids_fallback {
-            self.mechanisms.pids = Some(fallback.set_up(namespaces)?);
+            self.mechanisms.pids = Some(fallback.set_up(namespaces, is_sandboxed)?);
         }
         self.monitor.start();
         Ok(self.mechanisms)
@@ -86,6 +91,11 @@ impl LimitEnforcer {
             Some(fallback) => fallback.check_user(),
             None => Ok(()),
         }
+    }
+
+    /// Notes the children of the boundary process, which calls this before each poll.
+    pub(crate) fn follow(&mut self, children: Vec<Pid>) {
+        self.monitor.follow(children);
     }
 
     /// Makes the poll return when [`Self::check`] has something to do.

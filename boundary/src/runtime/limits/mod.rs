@@ -10,7 +10,10 @@ mod mechanisms;
 mod monitor;
 mod own_cgroup;
 mod parent_cgroup;
+mod pid_max;
 mod pids;
+mod rlimit_probe;
+mod schedule;
 mod watchdog;
 
 pub(crate) use self::cgroup::try_cgroup;

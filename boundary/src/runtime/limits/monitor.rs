@@ -7,33 +7,26 @@ use boundary_supervisor::message::Order;
 use boundary_sys::poll::Poll;
 use boundary_sys::signal::Signal;
 use rustix::event::PollFlags;
+use rustix::process::Pid;
+use rustix::thread::sched_getaffinity;
 
 use super::cgroup::Cgroup;
-use super::watchdog::Sample;
+use super::schedule::{self, CpuStopwatch};
+use super::watchdog::{MemoryUse, Watchdog};
 use crate::spec::Limits;
-
-const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
-const MAX_SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
-/// The pause after a sample is this many times the sample's duration, so that watching a large tree
-/// takes about a tenth of one core.
-const PAUSE_FACTOR: u32 = 9;
 
 pub(super) struct UsageMonitor {
     /// It is `None` if the memory is unlimited or the kernel enforces the limit.
     memory_limit: Option<u64>,
     cpu_time_limit: Option<Duration>,
-    /// This is true if some limit can be measured only by walking the tree in `/proc`.
+    /// This is true if some limit can be measured only through the tree's processes.
     needs_watchdog: bool,
+    watchdog: Option<Watchdog>,
+    cores: u32,
+    /// These are the supervisors and helpers of the boundary process.
+    children: Vec<Pid>,
     next_sample: Option<Instant>,
     has_ordered_stop: bool,
-}
-
-/// Says which limits one sample found exceeded.
-#[derive(Default)]
-struct Excess {
-    memory: bool,
-    double_memory: bool,
-    cpu_time: bool,
 }
 
 impl UsageMonitor {
@@ -44,21 +37,45 @@ impl UsageMonitor {
             memory_limit: if watches_memory { limits.memory } else { None },
             cpu_time_limit: limits.cpu_time,
             needs_watchdog: watches_memory || watches_cpu_time,
+            watchdog: None,
+            // The call fails on a machine that has more cores than the set can hold.
+            cores: sched_getaffinity(None).map_or(u32::MAX, |cores| cores.count().max(1)),
+            children: Vec::new(),
             next_sample: None,
             has_ordered_stop: false,
         }
     }
 
-    /// Schedules the first sample, unless the kernel enforces every limit by itself.
+    /// Starts the watchdog, if a limit needs it. The boundary process calls this.
     pub(super) fn start(&mut self) {
-        if self.memory_limit.is_some() || self.cpu_time_limit.is_some() {
-            self.next_sample = Some(Instant::now() + MIN_SAMPLE_INTERVAL);
+        if self.needs_watchdog {
+            self.watchdog = Some(Watchdog::new());
+        }
+    }
+
+    /// Notes the boundary's present children. Samples are taken only while it has some.
+    pub(super) fn follow(&mut self, children: Vec<Pid>) {
+        if children == self.children {
+            return;
+        }
+        self.children = children;
+        if let Some(watchdog) = &mut self.watchdog {
+            watchdog.note_new_children();
+        }
+        if self.has_limit_to_sample() {
+            let soon = schedule::next_sample(Duration::ZERO, false);
+            self.next_sample = Some(self.next_sample.unwrap_or(soon).min(soon));
         }
     }
 
     /// Makes the poll return when a sample is due or the cgroup has a memory event.
-    pub(super) fn watch<'a>(&self, cgroup: Option<&'a Cgroup>, poll: &mut Poll<'a>) {
-        poll.until(self.next_sample);
+    pub(super) fn watch<'a>(&'a self, cgroup: Option<&'a Cgroup>, poll: &mut Poll<'a>) {
+        if self.next_sample.is_some() {
+            poll.until(self.next_sample);
+            if let Some(watchdog) = &self.watchdog {
+                watchdog.watch(poll);
+            }
+        }
         if !self.has_ordered_stop
             && let Some(cgroup) = cgroup
             && let Some(events) = cgroup.memory_events()
@@ -72,56 +89,92 @@ impl UsageMonitor {
     pub(super) fn check(&mut self, cgroup: Option<&Cgroup>, stop_signal: Signal) -> Option<Order> {
         // This read also clears the event that woke the poll, so it happens on every call.
         let was_killed_for_memory = cgroup.is_some_and(Cgroup::has_run_out_of_memory);
-        let excess = self.sample_if_due(cgroup);
-
-        if self.has_ordered_stop {
-            // Nothing caps the memory during the grace period, so a tree that keeps growing loses
-            // the rest of that period.
-            if excess.double_memory {
-                self.next_sample = None;
-                return Some(Order::Kill(Cause::MemoryLimit));
-            }
-            return None;
+        let mut exceeded = None;
+        if self.is_sample_due() {
+            exceeded = self.sample(cgroup);
         }
-        let cause = if excess.memory || was_killed_for_memory {
-            Cause::MemoryLimit
-        } else if excess.cpu_time {
-            Cause::CpuLimit
-        } else {
-            return None;
-        };
+        if self.has_ordered_stop {
+            let cause = exceeded?;
+            self.memory_limit = None;
+            return Some(Order::Kill(cause));
+        }
+        if was_killed_for_memory {
+            exceeded = Some(Cause::MemoryLimit);
+        }
+        let cause = exceeded?;
         self.has_ordered_stop = true;
+        self.cpu_time_limit = None;
+        // Nothing caps the memory during the grace period, so a tree that keeps growing loses the
+        // rest of that period.
+        self.memory_limit = self.memory_limit.map(|limit| limit.saturating_mul(2));
         Some(Order::Stop(cause, stop_signal))
     }
 
-    /// Measures what the kernel does not enforce, and schedules the next sample.
-    fn sample_if_due(&mut self, cgroup: Option<&Cgroup>) -> Excess {
-        let mut excess = Excess::default();
-        let started = Instant::now();
-        if self.next_sample.is_none_or(|due| due > started) {
-            return excess;
-        }
+    fn has_limit_to_sample(&self) -> bool {
+        self.memory_limit.is_some() || self.cpu_time_limit.is_some()
+    }
 
-        let mut watchdog_cpu_time = None;
-        if self.needs_watchdog {
-            let sample = Sample::take();
-            watchdog_cpu_time = Some(sample.cpu_time);
-            if let Some(limit) = self.memory_limit {
-                let used = sample.memory_used(limit);
-                excess.memory = used > limit;
-                excess.double_memory = used / 2 > limit;
+    fn has_alarms(&self) -> bool {
+        self.watchdog.as_ref().is_some_and(Watchdog::has_alarms)
+    }
+
+    fn is_sample_due(&self) -> bool {
+        match self.next_sample {
+            // Whatever ended the poll may have been an alarm.
+            Some(due) => self.has_alarms() || due <= Instant::now(),
+            None => false,
+        }
+    }
+
+    /// Measures what the kernel does not enforce, and schedules the next sample. Returns the limit
+    /// that is exceeded, if any.
+    fn sample(&mut self, cgroup: Option<&Cgroup>) -> Option<Cause> {
+        self.next_sample = None;
+        if !self.has_limit_to_sample() {
+            return None;
+        }
+        let stopwatch = CpuStopwatch::start();
+        if let Some(watchdog) = &mut self.watchdog {
+            watchdog.sample();
+        }
+        // The measurements of memory keep to a budget of their own.
+        let cost = stopwatch.elapsed();
+
+        let mut exceeded = None;
+        // The tree cannot reach a limit without using this much CPU time.
+        let mut headroom = Duration::MAX;
+        if let Some(limit) = self.cpu_time_limit {
+            headroom = limit.saturating_sub(self.cpu_time(cgroup));
+            if headroom.is_zero() {
+                exceeded = Some(Cause::CpuLimit);
             }
         }
-        let cgroup_cpu_time = cgroup.and_then(Cgroup::cpu_time);
-        if let Some(limit) = self.cpu_time_limit
-            && let Some(used) = cgroup_cpu_time.or(watchdog_cpu_time)
-        {
-            excess.cpu_time = used >= limit;
+        if let (Some(limit), Some(watchdog)) = (self.memory_limit, &mut self.watchdog) {
+            match watchdog.memory_use(limit) {
+                MemoryUse::Within { headroom: bytes } => {
+                    headroom = headroom.min(schedule::cpu_time_to_fill(bytes));
+                }
+                MemoryUse::Exceeded => {
+                    headroom = Duration::ZERO;
+                    exceeded = Some(Cause::MemoryLimit);
+                }
+            }
         }
 
-        let pause = started.elapsed() * PAUSE_FACTOR;
-        let pause = pause.clamp(MIN_SAMPLE_INTERVAL, MAX_SAMPLE_INTERVAL);
-        self.next_sample = Some(Instant::now() + pause);
-        excess
+        if !self.children.is_empty() {
+            let pause = (headroom / self.cores).max(schedule::pause_after(cost));
+            self.next_sample = Some(schedule::next_sample(pause, self.has_alarms()));
+        }
+        exceeded
+    }
+
+    fn cpu_time(&self, cgroup: Option<&Cgroup>) -> Duration {
+        if let Some(time) = cgroup.and_then(Cgroup::cpu_time) {
+            return time;
+        }
+        match &self.watchdog {
+            Some(watchdog) => watchdog.cpu_time(),
+            None => Duration::ZERO,
+        }
     }
 }

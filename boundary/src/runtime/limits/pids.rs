@@ -1,20 +1,19 @@
 //! Enforces `--pids` where no cgroup counts processes.
 //!
 //! The first choice is the `pid_max` of our own PID namespace. The second is `RLIMIT_NPROC`, which
-//! counts all the threads of one user and does not bind root.
+//! counts all the threads of one user and does not bind a privileged one.
 
 use boundary_report::Enforcement;
 use boundary_sandbox::Namespaces;
 use boundary_supervisor::workload::{Group, Workload};
 use boundary_sys::error::{Step, StepError};
-use boundary_sys::kernel_file;
 use boundary_sys::namespace::OwnNamespace;
-use rustix::fs::CWD;
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
-/// Once a namespace has handed out this PID, the kernel never goes back to the lower ones.
-const RESERVED_PIDS: u64 = 300;
+use super::pid_max::{self, Unusable, is_at_least_linux};
+use super::rlimit_probe;
+
 /// The boundary process and the supervisor count against their user's `RLIMIT_NPROC`.
 const OWN_PROCESSES: u64 = 2;
 
@@ -51,18 +50,27 @@ impl PidsFallback {
     }
 
     /// Chooses and prepares the mechanism. The boundary process calls this.
-    pub(super) fn set_up(&mut self, namespaces: &Namespaces) -> Result<Enforcement, StepError> {
+    pub(super) fn set_up(
+        &mut self,
+        namespaces: &Namespaces,
+        is_sandboxed: bool,
+    ) -> Result<Enforcement, StepError> {
+        let mut unusable = Unusable::Missing;
         if !matches!(namespaces, Namespaces::Unavailable(_))
             && let Some(namespace) = OwnNamespace::claim()
-            && try_lower_pid_max(namespace, self.limit + self.overhead_pids)
         {
-            return Ok(Enforcement::PidMax);
+            match pid_max::lower(namespace, self.limit + self.overhead_pids) {
+                Ok(()) => return Ok(Enforcement::PidMax),
+                Err(reason) => unusable = reason,
+            }
         }
         if self.uid == 0 {
-            return Err(StepError::because(
-                "enforce --pids on root",
-                "that takes a delegated cgroup, --user, or a PID namespace on Linux 6.14",
-            ));
+            return Err(refusal("enforce --pids on root", unusable));
+        }
+        if !rlimit_probe::binds(self.uid, is_sandboxed)? {
+            let step = "enforce --pids on a user who is the machine's root or has CAP_SYS_ADMIN or \
+                        CAP_SYS_RESOURCE";
+            return Err(refusal(step, unusable));
         }
 
         let mut rlimit = self.limit;
@@ -105,29 +113,16 @@ impl PidsFallback {
     }
 }
 
-/// Leaves room for only `count` more PIDs in our own namespace, and returns whether that worked.
-fn try_lower_pid_max(_: OwnNamespace, count: u64) -> bool {
-    // Before Linux 6.14 there is a single `pid_max`, so root would be changing the host's.
-    if !is_at_least_linux([6, 14]) {
-        return false;
-    }
-    // Skipping the reserved PIDs makes the range the same before and after the PIDs wrap around.
-    let set = |path, value: u64| kernel_file::write(CWD, path, &value.to_string()).is_ok();
-    set("/proc/sys/kernel/ns_last_pid", RESERVED_PIDS)
-        && set("/proc/sys/kernel/pid_max", RESERVED_PIDS + count)
-}
-
-/// Compares the kernel's major and minor version. `procfs::KernelVersion` is not used because it
-/// rejects a release that has no patch number, such as `6.14-amd64`.
-fn is_at_least_linux(wanted: [u32; 2]) -> bool {
-    let uname = rustix::system::uname();
-    let release = uname.release().to_string_lossy();
-    let mut numbers = release.split(|character: char| !character.is_ascii_digit());
-    let mut version = [0; 2];
-    for part in &mut version {
-        *part = numbers.next().unwrap_or_default().parse().unwrap_or(0);
-    }
-    version >= wanted
+/// Makes the error for a user whom the rlimit does not bind.
+fn refusal(step: &'static str, pid_max: Unusable) -> StepError {
+    let cure = match pid_max {
+        Unusable::Missing => "a PID namespace on Linux 6.14",
+        Unusable::BelowFloor => "a limit of at least 8 for each of the machine's CPUs, less 300",
+    };
+    StepError::because(
+        step,
+        format!("that takes a delegated cgroup, --user, or {cure}"),
+    )
 }
 
 fn count_threads_of(uid: u32) -> u64 {

@@ -16,6 +16,7 @@ use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::{FinalReport, Notice, Order};
 use boundary_supervisor::tree::Tree;
+use boundary_supervisor::workload::explain_fork;
 use boundary_sys::poll::{self, Poll, Ready};
 use boundary_sys::process::ChildEvent;
 use rustix::event::PollFlags;
@@ -49,6 +50,7 @@ pub(super) struct BoundaryView<'a> {
     pub(super) main: Option<&'a SupervisorHandle>,
     pub(super) started: Instant,
     pub(super) is_stopping: bool,
+    pub(super) helper_count: usize,
 }
 
 /// What a request leaves for the main loop to do.
@@ -206,10 +208,9 @@ impl Server {
             ..LiveStatus::default()
         };
         let main = boundary.main.map(|main| (self.main_title.as_str(), main));
-        match status::answer(client, summary, main, &self.commands) {
-            Ok(helper) => Served::ByHelper(helper),
-            // The client sees the connection close without an answer, and reports that.
-            Err(_) => Served::Done,
+        match status::answer(client, summary, main, &self.commands, boundary.helper_count) {
+            Some(helper) => Served::ByHelper(helper),
+            None => Served::Done,
         }
     }
 
@@ -263,6 +264,6 @@ impl Server {
         if has_hung_up {
             refuse!("the request was withdrawn");
         }
-        Ok((admitted, fork_supervisor()?))
+        Ok((admitted, fork_supervisor().map_err(explain_fork)?))
     }
 }
