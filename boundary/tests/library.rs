@@ -1,6 +1,7 @@
 //! Tests the library's builder against the real program.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -146,6 +147,84 @@ fn a_variable_for_the_command_does_not_shape_its_sandbox() {
         .env("CARGO_HOME", other.path())
         .run();
     assert_eq!(report.unwrap().exit_code, Some(1));
+}
+
+#[test]
+fn a_variable_for_the_command_does_not_configure_the_launcher() {
+    let output = shell("echo $BOUNDARY_GRACE")
+        .env("BOUNDARY_GRACE", "no duration")
+        .output()
+        .unwrap();
+    assert_eq!(output.stdout, b"no duration\n");
+}
+
+#[test]
+fn no_value_is_on_a_command_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = shell("cat /proc/1/cmdline")
+        .sandbox()
+        .current_dir(&folder)
+        .env("TOKEN", "secret")
+        .output()
+        .unwrap();
+    let command_line = String::from_utf8(output.stdout).unwrap();
+    assert!(command_line.contains("--sandbox") && !command_line.contains("TOKEN"));
+}
+
+#[test]
+fn removed_variables_reach_neither_a_sandbox_nor_a_live_boundary() {
+    let (folder, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let mut holder = shell("echo ${HOME-none}; exec sleep 600");
+    holder.sandbox().current_dir(&folder).env_remove("HOME");
+    holder.option("--state", state.path());
+    let mut holder = holder.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(holder.stdout.take().unwrap()).lines();
+    assert_eq!(lines.next().unwrap().unwrap(), "none");
+    let mut command = Command::new("env");
+    command.runtime(env!("CARGO_BIN_EXE_boundary"));
+    command.in_boundary(&state).env_clear().env("ONLY", "1");
+    assert_eq!(command.output().unwrap().stdout, b"ONLY=1\n");
+}
+
+/// Opens a second writing end of the pipe, as a process outside the tree could hold.
+fn hold_open(pipe: &impl AsRawFd) -> std::fs::File {
+    let path = format!("/proc/self/fd/{}", pipe.as_raw_fd());
+    std::fs::File::options().write(true).open(path).unwrap()
+}
+
+/// Fails if `work` hangs.
+fn finishes<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(work()));
+    receiver.recv_timeout(Duration::from_secs(60)).unwrap()
+}
+
+#[test]
+fn an_outsider_that_holds_stdout_blocks_neither_a_drop_nor_the_output() {
+    let child = shell(TREE).stdout(Stdio::piped()).spawn().unwrap();
+    let _outsider = hold_open(child.stdout.as_ref().unwrap());
+    finishes(|| drop(child));
+
+    let child = shell("seq 100000").stdout(Stdio::piped()).spawn().unwrap();
+    let _outsider = hold_open(child.stdout.as_ref().unwrap());
+    let output = finishes(|| child.wait_with_output().unwrap());
+    assert_eq!(output.stdout.len(), 588_895);
+}
+
+#[test]
+fn an_outsider_that_holds_stdout_does_not_block_a_task() {
+    let task = async {
+        let mut command = shell("seq 100000");
+        let child = command.stdout(Stdio::piped()).spawn_async().unwrap();
+        let _outsider = hold_open(child.stdout.as_ref().unwrap());
+        child.wait_with_output().await.unwrap()
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()
+        .unwrap();
+    let output = finishes(move || runtime.block_on(task));
+    assert_eq!(output.stdout.len(), 588_895);
 }
 
 #[test]

@@ -17,7 +17,9 @@ POLICY_SCHEMA = Path(__file__).parents[2] / "schemas/policy.schema.json"
 
 # Each of these flags deliberately has no keyword, for the reason given.
 FLAGS_WITHOUT_KEYWORD = {
+    "clear-env": "the client passes it itself, for `env`",
     "detach": "`Boundary` passes it itself, and `spawn` makes background jobs",
+    "env-prefix": "the client passes it itself, for `env`",
     "heartbeat": "its lines would be mixed into the captured stderr",
     "help": "it runs no command",
     "keep-fd": "the client passes no descriptors besides the three standard streams",
@@ -29,6 +31,7 @@ FLAGS_WITHOUT_KEYWORD = {
     "stop-delay": "a Python caller can wait before it asks for the stop",
     "stop-file": "the client stops commands with it",
     "stop-on": "the client stops commands by a file, and not by a signal",
+    "unset-env": "a Python caller leaves the name out of `env`",
     "stop-with-parent": "the client passes it itself",
     "verbose": "its lines would be mixed into the captured stderr; `events` records the same steps",
 }

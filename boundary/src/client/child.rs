@@ -1,8 +1,8 @@
 //! Defines the blocking handle on a running command.
 
-use std::io::{self, Read};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::process::{ChildStderr, ChildStdin, ChildStdout};
-use std::thread;
 
 use boundary_report::Report;
 
@@ -65,10 +65,17 @@ impl Child {
         self.launcher.report(status, &[]).map(Some)
     }
 
-    /// Closes stdin, reads what is piped to its end, and waits until the whole tree is gone.
+    /// Closes stdin, reads what is piped, and waits until the whole tree is gone.
     pub fn wait_with_output(mut self) -> io::Result<Output> {
         self.stdin = None;
-        let (stdout, stderr) = read_both(self.stdout.take(), self.stderr.take())?;
+        let pipes = vec![
+            self.stdout.take().map(OwnedFd::from),
+            self.stderr.take().map(OwnedFd::from),
+        ];
+        let mut output = [Vec::new(), Vec::new()];
+        self.launcher
+            .read_until_exit(pipes, |index, bytes| output[index].extend_from_slice(bytes))?;
+        let [stdout, stderr] = output;
         let status = self.launcher.child.wait()?;
         Ok(Output {
             report: self.launcher.report(status, &stderr)?,
@@ -87,28 +94,4 @@ impl Drop for Child {
             self.launcher.unread_output.push(stderr.into());
         }
     }
-}
-
-/// Reads both streams at once, because the command would block on a full pipe that is not being
-/// read.
-fn read_both(
-    stdout: Option<ChildStdout>,
-    stderr: Option<ChildStderr>,
-) -> io::Result<(Vec<u8>, Vec<u8>)> {
-    thread::scope(|scope| {
-        let stderr_reader = thread::Builder::new().spawn_scoped(scope, || read_all(stderr))?;
-        let stdout = read_all(stdout)?;
-        match stderr_reader.join() {
-            Ok(stderr) => Ok((stdout, stderr?)),
-            Err(panic) => std::panic::resume_unwind(panic),
-        }
-    })
-}
-
-fn read_all(stream: Option<impl Read>) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(mut stream) = stream {
-        stream.read_to_end(&mut bytes)?;
-    }
-    Ok(bytes)
 }

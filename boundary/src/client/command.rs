@@ -1,5 +1,6 @@
 //! Defines the builder, which turns its settings into a command line for the `boundary` program.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,9 @@ use boundary_sys::signal::Signal;
 use super::launcher_process::LauncherProcess;
 use super::{Child, Output};
 
+/// The launcher's variables with this prefix are the command's.
+const VARIABLE_PREFIX: &str = "BOUNDARY_COMMAND_ENV_";
+
 /// A command to be run in a boundary, built like a [`std::process::Command`].
 ///
 /// A command that fails, times out or cannot be started still gives `Ok`, with a [`Report`] that
@@ -22,7 +26,7 @@ pub struct Command {
     argv: Vec<OsString>,
     options: Vec<OsString>,
     /// `None` removes a variable.
-    variables: Vec<(OsString, Option<OsString>)>,
+    variables: BTreeMap<OsString, Option<OsString>>,
     clears_variables: bool,
     directory: Option<PathBuf>,
     stdin: Option<Stdio>,
@@ -39,7 +43,7 @@ impl Command {
         Self {
             argv: vec![program.as_ref().into()],
             options: Vec::new(),
-            variables: Vec::new(),
+            variables: BTreeMap::new(),
             clears_variables: false,
             directory: None,
             stdin: None,
@@ -65,17 +69,16 @@ impl Command {
         self
     }
 
-    /// Sets a variable. For a sandbox or a live boundary it travels on a command line, which other
-    /// users can read.
+    /// Sets a variable for the command alone.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.variables
-            .push((name.as_ref().into(), Some(value.as_ref().into())));
+            .insert(name.as_ref().into(), Some(value.as_ref().into()));
         self
     }
 
     /// Removes a variable.
     pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
-        self.variables.push((name.as_ref().into(), None));
+        self.variables.insert(name.as_ref().into(), None);
         self
     }
 
@@ -245,26 +248,24 @@ impl Command {
             .any(|option| option.as_encoded_bytes().starts_with(flag.as_bytes()))
     }
 
-    /// Passes the command's variables in the launcher's environment, or as `--env` if the command
-    /// is confined. The launcher plans a sandbox from its own environment and runs outside it, so
-    /// that environment must stay the caller's.
+    /// Passes the command's variables under a prefix. On the command line other users could read
+    /// them, and under their own names they would configure the launcher and shape the sandbox.
     fn pass_variables(&self, launcher: &mut process::Command) {
-        let is_confined =
-            self.state.is_some() || self.has_flag("--sandbox") || self.has_flag("--policy");
         if self.clears_variables {
-            launcher.env_clear();
+            launcher.arg("--clear-env");
+        }
+        if self.variables.values().any(Option::is_some) {
+            launcher.arg(assignment("--env-prefix", VARIABLE_PREFIX));
         }
         for (name, value) in &self.variables {
-            match value {
-                None => launcher.env_remove(name),
-                Some(value) if is_confined => {
-                    launcher.arg(assignment("--env", assignment(name, value)))
-                }
-                Some(value) => launcher.env(name, value),
-            };
-        }
-        if is_confined && let Some(home) = std::env::var_os("HOME") {
-            launcher.env("HOME", home);
+            if let Some(value) = value {
+                launcher.env(
+                    OsString::from_iter([VARIABLE_PREFIX.as_ref(), &**name]),
+                    value,
+                );
+            } else if !name.is_empty() && !name.as_encoded_bytes().contains(&b'=') {
+                launcher.arg(assignment("--unset-env", name));
+            }
         }
     }
 

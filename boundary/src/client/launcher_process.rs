@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{self, ExitStatus};
 
 use boundary_report::Report;
 use boundary_sys::poll::Poll;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::io::ioctl_fionread;
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 use tempfile::TempDir;
 
 const REPORT_FILE: &str = "report.json";
@@ -79,31 +80,69 @@ impl LauncherProcess {
         Ok(serde_json::from_slice(&json)?)
     }
 
-    /// Discards the unread output until every pipe is at its end.
-    fn drain(&mut self) {
-        let mut buffer = [0; 8192];
-        while !self.unread_output.is_empty() {
-            let mut poll = Poll::default();
-            for pipe in &self.unread_output {
-                poll.read(pipe);
-            }
-            let ready = poll.wait();
-            self.unread_output.retain(|pipe| {
-                if !ready.has(pipe) {
-                    return true;
-                }
-                let is_at_end = rustix::io::read(pipe, &mut buffer) == Ok(0);
-                !is_at_end
-            });
+    /// Passes what arrives on the pipes to `consume`, with the index of the pipe, until the
+    /// launcher has exited. It does not wait for the end of a pipe, which a process outside the
+    /// tree may hold open.
+    pub(super) fn read_until_exit(
+        &mut self,
+        mut pipes: Vec<Option<OwnedFd>>,
+        mut consume: impl FnMut(usize, &[u8]),
+    ) -> io::Result<()> {
+        if self.child.try_wait()?.is_none() {
+            let pidfd = pidfd_open(Pid::from_child(&self.child), PidfdFlags::empty())?;
+            while !read_when_ready(&pidfd, &mut pipes, &mut consume)? {}
         }
+        for (index, pipe) in pipes.iter().enumerate() {
+            if let Some(pipe) = pipe {
+                consume(index, &read_buffered(pipe)?);
+            }
+        }
+        Ok(())
     }
 }
 
 impl Drop for LauncherProcess {
     fn drop(&mut self) {
         if self.stop().is_ok() {
-            self.drain();
+            let pipes = self.unread_output.drain(..).map(Some).collect();
+            let _ = self.read_until_exit(pipes, |_, _| ());
             let _ = self.child.wait();
         }
     }
+}
+
+/// Waits for output or for the launcher's exit, and returns whether it has exited. A pipe that is
+/// at its end becomes `None`.
+fn read_when_ready(
+    pidfd: &OwnedFd,
+    pipes: &mut [Option<OwnedFd>],
+    consume: &mut impl FnMut(usize, &[u8]),
+) -> io::Result<bool> {
+    let mut poll = Poll::default();
+    for pipe in pipes.iter().flatten() {
+        poll.read(pipe);
+    }
+    let ready = poll.read(pidfd).wait();
+    for (index, slot) in pipes.iter_mut().enumerate() {
+        if let Some(pipe) = slot
+            && ready.has(pipe)
+        {
+            let bytes = read_buffered(pipe)?;
+            if bytes.is_empty() {
+                *slot = None;
+            }
+            consume(index, &bytes);
+        }
+    }
+    Ok(ready.has(pidfd))
+}
+
+/// Returns what the pipe holds now, without waiting for more.
+pub(super) fn read_buffered(pipe: &impl AsFd) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; ioctl_fionread(pipe)? as usize];
+    if !bytes.is_empty() {
+        let length = rustix::io::read(pipe, &mut bytes)?;
+        bytes.truncate(length);
+    }
+    Ok(bytes)
 }

@@ -10,6 +10,7 @@
 //! ```
 
 use std::io;
+use std::os::fd::AsFd;
 
 use boundary_report::Report;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -17,7 +18,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use super::launcher_process::LauncherProcess;
+use super::launcher_process::{LauncherProcess, read_buffered};
 use super::{Command, Output};
 
 /// A running command.
@@ -91,12 +92,12 @@ impl Child {
         self.report(&[]).await
     }
 
-    /// Closes stdin, reads what is piped to its end, and waits until the whole tree is gone.
+    /// Closes stdin, reads what is piped, and waits until the whole tree is gone.
     pub async fn wait_with_output(mut self) -> io::Result<Output> {
         self.stdin = None;
         let (stdout, stderr) = tokio::try_join!(
-            read_all(self.stdout.as_mut()),
-            read_all(self.stderr.as_mut())
+            read_until_exit(self.stdout.as_mut(), &self.pidfd),
+            read_until_exit(self.stderr.as_mut(), &self.pidfd)
         )?;
         Ok(Output {
             report: self.report(&stderr).await?,
@@ -151,10 +152,28 @@ impl Drop for BackgroundDrop {
     }
 }
 
-async fn read_all(stream: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
+/// Reads the pipe until the launcher has exited. It does not wait for the pipe's end, which a
+/// process outside the tree may hold open.
+async fn read_until_exit(
+    pipe: Option<&mut (impl AsyncRead + AsFd + Unpin)>,
+    pidfd: &Receiver,
+) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if let Some(mut stream) = stream {
-        stream.read_to_end(&mut bytes).await?;
+    let Some(pipe) = pipe else {
+        return Ok(bytes);
+    };
+    loop {
+        tokio::select! {
+            length = pipe.read_buf(&mut bytes) => {
+                if length? == 0 {
+                    return Ok(bytes);
+                }
+            }
+            exited = pidfd.readable() => {
+                exited?;
+                bytes.extend(read_buffered(pipe)?);
+                return Ok(bytes);
+            }
+        }
     }
-    Ok(bytes)
 }

@@ -1,6 +1,6 @@
 //! Applies the requested changes to a command's user, directory and environment.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
 use boundary_supervisor::workload::Workload;
@@ -11,7 +11,7 @@ use super::c_strings::{as_path, c_string};
 use super::user;
 use crate::error::Result;
 
-/// The values of `--user`, `--cwd` and `--env`. `exec` sends them over the control socket.
+/// The values of `--user`, `--cwd`, `--env` and its kin. `exec` sends them over the control socket.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Overrides {
     /// In a sandbox, these replace what the caller has. They are not serialized, because a client
@@ -22,9 +22,31 @@ pub(crate) struct Overrides {
     pub(crate) cwd: Option<CString>,
     /// Each entry is `NAME=VALUE`.
     pub(crate) env: Vec<CString>,
+    /// The command does not inherit the variables with these names. `env` can still set them.
+    #[serde(default)]
+    pub(crate) unset_env: Vec<CString>,
+    /// The command inherits no variable.
+    #[serde(default)]
+    pub(crate) clear_env: bool,
 }
 
 impl Overrides {
+    /// Tells whether the command must not inherit the variable with this name.
+    pub(super) fn removes_variable(&self, name: &CStr) -> bool {
+        self.clear_env || self.unset_env.iter().any(|unset| **unset == *name)
+    }
+
+    /// Removes the variables that the command must not inherit.
+    pub(crate) fn remove_variables(&self, workload: &mut Workload) {
+        if self.clear_env {
+            workload.env.clear();
+            workload.own_pid_variables.clear();
+        }
+        for name in &self.unset_env {
+            workload.remove_variable(name.to_bytes());
+        }
+    }
+
     /// Makes the directory absolute, for commands that come later from callers in other
     /// directories. In a sandbox it is absolute already.
     pub(crate) fn make_cwd_absolute(&mut self) -> Result<()> {
@@ -49,6 +71,7 @@ impl Overrides {
         if let Some(sandbox_defaults) = &self.sandbox_defaults {
             sandbox_defaults.apply(workload);
         }
+        self.remove_variables(workload);
         if let Some(user) = &self.user {
             user::apply(user, workload)?;
         }

@@ -52,9 +52,12 @@ pub(crate) fn apply_sandbox_defaults(
     }
 
     // A later entry wins, so `--env` overrides the policy's variables, and they override HOME.
-    let mut home = OsString::from("HOME=");
-    home.push(&homes[0]);
-    let mut env = vec![c_string(home)];
+    let mut env = Vec::new();
+    if overrides.user.is_some() || !overrides.removes_variable(c"HOME") {
+        let mut home = OsString::from("HOME=");
+        home.push(&homes[0]);
+        env.push(c_string(home));
+    }
     for (name, value) in &policy.env {
         env.push(c_string(format!("{name}={value}")));
     }

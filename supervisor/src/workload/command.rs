@@ -43,11 +43,16 @@ pub enum Group {
 impl Workload {
     /// Sets a variable, replacing any of that name. `entry` is the whole of `NAME=VALUE`.
     pub fn set_variable(&mut self, name: &[u8], entry: CString) {
+        self.remove_variable(name);
+        self.env.push(entry);
+    }
+
+    /// Removes every variable with this name.
+    pub fn remove_variable(&mut self, name: &[u8]) {
         self.env
             .retain(|existing| value_of(existing, name).is_none());
         self.own_pid_variables
             .retain(|variable| variable.as_bytes() != name);
-        self.env.push(entry);
     }
 
     /// Returns the value of the first variable with this name.

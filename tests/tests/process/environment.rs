@@ -76,6 +76,42 @@ fn env_needs_a_name_and_a_value() {
     });
 }
 
+#[test]
+fn the_values_of_env_are_on_no_layers_command_line() {
+    everywhere(|ctx| {
+        let script = r#"echo $FIRST $SECOND; cat /proc/[0-9]*/cmdline | tr '\0' ' '"#;
+        let stdout = ctx
+            .run_sh("--env FIRST=one=secret --env=SECOND=twosecret", script)
+            .finish()
+            .stdout;
+        let (values, command_lines) = stdout.split_once('\n').unwrap();
+        assert_eq!(values, "one=secret twosecret");
+        assert!(command_lines.contains("--env FIRST=********** --env=SECOND=********* "));
+        assert!(!command_lines.contains("secret"), "{command_lines}");
+    });
+}
+
+#[test]
+fn a_prefix_sets_variables_and_its_own_are_not_passed_on() {
+    everywhere(|ctx| {
+        let outcome = ctx
+            .run("--env-prefix MY_ --env BOTH=flag --unset-env PATH --unset-env GONE -- env")
+            .env("MY_ONE", "a=b")
+            .env("MY_BOTH", "prefix")
+            .env("GONE", "1")
+            .finish();
+        assert_eq!(outcome.stdout, "ONE=a=b\nBOTH=flag\n");
+    });
+}
+
+#[test]
+fn clear_env_leaves_only_what_is_set() {
+    everywhere(|ctx| {
+        let launch = ctx.run("--env SET=1 --clear-env -- env");
+        assert_eq!(launch.env("INHERITED", "1").finish().stdout, "SET=1\n");
+    });
+}
+
 /// Has the caller set `LISTEN_PID` to the shell word `word`. Returns the value that the command
 /// sees, and the command's own PID.
 fn listen_pid_and_own(ctx: &TestContext, options: &str, word: &str) -> (String, String) {

@@ -6,12 +6,11 @@ use boundary_report::{Containment, SandboxMode};
 use boundary_supervisor::descriptors::Descriptors;
 use clap::{Args, ValueEnum};
 
-use super::options::OverrideOptions;
+use super::override_options::OverrideOptions;
 use super::state_options::LiveOptions;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher::{SetUpWatch, Subject};
-use crate::spec::overrides::Overrides;
 use crate::spec::sandbox_defaults::apply_sandbox_defaults;
 use crate::spec::sandbox_policy::SandboxPolicy;
 use crate::spec::values::{self, Limit};
@@ -69,7 +68,7 @@ impl BoundaryOptions {
     }
 
     pub(super) fn apply_to(self, spec: &mut Spec, descriptors: &Descriptors) -> Result<()> {
-        let mut overrides = Overrides::from(self.overrides);
+        let mut overrides = self.overrides.into_overrides();
         if let Some(policy) = self.sandbox.resolve()? {
             check_containment(&policy, spec.containment)?;
             // Without a command, the kept descriptors are those of each later `exec`.

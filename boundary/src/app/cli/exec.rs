@@ -12,7 +12,8 @@ use boundary_sys::process;
 use clap::Args;
 
 use super::detach;
-use super::options::{EvidenceOptions, OutputOptions, OverrideOptions, StopOptions, TreeOptions};
+use super::options::{EvidenceOptions, OutputOptions, StopOptions, TreeOptions};
+use super::override_options::OverrideOptions;
 use super::state_options::StateLocation;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
@@ -49,6 +50,9 @@ impl Exec {
             .into_spec(caller.workload(self.command), self.evidence)?;
         self.tree.apply_to(&mut spec.policy);
         self.output.apply_to(&mut spec);
+        let overrides = self.overrides.into_overrides();
+        // A boundary of an older release ignores the removals, so they are made here as well.
+        overrides.remove_variables(&mut spec.workload);
         let on_detach = if self.detach {
             Some(prepare_to_detach(&mut spec, &mut caller.descriptors)?)
         } else {
@@ -58,7 +62,7 @@ impl Exec {
         let state = &self.location.required_path()?;
         let options = launcher::ExecOptions {
             state,
-            overrides: self.overrides.into(),
+            overrides,
             has_own_timeout,
             on_detach,
         };

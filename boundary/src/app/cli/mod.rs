@@ -6,6 +6,7 @@ mod exec;
 mod help;
 mod hold;
 mod options;
+mod override_options;
 mod queries;
 mod run;
 mod shortcut;

@@ -3,8 +3,6 @@
 //! The doc comment of a field is its `--help`. The groups have plain comments, because clap would
 //! show a group's doc comment as the subcommand's summary.
 
-use std::ffi::{CString, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,14 +10,12 @@ use boundary_supervisor::output::{MAX_OUTPUT_CAP, OutputPolicy};
 use boundary_supervisor::policy::{Leftovers, StopOrder, StopPolicy};
 use boundary_supervisor::workload::Workload;
 use boundary_sys::signal::Signal;
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use rustix::process::{Pid, getppid};
 
 use crate::error::{Result, refuse};
-use crate::spec::overrides::Overrides;
 use crate::spec::values::{self, Limit};
-use crate::spec::{EvidencePaths, Routing, Spec, c_string};
+use crate::spec::{EvidencePaths, Routing, Spec};
 
 pub(super) const GRACE_VARIABLE: &str = "BOUNDARY_GRACE";
 
@@ -265,40 +261,5 @@ impl OutputOptions {
             cap: self.max_output,
             tty: self.tty,
         };
-    }
-}
-
-#[derive(Args, Debug, Default, PartialEq)]
-#[command(next_help_heading = "The command's surroundings")]
-pub(super) struct OverrideOptions {
-    /// Run in this directory
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<PathBuf>,
-
-    /// Set a variable; may be repeated
-    #[arg(long, value_name = "NAME=VALUE")]
-    #[arg(value_parser = OsStringValueParser::new().try_map(assignment))]
-    env: Vec<CString>,
-
-    /// Run as this user, with its groups and HOME from /etc/passwd and /etc/group
-    #[arg(long, value_name = "USER[:GROUP]")]
-    user: Option<String>,
-}
-
-fn assignment(text: OsString) -> Result<CString, &'static str> {
-    match text.as_bytes().iter().position(|&byte| byte == b'=') {
-        None | Some(0) => Err("write it as NAME=VALUE"),
-        Some(_) => Ok(c_string(text)),
-    }
-}
-
-impl From<OverrideOptions> for Overrides {
-    fn from(OverrideOptions { cwd, env, user }: OverrideOptions) -> Self {
-        Self {
-            sandbox_defaults: None,
-            user,
-            cwd: cwd.map(c_string),
-            env,
-        }
     }
 }
