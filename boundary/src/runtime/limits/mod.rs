@@ -12,6 +12,7 @@ mod own_cgroup;
 mod parent_cgroup;
 mod pid_max;
 mod pids;
+mod rest;
 mod rlimit_probe;
 mod schedule;
 mod watchdog;

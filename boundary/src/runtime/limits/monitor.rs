@@ -11,6 +11,7 @@ use rustix::process::Pid;
 use rustix::thread::sched_getaffinity;
 
 use super::cgroup::Cgroup;
+use super::rest::Rest;
 use super::schedule::{self, CpuStopwatch};
 use super::watchdog::{MemoryUse, Watchdog};
 use crate::spec::Limits;
@@ -26,6 +27,8 @@ pub(super) struct UsageMonitor {
     /// These are the supervisors and helpers of the boundary process.
     children: Vec<Pid>,
     next_sample: Option<Instant>,
+    /// Samples that fall due are skipped until this is over.
+    rest: Option<Rest>,
     has_ordered_stop: bool,
 }
 
@@ -42,6 +45,7 @@ impl UsageMonitor {
             cores: sched_getaffinity(None).map_or(u32::MAX, |cores| cores.count().max(1)),
             children: Vec::new(),
             next_sample: None,
+            rest: None,
             has_ordered_stop: false,
         }
     }
@@ -133,12 +137,20 @@ impl UsageMonitor {
         if !self.has_limit_to_sample() {
             return None;
         }
+        if let Some(rest) = &mut self.rest
+            && !rest.is_over()
+        {
+            self.next_sample = Some(schedule::next_sample(Duration::ZERO, false));
+            return None;
+        }
+        self.rest = None;
+
         let stopwatch = CpuStopwatch::start();
         if let Some(watchdog) = &mut self.watchdog {
             watchdog.sample();
         }
         // The measurements of memory keep to a budget of their own.
-        let cost = stopwatch.elapsed();
+        let mut earned_pause = schedule::pause_after(stopwatch.elapsed());
 
         let mut exceeded = None;
         // The tree cannot reach a limit without using this much CPU time.
@@ -153,16 +165,21 @@ impl UsageMonitor {
             match watchdog.memory_use(limit) {
                 MemoryUse::Within { headroom: bytes } => {
                     headroom = headroom.min(schedule::cpu_time_to_fill(bytes));
+                    if earned_pause > schedule::SHORTEST_PAUSE && !watchdog.has_alarms() {
+                        self.rest = Some(Rest::begin(earned_pause, bytes, limit));
+                        earned_pause = Duration::ZERO;
+                    }
                 }
                 MemoryUse::Exceeded => {
                     headroom = Duration::ZERO;
+                    earned_pause = Duration::ZERO;
                     exceeded = Some(Cause::MemoryLimit);
                 }
             }
         }
 
         if !self.children.is_empty() {
-            let pause = (headroom / self.cores).max(schedule::pause_after(cost));
+            let pause = (headroom / self.cores).max(earned_pause);
             self.next_sample = Some(schedule::next_sample(pause, self.has_alarms()));
         }
         exceeded

@@ -10,6 +10,9 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// Once a namespace has handed out this PID, the kernel never goes back to the lower ones.
 const RESERVED_PIDS: u64 = 300;
+/// The kernel takes no `pid_max` below this many for each CPU that the machine could have.
+const FLOOR_PER_CPU: u64 = 8;
+const POSSIBLE_CPUS: &str = "/sys/devices/system/cpu/possible";
 const PID_MAX: &str = "/proc/sys/kernel/pid_max";
 const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
 
@@ -17,8 +20,11 @@ const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
 #[derive(Clone, Copy)]
 pub(super) enum Unusable {
     Missing,
-    /// The kernel takes no `pid_max` below 8 for each CPU that the machine could have.
-    BelowFloor,
+    /// The count is too small for a machine with so many CPUs.
+    BelowFloor {
+        /// The count would have to be greater by this much. It is unknown if `/sys` is hidden.
+        shortfall: Option<u64>,
+    },
 }
 
 /// Leaves room for only `count` more PIDs in our own namespace. A failure changes nothing.
@@ -30,9 +36,16 @@ pub(super) fn lower(_: OwnNamespace, count: u64) -> Result<(), Unusable> {
     let Ok(original) = fs::read_to_string(PID_MAX) else {
         return Err(Unusable::Missing);
     };
-    match kernel_file::write(CWD, PID_MAX, &(RESERVED_PIDS + count).to_string()) {
+    let pid_max = RESERVED_PIDS + count;
+    let cpu_list = fs::read_to_string(POSSIBLE_CPUS).unwrap_or_default();
+    let floor = FLOOR_PER_CPU * count_cpus(&cpu_list);
+    if pid_max < floor {
+        let shortfall = Some(floor - pid_max);
+        return Err(Unusable::BelowFloor { shortfall });
+    }
+    match kernel_file::write(CWD, PID_MAX, &pid_max.to_string()) {
         Ok(()) => {}
-        Err(Errno::INVAL) => return Err(Unusable::BelowFloor),
+        Err(Errno::INVAL) => return Err(Unusable::BelowFloor { shortfall: None }),
         Err(_) => return Err(Unusable::Missing),
     }
     // Skipping the reserved PIDs makes the range the same before and after the PIDs wrap around.
@@ -43,6 +56,18 @@ pub(super) fn lower(_: OwnNamespace, count: u64) -> Result<(), Unusable> {
         return Err(Unusable::Missing);
     }
     Ok(())
+}
+
+/// Counts the CPUs in a list such as `0-3,8`.
+fn count_cpus(list: &str) -> u64 {
+    let mut count = 0;
+    for range in list.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        if let (Ok(first), Ok(last)) = (first.parse::<u32>(), last.parse::<u32>()) {
+            count += u64::from(last.saturating_sub(first)) + 1;
+        }
+    }
+    count
 }
 
 /// Compares the kernel's major and minor version. `procfs::KernelVersion` is not used because it

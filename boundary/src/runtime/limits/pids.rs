@@ -65,12 +65,12 @@ impl PidsFallback {
             }
         }
         if self.uid == 0 {
-            return Err(refusal("enforce --pids on root", unusable));
+            return Err(self.refusal("enforce --pids on root", unusable));
         }
         if !rlimit_probe::binds(self.uid, is_sandboxed)? {
             let step = "enforce --pids on a user who is the machine's root or has CAP_SYS_ADMIN or \
                         CAP_SYS_RESOURCE";
-            return Err(refusal(step, unusable));
+            return Err(self.refusal(step, unusable));
         }
 
         let mut rlimit = self.limit;
@@ -85,6 +85,22 @@ impl PidsFallback {
         }
         self.rlimit = Some(rlimit);
         Ok(Enforcement::Rlimit)
+    }
+
+    /// Makes the error for a user whom the rlimit does not bind.
+    fn refusal(&self, step: &'static str, pid_max: Unusable) -> StepError {
+        let cure = match pid_max {
+            Unusable::Missing => "a PID namespace on Linux 6.14".to_owned(),
+            Unusable::BelowFloor { shortfall } => {
+                let limit = match shortfall {
+                    Some(shortfall) => format!("at least --pids {}", self.limit + shortfall),
+                    None => "a higher --pids".to_owned(),
+                };
+                format!("{limit} on a machine with this many CPUs")
+            }
+        };
+        let reason = format!("that takes a delegated cgroup, --user, or {cure}");
+        StepError::because(step, reason)
     }
 
     /// Lowers the calling process's `RLIMIT_NPROC`, if that is the chosen mechanism.
@@ -111,18 +127,6 @@ impl PidsFallback {
         }
         Ok(())
     }
-}
-
-/// Makes the error for a user whom the rlimit does not bind.
-fn refusal(step: &'static str, pid_max: Unusable) -> StepError {
-    let cure = match pid_max {
-        Unusable::Missing => "a PID namespace on Linux 6.14",
-        Unusable::BelowFloor => "a limit of at least 8 for each of the machine's CPUs, less 300",
-    };
-    StepError::because(
-        step,
-        format!("that takes a delegated cgroup, --user, or {cure}"),
-    )
 }
 
 fn count_threads_of(uid: u32) -> u64 {

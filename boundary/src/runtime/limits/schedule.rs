@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+pub(super) const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// This replaces the shortest pause while the kernel would tell us that the tree has begun to run.
 const PAUSE_WITH_ALARMS: Duration = Duration::from_millis(80);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

@@ -65,6 +65,10 @@ impl Member {
 
     /// Returns whether the process may have run, or gone, since it was last read.
     pub(super) fn may_have_run(&self) -> bool {
+        // The clock of a running process advances only at a tick, which a core may go without.
+        if self.process.state == 'R' {
+            return true;
+        }
         self.clock_time.is_none() || self.clock.and_then(CpuClock::read) != self.clock_time
     }
 

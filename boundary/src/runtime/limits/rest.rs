@@ -1,0 +1,47 @@
+//! Rests the watchdog after a costly sample, but only while the machine's memory does not grow.
+//!
+//! A sample of a large, busy tree earns a pause in which one process could fill a gigabyte. The
+//! machine's total is cheap to read, and the tree can seldom grow unless that does.
+
+use std::time::{Duration, Instant};
+
+use procfs::{Current, Meminfo};
+
+/// However close the tree is to its limit, a rest allows for growth by this fraction of it.
+const STEPS_PER_LIMIT: u64 = 16;
+
+pub(super) struct Rest {
+    until: Instant,
+    allowed_growth: u64,
+    /// Growth is counted from the lowest reading, so that memory freed elsewhere hides little.
+    lowest_bytes: u64,
+}
+
+impl Rest {
+    /// `headroom` is how far the last sample found the tree to be below `limit`.
+    pub(super) fn begin(length: Duration, headroom: u64, limit: u64) -> Self {
+        Self {
+            until: Instant::now() + length,
+            // The other half is for what the tree gained during the sample.
+            allowed_growth: (headroom / 2).max(limit / STEPS_PER_LIMIT),
+            lowest_bytes: machine_bytes(),
+        }
+    }
+
+    pub(super) fn is_over(&mut self) -> bool {
+        if Instant::now() >= self.until {
+            return true;
+        }
+        let bytes = machine_bytes();
+        self.lowest_bytes = self.lowest_bytes.min(bytes);
+        bytes - self.lowest_bytes > self.allowed_growth
+    }
+}
+
+/// Returns the anonymous and shared memory of all processes, or 0 if `/proc` does not tell.
+fn machine_bytes() -> u64 {
+    match Meminfo::current() {
+        Ok(info) => info.anon_pages.unwrap_or(0) + info.shmem.unwrap_or(0),
+        Err(_) => 0,
+    }
+}
