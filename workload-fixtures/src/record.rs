@@ -10,6 +10,7 @@ use std::time::Duration;
 pub const GATE_POLL: Duration = Duration::from_millis(2);
 
 /// The readiness marker and the log of one workload.
+#[derive(Clone)]
 pub struct Record {
     stem: PathBuf,
 }

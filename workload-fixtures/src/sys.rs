@@ -73,6 +73,13 @@ pub fn fork() -> io::Result<ForkResult> {
     Ok(unsafe { unistd::fork() }?)
 }
 
+/// Ends the calling thread alone, even if it is the main one.
+pub fn exit_thread() -> ! {
+    // SAFETY: nothing is unwound or freed, so whatever other threads refer to stays valid.
+    unsafe { libc::syscall(libc::SYS_exit, 0) };
+    unreachable!("the thread has exited")
+}
+
 /// Starts an idle child that shares our address space, as a child does between `vfork` and `exec`.
 pub fn start_child_sharing_memory() -> io::Result<()> {
     extern "C" fn idle(_: *mut libc::c_void) -> c_int {

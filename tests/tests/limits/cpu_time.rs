@@ -96,3 +96,14 @@ fn the_commands_of_a_hold_share_its_limit() {
         assert_stopped_after(1.0, ctx, &setup, &boundary.finish());
     });
 }
+
+#[test]
+fn a_process_whose_main_thread_has_exited_is_counted() {
+    only_where(one_setting, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        let outcome = setup
+            .run("--cpu-time 0.3 -- fixture hog --without-main-thread --mib 0 --spin")
+            .finish();
+        assert_stopped_after(0.3, ctx, &setup, &outcome);
+    });
+}

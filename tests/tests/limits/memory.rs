@@ -142,3 +142,66 @@ fn the_commands_of_a_hold_share_its_limit() {
         assert_stopped_for_memory(ctx, &setup, &boundary.finish());
     });
 }
+
+#[test]
+fn a_process_whose_main_thread_has_exited_is_counted() {
+    only_where(one_containment, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        // The first exceeds the limit alone. The others do so only once their shares are added up.
+        for script in [
+            "fixture hog --without-main-thread --mib 24",
+            "for n in 1 2 3; do fixture hog --without-main-thread --mib 8 & done; wait",
+        ] {
+            let outcome = setup.run_sh("--memory 20M", script).finish();
+            assert_stopped_for_memory(ctx, &setup, &outcome);
+        }
+    });
+}
+
+#[test]
+fn a_memfd_that_is_never_mapped_is_counted() {
+    only_where(one_setting, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        let outcome = setup
+            .run("--memory 16M -- fixture hog --memfd --mib 64")
+            .finish();
+        assert_stopped_for_memory(ctx, &setup, &outcome);
+    });
+}
+
+#[test]
+fn a_crowd_does_not_hide_a_process_that_grows() {
+    only_where(one_setting, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        let (crowd, limit_mib) = if is_emulated() { (50, 50) } else { (1000, 300) };
+        // The crowd wakes just as the growth begins, which makes the next sample a costly one.
+        let script = format!(
+            "mkfifo go never; exec 3<>go 4<>never
+             for n in $(seq {crowd}); do (read line <&3; read line <&4) & done
+             fixture hog --mib 1400 --cpu-ms-per-mib 2 & seq {crowd} >&3; wait"
+        );
+        let outcome = setup
+            .run_sh(&format!("--memory {limit_mib}M --grace 0"), &script)
+            .finish();
+        assert_stopped_for_memory(ctx, &setup, &outcome);
+        let peak_mib = ctx.report().max_rss_bytes >> 20;
+        assert!(peak_mib < 2 * limit_mib, "it reached {peak_mib} MiB");
+    });
+}
+
+#[test]
+fn empty_files_in_a_sandbox_cannot_outgrow_the_limit() {
+    only_where(one_containment, |ctx| {
+        // A cgroup would charge for the files, and stop the run before they were refused.
+        let setup = CgroupSetup::without_cgroups(ctx);
+        let script = "n=0; while [ $n -lt 20000 ] && true >/tmp/$n; do n=$((n + 1)); done; echo $n
+                      true >/dev/shm/more || true >/var/tmp/more";
+        let outcome = setup
+            .run_sh(&format!("{SANDBOX_OPTIONS} --memory 8M"), script)
+            .finish();
+        // Each file takes about 1 KiB of the kernel's memory.
+        let files: u32 = outcome.stdout.trim().parse().unwrap();
+        assert!((4000..8000).contains(&files), "it made {files} files");
+        assert_eq!(outcome.stderr.matches("No space left").count(), 3);
+    });
+}

@@ -4,6 +4,9 @@ use std::fs;
 
 use boundary_tests::*;
 use libc::SIGKILL;
+use rustix::mount::mount_bind;
+use rustix::process::Uid;
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use crate::cgroup_setup::CgroupSetup;
 use crate::{SANDBOX_OPTIONS, one_setting, reported_mechanism};
@@ -155,4 +158,99 @@ fn an_rlimit_refuses_a_command_of_a_user_that_it_was_not_made_for() {
             assert_eq!(boundary.stop().ending, Exited(0));
         },
     );
+}
+
+#[test]
+fn status_lists_the_processes_that_have_used_up_the_limit() {
+    only_where(one_containment, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        let Some(mechanism) = expected_mechanism(ctx, &setup, ctx.setting.user) else {
+            return;
+        };
+        let run = setup
+            .run("--state state --pids 20 --grace 0 -- fixture storm")
+            .start_until_ready(&["app"]);
+        let status = ctx.status();
+        let processes = status["commands"][0]["processes"].as_array().unwrap();
+        assert_eq!(processes.len(), 20);
+        assert!(processes.iter().all(|process| process["name"] == "fixture"));
+        // The other mechanisms do not count a supervisor, and so let one more command begin.
+        if mechanism == "pid_max" {
+            ctx.exec("-- true").finish_client().assert_refused("--pids");
+        }
+        ctx.client("stop", "").finish_client();
+        assert_eq!(run.finish().ending, Killed(SIGKILL));
+    });
+}
+
+/// Selects the setting in which only the rlimit is left, and the test can become any user.
+fn root_without_namespace(setting: Setting) -> bool {
+    setting.user == User::Root && setting.containment == Containment::Subreaper
+}
+
+#[test]
+fn the_machines_root_is_refused_under_another_number() {
+    only_where(root_without_namespace, |ctx| {
+        let setup = CgroupSetup::without_cgroups(ctx);
+        // A user namespace that maps nobody shows root as 65534.
+        setup
+            .run("--pids 20 -- touch ran")
+            .called_by("unshare -U")
+            .finish_client()
+            .assert_refused("the machine's root");
+        assert!(!ctx.exists("ran"));
+    });
+}
+
+#[test]
+fn a_user_whose_capability_lifts_the_rlimit_is_refused() {
+    only_where(root_without_namespace, |ctx| {
+        let setup = CgroupSetup::without_cgroups(ctx);
+        let uid = Uid::from_raw(61_020);
+        rustix::fs::chown(ctx.folder(), Some(uid), None).unwrap();
+        let capability = CapabilitySet::SYS_ADMIN;
+        let sets = CapabilitySets {
+            effective: capability,
+            permitted: capability,
+            inheritable: capability,
+        };
+        thread::set_keep_capabilities(true).unwrap();
+        thread::set_thread_res_uid(uid, uid, uid).unwrap();
+        thread::set_capabilities(None, sets).unwrap();
+
+        // The command inherits the capability only once it is ambient.
+        assert_eq!(setup.run("--pids 20 -- true").finish().ending, Exited(0));
+        assert_eq!(reported_mechanism(ctx, "pids"), "rlimit");
+        thread::configure_capability_in_ambient_set(capability, true).unwrap();
+        setup
+            .run("--pids 20 -- true")
+            .finish_client()
+            .assert_refused("CAP_SYS_ADMIN");
+    });
+}
+
+#[test]
+fn a_limit_below_the_floor_of_pid_max_falls_back_or_names_the_least() {
+    only_where(one_containment, |ctx| {
+        let setup = CgroupSetup::without_cgroups(ctx);
+        // With 56 CPUs the floor is 448. The kernel reserves 300, and starting takes two.
+        ctx.write("cpus", "0-47,64-70,80\n");
+        mount_bind(ctx.path("cpus"), "/sys/devices/system/cpu/possible").unwrap();
+        let below = setup.run("--pids 20 --grace 0 -- fixture storm");
+        if ctx.setting.user == User::Ordinary {
+            below.start_until_ready(&["app"]).stop();
+            assert_eq!(reported_mechanism(ctx, "pids"), "rlimit");
+            assert_eq!(ctx.log("app"), ["20"]);
+        } else if has_pid_max_per_namespace() {
+            below.finish_client().assert_refused("at least --pids 146");
+            setup
+                .run("--pids 146 --grace 0 -- fixture storm")
+                .start_until_ready(&["app"])
+                .stop();
+            assert_eq!(reported_mechanism(ctx, "pids"), "pid_max");
+            assert_eq!(ctx.log("app"), ["146"]);
+        } else {
+            below.finish_client().assert_refused("Linux 6.14");
+        }
+    });
 }

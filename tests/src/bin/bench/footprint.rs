@@ -1,14 +1,17 @@
-//! Measures the memory and the wake-ups that a wrapper costs while it waits.
+//! Measures the memory, the wake-ups and the CPU time that a wrapper costs while it waits.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use boundary_tests::processes;
 use procfs::process::Process;
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use crate::subject::{Bench, SLEEPER, STACK, stop_all};
 
+const CGROUPS: &str = "/sys/fs/cgroup";
 const INSTANCES: usize = 50;
+const WATCHED_INSTANCES: usize = 30;
 const IDLE: Duration = Duration::from_secs(3);
 
 /// Compares `boundary run` with the stacked peers, and prints the size of the program.
@@ -40,6 +43,37 @@ fn measure_idle(bench: &Bench, name: &str, wrapper: &str) -> u64 {
     );
     stop_all(instances);
     memory
+}
+
+/// Measures the CPU time that idle sandboxes spend on watching `--memory` without a cgroup.
+pub fn watchdog(bench: &Bench) {
+    // The mount stays in the benchmark's namespace.
+    mount("none", CGROUPS, "tmpfs", MountFlags::RDONLY, None).expect("hide the cgroups");
+    let mut instances = Vec::new();
+    for _ in 0..WATCHED_INSTANCES {
+        instances.push(bench.start("boundary run --sandbox --memory 300M", SLEEPER));
+    }
+    sleep(Duration::from_millis(500));
+    let before = wrappers_cpu_time();
+    let began = Instant::now();
+    sleep(IDLE);
+    let share = (wrappers_cpu_time() - before).div_duration_f64(began.elapsed());
+    println!(
+        "=> {WATCHED_INSTANCES} idle sandboxes with --memory: {:.2}% of a core",
+        share * 100.0
+    );
+    stop_all(instances);
+    unmount(CGROUPS, UnmountFlags::DETACH).expect("show the cgroups again");
+}
+
+/// Reads the scheduler's figures, because those in `stat` are rounded to whole ticks.
+fn wrappers_cpu_time() -> Duration {
+    let mut nanoseconds = 0;
+    for process in wrappers() {
+        let times = process.schedstat().expect("read a wrapper's CPU time");
+        nanoseconds += times.sum_exec_runtime;
+    }
+    Duration::from_nanos(nanoseconds)
 }
 
 /// Returns the total proportional set size of the wrappers.

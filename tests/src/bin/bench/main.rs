@@ -21,13 +21,14 @@ const INSIDE: &str = "BOUNDARY_BENCH_INSIDE";
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: [Section; 10] = [
     ("start", speed::start),
     ("sandbox", speed::sandbox),
     ("exec", speed::exec),
     ("stop", speed::stop),
     ("relay", speed::relay),
     ("footprint", footprint::measure),
+    ("watchdog", footprint::watchdog),
     ("trees", scale::trees),
     ("crowd", scale::crowd),
     ("many", scale::many),
