@@ -41,6 +41,9 @@ pub enum StopOrder {
     All,
     /// The main process gets it, and the rest get it when that has exited.
     MainFirst,
+    /// The main process's group gets it, and the rest get it when the main process has exited. Only
+    /// the drop-ins use this, so it never travels to a live boundary of another version.
+    GroupFirst,
     /// Only the main process gets it, as with `timeout --foreground`.
     MainOnly,
 }

@@ -121,6 +121,9 @@ impl OrphanCleanup {
         match &self.grace {
             Some(grace) if now < grace.ends_at => {
                 self.sweeper.stop_orphans(grace.stop_signal);
+                if grace.stop_signal != Signal::STOP {
+                    self.sweeper.resume_suspended(grace.ends_at);
+                }
             }
             _ => self.kill(now, event_log),
         }

@@ -126,6 +126,8 @@ pub(crate) enum Route {
     /// Begins a stop with this signal, or forwards it if a stop is under way.
     StopOrForward(Signal, Recipient),
     Forward(Signal, Recipient),
+    /// Forwards this signal, if there is one, and suspends the launcher whatever the command does.
+    ForwardAndSuspend(Option<Signal>, Recipient),
     /// Acts as if the deadline had come.
     Expire,
     Ignore,

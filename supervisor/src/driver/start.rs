@@ -8,6 +8,8 @@ use crate::descriptors::Descriptors;
 use crate::message::FinalReport;
 use crate::output::log::JobLog;
 use crate::output::{OutputPolicy, Relay};
+use crate::tree::hang_up::HangUp;
+use crate::tree::proc;
 use crate::workload::{Group, StartFailure, Workload};
 
 impl Supervisor<'_> {
@@ -42,6 +44,9 @@ impl Supervisor<'_> {
         self.hooks.entered();
         self.tree_control.main = Some(main);
         self.tree_control.own_group = group;
+        if output.tty {
+            self.tree_control.hang_up = proc::translate(main).map(HangUp::new);
+        }
         if let Some(program) = workload.argv.first() {
             let (program, pid) = (program.to_string_lossy(), main.as_raw_nonzero());
             let event_log = &mut self.evidence.event_log;

@@ -58,6 +58,15 @@ impl Supervisor<'_> {
             }
             Action::Signal(signal, targets) => self.tree_control.stop(signal, targets, event_log),
             Action::Repeat(signal, targets) => self.tree_control.repeat(signal, targets, event_log),
+            Action::CheckStuck(signal, targets) => {
+                let kill_at = self.lifecycle.kill_at();
+                let must_end_input = self
+                    .tree_control
+                    .check_stuck(signal, targets, kill_at, event_log);
+                if must_end_input && let Some(relay) = &mut self.relay {
+                    relay.end_terminal_input();
+                }
+            }
             Action::Kill(targets) => {
                 let namespace = self.links.namespace;
                 self.tree_control.kill(targets, namespace, event_log);

@@ -1,5 +1,7 @@
 //! Reaps, signals and kills the supervisor's tree.
 
+use std::time::Instant;
+
 use boundary_report::event::LogEvent;
 use boundary_report::{Exit, Report};
 use boundary_sys::namespace::DelegatedNamespace;
@@ -12,7 +14,8 @@ use crate::event_log::EventLog;
 use crate::lifecycle::{Ending, Event, Targets};
 use crate::message::Recipient;
 use crate::tree::Tree;
-use crate::tree::proc::{self, ProcessHandle};
+use crate::tree::hang_up::HangUp;
+use crate::tree::proc::{self, Process, ProcessHandle};
 use crate::tree::sweeper::Sweeper;
 
 #[derive(Default)]
@@ -21,6 +24,8 @@ pub(super) struct TreeControl {
     pub(super) main: Option<Pid>,
     /// The process group that was made for the command.
     pub(super) own_group: Option<Pid>,
+    /// This is set if the command has a pseudo-terminal of ours.
+    pub(super) hang_up: Option<HangUp>,
     /// This is made on first use, so that a command without leftovers costs no look at `/proc`.
     sweeper: Option<Sweeper>,
     has_escalated: bool,
@@ -71,9 +76,17 @@ impl TreeControl {
     }
 
     /// Sends the stop signal to the targets that have not had it.
-    pub(super) fn stop(&mut self, signal: Signal, targets: Targets, event_log: &mut EventLog) {
+    pub(super) fn stop(&mut self, signal: Signal, mut targets: Targets, event_log: &mut EventLog) {
+        // An interactive shell will neither exit nor pass the signal on, so its jobs cannot wait.
+        if targets == Targets::Main
+            && let Some(hang_up) = &self.hang_up
+            && hang_up.is_main_a_shell(signal)
+        {
+            targets = Targets::Tree;
+        }
         let mut processes = match targets {
             Targets::Main => 0,
+            Targets::Group => self.stop_group(signal),
             Targets::Tree => self.sweeper().stop_all(signal),
             Targets::Orphans => self.sweeper().stop_orphans(signal),
         };
@@ -83,9 +96,7 @@ impl TreeControl {
             && self.sweeper().reserve_stop_for_main(signal)
         {
             let _ = signal::send(main, signal);
-            if let Some(follow_up) = signal.follow_up() {
-                let _ = signal::send(main, follow_up);
-            }
+            self.follow_up_main(signal);
             processes += 1;
         }
         if processes > 0 {
@@ -93,17 +104,107 @@ impl TreeControl {
         }
     }
 
+    /// Sends the stop signal to the main process's group, and returns the number of its members.
+    fn stop_group(&mut self, signal: Signal) -> usize {
+        // The group is signalled in one call, which a member that is forking cannot slip past.
+        let members = self.signal_afresh(signal, Targets::Group);
+        for member in &members {
+            self.sweeper().note_signal(member, signal);
+        }
+        self.sweeper().reserve_stop_for_main(signal);
+        members.len().max(1)
+    }
+
     /// Sends the stop signal to all the targets, whatever they have had.
     pub(super) fn repeat(&self, signal: Signal, targets: Targets, event_log: &mut EventLog) {
-        let (recipient, processes) = match targets {
-            Targets::Main => (Recipient::Main, 1),
-            Targets::Tree | Targets::Orphans => (Recipient::Tree, Tree::own().members().len()),
+        let processes = self.signal_afresh(signal, targets).len().max(1);
+        event_log.record(LogEvent::SignalSent { signal, processes });
+    }
+
+    /// Signals the targets without regard to their history, and returns those that `/proc` shows.
+    fn signal_afresh(&self, signal: Signal, targets: Targets) -> Vec<Process> {
+        let members = self.select(Tree::own().members(), targets);
+        let recipient = match targets {
+            Targets::Main => Recipient::Main,
+            Targets::Group => Recipient::Group,
+            Targets::Tree | Targets::Orphans => Recipient::Tree,
         };
         self.forward(signal, recipient);
-        if let Some(follow_up) = signal.follow_up() {
-            self.forward(follow_up, recipient);
+        for handle in members.iter().filter_map(Process::reopen) {
+            handle.follow_up(signal);
         }
-        event_log.record(LogEvent::SignalSent { signal, processes });
+        if members.is_empty() {
+            self.follow_up_main(signal);
+        }
+        members
+    }
+
+    /// Continues the main process if it is suspended, or if `/proc` does not show whether it is.
+    fn follow_up_main(&self, signal: Signal) {
+        if let Some(handle) = self.open_main() {
+            handle.follow_up(signal);
+        } else if let (Some(main), Some(follow_up)) = (self.main, signal.follow_up()) {
+            let _ = signal::send(main, follow_up);
+        }
+    }
+
+    fn open_main(&self) -> Option<ProcessHandle> {
+        ProcessHandle::open(proc::translate(self.main?)?)
+    }
+
+    /// Keeps those of the members that are among the targets.
+    fn select(&self, mut members: Vec<Process>, targets: Targets) -> Vec<Process> {
+        if matches!(targets, Targets::Tree | Targets::Orphans) {
+            return members;
+        }
+        let Some(main) = self.open_main().map(|handle| handle.process) else {
+            return Vec::new();
+        };
+        if targets == Targets::Group && self.group_of_main().is_some() {
+            members.retain(|member| member.group == main.group);
+        } else {
+            members.retain(|member| member.pid == main.pid);
+        }
+        members
+    }
+
+    /// Returns the main process's group. The command may have joined our own, and that is left out
+    /// because a signal to it would come back to us.
+    fn group_of_main(&self) -> Option<Pid> {
+        let group = process::group_of(Some(self.main?))?;
+        if Some(group) == process::group_of(None) {
+            return None;
+        }
+        Some(group)
+    }
+
+    /// Continues the targets that are suspended, and hangs up on interactive shells. Returns
+    /// whether the input of the command's terminal must end too.
+    pub(super) fn check_stuck(
+        &mut self,
+        stop_signal: Signal,
+        targets: Targets,
+        kill_at: Option<Instant>,
+        event_log: &mut EventLog,
+    ) -> bool {
+        let Some(members) = self.sweeper().survey(kill_at) else {
+            return false;
+        };
+        let members = self.select(members, targets);
+        for member in &members {
+            member.resume_if_suspended();
+        }
+        let (Some(hang_up), Some(sweeper)) = (&mut self.hang_up, &mut self.sweeper) else {
+            return false;
+        };
+        let outcome = hang_up.check(&members, stop_signal, sweeper);
+        if outcome.shells_signalled > 0 {
+            event_log.record(LogEvent::SignalSent {
+                signal: Signal::HUP,
+                processes: outcome.shells_signalled,
+            });
+        }
+        outcome.must_end_input
     }
 
     pub(super) fn kill(
@@ -157,10 +258,8 @@ impl TreeControl {
             }
             return;
         };
-        // The command may have joined our own group, and a signal to that would come back to us.
         if recipient == Recipient::Group
-            && let Some(group) = process::group_of(Some(main))
-            && Some(group) != process::group_of(None)
+            && let Some(group) = self.group_of_main()
         {
             let _ = signal::send_to_group(group, signal);
         } else {

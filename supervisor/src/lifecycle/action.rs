@@ -12,10 +12,14 @@ pub enum Action {
     Begin(Cause),
     /// Tell the layer above that the grace period begins, and how long it is. `None` has no end.
     Announce(Option<Duration>),
-    /// Send the signal and CONT to those of the targets that have not had the signal yet.
+    /// Send the signal to those of the targets that have not had it yet. CONT follows it for those
+    /// that are suspended.
     Signal(Signal, Targets),
-    /// Send the signal and CONT to all the targets, even those that have had a signal.
+    /// Do the same for all the targets, even those that have had a signal.
     Repeat(Signal, Targets),
+    /// Look for targets that would sit out the grace without acting on this stop signal. Continue
+    /// those that are suspended, and hang up on an interactive shell.
+    CheckStuck(Signal, Targets),
     /// Send KILL to the targets. This recurs until they are gone, because they may still fork.
     Kill(Targets),
     /// Look for a busy leftover, and answer with the event `Settled` if there is none.
@@ -32,6 +36,8 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Targets {
     Main,
+    /// These are the main process and the others in its process group.
+    Group,
     Tree,
     /// These are the processes whose parent has died. A helper that a clean-up handler starts is
     /// left alone until it is one of them.

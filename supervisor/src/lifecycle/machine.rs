@@ -11,6 +11,7 @@ use super::action::{Action, Ending, Targets};
 use super::event::Event;
 use super::phase::Phase;
 use super::scan_schedule::ScanSchedule;
+use super::stuck_checks::StuckChecks;
 use super::timers::{Timers, after, is_due};
 use crate::message::Shutdown;
 use crate::policy::{Leftovers, MAX_DURATION, StopOrder, StopPolicy};
@@ -64,6 +65,14 @@ impl Lifecycle {
     /// Returns how the main process ended, once it has.
     pub(crate) fn main_exit(&self) -> Option<Exit> {
         self.main_exit
+    }
+
+    /// Returns when the grace period ends, if one is running and has an end.
+    pub(crate) fn kill_at(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::Stopping { kill_at, .. } => kill_at,
+            _ => None,
+        }
     }
 
     /// Returns when the driver must next send [`Event::Tick`].
@@ -128,7 +137,14 @@ impl Lifecycle {
                 let shorter = grace.min(self.policy.grace_for_leftovers());
                 self.begin_grace(Some(shorter), now);
             }
-            Phase::Stopping { kill_at, .. } => *kill_at = earliest([*kill_at, Some(now + grace)]),
+            Phase::Stopping {
+                kill_at, checks, ..
+            } => {
+                if kill_at.is_none() {
+                    *checks = StuckChecks::begin(now);
+                }
+                *kill_at = earliest([*kill_at, Some(now + grace)]);
+            }
             Phase::Killing { .. } | Phase::Finished => {}
         }
     }
@@ -181,7 +197,9 @@ impl Lifecycle {
             },
             // The delay lets a server go on serving, and this one has ended.
             Phase::Delaying { .. } => self.begin_grace(self.policy.grace, now),
-            Phase::Stopping { mut kill_at, scans } => {
+            Phase::Stopping {
+                mut kill_at, scans, ..
+            } => {
                 if kill_at.is_none() {
                     // Only the main process may take for ever.
                     let grace = Some(self.policy.leftover_grace);
@@ -192,8 +210,7 @@ impl Lifecycle {
                     Some(_) => self.signal(Targets::Orphans),
                     None => self.signal(Targets::Tree),
                 }
-                let scans = Some(ScanSchedule::begin(now));
-                self.phase = Phase::Stopping { kill_at, scans };
+                self.enter_stopping(kill_at, Some(ScanSchedule::begin(now)), now);
             }
             Phase::Settling { .. } | Phase::Killing { .. } | Phase::Finished => {}
         }
@@ -211,11 +228,19 @@ impl Lifecycle {
             }
             (Phase::Settling { until, .. }, _) if until <= now => self.stop_leftovers(now),
             // A stop that will never escalate must not take the place of the deadline.
-            (Phase::Stopping { kill_at: None, .. }, Some(_)) => {
+            (
+                Phase::Stopping {
+                    kill_at: None,
+                    scans,
+                    ..
+                },
+                Some(_),
+            ) => {
                 self.cause = Some(Cause::Timeout);
                 self.timers.clear_deadlines();
-                let repeat = Action::Repeat(self.policy.signal, self.stoppable());
+                let repeat = Action::Repeat(self.policy.signal, self.first_targets());
                 self.actions.push(repeat);
+                self.enter_stopping(None, scans, now);
             }
             (Phase::Stopping { kill_at, .. }, _) if is_due(kill_at, now) => {
                 self.begin_killing(self.stoppable(), now);
@@ -226,6 +251,9 @@ impl Lifecycle {
             _ => {
                 if let Some(scan) = self.phase.take_due_scan(self.stop_signal, now) {
                     self.actions.push(scan);
+                }
+                if self.phase.take_due_check(now) {
+                    self.check_stuck();
                 }
             }
         }
@@ -258,8 +286,7 @@ impl Lifecycle {
 
     /// Sends the stop signal, or KILL if the grace is zero.
     fn begin_grace(&mut self, mut grace: Option<Duration>, now: Instant) {
-        let has_main_ended = self.main_exit.is_some();
-        if grace.is_none() && has_main_ended {
+        if grace.is_none() && self.main_exit.is_some() {
             grace = Some(self.policy.leftover_grace);
         }
         self.actions.push(Action::Announce(grace));
@@ -267,15 +294,40 @@ impl Lifecycle {
             self.begin_killing(self.stoppable(), now);
             return;
         }
-        let kill_at = after(now, grace);
-        let scans = if self.policy.order == StopOrder::All || has_main_ended {
-            self.signal(Targets::Tree);
-            Some(ScanSchedule::begin(now))
-        } else {
-            self.signal(Targets::Main);
-            None
+        let targets = self.first_targets();
+        self.signal(targets);
+        let scans = match targets {
+            Targets::Tree => Some(ScanSchedule::begin(now)),
+            _ => None,
         };
-        self.phase = Phase::Stopping { kill_at, scans };
+        self.enter_stopping(after(now, grace), scans, now);
+    }
+
+    fn enter_stopping(
+        &mut self,
+        kill_at: Option<Instant>,
+        scans: Option<ScanSchedule>,
+        now: Instant,
+    ) {
+        self.phase = Phase::Stopping {
+            kill_at,
+            scans,
+            checks: StuckChecks::begin(now),
+        };
+    }
+
+    fn check_stuck(&mut self) {
+        // A stop whose signal is STOP means to leave its targets suspended.
+        if self.stop_signal == Signal::STOP {
+            return;
+        }
+        // A suspended worker would keep a main process that drains it waiting until KILL.
+        let targets = match self.kill_at() {
+            Some(_) => self.stoppable(),
+            None => self.first_targets(),
+        };
+        self.actions
+            .push(Action::CheckStuck(self.stop_signal, targets));
     }
 
     fn begin_killing(&mut self, targets: Targets, now: Instant) {
@@ -296,11 +348,23 @@ impl Lifecycle {
         self.actions.push(Action::Signal(self.stop_signal, targets));
     }
 
+    /// Returns the processes whose turn it is to get the stop signal.
+    fn first_targets(&self) -> Targets {
+        if self.main_exit.is_some() {
+            return Targets::Tree;
+        }
+        match self.policy.order {
+            StopOrder::All => Targets::Tree,
+            StopOrder::GroupFirst => Targets::Group,
+            StopOrder::MainFirst | StopOrder::MainOnly => Targets::Main,
+        }
+    }
+
     /// Returns the processes that the policy allows a stop to end.
     fn stoppable(&self) -> Targets {
         match self.policy.order {
             StopOrder::MainOnly => Targets::Main,
-            StopOrder::All | StopOrder::MainFirst => Targets::Tree,
+            StopOrder::All | StopOrder::MainFirst | StopOrder::GroupFirst => Targets::Tree,
         }
     }
 }

@@ -23,6 +23,7 @@ mod phase;
 mod scan_schedule;
 #[cfg(test)]
 pub(crate) mod simulation;
+mod stuck_checks;
 #[cfg(test)]
 mod tests;
 mod timers;

@@ -7,6 +7,8 @@ use boundary_sys::signal::Signal;
 
 use super::action::{Action, Targets};
 use super::scan_schedule::ScanSchedule;
+use super::stuck_checks::StuckChecks;
+use super::timers::is_due;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -20,8 +22,9 @@ pub(super) enum Phase {
     Stopping {
         /// This is `None` while the grace period has no end.
         kill_at: Option<Instant>,
-        /// This is `None` while only the main process has been signalled.
+        /// This is `None` while only the main process, or its group, has been signalled.
         scans: Option<ScanSchedule>,
+        checks: StuckChecks,
     },
     /// KILL has been sent, and `--kill-wait` runs.
     Killing {
@@ -40,9 +43,13 @@ impl Phase {
             Self::Running => deadline,
             Self::Delaying { until } => earliest([deadline, Some(until)]),
             Self::Settling { until, scans } => Some(until.min(scans.next)),
-            Self::Stopping { kill_at, scans } => {
+            Self::Stopping {
+                kill_at,
+                scans,
+                checks,
+            } => {
                 let next_scan = scans.map(|scans| scans.next);
-                earliest([kill_at.or(deadline), next_scan])
+                earliest([kill_at.or(deadline), next_scan, checks.due_at(kill_at)])
             }
             Self::Killing {
                 give_up_at, scans, ..
@@ -66,6 +73,19 @@ impl Phase {
         }
         *scans = scans.after(now);
         Some(action)
+    }
+
+    /// Returns whether a check for stuck processes is due, and if so schedules the next.
+    pub(super) fn take_due_check(&mut self, now: Instant) -> bool {
+        if let Self::Stopping {
+            kill_at, checks, ..
+        } = self
+            && is_due(checks.due_at(*kill_at), now)
+        {
+            checks.note_check(now);
+            return true;
+        }
+        false
     }
 
     pub(super) fn is_killing_the_tree(self) -> bool {

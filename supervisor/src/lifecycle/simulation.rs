@@ -10,7 +10,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use proptest::{collection, option};
 
-use super::action::Action;
+use super::action::{Action, Targets};
 use super::event::Event;
 use super::machine::Lifecycle;
 use crate::message::Shutdown;
@@ -31,6 +31,13 @@ pub(crate) const OTHER_EXITS: Event = Event::Reaped {
 
 /// The clock runs on for this long after a script, which outlasts every generated timer.
 const AFTERMATH: Duration = Duration::from_secs(5);
+
+const ORDERS: [StopOrder; 4] = [
+    StopOrder::All,
+    StopOrder::MainFirst,
+    StopOrder::GroupFirst,
+    StopOrder::MainOnly,
+];
 
 /// Each event comes with its time since the start, and the times never decrease.
 pub(crate) type Script = Vec<(Duration, Event)>;
@@ -64,7 +71,7 @@ prop_compose! {
         heartbeat in option::of(durations(3..12)),
         stop_delay in often_zero(),
         signal in signals(),
-        order in select(&[StopOrder::All, StopOrder::MainFirst, StopOrder::MainOnly]),
+        order in select(&ORDERS),
         grace in option::weighted(0.75, often_zero()),
         kill_wait in often_zero(),
         leftovers in select(&[Leftovers::Stop, Leftovers::Wait, Leftovers::Keep]),
@@ -192,6 +199,15 @@ pub(crate) fn from_first(steps: &[Step], is_wanted: fn(&Action) -> bool) -> &[St
 /// Returns the time of the first such action.
 pub(crate) fn time_of(steps: &[Step], is_wanted: fn(&Action) -> bool) -> Option<Duration> {
     Some(from_first(steps, is_wanted).first()?.at)
+}
+
+/// Returns who is to have the stop signal while the main process lives.
+pub(crate) fn first_targets(order: StopOrder) -> Targets {
+    match order {
+        StopOrder::All => Targets::Tree,
+        StopOrder::GroupFirst => Targets::Group,
+        StopOrder::MainFirst | StopOrder::MainOnly => Targets::Main,
+    }
 }
 
 pub(crate) fn is_kill(action: &Action) -> bool {

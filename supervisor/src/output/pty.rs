@@ -134,6 +134,13 @@ impl Pty {
         }
     }
 
+    /// Acts as if the caller's input had ended.
+    pub(super) fn end_input(&mut self) {
+        if let CallerInput::Open(_) = self.input {
+            self.input = CallerInput::Ended(EndOfInput::new());
+        }
+    }
+
     /// Stops reading the caller's input, and leaves its terminal as it was.
     pub(super) fn release_caller_terminal(&mut self) {
         self.input = CallerInput::Closed;

@@ -123,6 +123,13 @@ impl Relay {
         true
     }
 
+    /// Makes reads of our pseudo-terminal find its end, whatever the caller has still to type.
+    pub(crate) fn end_terminal_input(&mut self) {
+        if let Some(pty) = &mut self.pty {
+            pty.end_input();
+        }
+    }
+
     /// Takes in what the command has written so far, which is all that its caller is to get.
     pub(crate) fn seal(&mut self) {
         self.input = None;

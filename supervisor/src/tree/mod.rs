@@ -4,8 +4,11 @@
 //! descendants, through any `setsid` or double fork.
 
 mod children;
+pub(crate) mod hang_up;
 pub mod proc;
 mod signal_history;
+mod survey;
+mod suspension;
 pub mod sweeper;
 #[cfg(test)]
 mod tests;

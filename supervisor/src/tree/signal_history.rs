@@ -42,7 +42,7 @@ impl SignalHistory {
         }
     }
 
-    fn record(&mut self, process: &Process, signal: Signal) {
+    pub(super) fn record(&mut self, process: &Process, signal: Signal) {
         let entry = Entry {
             started: process.started,
             name: process.name.clone(),
@@ -66,9 +66,7 @@ impl SignalHistory {
         }
         self.record(&handle.process, signal);
         handle.signal(signal);
-        if let Some(follow_up) = signal.follow_up() {
-            handle.signal(follow_up);
-        }
+        handle.follow_up(signal);
         true
     }
 

@@ -1,6 +1,7 @@
 //! Signals all the members of a tree. One pass over them is called a sweep.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use boundary_report::{Report, Survivor};
 use boundary_sys::signal;
@@ -10,6 +11,7 @@ use rustix::process::Pid;
 use super::children::ChildLookup;
 use super::proc::{self, Process, ProcessHandle};
 use super::signal_history::SignalHistory;
+use super::survey::Survey;
 use super::walk::{TopLevelReader, Tree};
 
 /// Stops and kills one tree, and keeps what the report has to say of that.
@@ -18,6 +20,7 @@ pub struct Sweeper {
     /// The process group that was made for the command.
     pub(crate) own_group: Option<i32>,
     history: SignalHistory,
+    survey: Survey,
     /// The PIDs and start times of the zombies that KILL sweeps have met. It is `None` before the
     /// first such sweep.
     known_zombies: Option<BTreeSet<(i32, u64)>>,
@@ -31,6 +34,7 @@ impl Sweeper {
             tree,
             own_group: None,
             history: SignalHistory::new(main),
+            survey: Survey::default(),
             known_zombies: None,
             has_killed: false,
         }
@@ -66,6 +70,40 @@ impl Sweeper {
     /// send it.
     pub(crate) fn reserve_stop_for_main(&mut self, signal: Signal) -> bool {
         self.history.reserve_stop_for_main(signal)
+    }
+
+    /// Records a stop signal that the caller sends to this member by other means.
+    pub(crate) fn note_signal(&mut self, member: &Process, signal: Signal) {
+        self.history.record(member, signal);
+    }
+
+    pub(super) fn has_signalled(&self, member: &Process) -> bool {
+        self.history.last_signal(member).is_some()
+    }
+
+    /// Sends HUP to a member that has not had it, and returns whether it did.
+    pub(super) fn hang_up_on(&mut self, member: &Process) -> bool {
+        if self.history.last_signal(member) == Some(Signal::HUP) {
+            return false;
+        }
+        let Some(handle) = member.reopen() else {
+            return false;
+        };
+        self.history.record(member, Signal::HUP);
+        handle.signal(Signal::HUP);
+        true
+    }
+
+    /// Lists the living members, unless that would slow the stop or delay KILL.
+    pub(crate) fn survey(&mut self, kill_at: Option<Instant>) -> Option<Vec<Process>> {
+        self.survey.take(&self.tree, kill_at)
+    }
+
+    /// Continues the members that have been suspended since the stop signal went out.
+    pub fn resume_suspended(&mut self, kill_at: Instant) {
+        for member in self.survey(Some(kill_at)).unwrap_or_default() {
+            member.resume_if_suspended();
+        }
     }
 
     /// Sends KILL to every member, and returns how many had not had it before.

@@ -1,6 +1,7 @@
 //! Decides which processes are members of a tree, and visits them while they fork and exit.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::ControlFlow;
 
 use boundary_sys::namespace::OwnNamespace;
 use rustix::io::Errno;
@@ -90,6 +91,18 @@ impl Tree {
         new_lookup: fn() -> ChildLookup,
         mut visit: impl FnMut(&ProcessHandle),
     ) {
+        let _ = self.try_walk(new_lookup, |handle| {
+            visit(handle);
+            ControlFlow::Continue(())
+        });
+    }
+
+    /// Visits the members, zombies included, until the visitor breaks off.
+    pub(super) fn try_walk(
+        &self,
+        new_lookup: fn() -> ChildLookup,
+        mut visit: impl FnMut(&ProcessHandle) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
         let mut seen = BTreeSet::new();
         // The second round finds the orphans that the root adopted during the first.
         for _ in 0..2 {
@@ -105,12 +118,13 @@ impl Tree {
                 if !is_member || !seen.insert(pid) {
                     continue;
                 }
-                visit(&handle);
+                visit(&handle)?;
                 if handle.process.is_alive() {
                     descendants.extend(lookup.children_of(&handle));
                 }
             }
         }
+        ControlFlow::Continue(())
     }
 
     /// Visits the root's living children among the processes that started last. Thousands of

@@ -48,6 +48,10 @@ impl<'ctx> Tool<'ctx> {
 pub(crate) struct ToolPair<'ctx>([Tool<'ctx>; 2]);
 
 impl<'ctx> ToolPair<'ctx> {
+    pub(crate) fn name(&self) -> &'static str {
+        self.0[0].name
+    }
+
     /// Runs the scenario with the real program and then with the drop-in, and returns both results.
     pub(crate) fn run_both<T>(&self, scenario: impl Fn(Tool<'ctx>) -> T) -> [T; 2] {
         let [real, ours] = self.0;
@@ -64,7 +68,7 @@ impl<'ctx> ToolPair<'ctx> {
         scenario: impl Fn(Tool<'ctx>) -> T,
     ) -> T {
         let [real, ours] = self.run_both(scenario);
-        assert_eq!(real, ours, "the real {} is on the left", self.0[0].name);
+        assert_eq!(real, ours, "the real {} is on the left", self.name());
         ours
     }
 

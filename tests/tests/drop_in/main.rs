@@ -7,6 +7,8 @@ mod common_init_behaviour;
 mod comparison;
 mod dumb_init;
 mod selection;
+mod stop_order;
+mod suspension;
 mod timeout;
 mod tini;
 mod user_switching;

@@ -1,11 +1,13 @@
 //! Tests `--idle-timeout`, `--max-output` and `--tty` from the outside. Each test runs under both
 //! `run` and `exec`.
 
+mod hang_up;
 mod idle_timeout;
 mod max_output;
 mod runner;
 mod slow_readers;
 mod stream_relay;
+mod suspended_processes;
 mod tty;
 
 /// These options select the two ways in which output is relayed: it is passed on as it is, or

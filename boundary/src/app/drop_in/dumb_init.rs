@@ -73,6 +73,7 @@ impl DumbInit {
     fn rewritten(&self, signal: Signal) -> Option<Signal> {
         match self.rewrite.iter().rfind(|rewrite| rewrite.from == signal) {
             Some(rewrite) => rewrite.to,
+            None if signal.is_job_control() && !self.single_child => Some(Signal::STOP),
             None => Some(signal),
         }
     }
@@ -116,7 +117,8 @@ impl Tool for DumbInit {
             None
         };
         let init = InitBehaviour {
-            signals_children: !self.single_child,
+            signals_group: !self.single_child,
+            suspends_itself: true,
             stops_leftovers: !self.single_child && self.rewritten(Signal::TERM).is_some(),
             rewrite: |signal| self.rewritten(signal),
             log: VerboseLog {

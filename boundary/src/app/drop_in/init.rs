@@ -16,8 +16,10 @@ use crate::spec::{Route, Routing};
 
 /// The ways in which the two inits, and their options, differ.
 pub(super) struct InitBehaviour<R> {
-    /// This is true if signals go to the command's children too.
-    pub(super) signals_children: bool,
+    /// This is true if signals go to the command's whole process group.
+    pub(super) signals_group: bool,
+    /// This is true if the tool suspends itself when it receives TSTP, TTIN or TTOU.
+    pub(super) suspends_itself: bool,
     /// This is true if the tool signals what is left when the command exits by itself.
     pub(super) stops_leftovers: bool,
     /// Maps a received signal to the one that is sent on, or to `None` to drop it.
@@ -31,8 +33,8 @@ impl<R: Fn(Signal) -> Option<Signal>> InitBehaviour<R> {
         let stops_leftovers = self.stops_leftovers || containment == Containment::Init;
         let policy = StopPolicy {
             signal: (self.rewrite)(Signal::TERM).unwrap_or(Signal::TERM),
-            order: if self.signals_children {
-                StopOrder::All
+            order: if self.signals_group {
+                StopOrder::GroupFirst
             } else {
                 StopOrder::MainFirst
             },
@@ -46,7 +48,7 @@ impl<R: Fn(Signal) -> Option<Signal>> InitBehaviour<R> {
         };
         let routing = Routing(
             Signal::all()
-                .map(|signal| (signal, self.route(signal)))
+                .map(|signal| (signal, self.route(signal, containment)))
                 .collect(),
         );
         let mut observer: Option<Rc<dyn EventObserver>> = None;
@@ -60,22 +62,30 @@ impl<R: Fn(Signal) -> Option<Signal>> InitBehaviour<R> {
         }
     }
 
-    fn route(&self, received: Signal) -> Route {
+    fn route(&self, received: Signal, containment: Containment) -> Route {
         if received == Signal::CHLD {
             return Route::Ignore;
         }
-        let Some(sent) = (self.rewrite)(received) else {
+        let sent = (self.rewrite)(received);
+        let recipient = if self.signals_group {
+            Recipient::Group
+        } else {
+            Recipient::Main
+        };
+        // In PID 1's group the kernel drops a signal of job control. Our command has a group of its
+        // own, and a plain forward has the same effect there, since the command is continued.
+        let would_be_dropped =
+            containment == Containment::Init && sent.is_some_and(Signal::is_job_control);
+        if self.suspends_itself && received.is_job_control() && !would_be_dropped {
+            return Route::ForwardAndSuspend(sent, recipient);
+        }
+        let Some(sent) = sent else {
             return Route::Ignore;
         };
-        let (stop_recipient, recipient) = if self.signals_children {
-            (Recipient::Tree, Recipient::Group)
-        } else {
-            (Recipient::Main, Recipient::Main)
-        };
-        // A stop ends with CONT, which would undo a signal that suspends.
+        // A stop continues suspended processes, which would undo a signal that suspends.
         let suspends = sent == Signal::STOP || sent.is_job_control();
         if (received == Signal::TERM || sent == Signal::TERM) && !suspends {
-            Route::StopOrForward(sent, stop_recipient)
+            Route::StopOrForward(sent, recipient)
         } else {
             Route::Forward(sent, recipient)
         }

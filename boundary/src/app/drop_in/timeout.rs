@@ -104,8 +104,8 @@ impl Timeout {
         self.kill_after.unwrap_or_default().0
     }
 
-    /// Returns the stop signal. Every stop sends CONT anyway, so CONT is the nearest thing to
-    /// signal 0.
+    /// Returns the stop signal. GNU timeout follows each signal with CONT, so that is all that it
+    /// sends for signal 0.
     fn stop_signal(&self) -> Signal {
         self.signal.0.unwrap_or(Signal::CONT)
     }
@@ -121,7 +121,7 @@ impl Timeout {
         let recipient = if self.foreground {
             Recipient::Main
         } else {
-            Recipient::Tree
+            Recipient::Group
         };
         let mut routes = BTreeMap::new();
         for signal in self.relayed() {
@@ -190,7 +190,7 @@ impl Tool for Timeout {
             order: if self.foreground {
                 StopOrder::MainOnly
             } else {
-                StopOrder::All
+                StopOrder::GroupFirst
             },
             grace: self.kill_after(),
             leftovers: Leftovers::Keep,

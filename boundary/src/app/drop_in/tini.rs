@@ -157,7 +157,8 @@ impl Tool for Tini {
             _ => Some(signal),
         };
         InitBehaviour {
-            signals_children: self.group,
+            signals_group: self.group,
+            suspends_itself: false,
             stops_leftovers: false,
             rewrite,
             log,

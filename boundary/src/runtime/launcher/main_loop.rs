@@ -130,6 +130,7 @@ impl Launcher {
                     return Some(final_report);
                 }
             }
+            self.job_control.note_notices_read();
             if has_exited || self.channel.is_closed() {
                 return None;
             }
@@ -213,6 +214,12 @@ impl Launcher {
             }
             Route::StopOrForward(signal, recipient) | Route::Forward(signal, recipient) => {
                 self.channel.send(Order::Forward(signal, recipient));
+            }
+            Route::ForwardAndSuspend(signal, recipient) => {
+                if let Some(signal) = signal {
+                    self.channel.send(Order::Forward(signal, recipient));
+                }
+                self.job_control.suspend_launcher(signal);
             }
             Route::Expire => self.request_stop(Cause::Timeout, self.policy.signal),
             Route::Ignore => {}

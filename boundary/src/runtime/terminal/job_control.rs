@@ -2,6 +2,7 @@
 
 use boundary_supervisor::message::{Order, Recipient};
 use boundary_sys::signal::{self, Origin, ReceivedSignal, Signal};
+use rustix::process::getpid;
 
 use super::helpers::{RELAY_MARKER, TERMINAL_SIGNALS};
 use super::sharing::Terminal;
@@ -12,6 +13,8 @@ const CONTINUE: Order = Order::Forward(Signal::CONT, Recipient::Group);
 pub(crate) struct JobControl {
     pub(crate) terminal: Option<Terminal>,
     state: State,
+    /// We sent this signal and then suspended ourselves, so a waiting notice of its effect is stale.
+    stale_signal: Option<Signal>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +32,7 @@ impl JobControl {
         Self {
             terminal,
             state: State::Running,
+            stale_signal: None,
         }
     }
 
@@ -46,10 +50,9 @@ impl JobControl {
                 _ => Route::Ignore,
             };
         }
-        let Route::Forward(forwarded, recipient) = route else {
-            return route;
-        };
-        if let Some(terminal) = &mut self.terminal {
+        if let Some(terminal) = &mut self.terminal
+            && matches!(route, Route::Forward(..) | Route::ForwardAndSuspend(..))
+        {
             if origin == Origin::Kernel && asks_for_terminal(signal) && yield_to_own_group(terminal)
             {
                 return Route::Ignore;
@@ -59,6 +62,9 @@ impl JobControl {
             }
         }
 
+        let Route::Forward(forwarded, recipient) = route else {
+            return route;
+        };
         let previous = self.state;
         self.state = match (signal, previous) {
             (Signal::CONT, State::Suspending) => State::Overtaken,
@@ -84,10 +90,29 @@ impl JobControl {
         }
     }
 
+    /// Suspends the launcher alone, after it has sent the command this signal, if any. Returns when
+    /// it is continued, or at once in PID 1, which the kernel does not let suspend itself.
+    pub(crate) fn suspend_launcher(&mut self, sent: Option<Signal>) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.take_back();
+        }
+        self.state = State::Running;
+        self.stale_signal = sent;
+        let _ = signal::send(getpid(), Signal::STOP);
+    }
+
+    /// Notes that the launcher has read every notice that was waiting, so the next one is news.
+    pub(crate) fn note_notices_read(&mut self) {
+        self.stale_signal = None;
+    }
+
     /// Reacts to the suspension of the main process, and returns the order to send, if any.
     ///
     /// If the launcher suspends itself too, this returns only when it is continued.
     pub(crate) fn command_suspended(&mut self, signal: Signal) -> Option<Order> {
+        if self.stale_signal == Some(signal) {
+            return None;
+        }
         let wants_terminal = asks_for_terminal(signal);
         let previous = std::mem::replace(&mut self.state, State::Running);
         let with_whole_group = match &mut self.terminal {

@@ -2,4 +2,5 @@
 
 mod examples;
 mod signals;
+mod stuck_processes;
 mod timing;

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use boundary_sys::signal::Signal;
 use proptest::prelude::*;
+use proptest::sample::select;
 
 use crate::lifecycle::simulation::{
-    MAIN_EXITS, OTHER_EXITS, config, from_first, is_finish, is_kill, play, policies, scripts,
+    MAIN_EXITS, OTHER_EXITS, config, first_targets, from_first, is_finish, is_kill, play, policies,
+    scripts,
 };
 use crate::lifecycle::{Action, Ending, Event, Targets};
 use crate::policy::{StopOrder, StopPolicy};
@@ -34,8 +36,12 @@ proptest! {
                     (Action::Begin(_), Event::ShutDown(order)) if policy.signal == Signal::TERM => {
                         wanted = order.signal;
                     }
-                    (Action::Signal(signal, _), _) => prop_assert_eq!(signal, wanted),
-                    (Action::Repeat(signal, _), _) => prop_assert_eq!(signal, policy.signal),
+                    (Action::Signal(signal, _) | Action::CheckStuck(signal, _), _) => {
+                        prop_assert_eq!(signal, wanted);
+                    }
+                    (Action::Repeat(signal, targets), _) => {
+                        prop_assert_eq!((signal, targets), (policy.signal, first_targets(policy.order)));
+                    }
                     _ => {}
                 }
             }
@@ -57,7 +63,7 @@ proptest! {
                     Targets::Tree
                 } else {
                     prop_assert!(signalled.is_empty());
-                    Targets::Main
+                    first_targets(policy.order)
                 };
                 prop_assert_eq!(targets, wanted);
                 signalled.push(targets);
@@ -78,9 +84,15 @@ proptest! {
     }
 
     #[test]
-    fn main_first_signals_the_rest_when_main_exits(policy in policies(), script in scripts()) {
-        let steps = play(StopPolicy { order: StopOrder::MainFirst, ..policy }, &script);
-        let grace = from_first(&steps, |action| matches!(action, Action::Signal(_, Targets::Main)));
+    fn the_rest_are_signalled_when_main_exits(
+        policy in policies(),
+        order in select(&[StopOrder::MainFirst, StopOrder::GroupFirst]),
+        script in scripts(),
+    ) {
+        let steps = play(StopPolicy { order, ..policy }, &script);
+        let grace = from_first(&steps, |action| {
+            matches!(action, Action::Signal(_, Targets::Main | Targets::Group))
+        });
         for step in grace {
             if step.actions.iter().any(|action| is_kill(action) || is_finish(action)) {
                 break;
@@ -104,11 +116,11 @@ proptest! {
             prop_assert_eq!(is_released, spares_others && !is_finished && step.event == MAIN_EXITS);
             for action in step.actions {
                 match action {
-                    Action::Kill(targets) | Action::Repeat(_, targets) => {
+                    Action::Kill(targets) => {
                         let wanted = if spares_others { Targets::Main } else { Targets::Tree };
                         prop_assert_eq!(targets, wanted);
                     }
-                    Action::Signal(_, targets) if spares_others => {
+                    Action::Signal(_, targets) | Action::CheckStuck(_, targets) if spares_others => {
                         prop_assert_eq!(targets, Targets::Main);
                     }
                     Action::Finish(_) => is_finished = true,
