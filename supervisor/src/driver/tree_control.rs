@@ -107,31 +107,40 @@ impl TreeControl {
     /// Sends the stop signal to the main process's group, and returns the number of its members.
     fn stop_group(&mut self, signal: Signal) -> usize {
         // The group is signalled in one call, which a member that is forking cannot slip past.
-        let members = self.signal_afresh(signal, Targets::Group);
-        for member in &members {
-            self.sweeper().note_signal(member, signal);
-        }
+        let members = Tree::own().members();
+        let group = self.signal_afresh(members.clone(), signal, Targets::Group);
+        self.sweeper().note_group_stop(&members, &group, signal);
         self.sweeper().reserve_stop_for_main(signal);
-        members.len().max(1)
+        group.len().max(1)
     }
 
     /// Sends the stop signal to all the targets, whatever they have had.
     pub(super) fn repeat(&self, signal: Signal, targets: Targets, event_log: &mut EventLog) {
-        let processes = self.signal_afresh(signal, targets).len().max(1);
+        let members = Tree::own().members();
+        let processes = self.signal_afresh(members, signal, targets).len().max(1);
         event_log.record(LogEvent::SignalSent { signal, processes });
     }
 
-    /// Signals the targets without regard to their history, and returns those that `/proc` shows.
-    fn signal_afresh(&self, signal: Signal, targets: Targets) -> Vec<Process> {
-        let members = self.select(Tree::own().members(), targets);
+    /// Signals the targets without regard to their history, and returns those among `members`.
+    fn signal_afresh(
+        &self,
+        members: Vec<Process>,
+        signal: Signal,
+        targets: Targets,
+    ) -> Vec<Process> {
+        let members = self.select(members, targets);
         let recipient = match targets {
             Targets::Main => Recipient::Main,
             Targets::Group => Recipient::Group,
             Targets::Tree | Targets::Orphans => Recipient::Tree,
         };
         self.forward(signal, recipient);
-        for handle in members.iter().filter_map(Process::reopen) {
-            handle.follow_up(signal);
+        for member in &members {
+            if member.may_be_suspended()
+                && let Some(handle) = member.reopen()
+            {
+                handle.follow_up(signal);
+            }
         }
         if members.is_empty() {
             self.follow_up_main(signal);

@@ -6,9 +6,8 @@
 use std::collections::BTreeSet;
 
 use boundary_sys::signal::Signal;
-use procfs::FromRead;
-use procfs::process::Status;
 
+use super::interactive_shell::InteractiveShell;
 use super::proc::{Process, ProcessHandle};
 use super::sweeper::Sweeper;
 
@@ -36,9 +35,10 @@ impl HangUp {
         }
     }
 
-    /// Returns whether the main process is a shell that ignores this signal.
+    /// Returns whether the main process is an interactive shell that this signal does not end.
     pub(crate) fn is_main_a_shell(&self, stop_signal: Signal) -> bool {
-        ProcessHandle::open(self.session).is_some_and(|main| is_shell(&main, stop_signal))
+        ProcessHandle::open(self.session)
+            .is_some_and(|main| InteractiveShell::recognise(&main, stop_signal).is_some())
     }
 
     /// Sends HUP to the shells whose turn has come. Each gets it once.
@@ -55,7 +55,7 @@ impl HangUp {
                 signalled.push(member);
             }
         }
-        let shells = ready_shells(&signalled, stop_signal);
+        let shells = ready_shells(&signalled, members, stop_signal);
         let mut outcome = HangUpOutcome::default();
         if self.were_ready {
             for shell in &shells {
@@ -71,28 +71,27 @@ impl HangUp {
     }
 }
 
-/// A shell with job control ignores TSTP and TTOU, which tells it from a program that ignores the
-/// stop signal in order to finish its work.
-fn is_shell(handle: &ProcessHandle, stop_signal: Signal) -> bool {
-    let text = handle.read("status").unwrap_or_default();
-    let Ok(status) = Status::from_read(text.as_bytes()) else {
-        return false;
-    };
-    [stop_signal, Signal::TSTP, Signal::TTOU]
-        .iter()
-        .all(|signal| status.sigign & (1 << (signal.number() - 1)) != 0)
-}
-
-/// Returns the innermost shells, or none if any process is left but shells and their ancestors.
-fn ready_shells<'a>(processes: &[&'a Process], stop_signal: Signal) -> Vec<&'a Process> {
-    let parents: BTreeSet<i32> = processes.iter().map(|process| process.parent).collect();
+/// Returns the innermost shells, or none while any of the signalled processes may be acting on the
+/// stop. The shells' ancestors do not count, since they wait for the shells.
+fn ready_shells<'a>(
+    signalled: &[&'a Process],
+    members: &[Process],
+    stop_signal: Signal,
+) -> Vec<&'a Process> {
+    let ancestors: BTreeSet<i32> = signalled.iter().map(|process| process.parent).collect();
+    let parents: BTreeSet<i32> = members.iter().map(|process| process.parent).collect();
     let mut shells = Vec::new();
-    for &process in processes {
-        if parents.contains(&process.pid) {
+    for &process in signalled {
+        if ancestors.contains(&process.pid) {
             continue;
         }
-        match process.reopen() {
-            Some(handle) if is_shell(&handle, stop_signal) => shells.push(process),
+        let Some(handle) = process.reopen() else {
+            return Vec::new();
+        };
+        let is_idle = process.state == 'S' && !parents.contains(&process.pid);
+        match InteractiveShell::recognise(&handle, stop_signal) {
+            Some(InteractiveShell::IgnoresSignal) => shells.push(process),
+            Some(InteractiveShell::CatchesSignal) if is_idle => shells.push(process),
             _ => return Vec::new(),
         }
     }

@@ -5,6 +5,7 @@
 
 mod children;
 pub(crate) mod hang_up;
+mod interactive_shell;
 pub mod proc;
 mod signal_history;
 mod survey;

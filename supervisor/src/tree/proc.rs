@@ -6,12 +6,12 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use boundary_sys::signal;
 use boundary_sys::signal::Signal;
-use procfs::process::{Process as ProcFolder, Stat, Status};
+use procfs::process::{FDTarget, Process as ProcFolder, Stat, Status};
 use procfs::{Current, FromRead, LoadAverage, ProcError};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
@@ -181,6 +181,19 @@ impl ProcessHandle {
     pub fn read(&self, name: &str) -> Option<String> {
         let bytes = read_all(self.folder.as_ref()?.open_relative(name).ok()?)?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Lists the descriptors that have a path, or returns `None` if we may not see them.
+    pub(super) fn open_files(&self) -> Option<Vec<(i32, PathBuf)>> {
+        let mut files = Vec::new();
+        let mut has_seen_any = false;
+        for descriptor in self.folder.as_ref()?.fd().ok()?.flatten() {
+            has_seen_any = true;
+            if let FDTarget::Path(path) = descriptor.target {
+                files.push((descriptor.fd, path));
+            }
+        }
+        if has_seen_any { Some(files) } else { None }
     }
 
     /// Lists the threads, including a first one that has exited.

@@ -7,6 +7,11 @@ use boundary_sys::signal::Signal;
 use super::proc::{Process, ProcessHandle};
 
 impl Process {
+    /// Returns false if the process was running or asleep when it was read.
+    pub(crate) fn may_be_suspended(&self) -> bool {
+        !matches!(self.state, 'R' | 'S' | 'D')
+    }
+
     /// Sends CONT if the process is suspended.
     pub(crate) fn resume_if_suspended(&self) {
         if matches!(self.state, 'T' | 'Z')

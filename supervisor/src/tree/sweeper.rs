@@ -20,6 +20,8 @@ pub struct Sweeper {
     /// The process group that was made for the command.
     pub(crate) own_group: Option<i32>,
     history: SignalHistory,
+    /// The PIDs and start times of the members that a stop of the command's group has passed over.
+    passed_over: BTreeSet<(i32, u64)>,
     survey: Survey,
     /// The PIDs and start times of the zombies that KILL sweeps have met. It is `None` before the
     /// first such sweep.
@@ -34,18 +36,30 @@ impl Sweeper {
             tree,
             own_group: None,
             history: SignalHistory::new(main),
+            passed_over: BTreeSet::new(),
             survey: Survey::default(),
             known_zombies: None,
             has_killed: false,
         }
     }
 
-    /// Sends the stop signal to every member that has had none, and returns their number.
+    /// Sends the stop signal to every member that has had none, and returns their number. It spares
+    /// what a living member has started since its own signal, such as a clean-up handler's helper.
     pub fn stop_all(&mut self, signal: Signal) -> usize {
         // The list is complete before the first signal goes out, so that a process that a signal
         // handler starts is not on it.
-        let members = self.tree.members();
-        self.stop_each(members.iter().filter_map(Process::reopen), signal)
+        let mut cleaning_up = BTreeSet::new();
+        let mut due = Vec::new();
+        for member in self.tree.members() {
+            let is_helper = cleaning_up.contains(&member.parent)
+                && !self.passed_over.contains(&(member.pid, member.started));
+            if is_helper || self.has_signalled(&member) {
+                cleaning_up.insert(member.pid);
+            } else {
+                due.push(member);
+            }
+        }
+        self.stop_each(due.iter().filter_map(Process::reopen), signal)
     }
 
     /// Sends the stop signal to the top-level members that have had none, and returns their number.
@@ -72,9 +86,21 @@ impl Sweeper {
         self.history.reserve_stop_for_main(signal)
     }
 
-    /// Records a stop signal that the caller sends to this member by other means.
-    pub(crate) fn note_signal(&mut self, member: &Process, signal: Signal) {
-        self.history.record(member, signal);
+    /// Records that the caller has sent the stop signal to `group`, and to no other of `members`.
+    pub(crate) fn note_group_stop(
+        &mut self,
+        members: &[Process],
+        group: &[Process],
+        signal: Signal,
+    ) {
+        for member in group {
+            self.history.record(member, signal);
+        }
+        for member in members {
+            if !self.has_signalled(member) {
+                self.passed_over.insert((member.pid, member.started));
+            }
+        }
     }
 
     pub(super) fn has_signalled(&self, member: &Process) -> bool {

@@ -48,3 +48,36 @@ fn the_rest_get_no_signal_while_the_command_lives() {
         },
     );
 }
+
+/// The main process outlives the start of its child's clean-up. The child has also started a daemon.
+const CLEANING_UP: &str = r#"
+    sh -c 'trap "fixture app --name helper --stubborn" TERM
+           fixture app --name daemon --new-session &
+           : >child.ready; wait' &
+    exec fixture app --name main --cleanup-until go"#;
+
+#[test]
+fn the_end_of_the_command_stops_the_rest_but_spares_a_helper_of_the_clean_up() {
+    only_where(below_pid_1, |ctx| {
+        for tool in ["tini -s -g --", "dumb-init", "timeout -k 1h 1h"] {
+            ctx.clear();
+            let launch = ctx.boundary(&format!("as {tool}"));
+            let launch = launch.args(["sh", "-c", CLEANING_UP]);
+            let run = launch.start_until_ready(&TREE_WORKLOADS);
+            run.signal(SIGTERM);
+            ctx.await_ready("helper");
+            ctx.touch("go");
+            await_that("the daemon to be stopped", || ctx.finished("daemon"));
+            // The helper logs this signal after any that the same sweep has sent it.
+            for app in processes::named("fixture") {
+                processes::signal(app.pid, libc::SIGWINCH);
+            }
+            ctx.await_signal("helper", libc::SIGWINCH);
+            assert!(!ctx.signals("helper").contains(&SIGTERM), "{tool}");
+            for app in processes::named("fixture") {
+                processes::signal(app.pid, SIGKILL);
+            }
+            run.finish();
+        }
+    });
+}

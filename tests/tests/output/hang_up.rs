@@ -124,3 +124,34 @@ fn a_script_that_ignores_term_keeps_its_grace() {
         assert_eq!(runner.finish(run).ending, Exited(3));
     });
 }
+
+#[test]
+fn a_script_that_also_ignores_job_control_signals_keeps_its_grace() {
+    under_run_and_exec_where(one_containment, |runner| {
+        let wait = until_exists("go");
+        let script = format!("trap '' TERM TSTP TTIN TTOU; : >app.ready; {wait}; exit 3");
+        let (mut run, _keys) = start(runner, "--heartbeat 50ms", &script, "");
+        run.signal(SIGTERM);
+        runner.ctx.await_event("signal_sent");
+        run.await_more_stderr_lines(5);
+        runner.ctx.touch("go");
+        assert_eq!(runner.finish(run).ending, Exited(3));
+    });
+}
+
+#[test]
+fn a_bash_that_catches_term_is_hung_up_on_after_its_trap() {
+    under_run_and_exec_where(one_containment, |runner| {
+        let ctx = runner.ctx;
+        let wait = until_exists("go");
+        let line = format!("trap ': >trapped; {wait}; : >cleaned' TERM; fixture app");
+        let (mut run, _keys) = start(runner, "--heartbeat 50ms", "exec bash --norc", &line);
+        run.signal(SIGTERM);
+        ctx.await_file("trapped");
+        run.await_more_stderr_lines(5);
+        ctx.touch("go");
+        runner.finish(run);
+        assert!(ctx.exists("cleaned"));
+        assert_eq!(ctx.report().exit_status, 128 + SIGHUP);
+    });
+}

@@ -1,0 +1,60 @@
+//! Recognises an interactive shell, which the stop signal does not end.
+
+use boundary_sys::signal::Signal;
+use procfs::FromRead;
+use procfs::process::Status;
+
+use super::proc::ProcessHandle;
+
+/// A shell keeps its own descriptors at or above this one, since the lower ones are its user's.
+const FIRST_PRIVATE_DESCRIPTOR: i32 = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum InteractiveShell {
+    IgnoresSignal,
+    /// This bash may be running a trap, or may have a handler that does nothing.
+    CatchesSignal,
+}
+
+impl InteractiveShell {
+    /// Returns how the process treats the stop signal, if it is a shell with job control.
+    ///
+    /// Such a shell leads a group, ignores TSTP and TTOU, and keeps a private descriptor of its
+    /// terminal. The signals alone prove nothing: all that is started in `$(...)` inherits them.
+    pub(super) fn recognise(handle: &ProcessHandle, stop_signal: Signal) -> Option<Self> {
+        let process = &handle.process;
+        if process.group != process.pid {
+            return None;
+        }
+        let status = Status::from_read(handle.read("status")?.as_bytes()).ok()?;
+        if !contains(status.sigign, Signal::TSTP) || !contains(status.sigign, Signal::TTOU) {
+            return None;
+        }
+        let shell = if contains(status.sigign, stop_signal) {
+            Self::IgnoresSignal
+        } else if contains(status.sigcgt, stop_signal) && process.name == "bash" {
+            Self::CatchesSignal
+        } else {
+            return None;
+        };
+        if !may_keep_terminal(handle) {
+            return None;
+        }
+        Some(shell)
+    }
+}
+
+fn contains(mask: u64, signal: Signal) -> bool {
+    mask & (1 << (signal.number() - 1)) != 0
+}
+
+/// Returns whether the process has a private descriptor of a terminal, or hides its descriptors.
+fn may_keep_terminal(handle: &ProcessHandle) -> bool {
+    let Some(files) = handle.open_files() else {
+        return true;
+    };
+    files.iter().any(|(descriptor, path)| {
+        *descriptor >= FIRST_PRIVATE_DESCRIPTOR
+            && (path.ends_with("dev/tty") || path.parent().is_some_and(|it| it.ends_with("pts")))
+    })
+}
