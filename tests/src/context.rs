@@ -231,8 +231,8 @@ impl TestContext {
             .collect()
     }
 
-    /// Returns the signals that the workload has logged, except CHLD and the CONT that accompanies
-    /// every stop.
+    /// Returns the signals that the workload has logged, except CHLD and CONT, which job control
+    /// and a stop send to a suspended process.
     pub fn signals(&self, workload: &str) -> Vec<i32> {
         let log = self.log(workload);
         let signals = log
