@@ -101,9 +101,21 @@ impl Confinement {
         }
     }
 
-    /// Removes the cgroup and quarantines the files that a command planted. The last layer calls
-    /// this once the tree is gone.
+    /// Undoes all that a command has left. The launcher calls this once the tree is gone.
     pub(super) fn clean_up(&self) {
+        self.clean_up_quickly();
+        self.quarantine_planted_repositories();
+    }
+
+    /// Searches the writable folders, which can take seconds.
+    pub(super) fn quarantine_planted_repositories(&self) {
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.quarantine_planted_repositories();
+        }
+    }
+
+    /// Removes the cgroup and quarantines the files that a command planted in known places.
+    pub(super) fn clean_up_quickly(&self) {
         if let Some(limits) = &self.limits {
             limits.clean_up();
         }

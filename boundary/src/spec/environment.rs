@@ -28,9 +28,18 @@ const ALLOWED: &[&str] = &[
     "JAVA_HOME",
     "GOROOT",
 ];
-/// These tell git who makes a commit and when, and where its settings are.
+/// These tell git who makes a commit and when, and where its repository and settings are.
 const GIT: &[&str] = &[
     "EMAIL",
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_CEILING_DIRECTORIES",
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM",
     "GIT_AUTHOR_NAME",
     "GIT_AUTHOR_EMAIL",
     "GIT_AUTHOR_DATE",

@@ -108,3 +108,38 @@ fn a_linked_git_folder_is_writable_only_if_it_points_back() {
         );
     });
 }
+
+#[test]
+fn odd_git_files_do_not_hold_up_the_start() {
+    with_fake_host(|host| {
+        host.mkdir("huge");
+        let huge = fs::File::create(host.ctx.path("huge/.git")).unwrap();
+        huge.set_len(1 << 36).unwrap();
+        host.assert_allowed("--cwd huge", "write:file");
+        fs::remove_file(host.ctx.path("huge/.git")).unwrap();
+
+        host.mkdir("pipes/.git/objects/info");
+        for name in ["HEAD", "config", "commondir", "objects/info/alternates"] {
+            host.command(&format!("mkfifo pipes/.git/{name}")).output();
+        }
+        host.assert_allowed("--cwd pipes", "write:file");
+    });
+}
+
+#[test]
+fn too_many_git_folders_are_refused_with_the_cure() {
+    with_fake_host(|host| {
+        make_git_folder(host, "@/home/many/.git");
+        let module = |number| format!("@/home/many/.git/modules/{number}");
+        for number in 0..2_100 {
+            host.mkdir(&module(number));
+        }
+        host.assert_allowed("--cwd @/home/many", "write:file");
+        for number in 0..2_100 {
+            host.write(&format!("{}/HEAD", module(number)), "");
+            host.write(&format!("{}/config", module(number)), "");
+        }
+        host.assert_start_refused("--sandbox --cwd @/home/many", "over 4000 mounts");
+        host.assert_allowed("--cwd @/home/many --read @/home/many/.git", "write:file");
+    });
+}

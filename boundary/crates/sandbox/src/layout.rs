@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::repository_plan::RepositoryPlan;
+
 /// What the command finds at a path.
 ///
 /// `Hidden`, `Sealed` and `Pinned` only restrict what the outer entries have put at the path, so
@@ -79,11 +81,7 @@ pub(crate) struct Layout {
     entries: Vec<Entry>,
     /// The positions in `entries` for each path, which keep a lookup from reading the whole list.
     positions: BTreeMap<PathBuf, Vec<usize>>,
-    /// These git hooks folders must be created on the host, because only what exists can be sealed.
-    pub(crate) missing_hooks_folders: Vec<PathBuf>,
-    /// These paths cannot be sealed because they do not exist. Whatever appears at one of them is
-    /// quarantined after the run.
-    pub(crate) must_stay_absent: Vec<PathBuf>,
+    pub(crate) repositories: RepositoryPlan,
     /// These tell the user what a tool will miss in the sandbox.
     pub(crate) warnings: Vec<String>,
 }
@@ -98,6 +96,12 @@ impl Layout {
         let positions = self.positions.entry(path.clone()).or_default();
         positions.push(self.entries.len());
         self.entries.push(Entry { path, view });
+    }
+
+    /// Removes the entries at exactly this path.
+    pub(crate) fn remove(&mut self, path: &Path) {
+        self.entries.retain(|entry| entry.path != path);
+        self.renumber();
     }
 
     fn renumber(&mut self) {

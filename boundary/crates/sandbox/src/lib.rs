@@ -22,6 +22,7 @@ mod layout;
 mod loopback;
 mod mount;
 mod plan;
+mod repository_plan;
 mod sandbox;
 mod seccomp;
 

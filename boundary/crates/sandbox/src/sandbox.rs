@@ -45,12 +45,13 @@ pub struct Sandbox {
 impl Sandbox {
     /// Checks the configuration and plans the file system.
     ///
-    /// The only change to the host is that a writable repository gets a hooks folder if it has
-    /// none.
+    /// On the host, a writable repository gets a hooks folder if it has none, and the first use of
+    /// a writable folder is recorded in `/var/tmp`.
     pub fn plan(config: Config, protected: &ProtectedFiles) -> Result<Self> {
         let root = plan::resolve_root(&config)?;
         let mut layout = plan::layout(&config, root.as_deref(), protected, &Host::inspect())?;
         git::create_hooks_folders(&mut layout)?;
+        git::record_writable_folders(&layout);
         Ok(Self {
             is_quiet: false,
             layers: Layers::new(config.mode),
@@ -277,8 +278,12 @@ impl Sandbox {
     /// Disarms the git files that the command created where no mount could prevent it. The last
     /// layer calls this once the tree is gone.
     pub fn quarantine_planted_files(&self) {
-        for path in &self.layout.must_stay_absent {
-            git::quarantine(path);
-        }
+        git::inspect_known_files(&self.layout, &self.config);
+    }
+
+    /// Does the same for new and nested repositories. This reads every writable folder, so only one
+    /// process calls it.
+    pub fn quarantine_planted_repositories(&self) {
+        git::inspect_other_repositories(&self.layout, &self.config);
     }
 }

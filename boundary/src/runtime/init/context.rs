@@ -53,7 +53,10 @@ impl InitContext {
         evidence: &mut Evidence,
         tell_clients: impl FnOnce(&FinalReport),
     ) -> ! {
-        self.confinement.clean_up();
+        self.confinement.clean_up_quickly();
+        if self.launcher.is_closed() {
+            self.confinement.quarantine_planted_repositories();
+        }
         evidence.record(&mut final_report);
         tell_clients(&final_report);
         evidence.event_log.record(LogEvent::LayerExited);

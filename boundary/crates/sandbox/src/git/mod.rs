@@ -1,15 +1,27 @@
 //! Lets a command commit, but not plant code that git would later run outside the sandbox.
 
+mod alternates;
 mod config;
 mod config_syntax;
+mod first_use;
+mod harmless;
+mod hooks;
+mod inspection;
+mod named_paths;
 mod protection;
 mod quarantine;
 mod repository;
+mod sealing;
+mod search;
 mod settings;
+mod siblings;
+mod visibility;
 
-pub(crate) use self::protection::{
-    create_hooks_folders, protect_work_tree, show_enclosing_repository,
-};
-pub(crate) use self::quarantine::quarantine;
+pub(crate) use self::first_use::record_writable_folders;
+pub(crate) use self::hooks::create_hooks_folders;
+pub(crate) use self::inspection::inspect_known_files;
+pub(crate) use self::protection::protect_repositories;
+pub(crate) use self::search::inspect_other_repositories;
 pub use self::settings::add_git_settings;
 pub(crate) use self::settings::{GitVariables, carry_settings};
+pub(crate) use self::visibility::show_repositories;

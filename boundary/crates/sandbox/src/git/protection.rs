@@ -1,142 +1,293 @@
-//! Plans which parts of a repository are shown, and which are sealed.
+//! Plans which parts of the repositories are sealed, and which are checked after the run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use boundary_sys::error::{Step, StepError};
-use rustix::io::Errno;
+use boundary_sys::error::StepError;
+use rustix::time::{ClockId, clock_gettime};
 
-use super::repository::{linked_git_folder, subfolders};
-use crate::config::WorkingPaths;
+use super::alternates::show_alternates;
+use super::hooks::{protect_hooks, protect_named_files};
+use super::named_paths::NamedPaths;
+use super::repository::{
+    ALTERNATES_FILE, CONFIG_FILES, MAX_FILE_SIZE, Repository, SEQUENCER_OPTIONS, STRATEGY_FILE,
+    TODO_FILES, named_by_dot_git, owner_of_work_tree_folder, read_file, read_pointer,
+};
+use super::sealing::Sealer;
+use super::visibility::{Tops, is_hidden, is_writable, warn_of_hidden_parts};
+use super::{first_use, siblings};
+use crate::config::Config;
 use crate::layout::{Layout, View};
 
-/// These names in a git folder tell git what to run, or where to look for that.
-const SEALED_NAMES: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
+/// The name of a submodule may have this many parts. Deeper ones are only checked after the run.
+const MAX_NAME_DEPTH: usize = 16;
 
-/// The search for the git folders of submodules and work trees goes this many folders deep.
-const MAX_DEPTH: usize = 8;
+/// In a writable folder that is no repository, this many entries are tried as repositories.
+const MAX_CHILDREN: usize = 256;
 
-/// Shows the repository around a writable working directory.
-///
-/// A build in a subfolder needs to read the rest of its repository, even where that lies in a
-/// folder that the sandbox replaces.
-pub(crate) fn show_enclosing_repository(layout: &mut Layout, paths: &WorkingPaths) {
-    let Some(work_tree) = enclosing_work_tree(layout, paths) else {
-        return;
+struct Planner<'a> {
+    sealer: Sealer<'a>,
+    config: &'a Config,
+    tops: &'a Tops,
+    named_by_user: NamedPaths,
+}
+
+/// Protects the repositories. What is to be hidden must be in the layout already.
+pub(crate) fn protect_repositories(
+    layout: &mut Layout,
+    config: &Config,
+    tops: &Tops,
+) -> Result<(), StepError> {
+    // The kernel takes the times of files from this clock, which lags behind the exact one.
+    let now = clock_gettime(ClockId::RealtimeCoarse);
+    layout.repositories.started = (now.tv_sec, now.tv_nsec);
+    first_use::hide_records(layout);
+    warn_of_hidden_parts(layout, config, tops);
+
+    let mut planner = Planner {
+        sealer: Sealer::new(layout),
+        config,
+        tops,
+        named_by_user: NamedPaths::default(),
     };
-    // A work tree that has an entry of its own is a grant, and has been protected as such.
-    if layout.view_of(work_tree) == Some(&View::Writable) && !layout.has_entry(work_tree) {
-        protect_work_tree(layout, work_tree);
+    if !tops.repositories.is_empty() {
+        planner.named_by_user = NamedPaths::of_user(&config.paths);
     }
-    show_if_replaced(layout, work_tree);
-    if let Some(git_folder) = linked_git_folder(work_tree) {
-        show_if_replaced(layout, &git_folder);
+    for repository in &tops.repositories {
+        planner.sealer.subject = repository.common_folder.clone();
+        planner.protect_repository(repository)?;
     }
-}
-
-fn enclosing_work_tree<'a>(layout: &Layout, paths: &'a WorkingPaths) -> Option<&'a Path> {
-    for folder in paths.writable_cwd.as_ref()?.ancestors() {
-        // A repository at a home or at a folder such as `/tmp` would expose all of that folder.
-        let is_replaced = layout
-            .entries()
-            .iter()
-            .any(|entry| entry.path == folder && entry.view.is_tmpfs());
-        if is_replaced || paths.has_home_within(folder) {
-            return None;
-        }
-        if folder.join(".git").exists() {
-            return Some(folder);
+    for folder in &tops.folders {
+        planner.sealer.subject = folder.clone();
+        if folder.join(".git").symlink_metadata().is_ok() {
+            planner.protect_dot_git(folder)?;
+        } else {
+            planner.keep_work_trees_of_children(folder)?;
         }
     }
-    None
+    planner.sealer.charge(0)
 }
 
-fn show_if_replaced(layout: &mut Layout, folder: &Path) {
-    if layout.view_of(folder).is_some_and(View::is_tmpfs) {
-        layout.add(folder, View::ReadOnly);
+impl Planner<'_> {
+    fn is_writable(&self, path: &Path) -> bool {
+        is_writable(self.sealer.layout, path)
     }
-}
 
-/// Protects the repository of a writable folder, if that folder is the top of a work tree.
-pub(crate) fn protect_work_tree(layout: &mut Layout, work_tree: &Path) {
-    let dot_git = work_tree.join(".git");
-    if !dot_git.exists() {
-        return;
-    }
-    if dot_git.is_file() {
-        layout.seal(&dot_git);
-        if let Some(git_folder) = linked_git_folder(work_tree) {
-            // A commit writes to the git folder, which lies outside this work tree.
-            if !layout.has_entry(&git_folder) {
-                layout.add(&git_folder, View::Writable);
-            }
-            protect_git_folders(layout, &git_folder, 0);
-        }
-        return;
-    }
-    layout.pin(&dot_git);
-    if let Ok(git_folder) = dot_git.canonicalize()
-        && git_folder.starts_with(work_tree)
-    {
-        protect_git_folders(layout, &git_folder, 0);
-    }
-}
-
-/// Protects `folder` if it is a git folder, and then the git folders below it.
-fn protect_git_folders(layout: &mut Layout, folder: &Path, depth: usize) {
-    let has_config = folder.join("config").is_file();
-    // `HEAD` alone cannot decide this, because an earlier command may have removed it.
-    let is_git_folder =
-        has_config || folder.join("commondir").is_file() || folder.join("HEAD").is_file();
-    if is_git_folder {
-        for name in SEALED_NAMES {
-            let path = folder.join(name);
-            if path.symlink_metadata().is_ok() {
-                seal_with_link_target(layout, &path);
-            } else if name == "hooks" && has_config {
-                layout.seal(&path);
-                layout.missing_hooks_folders.push(path);
-            } else {
-                layout.must_stay_absent.push(path);
+    fn protect_repository(&mut self, repository: &Repository) -> Result<(), StepError> {
+        let mut pending = vec![
+            repository.git_folder.clone(),
+            repository.common_folder.clone(),
+        ];
+        while let Some(folder) = pending.pop() {
+            let visited = &mut self.sealer.layout.repositories.git_folders;
+            if visited.insert(folder.clone()) {
+                self.protect_git_folder(&folder)?;
+                if self.is_writable(&folder) {
+                    self.find_git_folders(&folder.join("modules"), 0, &mut pending)?;
+                    self.find_git_folders(&folder.join("worktrees"), 0, &mut pending)?;
+                }
             }
         }
-    }
-    if depth >= MAX_DEPTH {
-        return;
-    }
-    let parents = if is_git_folder {
-        vec![folder.join("modules"), folder.join("worktrees")]
-    } else {
-        // A submodule's name may have slashes, so a plain folder can hold more git folders.
-        vec![folder.into()]
-    };
-    for parent in parents {
-        for subfolder in subfolders(&parent) {
-            protect_git_folders(layout, &subfolder, depth + 1);
+        let top = repository
+            .work_tree
+            .as_ref()
+            .unwrap_or(&repository.git_folder);
+        let paths = &self.config.paths;
+        for named in [
+            self.named_by_user.clone(),
+            NamedPaths::read(&repository.common_folder, "config", paths),
+            NamedPaths::read(&repository.git_folder, "config.worktree", paths),
+        ] {
+            self.sealer.charge_for(&named)?;
+            protect_named_files(&mut self.sealer, &named, top)?;
         }
+        Ok(())
     }
-}
 
-fn seal_with_link_target(layout: &mut Layout, path: &Path) {
-    layout.seal(path);
-    if let Ok(real) = path.canonicalize()
-        && real != path
-    {
-        layout.seal(&real);
-    }
-}
-
-/// Creates on the host the hooks folders that the layout seals but found missing.
-pub(crate) fn create_hooks_folders(layout: &mut Layout) -> Result<(), StepError> {
-    for folder in std::mem::take(&mut layout.missing_hooks_folders) {
-        let Err(error) = std::fs::create_dir(&folder) else {
-            continue;
+    /// Keeps the `.git` of a work tree leading to the same git folder.
+    fn protect_dot_git(&mut self, work_tree: &Path) -> Result<(), StepError> {
+        let Some(real) = self.sealer.fix_route(work_tree, Path::new(".git"))? else {
+            return Ok(());
         };
-        match Errno::from_io_error(&error) {
-            Some(Errno::EXIST) => {}
-            // The command has no more right to create the folder than this process has.
-            Some(Errno::ACCESS | Errno::ROFS) => layout.must_stay_absent.push(folder),
-            _ => return Err(error).step("make the repository's hooks folder"),
+        if real.is_dir() {
+            self.sealer.pin(&real);
+            return Ok(());
         }
+        self.sealer.seal_real(&real);
+        if let Some(named) = named_by_dot_git(work_tree)
+            && let Some(git_folder) = self.sealer.fix_route(work_tree, &named)?
+        {
+            self.sealer.pin(&git_folder);
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn protect_git_folder(&mut self, folder: &Path) -> Result<(), StepError> {
+        if !is_hidden(self.sealer.layout, self.config, folder) {
+            // A command may have pointed `.git` at a stranger that borrows from a hidden folder.
+            let view = self.sealer.layout.view_of(folder);
+            let is_ours = matches!(view, Some(View::Writable | View::ReadOnly))
+                || folder.ancestors().any(|up| self.tops.folders.contains(up));
+            let count = show_alternates(self.sealer.layout, self.config, folder, is_ours);
+            self.sealer.charge(count * 16)?;
+        }
+        self.remember_originals(folder)?;
+        if owner_of_work_tree_folder(folder).is_some() && !folder.join("objects").exists() {
+            return self.protect_work_tree_folder(folder);
+        }
+
+        // The configuration of a top repository is read together with its work tree.
+        let is_top = |top: &Repository| top.common_folder == folder;
+        let is_submodule =
+            !self.tops.repositories.iter().any(is_top) && self.protect_submodule(folder)?;
+        // `git submodule update` rewrites a submodule's configuration even if nothing changes.
+        let config = folder.join("config");
+        if is_submodule && !config.is_symlink() {
+            self.sealer.lift_if_granted(&config);
+            self.remember(config)?;
+        } else {
+            self.seal_if_present(folder, "config")?;
+        }
+        self.seal_if_present(folder, "config.worktree")?;
+        self.sealer.seal(folder, Path::new("commondir"))?;
+        self.sealer.seal(folder, Path::new("gitdir"))?;
+
+        let hooks = folder.join("hooks");
+        if hooks.symlink_metadata().is_err() && folder.join("config").is_file() {
+            if self.is_writable(&hooks) {
+                self.sealer.seal_real(&hooks);
+                self.sealer
+                    .layout
+                    .repositories
+                    .missing_hooks_folders
+                    .push(hooks);
+            }
+            return Ok(());
+        }
+        protect_hooks(&mut self.sealer, folder, Path::new("hooks"))
+    }
+
+    /// Protects what lies in the work tree of a submodule. It returns false if there is none.
+    fn protect_submodule(&mut self, git_folder: &Path) -> Result<bool, StepError> {
+        let named = NamedPaths::read(git_folder, "config", &self.config.paths);
+        self.sealer.charge_for(&named)?;
+        let Some(work_tree) = &named.work_tree else {
+            return Ok(false);
+        };
+        protect_named_files(&mut self.sealer, &named, work_tree)?;
+        if work_tree.join(".git").is_file() {
+            self.protect_dot_git(work_tree)?;
+        }
+        Ok(true)
+    }
+
+    /// Protects a folder `COMMON/worktrees/NAME`.
+    fn protect_work_tree_folder(&mut self, folder: &Path) -> Result<(), StepError> {
+        if self.is_writable(folder) {
+            siblings::keep_if_hidden(self.sealer.layout, self.config, folder);
+        }
+        // Git must be able to remove a work tree that is gone, or that the command can remove.
+        if let Some(dot_git) = read_pointer(folder, "gitdir") {
+            let real = dot_git.canonicalize();
+            let is_top = |real: &Path| {
+                real.parent()
+                    .is_some_and(|up| self.tops.folders.contains(up))
+            };
+            if !real.is_ok_and(|real| is_top(&real) || !self.is_writable(&real)) {
+                return self.remember(folder.join("config.worktree"));
+            }
+        }
+        self.seal_if_present(folder, "config.worktree")?;
+        self.sealer.seal(folder, Path::new("commondir"))?;
+        self.sealer.seal(folder, Path::new("gitdir"))
+    }
+
+    fn seal_if_present(&mut self, folder: &Path, name: &str) -> Result<(), StepError> {
+        if folder.join(name).symlink_metadata().is_err() {
+            return Ok(());
+        }
+        self.sealer.seal(folder, Path::new(name))
+    }
+
+    /// Keeps a copy of the files that git itself must be able to change.
+    fn remember_originals(&mut self, folder: &Path) -> Result<(), StepError> {
+        let others = ["HEAD", ALTERNATES_FILE, STRATEGY_FILE, SEQUENCER_OPTIONS];
+        for name in others.iter().chain(&TODO_FILES) {
+            self.remember(folder.join(name))?;
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, path: PathBuf) -> Result<(), StepError> {
+        let mut cost = 1;
+        if self.is_writable(&path)
+            && let Some(text) = read_file(&path, MAX_FILE_SIZE)
+        {
+            cost += text.len() / 256;
+            self.sealer.layout.repositories.originals.insert(path, text);
+        }
+        self.sealer.charge(cost)
+    }
+
+    /// Lists the git folders below `parent`. A submodule's name may have slashes, so plain folders
+    /// are searched too.
+    fn find_git_folders(
+        &mut self,
+        parent: &Path,
+        depth: usize,
+        found: &mut Vec<PathBuf>,
+    ) -> Result<(), StepError> {
+        if depth >= MAX_NAME_DEPTH {
+            return Ok(());
+        }
+        for folder in self.subfolders(parent, usize::MAX)? {
+            self.sealer.charge(4)?;
+            // `HEAD` alone cannot decide this, because an earlier command may have removed it.
+            let has_file = |name: &&str| folder.join(name).is_file();
+            if CONFIG_FILES
+                .iter()
+                .chain(&["HEAD", "commondir"])
+                .any(has_file)
+            {
+                found.push(folder);
+            } else {
+                self.find_git_folders(&folder, depth + 1, found)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the hidden work trees of the repositories that lie directly in `folder`.
+    fn keep_work_trees_of_children(&mut self, folder: &Path) -> Result<(), StepError> {
+        for child in self.subfolders(folder, MAX_CHILDREN)? {
+            for git_folder in self.subfolders(&child.join(".git/worktrees"), MAX_CHILDREN)? {
+                if self.is_writable(&git_folder) {
+                    siblings::keep_if_hidden(self.sealer.layout, self.config, &git_folder);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the folders among the first `limit` entries of `folder`, without following links.
+    fn subfolders(&mut self, folder: &Path, limit: usize) -> Result<Vec<PathBuf>, StepError> {
+        let mut folders = Vec::new();
+        if !folder
+            .symlink_metadata()
+            .is_ok_and(|metadata| metadata.is_dir())
+        {
+            return Ok(folders);
+        }
+        for entry in std::fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(limit)
+        {
+            self.sealer.charge(1)?;
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            }
+        }
+        Ok(folders)
+    }
 }

@@ -1,75 +1,188 @@
-//! Finds the git folders that belong to a work tree.
+//! Reads how a repository is laid out, as gitrepository-layout(5) describes it.
+//!
+//! An earlier command may have written any of these files, so no read blocks or is unbounded.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::config::ConfigFile;
+use super::config::read_bounded;
+use super::named_paths::NamedPaths;
+use crate::config::WorkingPaths;
 
-/// Returns the git folder of a linked work tree or a submodule, whose `.git` is a file. For a
-/// linked work tree, that is the folder which it shares with the main one.
-///
-/// An earlier command may have written the `.git` file, so the file is trusted only if the folder
-/// that it names points back to this work tree.
-pub(super) fn linked_git_folder(work_tree: &Path) -> Option<PathBuf> {
-    let dot_git = work_tree.join(".git");
-    let pointer = read_regular_file(&dot_git)?;
-    let target = pointer.strip_prefix("gitdir:")?.trim();
-    let git_folder = work_tree.join(target).canonicalize().ok()?;
+/// A file that only names other paths may have this many bytes.
+pub(super) const MAX_POINTER_SIZE: u64 = 64 << 10;
 
-    // A linked work tree's folder points back through its `gitdir` file.
-    if let Some(back_pointer) = read_regular_file(&git_folder.join("gitdir")) {
-        if !resolves_to(&git_folder.join(back_pointer.trim()), &dot_git) {
-            return None;
-        }
-        return common_folder(&git_folder);
-    }
+/// Any other file of git's that is read may have this many bytes.
+pub(super) const MAX_FILE_SIZE: u64 = 1 << 20;
 
-    // A submodule's folder points back through `core.worktree`.
-    let config = ConfigFile::read(&git_folder.join("config"), Path::new("/"));
-    for setting in config.own_settings() {
-        if setting.is("core", "worktree")
-            && let Some(value) = &setting.value
-            && resolves_to(&git_folder.join(value), work_tree)
-        {
-            return Some(git_folder);
-        }
-    }
-    None
+/// The hooks that githooks(5) lists.
+pub(super) const HOOK_NAMES: [&str; 28] = [
+    "applypatch-msg",
+    "commit-msg",
+    "fsmonitor-watchman",
+    "p4-changelist",
+    "p4-post-changelist",
+    "p4-pre-submit",
+    "p4-prepare-changelist",
+    "post-applypatch",
+    "post-checkout",
+    "post-commit",
+    "post-index-change",
+    "post-merge",
+    "post-receive",
+    "post-rewrite",
+    "post-update",
+    "pre-applypatch",
+    "pre-auto-gc",
+    "pre-commit",
+    "pre-merge-commit",
+    "pre-push",
+    "pre-rebase",
+    "pre-receive",
+    "prepare-commit-msg",
+    "proc-receive",
+    "push-to-checkout",
+    "reference-transaction",
+    "sendemail-validate",
+    "update",
+];
+
+/// The configuration files of a git folder.
+pub(super) const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
+
+/// The lists of the steps that a rebase, a cherry-pick or a revert has yet to take.
+pub(super) const TODO_FILES: [&str; 2] = ["rebase-merge/git-rebase-todo", "sequencer/todo"];
+
+/// This file names the merge strategy of a rebase, which can be a program.
+pub(super) const STRATEGY_FILE: &str = "rebase-merge/strategy";
+
+/// This file names the merge strategy of a cherry-pick or a revert, in the form of a configuration.
+pub(super) const SEQUENCER_OPTIONS: &str = "sequencer/opts";
+
+/// This file lists the folders that a repository borrows objects from.
+pub(super) const ALTERNATES_FILE: &str = "objects/info/alternates";
+
+/// The real paths of the parts of a repository.
+pub(super) struct Repository {
+    pub(super) work_tree: Option<PathBuf>,
+    pub(super) git_folder: PathBuf,
+    /// This differs from the git folder in a linked work tree, which shares it with the others.
+    pub(super) common_folder: PathBuf,
 }
 
-/// Returns `COMMON` for a folder `COMMON/worktrees/NAME`, provided that it holds git's objects.
-fn common_folder(git_folder: &Path) -> Option<PathBuf> {
-    let worktrees = git_folder.parent()?;
-    let common = worktrees.parent()?;
-    if worktrees.ends_with("worktrees") && common.join("objects").is_dir() {
-        Some(common.into())
-    } else {
+impl Repository {
+    /// Returns the repository that git finds in `folder` itself, without searching upwards.
+    pub(super) fn at(folder: &Path) -> Option<Self> {
+        if let Some(git_folder) = resolve_dot_git(folder) {
+            return Some(Self::new(Some(folder.into()), git_folder));
+        }
+        if is_git_folder(folder) {
+            return Some(Self::new(None, folder.into()));
+        }
+        None
+    }
+
+    pub(super) fn new(work_tree: Option<PathBuf>, git_folder: PathBuf) -> Self {
+        // The folder that `confirmed_folder` makes writable must be protected, whatever
+        // `commondir` says.
+        let common_folder = match owner_of_work_tree_folder(&git_folder) {
+            Some(owner) if owner.join("objects").is_dir() => owner.into(),
+            _ => resolve_pointer(&git_folder, "commondir").unwrap_or_else(|| git_folder.clone()),
+        };
+        Self {
+            work_tree,
+            common_folder,
+            git_folder,
+        }
+    }
+
+    /// Returns the folder that a commit writes to, if the git folder points back to the work tree.
+    ///
+    /// A command can write a `.git` that names any folder, but it cannot make a hidden folder
+    /// answer.
+    pub(super) fn confirmed_folder(&self, paths: &WorkingPaths) -> Option<&Path> {
+        let work_tree = self.work_tree.as_ref()?;
+        // A linked work tree's folder points back through its `gitdir` file.
+        if let Some(dot_git) = resolve_pointer(&self.git_folder, "gitdir") {
+            let common = owner_of_work_tree_folder(&self.git_folder)?;
+            if dot_git == work_tree.join(".git") && common.join("objects").is_dir() {
+                return Some(common);
+            }
+            return None;
+        }
+        // A submodule's folder points back through `core.worktree`.
+        if NamedPaths::read(&self.git_folder, "config", paths).work_tree? == *work_tree {
+            return Some(&self.git_folder);
+        }
         None
     }
 }
 
-/// Returns the folders directly inside `folder`, without following links.
-pub(super) fn subfolders(folder: &Path) -> Vec<PathBuf> {
-    if folder.is_symlink() {
-        return Vec::new();
+/// Returns whether `folder` has the entries by which git recognizes a git folder.
+pub(super) fn is_git_folder(folder: &Path) -> bool {
+    let has = |name| folder.join(name).symlink_metadata().is_ok();
+    has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
+}
+
+/// Returns whether git accepts this text in `HEAD`. Otherwise it passes over the git folder.
+pub(super) fn is_valid_head(text: &[u8]) -> bool {
+    if let Some(name) = text.strip_prefix(b"ref:") {
+        // Git reads only the start of the file, so a name behind much padding does not count.
+        return name.starts_with(b" refs/") || name.starts_with(b"refs/");
     }
-    let Ok(entries) = std::fs::read_dir(folder) else {
-        return Vec::new();
-    };
-    entries
-        .filter_map(Result::ok)
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|entry| entry.path())
-        .collect()
+    text.len() >= 40 && text[..40].iter().all(u8::is_ascii_hexdigit)
 }
 
-fn resolves_to(path: &Path, expected: &Path) -> bool {
-    path.canonicalize().is_ok_and(|real| real == expected)
+/// Returns whether git has this merge strategy built in. Any other name is a program.
+pub(super) fn is_built_in_strategy(name: &[u8]) -> bool {
+    let strategies = ["ort", "recursive", "resolve", "octopus", "ours", "subtree"];
+    strategies.iter().any(|known| known.as_bytes() == name)
 }
 
-/// Reads a file unless it is of another kind, such as a FIFO, which would block.
-fn read_regular_file(path: &Path) -> Option<String> {
-    if !path.is_file() {
+/// Returns `COMMON` for a folder `COMMON/worktrees/NAME`.
+pub(super) fn owner_of_work_tree_folder(git_folder: &Path) -> Option<&Path> {
+    let worktrees = git_folder.parent()?;
+    if !worktrees.ends_with("worktrees") {
         return None;
     }
-    std::fs::read_to_string(path).ok()
+    worktrees.parent()
+}
+
+/// Returns the real path of the folder that the `.git` in `work_tree` is, links to or names.
+pub(super) fn resolve_dot_git(work_tree: &Path) -> Option<PathBuf> {
+    named_by_dot_git(work_tree)?.canonicalize().ok()
+}
+
+/// Returns the path by which git reaches the git folder of `work_tree`. It need not exist.
+pub(super) fn named_by_dot_git(work_tree: &Path) -> Option<PathBuf> {
+    let dot_git = work_tree.join(".git");
+    if dot_git.metadata().ok()?.is_dir() {
+        return Some(dot_git);
+    }
+    let text = read_file(&dot_git, MAX_POINTER_SIZE)?;
+    Some(work_tree.join(path_in(text.strip_prefix(b"gitdir: ")?)))
+}
+
+/// Returns the path that the file `name` in a git folder holds. It need not exist.
+pub(super) fn read_pointer(git_folder: &Path, name: &str) -> Option<PathBuf> {
+    let text = read_file(&git_folder.join(name), MAX_POINTER_SIZE)?;
+    Some(git_folder.join(path_in(&text)))
+}
+
+pub(super) fn resolve_pointer(git_folder: &Path, name: &str) -> Option<PathBuf> {
+    read_pointer(git_folder, name)?.canonicalize().ok()
+}
+
+/// Drops the line ends after a path. Like git, it keeps other white space.
+pub(super) fn path_in(mut text: &[u8]) -> &Path {
+    while let [start @ .., b'\n' | b'\r'] = text {
+        text = start;
+    }
+    Path::new(OsStr::from_bytes(text))
+}
+
+/// Reads a regular file of up to `limit` bytes.
+pub(super) fn read_file(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    Some(read_bounded(path, limit).ok()??.text)
 }

@@ -92,10 +92,7 @@ pub(crate) fn layout(
         }
     }
 
-    for folder in grants.writable_paths() {
-        git::protect_work_tree(&mut layout, folder);
-    }
-    git::show_enclosing_repository(&mut layout, paths);
+    let tops = git::show_repositories(&mut layout, paths);
 
     for path in &hidden {
         hidden::check_spares_cwd(path, &paths.cwd, &grants)?;
@@ -103,6 +100,7 @@ pub(crate) fn layout(
     }
     hidden::protect_own_files(&mut layout, protected, config.policy_file.as_ref());
     git::carry_settings(&mut layout, config, &host.git_variables);
+    git::protect_repositories(&mut layout, config, &tops)?;
     if let Some(root) = root {
         hidden::repeat_inside_root(&mut layout, root);
     }

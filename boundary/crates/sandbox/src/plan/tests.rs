@@ -222,8 +222,8 @@ fn git_folders_are_sealed_without_changing_the_host() {
     assert_eq!(fixture.view("home/project/.git/hooks"), Some(View::Sealed));
 
     let mut layout = fixture.plan().unwrap();
-    let commondir = fixture.path("home/project/.git/commondir");
-    assert!(layout.must_stay_absent.contains(&commondir));
+    let absent = &layout.repositories.must_stay_absent;
+    assert!(absent.iter().any(|path| path.rest.ends_with("commondir")));
     let hooks = fixture.path("home/project/.git/hooks");
     assert!(!hooks.exists());
     git::create_hooks_folders(&mut layout).unwrap();

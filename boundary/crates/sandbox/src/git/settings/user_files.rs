@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use crate::config::WorkingPaths;
 use crate::git::config::read_bounded;
 use crate::layout::{Layout, View};
+use crate::repository_plan::AbsentPath;
 
 /// A file that is copied may hold this many bytes.
 const MAX_BYTES: u64 = 1 << 20;
@@ -181,9 +182,14 @@ impl UserFiles<'_> {
             }
             if route.exists || *path != route.end {
                 self.layout.seal(path);
-            } else {
-                self.layout.pin(path.parent().unwrap_or(path));
-                self.layout.must_stay_absent.push(path.clone());
+            } else if let Some(folder) = path.ancestors().find(|folder| folder.is_dir())
+                && let Ok(rest) = path.strip_prefix(folder)
+            {
+                self.layout.pin(folder);
+                self.layout.repositories.must_stay_absent.push(AbsentPath {
+                    folder: folder.into(),
+                    rest: rest.into(),
+                });
             }
         }
     }

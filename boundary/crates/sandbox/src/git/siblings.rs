@@ -1,0 +1,47 @@
+//! Keeps git from taking a hidden work tree for a deleted one.
+//!
+//! Git prunes the index and `HEAD` of a linked work tree whose `.git` file is missing, and then
+//! collects their objects. A placeholder for that file prevents both, without changing the host.
+
+use std::path::Path;
+
+use super::repository::read_pointer;
+use super::visibility::is_hidden;
+use crate::config::Config;
+use crate::layout::{Layout, View};
+
+/// This is no valid `.git` file, so git refuses to use, move or remove the work tree.
+const PLACEHOLDER: &str = "The sandbox hides this work tree.\n";
+
+/// Adds a placeholder for the work tree of `COMMON/worktrees/NAME`, if it exists and is hidden.
+pub(super) fn keep_if_hidden(layout: &mut Layout, config: &Config, git_folder: &Path) {
+    let Some(dot_git) = read_pointer(git_folder, "gitdir") else {
+        return;
+    };
+    if !dot_git.ends_with(".git") || dot_git.symlink_metadata().is_err() {
+        return;
+    }
+    let Some(named) = dot_git.parent() else {
+        return;
+    };
+    let Ok(real) = named.canonicalize() else {
+        return;
+    };
+    add_placeholder(layout, config, &real);
+    // Git looks under the path that it recorded, which may lead through a hidden link.
+    if named != real && !named.iter().any(|part| part == "..") {
+        add_placeholder(layout, config, named);
+    }
+}
+
+fn add_placeholder(layout: &mut Layout, config: &Config, work_tree: &Path) {
+    let dot_git = work_tree.join(".git");
+    if !is_hidden(layout, config, &dot_git) || layout.has_entry(&dot_git) {
+        return;
+    }
+    // The folder is read-only, so that removing the work tree fails instead of seeming to succeed.
+    if !layout.has_entry(work_tree) {
+        layout.add(work_tree, View::ReadOnlyTmpfs);
+    }
+    layout.add(dot_git, View::File(PLACEHOLDER.into()));
+}

@@ -1,0 +1,35 @@
+//! What the planner has learnt about the repositories, for the steps that follow it. This is plain
+//! data, like the rest of a layout.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+#[derive(Debug, Default)]
+pub(crate) struct RepositoryPlan {
+    /// These hooks folders must be created on the host, because only what exists can be sealed.
+    pub(crate) missing_hooks_folders: Vec<PathBuf>,
+    /// These paths cannot be sealed because they do not exist. Whatever appears at one of them is
+    /// quarantined after the run.
+    pub(crate) must_stay_absent: Vec<AbsentPath>,
+    /// The git folders that the planner has visited.
+    pub(crate) git_folders: BTreeSet<PathBuf>,
+    /// The contents of the files in those folders that stay writable and are checked after the run.
+    pub(crate) originals: BTreeMap<PathBuf, Vec<u8>>,
+    /// The configuration grants these paths by name, which lifts their protection.
+    pub(crate) lifted: BTreeSet<PathBuf>,
+    /// The object folders that the user, and no command, has made a repository borrow from.
+    pub(crate) trusted_alternates: BTreeSet<PathBuf>,
+    /// A file whose change time is earlier than this was not changed by the run.
+    pub(crate) started: Timestamp,
+}
+
+/// The seconds and nanoseconds since 1970.
+pub(crate) type Timestamp = (i64, i64);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct AbsentPath {
+    /// The real path of the innermost folder that exists.
+    pub(crate) folder: PathBuf,
+    /// The rest of the path.
+    pub(crate) rest: PathBuf,
+}
