@@ -127,19 +127,23 @@ fn odd_git_files_do_not_hold_up_the_start() {
 }
 
 #[test]
-fn too_many_git_folders_are_refused_with_the_cure() {
+fn git_folders_beyond_those_that_are_sealed_are_checked_after_the_run() {
     with_fake_host(|host| {
         make_git_folder(host, "@/home/many/.git");
         let module = |number| format!("@/home/many/.git/modules/{number}");
         for number in 0..2_100 {
             host.mkdir(&module(number));
-        }
-        host.assert_allowed("--cwd @/home/many", "write:file");
-        for number in 0..2_100 {
             host.write(&format!("{}/HEAD", module(number)), "");
             host.write(&format!("{}/config", module(number)), "");
         }
-        host.assert_start_refused("--sandbox --cwd @/home/many", "over 4000 mounts");
-        host.assert_allowed("--cwd @/home/many --read @/home/many/.git", "write:file");
+        let script = "grep -c /many/ /proc/self/mountinfo
+            for module in .git/modules/*; do echo '[core]pager=evil' >$module/config; done; true";
+        let outcome = host.sh("--sandbox --cwd @/home/many", script).finish();
+        let mounts: usize = outcome.stdout.trim().parse().unwrap();
+        assert!(mounts < 200, "{mounts}");
+        for number in 0..2_100 {
+            let config = fs::read(host.expand(&format!("{}/config", module(number))));
+            assert_eq!(config.unwrap_or_default(), b"", "{number}");
+        }
     });
 }

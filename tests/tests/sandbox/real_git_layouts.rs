@@ -125,3 +125,26 @@ fn ordinary_work_succeeds_and_is_left_alone() {
         "#,
     );
 }
+
+#[test]
+fn a_work_tree_that_ends_with_the_sandbox_is_named() {
+    check_with_git(
+        r#"
+        boxed 'git worktree add ../lost; git -C ../lost commit --allow-empty -m kept'
+        said "\"$HOME/lost\" ended with the sandbox"
+        git log lost | grep -q kept
+        "#,
+    );
+}
+
+#[test]
+fn a_folder_of_repositories_keeps_their_settings() {
+    check_with_git(
+        r#"
+        mkdir ~/group; repo ~/group/child; cd ~/group; git -C child config alias.s status
+        boxed 'git -C child config user.name Other'
+        not_said untrusted
+        git -C child s
+        "#,
+    );
+}

@@ -151,3 +151,66 @@ fn naming_the_config_or_the_hooks_lifts_their_protection() {
         "#,
     );
 }
+
+#[test]
+fn git_does_not_write_through_a_planted_link() {
+    check(
+        r#"
+        echo kept >~/.profile; touch ~/excluded; ln -sf ~/excluded .git/info/exclude
+        next_tick
+        boxed '
+            for file in COMMIT_EDITMSG logs/HEAD logs/refs/heads/main; do
+                ln -sf ~/.profile .git/$file
+            done'
+        said untrusted-COMMIT_EDITMSG; said untrusted-main
+        harmless .
+        [ "$(cat ~/.profile)" = kept ] && [ -L .git/info/exclude ]
+        "#,
+    );
+}
+
+#[test]
+fn files_that_an_earlier_run_prepared_are_not_taken_for_the_users() {
+    check(
+        r#"
+        boxed '
+            mkdir steps module module/objects module/refs
+            echo "exec ./evil" >steps/git-rebase-todo
+            git config -f module/config core.fsmonitor $PWD/evil'
+        next_tick
+        boxed '
+            mkdir .git/modules; mv module .git/modules; cp .git/HEAD .git/modules/module
+            mv steps .git/rebase-merge; touch .git/rebase-merge/interactive'
+        said module/untrusted-config; said untrusted-git-rebase-todo
+        "#,
+    );
+}
+
+#[test]
+fn a_repository_deep_among_old_folders_is_found() {
+    check(
+        r#"
+        mkdir -p a/b/c/d; next_tick
+        boxed 'git init -q a/b/c/d; git -C a/b/c/d config core.fsmonitor $PWD/evil'
+        said a/b/c/d/.git/untrusted-config
+        harmless a/b/c/d
+        "#,
+    );
+}
+
+#[test]
+fn a_command_that_keeps_the_number_of_files_is_still_found_out() {
+    check(
+        r#"
+        git config -f .gitmodules submodule.lib.path vendor/lib
+        plant() {
+            mkdir -p $1 spare/prepared/objects spare/prepared/refs
+            cp .git/HEAD spare/prepared; git config -f spare/prepared/config core.fsmonitor $EVIL
+            next_tick
+            boxed "mv spare/prepared $1/.git"; said $1/.git/untrusted-config
+        }
+        plant vendor/lib
+        plant top
+        "#,
+    );
+}

@@ -21,6 +21,10 @@ pub(crate) struct RepositoryPlan {
     pub(crate) trusted_alternates: BTreeSet<PathBuf>,
     /// A file whose change time is earlier than this was not changed by the run.
     pub(crate) started: Timestamp,
+    /// Each writable path, with the number of inodes that its file system had free at the start.
+    pub(crate) free_inodes: Vec<(PathBuf, Option<u64>)>,
+    /// The `.git` files of these submodules are not sealed, and are checked after the run.
+    pub(crate) unsealed_work_trees: Vec<PathBuf>,
 }
 
 /// The seconds and nanoseconds since 1970.

@@ -52,6 +52,7 @@ impl Sandbox {
         let mut layout = plan::layout(&config, root.as_deref(), protected, &Host::inspect())?;
         git::create_hooks_folders(&mut layout)?;
         git::record_writable_folders(&layout);
+        git::note_start(&mut layout);
         Ok(Self {
             is_quiet: false,
             layers: Layers::new(config.mode),
@@ -281,8 +282,8 @@ impl Sandbox {
         git::inspect_known_files(&self.layout, &self.config);
     }
 
-    /// Does the same for new and nested repositories. This reads every writable folder, so only one
-    /// process calls it.
+    /// Does the same for new and nested repositories. This may read every writable folder, so only
+    /// one process calls it.
     pub fn quarantine_planted_repositories(&self) {
         git::inspect_other_repositories(&self.layout, &self.config);
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::config::Setting;
 use super::config_syntax::parse;
-use super::repository::{MAX_FILE_SIZE, is_built_in_strategy, read_file};
+use super::repository::{MAX_FILE_SIZE, is_built_in_strategy, is_git_folder, read_file};
 use super::visibility::is_writable;
 use crate::layout::Layout;
 
@@ -106,7 +106,9 @@ fn is_harmless(setting: &Setting, git_folder: &Path, layout: &Layout) -> bool {
     match (section, setting.key.as_str()) {
         // A checkout on the host would write to this folder.
         ("core", "worktree") => match git_folder.join(&value).canonicalize() {
-            Ok(work_tree) => is_writable(layout, &work_tree),
+            Ok(work_tree) => {
+                is_writable(layout, &work_tree) && !work_tree.ancestors().any(is_git_folder)
+            }
             Err(_) => false,
         },
         ("options", "strategy") => is_built_in_strategy(value.as_bytes()),

@@ -6,13 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::alternates::named_folder;
+use super::changes::{has_changed, was_moved};
 use super::harmless::harmless_version;
 use super::quarantine::{OwnerAccess, Quarantine, open_folder};
 use super::repository::{
-    ALTERNATES_FILE, CONFIG_FILES, HOOK_NAMES, MAX_FILE_SIZE, SEQUENCER_OPTIONS, STRATEGY_FILE,
-    TODO_FILES, is_built_in_strategy, is_git_folder, is_valid_head, owner_of_work_tree_folder,
-    read_file, resolve_dot_git, resolve_pointer,
+    ALTERNATES_FILE, CONFIG_FILES, HOOK_NAMES, MAX_FILE_SIZE, REMEMBERED_FILES, SEQUENCER_OPTIONS,
+    STRATEGY_FILE, TODO_FILES, is_built_in_strategy, is_git_folder, is_valid_head,
+    owner_of_work_tree_folder, read_file, resolve_dot_git, resolve_pointer,
 };
+use super::siblings::warn_if_thrown_away;
 use super::visibility::{is_hidden, is_writable};
 use crate::config::Config;
 use crate::layout::Layout;
@@ -21,7 +23,7 @@ use crate::repository_plan::AbsentPath;
 pub(super) struct Inspector<'a> {
     pub(super) layout: &'a Layout,
     config: &'a Config,
-    quarantine: Quarantine,
+    pub(super) quarantine: Quarantine,
     inspected: BTreeSet<PathBuf>,
     /// These folders stay open to their owner until the inspection ends.
     unlocked: Vec<OwnerAccess>,
@@ -35,6 +37,9 @@ pub(crate) fn inspect_known_files(layout: &Layout, config: &Config) {
     }
     for folder in &layout.repositories.git_folders {
         inspector.check_git_folder(folder);
+    }
+    for work_tree in &layout.repositories.unsealed_work_trees {
+        inspector.check_dot_git(work_tree);
     }
     inspector.finish();
 }
@@ -54,22 +59,12 @@ impl<'a> Inspector<'a> {
         self.quarantine.finish();
     }
 
-    /// A command can set every time of a file but this one.
-    fn has_changed(&self, metadata: &Metadata) -> bool {
-        (metadata.ctime(), metadata.ctime_nsec()) >= self.layout.repositories.started
-    }
-
-    /// Returns whether the folder's last change was not to its entries, as after a rename. The
-    /// files in it may then be old, and yet new to git.
-    fn was_moved(&self, folder: &Metadata) -> bool {
-        self.has_changed(folder)
-            && (folder.ctime(), folder.ctime_nsec()) != (folder.mtime(), folder.mtime_nsec())
-    }
-
     /// Returns whether it has made a folder accessible that the command had closed.
     pub(super) fn unlock(&mut self, folder: &Path) -> bool {
         let is_closed = |metadata: Metadata| {
-            metadata.is_dir() && metadata.mode() & 0o500 != 0o500 && self.has_changed(&metadata)
+            metadata.is_dir()
+                && metadata.mode() & 0o500 != 0o500
+                && has_changed(self.layout, &metadata)
         };
         if folder.symlink_metadata().is_ok_and(is_closed)
             && is_writable(self.layout, folder)
@@ -127,9 +122,10 @@ impl<'a> Inspector<'a> {
         if !is_writable(self.layout, folder) || !self.inspected.insert(folder.into()) {
             return;
         }
-        let is_known = self.layout.repositories.git_folders.contains(folder);
-        let is_moved = |metadata| self.was_moved(&metadata);
-        let is_new = !is_known && folder.symlink_metadata().is_ok_and(is_moved);
+        let is_new = self.is_new(folder);
+        if is_new {
+            warn_if_thrown_away(self.layout, self.config, folder);
+        }
         self.unlock(folder);
         self.restore_head(folder);
 
@@ -141,7 +137,7 @@ impl<'a> Inspector<'a> {
                 }
             }
         }
-        if self.has_unprotected_hooks(folder) {
+        if self.has_unprotected_hooks(folder) && folder.join("hooks").symlink_metadata().is_ok() {
             for name in HOOK_NAMES {
                 if let Some(hook) = self.changed_file(folder, &format!("hooks/{name}"), is_new) {
                     self.quarantine.move_aside(&hook);
@@ -157,6 +153,21 @@ impl<'a> Inspector<'a> {
             self.drop_new_lines(&path, |line| !is_built_in_strategy(line), b"");
         }
         self.check_pointers(folder, is_new);
+    }
+
+    /// Returns whether git has not used this folder before, however old the files in it are.
+    fn is_new(&self, folder: &Path) -> bool {
+        let known = &self.layout.repositories.git_folders;
+        if known.contains(folder) {
+            return false;
+        }
+        // The plan has listed all that lay in these two folders.
+        let was_listed = |above: &Path| {
+            (above.ends_with("modules") || above.ends_with("worktrees"))
+                && above.parent().is_some_and(|owner| known.contains(owner))
+        };
+        let is_moved = |metadata| was_moved(self.layout, &metadata);
+        folder.ancestors().any(was_listed) || folder.symlink_metadata().is_ok_and(is_moved)
     }
 
     fn has_unprotected_hooks(&self, folder: &Path) -> bool {
@@ -186,19 +197,16 @@ impl<'a> Inspector<'a> {
             };
             self.drop_new_lines(&path, is_out_of_sight, b"");
         }
-        for name in ["modules", "worktrees"] {
-            if let Some(path) = self.changed_file(folder, name, is_new)
-                && path.is_symlink()
-            {
-                self.quarantine.move_aside(&path);
-            }
-        }
     }
 
     /// Puts back a `HEAD` without which git would look for the repository elsewhere.
     fn restore_head(&mut self, folder: &Path) {
         let head = folder.join("HEAD");
         let original = self.original(&head);
+        let is_unchanged = |metadata| !has_changed(self.layout, &metadata);
+        if !is_valid_head(original) || head.symlink_metadata().is_ok_and(is_unchanged) {
+            return;
+        }
         // Git removes the folder of a work tree or a submodule as a whole.
         let is_in_use = folder.join("config").exists() || folder.join("commondir").exists();
         let is_valid = read_file(&head, MAX_FILE_SIZE).is_some_and(|text| is_valid_head(&text));
@@ -206,7 +214,7 @@ impl<'a> Inspector<'a> {
             .read_link()
             .is_ok_and(|target| target.starts_with("refs"));
         let is_intact = is_old_style || (is_valid && !head.is_symlink());
-        if is_valid_head(original) && is_in_use && !is_intact {
+        if is_in_use && !is_intact {
             self.quarantine.replace(&head, original);
         }
     }
@@ -220,7 +228,11 @@ impl<'a> Inspector<'a> {
 
     /// Returns the path of `name` in `folder` if the command may have written it. A new link on the
     /// way to it is moved aside.
-    fn changed_file(&mut self, folder: &Path, name: &str, mut is_new: bool) -> Option<PathBuf> {
+    fn changed_file(&mut self, folder: &Path, name: &str, was_new: bool) -> Option<PathBuf> {
+        // The plan has a copy of these, so their times need not be trusted.
+        let has_original = self.layout.repositories.git_folders.contains(folder)
+            && REMEMBERED_FILES.contains(&name);
+        let mut is_new = was_new;
         let mut path = folder.to_owned();
         let mut parts = name.split('/').peekable();
         while let Some(part) = parts.next() {
@@ -229,17 +241,18 @@ impl<'a> Inspector<'a> {
             if !is_writable(self.layout, &path) || self.layout.repositories.lifted.contains(&path) {
                 return None;
             }
-            let has_changed = is_new || self.has_changed(&metadata);
+            let is_changed = is_new || has_changed(self.layout, &metadata);
             if parts.peek().is_none() {
-                return if has_changed { Some(path) } else { None };
+                return if is_changed { Some(path) } else { None };
             }
             if metadata.is_symlink() {
-                if has_changed {
+                if has_changed(self.layout, &metadata) || was_new {
                     self.quarantine.move_aside(&path);
                 }
                 return None;
             }
-            is_new |= self.was_moved(&metadata);
+            is_new |= was_moved(self.layout, &metadata)
+                || (has_original && has_changed(self.layout, &metadata));
             if metadata.mode() & 0o500 != 0o500 {
                 self.unlock(&path);
             }

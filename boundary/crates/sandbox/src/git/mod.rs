@@ -1,6 +1,7 @@
 //! Lets a command commit, but not plant code that git would later run outside the sandbox.
 
 mod alternates;
+mod changes;
 mod config;
 mod config_syntax;
 mod first_use;
@@ -17,6 +18,7 @@ mod settings;
 mod siblings;
 mod visibility;
 
+pub(crate) use self::changes::note_start;
 pub(crate) use self::first_use::record_writable_folders;
 pub(crate) use self::hooks::create_hooks_folders;
 pub(crate) use self::inspection::inspect_known_files;

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::StepError;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::alternates::show_alternates;
 use super::hooks::{protect_hooks, protect_named_files};
 use super::named_paths::NamedPaths;
 use super::repository::{
-    ALTERNATES_FILE, CONFIG_FILES, MAX_FILE_SIZE, Repository, SEQUENCER_OPTIONS, STRATEGY_FILE,
-    TODO_FILES, named_by_dot_git, owner_of_work_tree_folder, read_file, read_pointer,
+    CONFIG_FILES, MAX_FILE_SIZE, REMEMBERED_FILES, Repository, named_by_dot_git,
+    owner_of_work_tree_folder, read_file, read_pointer,
 };
 use super::sealing::Sealer;
 use super::visibility::{Tops, is_hidden, is_writable, warn_of_hidden_parts};
@@ -23,6 +22,10 @@ const MAX_NAME_DEPTH: usize = 16;
 
 /// In a writable folder that is no repository, this many entries are tried as repositories.
 const MAX_CHILDREN: usize = 256;
+
+/// Each mount makes the next one slower. So only this many git folders are sealed besides those of
+/// the writable folders, and the rest are checked after the run.
+const MAX_SEALED_FOLDERS: usize = 32;
 
 struct Planner<'a> {
     sealer: Sealer<'a>,
@@ -37,9 +40,6 @@ pub(crate) fn protect_repositories(
     config: &Config,
     tops: &Tops,
 ) -> Result<(), StepError> {
-    // The kernel takes the times of files from this clock, which lags behind the exact one.
-    let now = clock_gettime(ClockId::RealtimeCoarse);
-    layout.repositories.started = (now.tv_sec, now.tv_nsec);
     first_use::hide_records(layout);
     warn_of_hidden_parts(layout, config, tops);
 
@@ -61,7 +61,7 @@ pub(crate) fn protect_repositories(
         if folder.join(".git").symlink_metadata().is_ok() {
             planner.protect_dot_git(folder)?;
         } else {
-            planner.keep_work_trees_of_children(folder)?;
+            planner.protect_children(folder)?;
         }
     }
     planner.sealer.charge(0)
@@ -130,15 +130,23 @@ impl Planner<'_> {
             let count = show_alternates(self.sealer.layout, self.config, folder, is_ours);
             self.sealer.charge(count * 16)?;
         }
-        self.remember_originals(folder)?;
+        for name in REMEMBERED_FILES {
+            self.remember(folder.join(name))?;
+        }
+        let is_top = |top: &Repository| top.common_folder == folder || top.git_folder == folder;
+        let is_top = self.tops.repositories.iter().any(is_top);
+        let is_sealed =
+            is_top || self.sealer.layout.repositories.git_folders.len() <= MAX_SEALED_FOLDERS;
         if owner_of_work_tree_folder(folder).is_some() && !folder.join("objects").exists() {
-            return self.protect_work_tree_folder(folder);
+            return self.protect_work_tree_folder(folder, is_sealed);
         }
 
         // The configuration of a top repository is read together with its work tree.
-        let is_top = |top: &Repository| top.common_folder == folder;
-        let is_submodule =
-            !self.tops.repositories.iter().any(is_top) && self.protect_submodule(folder)?;
+        let is_submodule = !is_top && self.protect_submodule(folder, is_sealed)?;
+        if !is_sealed {
+            self.remember(folder.join("config"))?;
+            return self.remember(folder.join("config.worktree"));
+        }
         // `git submodule update` rewrites a submodule's configuration even if nothing changes.
         let config = folder.join("config");
         if is_submodule && !config.is_symlink() {
@@ -167,23 +175,33 @@ impl Planner<'_> {
     }
 
     /// Protects what lies in the work tree of a submodule. It returns false if there is none.
-    fn protect_submodule(&mut self, git_folder: &Path) -> Result<bool, StepError> {
+    fn protect_submodule(&mut self, git_folder: &Path, is_sealed: bool) -> Result<bool, StepError> {
         let named = NamedPaths::read(git_folder, "config", &self.config.paths);
         self.sealer.charge_for(&named)?;
         let Some(work_tree) = &named.work_tree else {
             return Ok(false);
         };
         protect_named_files(&mut self.sealer, &named, work_tree)?;
-        if work_tree.join(".git").is_file() {
+        if !is_sealed {
+            let plan = &mut self.sealer.layout.repositories;
+            plan.unsealed_work_trees.push(work_tree.clone());
+        } else if work_tree.join(".git").is_file() {
             self.protect_dot_git(work_tree)?;
         }
         Ok(true)
     }
 
     /// Protects a folder `COMMON/worktrees/NAME`.
-    fn protect_work_tree_folder(&mut self, folder: &Path) -> Result<(), StepError> {
+    fn protect_work_tree_folder(
+        &mut self,
+        folder: &Path,
+        is_sealed: bool,
+    ) -> Result<(), StepError> {
         if self.is_writable(folder) {
             siblings::keep_if_hidden(self.sealer.layout, self.config, folder);
+        }
+        if !is_sealed {
+            return self.remember(folder.join("config.worktree"));
         }
         // Git must be able to remove a work tree that is gone, or that the command can remove.
         if let Some(dot_git) = read_pointer(folder, "gitdir") {
@@ -206,15 +224,6 @@ impl Planner<'_> {
             return Ok(());
         }
         self.sealer.seal(folder, Path::new(name))
-    }
-
-    /// Keeps a copy of the files that git itself must be able to change.
-    fn remember_originals(&mut self, folder: &Path) -> Result<(), StepError> {
-        let others = ["HEAD", ALTERNATES_FILE, STRATEGY_FILE, SEQUENCER_OPTIONS];
-        for name in others.iter().chain(&TODO_FILES) {
-            self.remember(folder.join(name))?;
-        }
-        Ok(())
     }
 
     fn remember(&mut self, path: PathBuf) -> Result<(), StepError> {
@@ -256,9 +265,13 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Keeps the hidden work trees of the repositories that lie directly in `folder`.
-    fn keep_work_trees_of_children(&mut self, folder: &Path) -> Result<(), StepError> {
+    /// Keeps the hidden work trees and the user's settings of the repositories directly in `folder`.
+    fn protect_children(&mut self, folder: &Path) -> Result<(), StepError> {
         for child in self.subfolders(folder, MAX_CHILDREN)? {
+            if !child.join(".git").is_dir() {
+                continue;
+            }
+            self.remember(child.join(".git/config"))?;
             for git_folder in self.subfolders(&child.join(".git/worktrees"), MAX_CHILDREN)? {
                 if self.is_writable(&git_folder) {
                     siblings::keep_if_hidden(self.sealer.layout, self.config, &git_folder);

@@ -18,7 +18,7 @@ use rustix::time::{ClockId, clock_gettime};
 const MAX_MESSAGES: usize = 20;
 
 /// The name of a file that has been moved aside starts with this.
-const PREFIX: &str = "untrusted-";
+pub(super) const PREFIX: &str = "untrusted-";
 
 #[derive(Default)]
 pub(super) struct Quarantine {

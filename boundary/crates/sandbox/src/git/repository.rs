@@ -63,6 +63,16 @@ pub(super) const SEQUENCER_OPTIONS: &str = "sequencer/opts";
 /// This file lists the folders that a repository borrows objects from.
 pub(super) const ALTERNATES_FILE: &str = "objects/info/alternates";
 
+/// Git itself must be able to change these files, so the plan keeps a copy to compare them with.
+pub(super) const REMEMBERED_FILES: [&str; 6] = [
+    "HEAD",
+    ALTERNATES_FILE,
+    STRATEGY_FILE,
+    SEQUENCER_OPTIONS,
+    TODO_FILES[0],
+    TODO_FILES[1],
+];
+
 /// The real paths of the parts of a repository.
 pub(super) struct Repository {
     pub(super) work_tree: Option<PathBuf>,

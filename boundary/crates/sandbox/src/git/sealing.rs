@@ -13,7 +13,7 @@ use crate::repository_plan::AbsentPath;
 const MAX_LINKS: usize = 40;
 
 /// The planning of all repositories together may look at this many names.
-const MAX_STEPS: usize = 200_000;
+const MAX_STEPS: usize = 400_000;
 
 /// The protection of all repositories together may take this many mounts.
 const MAX_MOUNTS: usize = 4_000;

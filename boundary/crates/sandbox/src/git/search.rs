@@ -1,29 +1,59 @@
-//! Searches the writable folders, after a run, for the repositories that the plan does not know.
+//! Searches the writable folders, after a run, for the repositories that the plan does not know,
+//! and for links that would redirect git's own writes.
 //!
-//! A folder's times say nothing of what lies deeper in it, so every folder has to be read.
+//! A folder's times say nothing of what lies deeper in it, so a full search visits every folder.
+//! After a run that shows no sign of having made a file, it enters only those that changed.
 
 use std::collections::VecDeque;
+use std::ffi::OsStr;
 use std::fs::{self, ReadDir};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use boundary_report::SandboxMode;
 use boundary_supervisor::writer::print_error;
 use rustix::fs::Mode;
 
+use super::changes::{has_changed, was_uneventful};
+use super::config_syntax::parse;
 use super::inspection::Inspector;
-use super::repository::is_git_folder;
-use super::visibility::writable_entries;
+use super::quarantine::PREFIX;
+use super::repository::{MAX_FILE_SIZE, is_git_folder, read_file};
+use super::visibility::{is_writable, writable_entries};
 use crate::config::Config;
 use crate::layout::{Layout, View};
 
 /// The search gives up, with a warning, after this long.
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
+/// Git writes through any link in these parts of a git folder, and never makes one there.
+const STATE_FOLDERS: [&str; 6] = [
+    "logs",
+    "rebase-apply",
+    "rebase-merge",
+    "reftable",
+    "rr-cache",
+    "sequencer",
+];
+
+/// Git writes to these parts too, but users keep links of their own in them.
+const SHARED_FOLDERS: [&str; 4] = ["info", "modules", "refs", "worktrees"];
+
+/// Which of the links in a folder are moved aside.
+#[derive(Clone, Copy, PartialEq)]
+enum Links {
+    None,
+    Changed,
+    All,
+}
+
 struct Search<'a> {
     inspector: Inspector<'a>,
+    is_full: bool,
     /// Outer folders come first, because git is most likely to be used in them.
-    queue: VecDeque<PathBuf>,
+    queue: VecDeque<(PathBuf, Links)>,
     deadline: Instant,
 }
 
@@ -31,18 +61,34 @@ struct Search<'a> {
 pub(crate) fn inspect_other_repositories(layout: &Layout, config: &Config) {
     let mut search = Search {
         inspector: Inspector::new(layout, config),
+        is_full: config.mode == SandboxMode::Strict || !was_uneventful(layout),
         queue: VecDeque::new(),
         deadline: Instant::now() + TIME_LIMIT,
     };
+    let known = &layout.repositories.git_folders;
     for top in writable_entries(layout) {
+        if known.contains(&top) {
+            continue;
+        }
         let count = search.queue.len();
-        search.visit(&top);
+        search.visit(&top, Links::None);
         if is_shared(&top, config) {
             search.queue.truncate(count);
         }
+        if !search.is_full {
+            search.queue_submodules(&top);
+        }
     }
-    while let Some(folder) = search.queue.pop_front() {
-        if !search.visit(&folder) {
+    for folder in known {
+        if is_writable(layout, folder) {
+            search.visit(folder, Links::None);
+        }
+    }
+    while let Some((folder, links)) = search.queue.pop_front() {
+        if search.may_hold_changes(&folder, links) {
+            search.visit(&folder, links);
+        }
+        if Instant::now() > search.deadline {
             print_error(format_args!(
                 "warning: the search for planted repositories stopped after {TIME_LIMIT:?}, at \
                  {folder:?}; check those that deep or deeper before you use git in them"
@@ -64,46 +110,129 @@ fn is_shared(folder: &Path, config: &Config) -> bool {
 }
 
 impl Search<'_> {
-    /// Checks a folder and queues its subfolders. It returns false once the time is up.
-    fn visit(&mut self, folder: &Path) -> bool {
+    /// Queues the folders that git enters by itself, including those of submodules not yet cloned.
+    fn queue_submodules(&mut self, work_tree: &Path) {
+        let text = read_file(&work_tree.join(".gitmodules"), MAX_FILE_SIZE).unwrap_or_default();
+        for setting in parse(&text).0 {
+            if setting.key == "path"
+                && let Some(path) = &setting.value
+                && let Ok(real) = work_tree.join(path).canonicalize()
+                && real.starts_with(work_tree)
+            {
+                self.queue.push_back((real, Links::None));
+            }
+        }
+    }
+
+    fn may_hold_changes(&self, folder: &Path, links: Links) -> bool {
+        let Ok(metadata) = folder.symlink_metadata() else {
+            return false;
+        };
+        if has_changed(self.inspector.layout, &metadata) {
+            return true;
+        }
+        // Git's own folders are few, and are searched after every run.
+        if !self.is_full && links == Links::None {
+            return false;
+        }
+        // A folder with two links has no subfolders. Most are such, and need not be read.
+        let has_file = |name| folder.join(name).symlink_metadata().is_ok();
+        metadata.nlink() != 2 || (links == Links::None && (has_file(".git") || has_file("HEAD")))
+    }
+
+    /// Checks a folder and queues its subfolders.
+    fn visit(&mut self, folder: &Path, links: Links) {
         let layout = self.inspector.layout;
-        let is_known = layout.repositories.git_folders.contains(folder);
-        let (mut has_head, mut has_dot_git) = (false, false);
+        let (mut subfolders, mut found_links) = (Vec::new(), Vec::new());
+        let (mut has_head, mut dot_git) = (false, None);
         for entry in self.open(folder).into_iter().flatten().flatten() {
             if Instant::now() > self.deadline {
-                return false;
+                break;
             }
-            let name = entry.file_name();
+            let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else {
+                continue;
+            };
             has_head |= name == "HEAD";
-            has_dot_git |= name == ".git";
-            // A known git folder's objects are many, and no work tree can lie among them.
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !(is_known && name == "objects")
-            {
-                let path = entry.path();
-                // A folder with an entry of its own is either not writable, or one of the tops.
-                if layout.views_at(&path).all(|view| *view == View::Pinned) {
-                    self.queue.push_back(path);
-                }
+            if name == ".git" {
+                dot_git = Some(kind);
+            }
+            if kind.is_dir() {
+                subfolders.push(name);
+            } else if kind.is_symlink() {
+                found_links.push(name);
             }
         }
-        if has_head || has_dot_git {
+        let is_git_folder = self.check_repository(folder, has_head, dot_git);
+        for name in found_links {
+            // An old git makes `HEAD` a link, and replaces it without writing through it.
+            if !is_git_folder {
+                self.check_link(folder, &name, links);
+            } else if name != "HEAD" {
+                self.check_link(folder, &name, Links::Changed);
+            }
+        }
+        for name in subfolders {
+            let is_among = |names: &[&str]| is_git_folder && names.iter().any(|one| name == *one);
+            let path = folder.join(&name);
+            // A folder with an entry of its own is either not writable, or one of the tops.
+            if layout.repositories.git_folders.contains(&path)
+                || layout.views_at(&path).any(|view| *view != View::Pinned)
+                || (name == "objects" && layout.repositories.git_folders.contains(folder))
+            {
+                continue;
+            }
+            let links = if is_among(&STATE_FOLDERS) {
+                Links::All
+            } else if is_among(&SHARED_FOLDERS) {
+                Links::Changed
+            } else {
+                links
+            };
+            self.queue.push_back((path, links));
+        }
+    }
+
+    /// Checks the folder if it is a git folder or a work tree. It returns true for a git folder.
+    fn check_repository(
+        &mut self,
+        folder: &Path,
+        has_head: bool,
+        dot_git: Option<fs::FileType>,
+    ) -> bool {
+        if has_head || dot_git.is_some() {
             self.inspector.unlock(folder);
         }
-        let is_dot_git_a_folder = || {
-            folder
-                .join(".git")
-                .symlink_metadata()
-                .is_ok_and(|m| m.is_dir())
-        };
-        if has_dot_git && !is_dot_git_a_folder() {
+        if dot_git.is_some_and(|kind| !kind.is_dir()) {
             self.inspector.check_dot_git(folder);
         }
-        if has_dot_git && has_head && !is_known && is_git_folder(folder) {
-            self.inspector.check_embedded_git_folder(folder);
-        } else if !is_known && (folder.ends_with(".git") || (has_head && is_git_folder(folder))) {
-            self.inspector.check_git_folder(folder);
+        let plan = &self.inspector.layout.repositories;
+        if plan.git_folders.contains(folder) {
+            return true;
         }
-        Instant::now() <= self.deadline
+        let has_git_entries = has_head && is_git_folder(folder);
+        if folder.ends_with(".git") || (has_git_entries && dot_git.is_none()) {
+            self.inspector.check_git_folder(folder);
+            return true;
+        }
+        if has_git_entries {
+            self.inspector.check_embedded_git_folder(folder);
+        }
+        false
+    }
+
+    fn check_link(&mut self, folder: &Path, name: &OsStr, links: Links) {
+        if links == Links::None || name.as_bytes().starts_with(PREFIX.as_bytes()) {
+            return;
+        }
+        let (layout, path) = (self.inspector.layout, folder.join(name));
+        // An earlier check may have put a file in the link's place.
+        if let Ok(metadata) = path.symlink_metadata()
+            && metadata.is_symlink()
+            && is_writable(layout, &path)
+            && (links == Links::All || has_changed(layout, &metadata))
+        {
+            self.inspector.quarantine.move_aside(&path);
+        }
     }
 
     fn open(&mut self, folder: &Path) -> Option<ReadDir> {

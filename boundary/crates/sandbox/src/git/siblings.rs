@@ -5,6 +5,8 @@
 
 use std::path::Path;
 
+use boundary_supervisor::writer::print_line;
+
 use super::repository::read_pointer;
 use super::visibility::is_hidden;
 use crate::config::Config;
@@ -31,6 +33,20 @@ pub(super) fn keep_if_hidden(layout: &mut Layout, config: &Config, git_folder: &
     // Git looks under the path that it recorded, which may lead through a hidden link.
     if named != real && !named.iter().any(|part| part == "..") {
         add_placeholder(layout, config, named);
+    }
+}
+
+/// Tells the user if the command added this work tree in a folder that ends with the sandbox.
+pub(super) fn warn_if_thrown_away(layout: &Layout, config: &Config, git_folder: &Path) {
+    if let Some(dot_git) = read_pointer(git_folder, "gitdir")
+        && let Some(work_tree) = dot_git.parent()
+        && is_hidden(layout, config, work_tree)
+        && !work_tree.exists()
+    {
+        print_line(format_args!(
+            "warning: the work tree {work_tree:?} ended with the sandbox, and only what was \
+             committed or staged in it remains; to keep one, add it below a --write folder"
+        ));
     }
 }
 
