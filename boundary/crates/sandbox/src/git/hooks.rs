@@ -6,8 +6,9 @@ use boundary_sys::error::{Step, StepError};
 use rustix::io::Errno;
 
 use super::named_paths::NamedPaths;
-use super::repository::HOOK_NAMES;
+use super::repository::{HOOK_NAMES, MAX_FILE_SIZE, read_file};
 use super::sealing::Sealer;
+use super::visibility::is_writable;
 use crate::layout::Layout;
 use crate::repository_plan::AbsentPath;
 
@@ -61,6 +62,27 @@ pub(super) fn protect_hooks(
         }
     }
     Ok(())
+}
+
+/// Returns whether `hook` is a copy of the hook `name` in one of the user's templates.
+pub(super) fn is_from_template(
+    layout: &Layout,
+    user: &NamedPaths,
+    hook: &Path,
+    name: &str,
+) -> bool {
+    for template in &user.templates {
+        if !hook.is_symlink()
+            && template.is_absolute()
+            && let Ok(original) = template.join("hooks").join(name).canonicalize()
+            && !is_writable(layout, &original)
+            && let Some(text) = read_file(&original, MAX_FILE_SIZE)
+            && read_file(hook, text.len() as u64) == Some(text)
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Creates on the host the hooks folders that the layout seals but found missing.

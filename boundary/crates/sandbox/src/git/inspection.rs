@@ -1,5 +1,6 @@
 //! Checks, after a run, the files of git's that no mount could protect.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -8,6 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use super::alternates::named_folder;
 use super::changes::{has_changed, was_moved};
 use super::harmless::harmless_version;
+use super::hooks::is_from_template;
+use super::named_paths::NamedPaths;
 use super::quarantine::{OwnerAccess, Quarantine, open_folder};
 use super::repository::{
     ALTERNATES_FILE, CONFIG_FILES, HOOK_NAMES, MAX_FILE_SIZE, REMEMBERED_FILES, SEQUENCER_OPTIONS,
@@ -25,6 +28,8 @@ pub(super) struct Inspector<'a> {
     config: &'a Config,
     pub(super) quarantine: Quarantine,
     inspected: BTreeSet<PathBuf>,
+    /// The user's settings are read only once a new hook has been found.
+    named_by_user: OnceCell<NamedPaths>,
     /// These folders stay open to their owner until the inspection ends.
     unlocked: Vec<OwnerAccess>,
 }
@@ -51,6 +56,7 @@ impl<'a> Inspector<'a> {
             config,
             quarantine: Quarantine::default(),
             inspected: BTreeSet::new(),
+            named_by_user: OnceCell::new(),
             unlocked: Vec::new(),
         }
     }
@@ -137,13 +143,7 @@ impl<'a> Inspector<'a> {
                 }
             }
         }
-        if self.has_unprotected_hooks(folder) && folder.join("hooks").symlink_metadata().is_ok() {
-            for name in HOOK_NAMES {
-                if let Some(hook) = self.changed_file(folder, &format!("hooks/{name}"), is_new) {
-                    self.quarantine.move_aside(&hook);
-                }
-            }
-        }
+        self.check_hooks(folder, is_new);
         for name in TODO_FILES {
             if let Some(path) = self.changed_file(folder, name, is_new) {
                 self.drop_new_lines(&path, is_exec_step, b"noop\n");
@@ -170,9 +170,25 @@ impl<'a> Inspector<'a> {
         folder.ancestors().any(was_listed) || folder.symlink_metadata().is_ok_and(is_moved)
     }
 
-    fn has_unprotected_hooks(&self, folder: &Path) -> bool {
+    fn check_hooks(&mut self, folder: &Path, is_new: bool) {
         let hooks = folder.join("hooks");
-        is_writable(self.layout, &hooks) && !self.layout.repositories.lifted.contains(&hooks)
+        if !is_writable(self.layout, &hooks) || hooks.symlink_metadata().is_err() {
+            return;
+        }
+        for name in HOOK_NAMES {
+            let Some(hook) = self.changed_file(folder, &format!("hooks/{name}"), is_new) else {
+                continue;
+            };
+            let read = || NamedPaths::of_user(&self.config.paths);
+            if !is_from_template(
+                self.layout,
+                self.named_by_user.get_or_init(read),
+                &hook,
+                name,
+            ) {
+                self.quarantine.move_aside(&hook);
+            }
+        }
     }
 
     fn check_pointers(&mut self, folder: &Path, is_new: bool) {

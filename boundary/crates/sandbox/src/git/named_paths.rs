@@ -20,6 +20,8 @@ pub(super) struct NamedPaths {
     pub(super) hooks_folders: BTreeSet<PathBuf>,
     /// Each value of `core.fsmonitor`, which git runs for as little as `git status`.
     pub(super) monitors: BTreeSet<PathBuf>,
+    /// Each value of `init.templateDir`, whose hooks git copies into a new repository.
+    pub(super) templates: BTreeSet<PathBuf>,
     /// This file was beyond the reader's limits, so the lists are incomplete.
     pub(super) oversized_file: Option<PathBuf>,
     /// A measure of the work that reading took.
@@ -92,6 +94,8 @@ impl NamedPaths {
                 &mut self.hooks_folders
             } else if setting.is("core", "fsmonitor") {
                 &mut self.monitors
+            } else if setting.is("init", "templatedir") {
+                &mut self.templates
             } else {
                 continue;
             };
