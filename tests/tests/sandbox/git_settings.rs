@@ -133,6 +133,7 @@ fn variables_choose_the_files_and_override_them() {
                 "home@example.org",
             ),
             ("XDG_CONFIG_HOME=@/home/xdg", "author"),
+            ("GIT_CONFIG_PARAMETERS='include.path'='~/other'", "other"),
             ("GIT_CONFIG_GLOBAL=@/home/nameless EMAIL=plain", "plain"),
             (
                 "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=user.email GIT_CONFIG_VALUE_0=set",
@@ -145,6 +146,21 @@ fn variables_choose_the_files_and_override_them() {
         let script = "git commit -q --allow-empty -m x; git log --format=%at";
         let date = "GIT_AUTHOR_DATE=2001-09-09T01:46:40Z";
         assert_same_as_outside(host, date, script, "1000000000\n");
+    });
+}
+
+#[test]
+fn a_name_that_looks_like_a_token_is_carried() {
+    with_git(|host| {
+        let name = "sk-notes-on-the-year-2001";
+        host.write(&format!("@/home/{name}/ignore"), ".env\n");
+        let included =
+            format!("[user]\nemail = {name}@example.org\n[core]\nexcludesFile = ~/{name}/ignore\n");
+        host.write("@/home/work", &included);
+        let include = format!("[includeIf \"onbranch:{name}\"]\npath = work\n");
+        set_config(host, &include);
+        let script = format!("git checkout -qb {name}; {STAGE}; {EMAIL}");
+        assert_same_as_outside(host, "", &script, &format!("notes\n{name}@example.org\n"));
     });
 }
 
@@ -188,8 +204,47 @@ fn a_filter_runs_or_fails_the_command() {
             "[filter \"f\"]\nclean = ~/hidden/clean\nrequired = no\n",
         );
         assert_fails_visibly(host, script, "filter 'f' failed");
+        set_config(host, "[filter \"f\"]\nclean = ~/hidden/clean\nsmudge =\n");
+        assert_fails_visibly(host, script, "filter 'f' failed");
         set_config(host, "[filter \"f\"]\nclean = PASSWORD=made-up cat\n");
         assert_fails_visibly(host, script, "may hold a credential");
+        set_config(host, "[filter \"f\"]\nclean = echo --sort-keys\n");
+        assert_same_as_outside(host, "", script, "--sort-keys\n");
+    });
+}
+
+#[test]
+fn a_filter_that_is_switched_off_fails_only_if_it_is_required() {
+    with_git(|host| {
+        host.write("@/home/.config/git/attributes", "* filter=f\n");
+        let script = "echo a >file; git add file && git cat-file -p :file || echo refused";
+        for key in ["clean", "process"] {
+            for (required, expected) in [("false", "a\n"), ("true", "refused\n")] {
+                let filter = format!("required = {required}\nclean = tr a b\n{key} =\n");
+                set_config(host, &format!("[filter \"f\"]\n{filter}"));
+                assert_same_as_outside(host, "", script, expected);
+            }
+        }
+    });
+}
+
+#[test]
+fn git_lfs_commits_a_pointer_and_never_throws_its_object_away() {
+    with_git(|host| {
+        if !host.exists("/usr/bin/git-lfs") {
+            return skip("git-lfs is not installed");
+        }
+        let filter = "[filter \"lfs\"]\nprocess = git-lfs filter-process\nrequired = true\n";
+        let script = "echo 'big filter=lfs' >.gitattributes; echo large >big; git add big
+            git cat-file -p :big | tail -n 1; rm big; git checkout -q big; cat big";
+        set_config(host, filter);
+        assert_same_as_outside(host, "GIT_CONFIG_NOSYSTEM=1", script, "size 6\nlarge\n");
+
+        let storage = host.expand("[lfs]\nstorage = @/home/store\n");
+        set_config(host, &format!("{filter}{storage}"));
+        assert_fails_visibly(host, script, "home/store");
+        let granted = in_new_repository(host, "", "--sandbox --write @/home/store", script);
+        assert_eq!(granted.succeeds(), "size 6\nlarge\n");
     });
 }
 

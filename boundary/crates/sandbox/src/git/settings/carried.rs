@@ -2,6 +2,7 @@
 //!
 //! People keep tokens under keys of their own, in any section, so only known keys are carried.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::secrets::{command_may_have_credential, has_credential, url_may_have_credential};
@@ -16,6 +17,12 @@ pub(super) enum Kind {
     File,
     /// The path of a folder from which git takes hooks.
     Folder,
+    /// The path of a folder that receives a part of what is committed.
+    Store,
+    /// The path of another configuration file.
+    Include,
+    /// A name or an address that every commit publishes.
+    Identity,
     /// A command line that git runs.
     Command,
     /// An alias or other free text, which is left out if it may hold a credential.
@@ -33,7 +40,7 @@ const CARRIED: &[(&str, Kind, &str)] = &[
     ("am", Kind::Plain, "keepcr threeway"),
     ("apply", Kind::Plain, "ignorewhitespace whitespace"),
     ("attr", Kind::Plain, "tree"),
-    ("author", Kind::Plain, "name email"),
+    ("author", Kind::Identity, "name email"),
     ("blame", Kind::File, "ignorerevsfile"),
     ("blame", Kind::Plain, "coloring date"),
     ("branch", Kind::Plain, "autosetupmerge autosetuprebase merge mergeoptions rebase sort"),
@@ -45,7 +52,7 @@ const CARRIED: &[(&str, Kind, &str)] = &[
     ("column", Kind::Plain, "branch clean status tag ui"),
     ("commit", Kind::File, "template"),
     ("commit", Kind::Plain, "cleanup gpgsign verbose"),
-    ("committer", Kind::Plain, "name email"),
+    ("committer", Kind::Identity, "name email"),
     ("core", Kind::Command, "editor"),
     ("core", Kind::File, "attributesfile excludesfile"),
     ("core", Kind::Folder, "hookspath"),
@@ -66,7 +73,7 @@ const CARRIED: &[(&str, Kind, &str)] = &[
     ("gc", Kind::Command, "recentobjectshook"),
     ("gc", Kind::Plain, "aggressivedepth aggressivewindow auto autopacklimit bigpackthreshold \
         logexpiry maxcruftsize packrefs pruneexpire reflogexpire reflogexpireunreachable \
-        repackfilter repackfilterto rerereresolved rerereunresolved worktreepruneexpire"),
+        rerereresolved rerereunresolved worktreepruneexpire"),
     ("gpg", Kind::Command, "defaultkeycommand"),
     ("gpg", Kind::File, "allowedsignersfile revocationfile"),
     ("gpg", Kind::Plain, "format mintrustlevel program"),
@@ -77,11 +84,14 @@ const CARRIED: &[(&str, Kind, &str)] = &[
     ("http", Kind::Plain, "followredirects postbuffer sslcapath sslversion version"),
     ("http", Kind::Url, "proxy"),
     ("i18n", Kind::Plain, "commitencoding logoutputencoding"),
+    ("include", Kind::Include, "path"),
+    ("includeif", Kind::Include, "path"),
     ("index", Kind::Plain, "threads version"),
     ("init", Kind::Folder, "templatedir"),
     ("init", Kind::Plain, "defaultbranch defaultobjectformat defaultrefformat"),
     ("lfs", Kind::Plain, "fetchexclude fetchinclude fetchrecentcommitsdays fetchrecentrefsdays \
-        pruneoffsetdays pruneremotetocheck storage"),
+        pruneoffsetdays pruneremotetocheck"),
+    ("lfs", Kind::Store, "storage"),
     ("lfs", Kind::Command, "clean smudge"),
     ("lfs", Kind::Url, "pushurl url"),
     ("log", Kind::Plain, "date decorate diffmerges excludedecoration"),
@@ -119,7 +129,8 @@ const CARRIED: &[(&str, Kind, &str)] = &[
     ("trailer", Kind::Plain, "ifexists ifmissing key separators where"),
     ("transfer", Kind::Plain, "credentialsinurl unpacklimit"),
     ("url", Kind::Url, "insteadof pushinsteadof"),
-    ("user", Kind::Plain, "email name signingkey"),
+    ("user", Kind::Identity, "email name"),
+    ("user", Kind::Plain, "signingkey"),
     ("versionsort", Kind::Plain, "suffix"),
     ("worktree", Kind::Plain, ""),
 ];
@@ -150,22 +161,40 @@ fn is_switch(setting: &Setting) -> bool {
     let Some(value) = &setting.value else {
         return true;
     };
-    ["true", "false", "yes", "no", "on", "off", "1", "0", ""]
+    let means_true = ["true", "yes", "on", "1"]
+        .iter()
+        .any(|word| value.eq_ignore_ascii_case(word));
+    means_true || means_false(value)
+}
+
+pub(super) fn means_false(value: &OsStr) -> bool {
+    ["false", "no", "off", "0", ""]
         .iter()
         .any(|word| value.eq_ignore_ascii_case(word))
+}
+
+/// A subsection that only names a folder, a branch or a driver may look like a token, but leaving
+/// it out would quietly change the commit.
+fn subsection_may_have_credential(setting: &Setting) -> bool {
+    let subsection = String::from_utf8_lossy(setting.subsection.as_deref().unwrap_or_default());
+    match setting.section.as_str() {
+        "includeif" => subsection.starts_with("hasconfig:") && has_credential(&subsection),
+        "branch" | "diff" | "filter" | "gc" | "hook" | "merge" => false,
+        _ => url_may_have_credential(&subsection),
+    }
 }
 
 /// Returns the setting as the sandbox gets it, or `None` if it stays outside.
 pub(super) fn carry(setting: &Setting) -> Option<Setting> {
     let kind = kind_of(setting)?;
-    let subsection = String::from_utf8_lossy(setting.subsection.as_deref().unwrap_or_default());
-    if url_may_have_credential(&subsection) {
+    if subsection_may_have_credential(setting) {
         return None;
     }
     let value = setting.value.as_deref().unwrap_or_default();
     let value = String::from_utf8_lossy(value.as_bytes());
     let is_withheld = match kind {
-        Kind::Plain | Kind::File | Kind::Folder => has_credential(&value),
+        Kind::File | Kind::Folder | Kind::Store | Kind::Include | Kind::Identity => false,
+        Kind::Plain => has_credential(&value),
         Kind::Url => url_may_have_credential(&value),
         Kind::Command => command_may_have_credential(&value),
         // An alias that is a script, or that sets another key, can hold anything.

@@ -4,6 +4,7 @@
 //! conditions. Git then works out by itself what applies in which repository and on which branch.
 
 mod carried;
+mod filters;
 mod secrets;
 mod user_files;
 mod variables;
@@ -13,7 +14,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use self::carried::{Kind, carry, kind_of};
-use self::secrets::has_credential;
+use self::filters::Filters;
 use self::user_files::{Form, UserFiles};
 pub(crate) use self::variables::GitVariables;
 pub use self::variables::add_git_settings;
@@ -43,7 +44,7 @@ pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, variables: &G
             has_own_root: config.root.is_some(),
         },
         home,
-        filter_commands: filter_commands(&configs),
+        filters: Filters::of(&configs),
         named_paths: HashSet::new(),
     };
     for file in configs.iter().flat_map(ConfigFile::files) {
@@ -65,7 +66,7 @@ pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, variables: &G
     }
 }
 
-/// Reads the files that git reads before a repository's own.
+/// Reads the files that git reads besides a repository's own.
 fn read_configs(
     config: &Config,
     variables: &GitVariables,
@@ -83,6 +84,13 @@ fn read_configs(
     match &variables.global_file {
         Some(path) => paths.push(path.clone()),
         None => paths.extend([xdg_folder.join("config"), home.join(".gitconfig")]),
+    }
+    for setting in &variables.settings {
+        if kind_of(setting) == Some(Kind::Include) {
+            let path = expand_path(setting.value.as_deref().unwrap_or_default(), home);
+            // Git refuses a relative include that no file holds.
+            paths.extend(path.filter(|path| path.is_absolute()));
+        }
     }
     let mut configs = Vec::new();
     for path in paths.iter().filter(|path| !path.as_os_str().is_empty()) {
@@ -121,21 +129,10 @@ fn lead_to_xdg_folder(files: &mut UserFiles, default_folder: &Path, folder: &Pat
     }
 }
 
-/// Returns each pair of a filter's name and one of its keys.
-fn filter_commands(configs: &[ConfigFile]) -> HashSet<(&[u8], &str)> {
-    let mut commands = HashSet::new();
-    for setting in configs.iter().flat_map(ConfigFile::possible_settings) {
-        if let ("filter", Some(name)) = (setting.section.as_str(), &setting.subsection) {
-            commands.insert((name.as_slice(), setting.key.as_str()));
-        }
-    }
-    commands
-}
-
 struct Carrier<'a> {
     files: UserFiles<'a>,
     home: &'a Path,
-    filter_commands: HashSet<(&'a [u8], &'a str)>,
+    filters: Filters<'a>,
     named_paths: HashSet<PathBuf>,
 }
 
@@ -156,7 +153,10 @@ impl Carrier<'_> {
             .bring(&file.path, Form::Filtered { text, owner }, true);
         let mut is_trusted = None;
         for setting in file.own_settings() {
-            if matches!(kind_of(setting), Some(Kind::File | Kind::Folder)) {
+            if matches!(
+                kind_of(setting),
+                Some(Kind::File | Kind::Folder | Kind::Store)
+            ) {
                 let is_trusted = *is_trusted
                     .get_or_insert_with(|| !self.files.is_in_writable_folder(&file.path));
                 self.bring_named_path(setting, is_trusted);
@@ -167,67 +167,21 @@ impl Carrier<'_> {
     fn filtered_text(&self, file: &ConfigFile) -> Vec<u8> {
         let mut text = Vec::new();
         for entry in &file.entries {
-            match entry {
-                Entry::Include { setting, .. } => {
-                    let condition = setting.subsection.as_deref().unwrap_or_default();
-                    if !has_credential(&String::from_utf8_lossy(condition)) {
-                        setting.write_to(&mut text);
-                    }
+            let (Entry::Include { setting, .. } | Entry::Setting(setting)) = entry;
+            match carry(setting) {
+                Some(setting) if setting.section == "filter" => {
+                    self.filters.write(&setting, &mut text);
                 }
-                Entry::Setting(setting) => match carry(setting) {
-                    Some(setting) if setting.section == "filter" => {
-                        self.write_filter(&setting, &mut text);
-                    }
-                    Some(setting) => setting.write_to(&mut text),
-                    None => {}
-                },
+                Some(setting) => setting.write_to(&mut text),
+                None => {}
             }
         }
         text
     }
 
-    /// Makes every filter a required one. Git would otherwise commit the unfiltered file if the
-    /// filter failed for want of something that is hidden.
-    fn write_filter(&self, setting: &Setting, text: &mut Vec<u8>) {
-        let name = setting.subsection.as_deref().unwrap_or_default();
-        let has = |key| self.filter_commands.contains(&(name, key));
-        let mut write = |key: &str, value: &str| {
-            let (key, value) = (key.into(), Some(value.into()));
-            Setting {
-                key,
-                value,
-                ..setting.clone()
-            }
-            .write_to(text);
-        };
-        // An empty command is the way to switch a filter off.
-        let has_command = setting
-            .value
-            .as_ref()
-            .is_some_and(|value| !value.is_empty());
-        if setting.key == "required" {
-            if has("clean") || has("smudge") || has("process") {
-                return;
-            }
-        } else if has_command {
-            write("required", "true");
-            // A required filter needs a command for both directions.
-            for direction in ["clean", "smudge"] {
-                if !has(direction) && !has("process") {
-                    write(direction, "cat");
-                }
-            }
-        } else {
-            write("required", "false");
-        }
-        setting.write_to(text);
-    }
-
     fn bring_named_path(&mut self, setting: &Setting, is_trusted: bool) {
-        let form = match kind_of(setting) {
-            Some(Kind::File) => Form::Copy,
-            Some(Kind::Folder) => Form::Hooks,
-            _ => return,
+        let Some(kind @ (Kind::File | Kind::Folder | Kind::Store)) = kind_of(setting) else {
+            return;
         };
         let value = setting.value.as_deref().unwrap_or_default();
         // A relative path names a file of the repository.
@@ -244,8 +198,12 @@ impl Carrier<'_> {
             }
         } else if setting.is("init", "templatedir") {
             self.bring_template(&path, is_trusted);
+        } else if kind == Kind::Store {
+            self.files.refuse_throwaway_writes(&path);
+        } else if kind == Kind::Folder {
+            self.files.bring(&path, Form::Hooks, is_trusted);
         } else {
-            self.files.bring(&path, form, is_trusted);
+            self.files.bring(&path, Form::Copy, is_trusted);
         }
     }
 

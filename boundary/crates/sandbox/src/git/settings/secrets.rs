@@ -70,7 +70,8 @@ pub(super) fn command_may_have_credential(command: &str) -> bool {
         None if command.contains('=') => command,
         None => "",
     };
-    let lower_case = arguments.to_ascii_lowercase();
+    // Options such as jq's `--sort-keys` are common in filters, and name no key of that kind.
+    let lower_case = arguments.to_ascii_lowercase().replace("-keys", "");
     CREDENTIAL_WORDS
         .iter()
         .any(|word| lower_case.contains(word))

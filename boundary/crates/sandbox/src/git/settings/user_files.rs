@@ -84,6 +84,13 @@ impl UserFiles<'_> {
         }
     }
 
+    /// Makes writing below `path` fail if what is written there would be thrown away.
+    pub(super) fn refuse_throwaway_writes(&mut self, path: &Path) {
+        if !self.layout.has_entry(&self.place_in_sandbox(path)) {
+            self.add_if_replaced(path, View::ReadOnlyTmpfs);
+        }
+    }
+
     /// Returns whether the file at `path` lies in a folder that the command can write to.
     pub(super) fn is_in_writable_folder(&self, path: &Path) -> bool {
         self.is_granted(&self.route_on_host(path).end)

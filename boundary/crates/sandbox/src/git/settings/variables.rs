@@ -5,7 +5,7 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use super::carried::carry;
+use super::carried::{carry, means_false};
 use crate::git::config::Setting;
 
 /// What the caller's variables tell git.
@@ -26,9 +26,7 @@ impl GitVariables {
         Self {
             global_file: var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from),
             system_file: var_os("GIT_CONFIG_SYSTEM").map(PathBuf::from),
-            skips_system_file: !["", "0", "false", "no", "off"]
-                .iter()
-                .any(|word| no_system.eq_ignore_ascii_case(word)),
+            skips_system_file: !means_false(&no_system),
             xdg_config_home: var_os("XDG_CONFIG_HOME")
                 .filter(|value| !value.is_empty())
                 .map(PathBuf::from),
