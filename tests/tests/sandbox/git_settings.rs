@@ -217,7 +217,7 @@ fn a_filter_runs_or_fails_the_command() {
 fn a_filter_that_is_switched_off_fails_only_if_it_is_required() {
     with_git(|host| {
         host.write("@/home/.config/git/attributes", "* filter=f\n");
-        let script = "echo a >file; git add file && git cat-file -p :file || echo refused";
+        let script = "echo a >file; git add file 2>log && git show :file || echo refused";
         for key in ["clean", "process"] {
             for (required, expected) in [("false", "a\n"), ("true", "refused\n")] {
                 let filter = format!("required = {required}\nclean = tr a b\n{key} =\n");
