@@ -2,6 +2,7 @@
 
 use boundary_tests::pty::Pty;
 use boundary_tests::*;
+use rustix::mount::{MountFlags, mount};
 
 use crate::fake_host::*;
 
@@ -20,9 +21,16 @@ fn ask(terminal: &mut Pty, launch: Launch) -> (String, String) {
     (name, listed)
 }
 
+/// Makes the test's terminals count from 0, however many the machine has open.
+fn use_own_terminals() {
+    let options = c"newinstance,ptmxmode=0666";
+    mount("devpts", "/dev/pts", "devpts", MountFlags::empty(), options).unwrap();
+}
+
 #[test]
 fn the_callers_terminal_keeps_its_name_and_the_others_stay_hidden() {
     with_fake_host(|host| {
+        use_own_terminals();
         let _other = Pty::open();
         let mut terminal = Pty::open();
         let (name, _) = ask(&mut terminal, host.sh("", ASK));
@@ -31,6 +39,16 @@ fn the_callers_terminal_keeps_its_name_and_the_others_stay_hidden() {
             ask(&mut terminal, host.sh("--sandbox", ASK)),
             (name, listed)
         );
+    });
+}
+
+#[test]
+fn a_terminal_with_a_high_number_is_the_console() {
+    with_fake_host(|host| {
+        use_own_terminals();
+        let _others: Vec<_> = (0..16).map(|_| Pty::open()).collect();
+        let expected = ("/dev/console".into(), "/dev/pts/ptmx".into());
+        assert_eq!(ask(&mut Pty::open(), host.sh("--sandbox", ASK)), expected);
     });
 }
 

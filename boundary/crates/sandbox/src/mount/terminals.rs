@@ -14,8 +14,8 @@ use super::calls::exists;
 use super::mount_points::{ensure_folder, mount_at};
 use super::tmpfs::Tmpfs;
 
-/// This bounds the time and the descriptors that reserving one number takes.
-const MAX_NUMBER: u32 = 255;
+/// Each lower number costs about 50 microseconds to reserve, so this keeps the total under 1 ms.
+const MAX_NUMBER: u32 = 15;
 /// The `ttyname` of glibc finds a terminal here too, by searching `/dev`.
 const FALLBACK_PATH: &str = "/dev/console";
 
