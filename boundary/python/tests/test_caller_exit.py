@@ -1,6 +1,7 @@
 """Checks that nothing outlives a Python process that is interrupted or killed."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -43,6 +44,17 @@ def test_an_interrupt_returns_once_the_tree_is_gone(caller, tree, tmp_path, send
     assert tree.is_gone()
     assert caller.stderr.read().endswith(b"KeyboardInterrupt\n")
     assert not list(tmp_path.glob("boundary-*"))
+
+
+def test_an_interrupt_ends_the_tree_when_the_stop_file_cannot_be_made(caller, tree, tmp_path):
+    for folder in tmp_path.glob("boundary-*"):
+        # Removing a live boundary's state folder would be a stop in itself.
+        if not (folder / "lock").exists():
+            shutil.rmtree(folder)
+    caller.send_signal(signal.SIGINT)
+    caller.wait(LIVENESS_LIMIT)
+    assert tree.is_gone()
+    assert caller.stderr.read().endswith(b"KeyboardInterrupt\n")
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to python", "to its group"])

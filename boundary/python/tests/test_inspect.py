@@ -3,12 +3,17 @@
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+from inspect_ai import Task, eval_async
+from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
+from inspect_ai.solver import solver
 from inspect_ai.util import OutputLimitExceededError, SandboxEnvironmentSpec
+from inspect_ai.util import sandbox as current_sandbox
 
 from boundary.inspect_ai import BoundaryConfig, BoundarySandboxEnvironment
 
@@ -61,6 +66,63 @@ async def test_a_policy_applies_and_inspects_own_files_stay_hidden(tmp_path, mon
             await sandbox.write_file(str(tmp_path / "new"), "")
 
 
+@pytest.fixture
+def shown(tmp_path, monkeypatch):
+    """Gives a policy that shows all of `tmp_path`, as a sandbox shows any folder outside the home and `/tmp`."""
+    for name in ("project/task", "temp"):
+        (tmp_path / name).mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project/task")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("INSPECT_CACHE_DIR", str(tmp_path / "answers"))
+    (tmp_path / "policy.toml").write_text('read = ["."]')
+    return str(tmp_path / "policy.toml")
+
+
+def write_marker(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("MARKER=1")
+
+
+async def readable_markers(sandbox, folder):
+    result = await sandbox.exec(["grep", "-rl", "MARKER=1", "."], cwd=str(folder))
+    return result.stdout.split()
+
+
+async def test_a_sample_reads_no_keys_logs_or_caches(tmp_path, shown):
+    for name in (".env", "project/.env", "project/task/.env/pyvenv.cfg", "elsewhere/earlier.txt"):
+        write_marker(tmp_path / name)
+    found = []
+
+    @solver
+    def search():
+        async def solve(state, generate):
+            # These files appear only after the sample has started.
+            for name in ("elsewhere", "data/inspect_ai", "cache/inspect_ai", "answers"):
+                write_marker(tmp_path / name / "later.txt")
+            found.extend(await readable_markers(current_sandbox(), tmp_path))
+            return state
+
+        return solve
+
+    task = Task(dataset=[Sample("search")], solver=search(), sandbox=("boundary", shown))
+    [log] = await eval_async(task, model="mockllm/model", log_dir=str(tmp_path / "elsewhere"))
+    assert log.status == "success", log.error
+    assert found == ["./project/task/.env/pyvenv.cfg"]
+
+
+async def test_a_sample_sees_nothing_of_the_others(tmp_path, shown):
+    async with sample(shown) as first, sample(shown) as second:
+        for sandbox in (first, second):
+            await sandbox.write_file("answer", "MARKER=1")
+        for sandbox in (first, second):
+            own = Path((await sandbox.exec(["pwd"])).stdout.strip())
+            assert (await sandbox.exec(["ls", "-A", ".."])).stdout.split() == [own.name]
+            assert await readable_markers(sandbox, tmp_path) == [f"./temp/{own.name}/answer"]
+            assert (await sandbox.exec(["mktemp"])).success
+
+
 async def test_a_background_process_lasts_as_long_as_its_sample():
     async with sample(BoundaryConfig(memory="1G")) as sandbox:
         pid = (await sandbox.exec(["sh", "-c", "sleep 600 & echo $!"])).stdout.strip()
@@ -70,6 +132,8 @@ async def test_a_background_process_lasts_as_long_as_its_sample():
 async def test_a_commands_failures_leave_the_sample_usable():
     async with sample() as sandbox:
         assert (await sandbox.exec(["no-such-program"])).returncode == 127
+        too_long = await sandbox.exec(["echo", "x" * (8 << 20)])
+        assert (too_long.success, too_long.returncode) == (False, 126) and "too long" in too_long.stderr
         assert "nowhere" in (await sandbox.exec(["true"], cwd="nowhere")).stderr
         with pytest.raises(OutputLimitExceededError):
             await sandbox.exec(["head", "-c", "11M", "/dev/zero"])

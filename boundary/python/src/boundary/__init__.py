@@ -9,6 +9,7 @@ from ._options import Sandbox
 from ._program import executable
 from ._report import Gap, Leftover, Report, SandboxReport, Survivor
 from ._result import BoundaryError, BoundaryWarning, CommandError, Result
+from ._start_error import StartError
 
 __all__ = [
     "Boundary",
@@ -24,6 +25,7 @@ __all__ = [
     "Result",
     "Sandbox",
     "SandboxReport",
+    "StartError",
     "Survivor",
     "executable",
     "run",

@@ -148,6 +148,7 @@ class Job(Generic[AnyStr]):
 
         Raises TimeoutError after `timeout` seconds, and leaves the job running.
         """
+        self._launcher.owner.refuse_forked_child()
         _wait_until_done(self._launcher.ended, timeout)
         return self._launcher.result(check)
 
@@ -160,7 +161,8 @@ class Job(Generic[AnyStr]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
+        if self._launcher.owner.is_this_process():
+            self.stop()
 
 
 class Input:

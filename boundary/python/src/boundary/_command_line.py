@@ -12,6 +12,10 @@ from typing import Any, Union, get_args, get_origin
 
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions, Sandbox
 
+# The command's variables travel in the program's environment under this prefix. Every user could read them on a
+# command line, and under their own names they would configure the program too.
+VARIABLE_PREFIX = "BOUNDARY_COMMAND_ENV_"
+
 
 @dataclass(frozen=True)
 class Invocation:
@@ -23,17 +27,18 @@ class Invocation:
 
 
 def run_invocation(options: Mapping[str, Any]) -> Invocation:
-    options, env = _split_off_environment(options)
-    return Invocation("run", ["--quiet", *_keyword_flags(options, RunOptions)], env)
+    flags = ["--quiet", *_keyword_flags(options, RunOptions)]
+    return _with_variables("run", flags, options, is_whole_environment=not options.get("sandbox"))
 
 
 def hold_invocation(options: Mapping[str, Any]) -> Invocation:
-    options, env = _split_off_environment(options)
-    return Invocation("hold", ["--detach", *_keyword_flags(options, BoundaryOptions)], env)
+    flags = ["--detach", *_keyword_flags(options, BoundaryOptions)]
+    return _with_variables("hold", flags, options, is_whole_environment=not options.get("sandbox"))
 
 
-def exec_invocation(options: Mapping[str, Any], state: Path, env: Mapping[str, str] | None) -> Invocation:
-    return Invocation("exec", [f"--state={state}", *_keyword_flags(options, ExecOptions)], env)
+def exec_invocation(options: Mapping[str, Any], state: Path) -> Invocation:
+    flags = [f"--state={state}", *_keyword_flags(options, ExecOptions)]
+    return _with_variables("exec", flags, options, is_whole_environment=False)
 
 
 def command_arguments(argv: Argv) -> list[str]:
@@ -46,15 +51,24 @@ def command_arguments(argv: Argv) -> list[str]:
     return arguments
 
 
-def _split_off_environment(options: Mapping[str, Any]) -> tuple[Mapping[str, Any], Mapping[str, str] | None]:
-    """Returns the options that become flags, and the environment to start the program in.
+def _with_variables(
+    subcommand: str, flags: list[str], options: Mapping[str, Any], is_whole_environment: bool
+) -> Invocation:
+    """Completes an invocation with the option `env`, which either replaces the command's environment or adds to it."""
+    variables = options.get("env")
+    if variables is None:
+        return Invocation(subcommand, flags, env=None)
 
-    Without a sandbox, `env` is the command's whole environment, so the program is started in it. A sandbox makes its
-    own environment, to which `env` adds through flags.
-    """
-    if options.get("sandbox") or options.get("env") is None:
-        return options, None
-    return {**options, "env": None}, dict(options["env"])
+    env = {name: value for name, value in os.environ.items() if not name.startswith(VARIABLE_PREFIX)}
+    for name, value in variables.items():
+        env[VARIABLE_PREFIX + _checked_name(name)] = os.fsdecode(value)
+    flags = [*flags, f"--env-prefix={VARIABLE_PREFIX}"]
+    if is_whole_environment:
+        flags.append("--clear-env")
+        # Such an environment is often a copy of the caller's, whose home is of no use to another user.
+        if options.get("user") is not None:
+            env.pop(VARIABLE_PREFIX + "HOME", None)
+    return Invocation(subcommand, flags, env)
 
 
 def _keyword_flags(options: Mapping[str, Any], declaration: type) -> list[str]:
@@ -63,6 +77,8 @@ def _keyword_flags(options: Mapping[str, Any], declaration: type) -> list[str]:
     for name, value in options.items():
         if name not in declared_types:
             raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(declared_types)}")
+        if name == "env":
+            continue
         if isinstance(value, Sandbox):
             flags += _sandbox_flags(value)
         else:
@@ -85,7 +101,7 @@ def _option_flags(name: str, value: Any, declared_type: object) -> list[str]:
     if _allows(declared_type, bool) and isinstance(value, bool):
         return [_flag(name)] if value else []
     if _allows(declared_type, Mapping):
-        return [_flag_with_value(name, _assignment(key, item)) for key, item in value.items()]
+        return [_flag_with_value(name, f"{_checked_name(key)}={os.fsdecode(item)}") for key, item in value.items()]
     # A lone string stands for a list of one. Iterating over `write="/tmp"` would make `/` writable.
     if _allows(declared_type, Sequence) and isinstance(value, Iterable) and not isinstance(value, str | bytes):
         return [_flag_with_value(name, item) for item in value]
@@ -100,10 +116,11 @@ def _allows(declared_type: object, kind: type) -> bool:
     return kind in (declared_type, origin)
 
 
-def _assignment(name: str, value: str) -> str:
-    if "=" in name:
-        raise ValueError(f"{name!r} cannot be the name of a variable, which has no '='")
-    return f"{name}={os.fsdecode(value)}"
+def _checked_name(name: str | bytes) -> str:
+    name = os.fsdecode(name)
+    if not name or "=" in name:
+        raise ValueError(f"{name!r} cannot be the name of a variable, which is not empty and has no '='")
+    return name
 
 
 def _flag(name: str) -> str:

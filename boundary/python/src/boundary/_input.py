@@ -8,7 +8,7 @@ import threading
 from concurrent.futures import Future
 from typing import IO
 
-from ._threads import uncancellable_future
+from ._threads import Owner, uncancellable_future
 
 
 class InputQueue:
@@ -19,9 +19,11 @@ class InputQueue:
         self._queue: queue.SimpleQueue[tuple[memoryview, Future[None]] | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._is_closed = False
+        self._owner = Owner()
 
     def write(self, data: str | bytes) -> Future[None]:
         """Queues the data, and returns a future that is done once all of it is in the pipe."""
+        self._owner.refuse_forked_child()
         if isinstance(data, str):
             data = data.encode()
         view = memoryview(data).cast("B")
@@ -34,6 +36,8 @@ class InputQueue:
 
     def close(self) -> None:
         """Refuses further input. The pipe closes once the queued input has been written."""
+        if not self._owner.is_this_process():
+            return
         with self._lock:
             self._is_closed = True
             self._queue.put(None)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import subprocess
-import tempfile
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -16,10 +16,10 @@ from ._diagnostics import error_from_stderr, raise_if_program_failed, warn_of_mi
 from ._input import InputQueue
 from ._options import Argv
 from ._output import OutputBuffer, read_pipes
-from ._program import executable
+from ._program import create_temporary_folder, start_program
 from ._report import Report, read_report
 from ._result import BoundaryError, Result, returncode_of
-from ._threads import run_in_thread, uncancellable_future
+from ._threads import Owner, run_in_thread, uncancellable_future
 
 
 class Launcher:
@@ -32,6 +32,7 @@ class Launcher:
     def __init__(self, invocation: Invocation, argv: Argv, text: bool) -> None:
         self._invocation = invocation
         self._argv = command_arguments(argv)
+        self.owner = Owner()
         self._is_job = False
         self._stdin: InputQueue | None = None
         self.stdout = OutputBuffer(text)
@@ -46,6 +47,9 @@ class Launcher:
         self._is_stop_requested = False
         self._has_begun = False
         self._stop_file: Path | None = None
+        self._needs_term = False
+        # The process is reaped only under the lock, so a signal cannot reach another process that has got its PID.
+        self._process: subprocess.Popen[bytes] | None = None
 
     def start(self, input: str | bytes | None) -> None:
         """Starts a command that the caller will wait for, with all of its input."""
@@ -64,14 +68,22 @@ class Launcher:
         return self._stdin
 
     def request_stop(self) -> bool:
-        """Asks the program to stop the command. Returns False if nothing has started, and now nothing will.
+        """Asks the program to stop the command. Returns False if there is nothing for this process to wait for.
 
-        The request is a file, because a signal could arrive before the program is ready to handle it.
+        The request is a file, because a signal could end the program before it is ready to write a report. TERM is
+        for when the disk is full or the folder is gone.
         """
+        if not self.owner.is_this_process():
+            return False
         with self._lock:
             self._is_stop_requested = True
             if self._stop_file is not None:
-                self._stop_file.touch()
+                try:
+                    self._stop_file.touch()
+                except OSError:
+                    self._needs_term = True
+                    if self._process is not None:
+                        self._process.terminate()
             return self._has_begun
 
     def result(self, check: bool) -> Result[Any]:
@@ -110,7 +122,7 @@ class Launcher:
         with self._lock:
             if self._is_stop_requested:
                 raise BoundaryError("the command was stopped before it started")
-            folder = Path(tempfile.mkdtemp(prefix="boundary-"))
+            folder = create_temporary_folder()
             self._stop_file = folder / "stop"
             self._has_begun = True
         return folder
@@ -122,22 +134,38 @@ class Launcher:
 
     def _run_program(self, folder: Path) -> int:
         process = self._start_program(folder)
+        with self._lock:
+            self._process = process
+            if self._needs_term:
+                process.terminate()
         self.started.set_result(None)
         assert process.stdout is not None and process.stderr is not None
         with process.stdout, process.stderr:
             try:
                 if self._stdin is not None and process.stdin is not None:
                     self._stdin.start_writing_to(process.stdin)
-                read_pipes(process, {process.stdout.fileno(): self.stdout, process.stderr.fileno(): self.stderr})
+                buffers = {process.stdout.fileno(): self.stdout, process.stderr.fileno(): self.stderr}
+                read_pipes(buffers, lambda: self._has_exited(process))
             except BaseException:
                 self.request_stop()
-                process.wait()
+                self._wait_for_exit(process)
                 raise
-        return process.wait()
+        return self._wait_for_exit(process)
+
+    def _has_exited(self, process: subprocess.Popen[bytes]) -> bool:
+        with self._lock:
+            return process.poll() is not None
+
+    def _wait_for_exit(self, process: subprocess.Popen[bytes]) -> int:
+        if not self._has_exited(process):
+            # The child is already gone if the caller ignores SIGCHLD.
+            with contextlib.suppress(ChildProcessError):
+                os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        with self._lock:
+            return process.wait()
 
     def _start_program(self, folder: Path) -> subprocess.Popen[bytes]:
-        command_line = [
-            executable(),
+        arguments = [
             self._invocation.subcommand,
             *self._invocation.flags,
             f"--stop-with-parent={os.getpid()}",
@@ -146,14 +174,9 @@ class Launcher:
             "--",
             *self._argv,
         ]
-        return subprocess.Popen(
-            command_line,
-            stdin=subprocess.DEVNULL if self._stdin is None else subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=self._invocation.env,
-            # Ctrl-C at the terminal must reach a command that any thread is waiting for, but not a background job.
-            start_new_session=self._is_job,
+        # Ctrl-C at the terminal must reach a command that any thread is waiting for, but not a background job.
+        return start_program(
+            arguments, self._invocation.env, has_input=self._stdin is not None, has_own_session=self._is_job
         )
 
     def _read_report(self, folder: Path, returncode: int) -> Report:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
-import tempfile
 import threading
 from collections.abc import Mapping
 from concurrent import futures
@@ -17,10 +15,10 @@ from ._command_line import exec_invocation, hold_invocation
 from ._diagnostics import error_from_stderr, raise_if_program_failed, warn_from_stderr
 from ._launcher import Launcher
 from ._options import Argv
-from ._program import executable
+from ._program import create_temporary_folder, start_program
 from ._report import Report, read_report
 from ._result import BoundaryError
-from ._threads import run_in_thread, uncancellable_future
+from ._threads import Owner, run_in_thread, uncancellable_future
 
 
 class BoundaryBase:
@@ -31,6 +29,7 @@ class BoundaryBase:
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._invocation = hold_invocation(options)
+        self._owner = Owner()
         self._state: Path | None = None
         self._report: Report | None = None
         # This set holds the `ended` future of each command that is running.
@@ -61,6 +60,7 @@ class BoundaryBase:
             raise BoundaryError("a Boundary opens only once; make a new one")
 
     def _begin_opening(self) -> Future[str]:
+        self._owner = Owner()
         run_in_thread(self._run_hold, self._opened)
         return self._opened
 
@@ -69,6 +69,11 @@ class BoundaryBase:
         warn_from_stderr(self._opened.result())
 
     def _begin_closing(self) -> Future[None]:
+        # A forked child leaves the same `with` blocks and runs the same exit handlers as its parent.
+        if not self._owner.is_this_process():
+            nothing_to_do = uncancellable_future()
+            nothing_to_do.set_result(None)
+            return nothing_to_do
         with self._lock:
             if self._closed is None:
                 self._closed = uncancellable_future()
@@ -77,7 +82,7 @@ class BoundaryBase:
 
     def _new_launcher(self, argv: Argv, text: bool, options: Mapping[str, Any]) -> Launcher:
         """Prepares a command for this boundary. Once the command has started, closing waits for its end."""
-        launcher = Launcher(exec_invocation(options, self.state, self._invocation.env), argv, text)
+        launcher = Launcher(exec_invocation(options, self.state), argv, text)
 
         def track_until_ended(_: object) -> None:
             self._running_commands.add(launcher.ended)
@@ -91,7 +96,7 @@ class BoundaryBase:
             if self._closed is not None:
                 raise BoundaryError("the boundary was closed before it opened")
             self._has_begun_opening = True
-        self._state = Path(tempfile.mkdtemp(prefix="boundary-"))
+        self._state = create_temporary_folder()
         flags = [*self._invocation.flags, f"--state={self._state}", f"--stop-with-parent={os.getpid()}"]
         return _run_program([self._invocation.subcommand, *flags], self._invocation.env)
 
@@ -115,14 +120,9 @@ class BoundaryBase:
 
 def _run_program(arguments: list[str], env: Mapping[str, str] | None) -> str:
     """Runs the `boundary` program to its end, and returns its stderr."""
-    process = subprocess.run(
-        [executable(), *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=env,
-        # Ctrl-C at the terminal must not interrupt the opening or the closing halfway.
-        start_new_session=True,
-    )
+    # Ctrl-C at the terminal must not interrupt the opening or the closing halfway.
+    with start_program(arguments, env, has_input=False, has_own_session=True) as process:
+        _, stderr = process.communicate()
     if process.returncode != 0:
-        raise error_from_stderr(process.stderr, process.returncode)
-    return process.stderr.decode(errors="replace")
+        raise error_from_stderr(stderr, process.returncode)
+    return stderr.decode(errors="replace")

@@ -5,13 +5,12 @@ from __future__ import annotations
 import codecs
 import os
 import select
-import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from ._threads import uncancellable_future
+from ._threads import Owner, uncancellable_future
 
 # By default Linux lets no pipe grow beyond this size, so one read empties a pipe.
 READ_SIZE = 1 << 20
@@ -27,6 +26,7 @@ class OutputBuffer:
 
     def __init__(self, text: bool) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace") if text else None
+        self._owner = Owner()
         self._lock = threading.Lock()
         self._unread = bytearray()
         # No newline lies before this offset. Remembering it keeps the search through a long line linear.
@@ -47,6 +47,7 @@ class OutputBuffer:
 
     def take_line(self) -> Any:
         """Removes and returns the next line. The last line of the stream may lack a newline."""
+        self._owner.refuse_forked_child()
         with self._lock:
             newline = self._unread.find(b"\n", self._search_start)
             if newline >= 0:
@@ -58,6 +59,7 @@ class OutputBuffer:
 
     def take_available(self) -> Any:
         """Removes and returns everything that has arrived."""
+        self._owner.refuse_forked_child()
         with self._lock:
             return self._take(len(self._unread))
 
@@ -96,7 +98,7 @@ class OutputBuffer:
             change.set_result(None)
 
 
-def read_pipes(process: subprocess.Popen[bytes], buffers: Mapping[int, OutputBuffer]) -> None:
+def read_pipes(buffers: Mapping[int, OutputBuffer], has_process_exited: Callable[[], bool]) -> None:
     """Copies from each descriptor to its buffer, until all the pipes have closed or the process has exited.
 
     Waiting only for the pipes could take for ever, because the command may have passed one to a server outside its
@@ -119,4 +121,4 @@ def read_pipes(process: subprocess.Popen[bytes], buffers: Mapping[int, OutputBuf
         # The loop reads once more after it has seen the exit, to get everything that was written before that.
         if has_exited:
             return
-        has_exited = process.poll() is not None
+        has_exited = has_process_exited()

@@ -6,12 +6,29 @@ one implementation.
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from ._result import BoundaryError
+
 T = TypeVar("T")
+
+
+class Owner:
+    """The process that made an object. A forked child gets a copy of the object, but not the threads that serve it."""
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+
+    def is_this_process(self) -> bool:
+        return os.getpid() == self._pid
+
+    def refuse_forked_child(self) -> None:
+        if not self.is_this_process():
+            raise BoundaryError(f"this job belongs to process {self._pid}; a forked child must spawn its own")
 
 
 def uncancellable_future() -> Future[Any]:

@@ -151,6 +151,7 @@ class Job(Generic[AnyStr]):
 
     async def wait(self, *, check: bool = False) -> Result[AnyStr]:
         """Waits for the job to end, and returns its result with the output that is still unread."""
+        self._launcher.owner.refuse_forked_child()
         await _wait_until_done(self._launcher.ended)
         return self._launcher.result(check)
 
@@ -163,7 +164,8 @@ class Job(Generic[AnyStr]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.stop()
+        if self._launcher.owner.is_this_process():
+            await self.stop()
 
 
 class Input:

@@ -7,9 +7,8 @@ import os
 import posixpath
 import pwd
 import shlex
-import tempfile
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, ClassVar, Literal, overload
 
 import anyio
 from inspect_ai.util import (
@@ -26,9 +25,12 @@ from inspect_ai.util import (
 )
 from pydantic import BaseModel
 
-from . import BoundaryError, Result, Sandbox, aio, executable
+from . import BoundaryError, Result, Sandbox, StartError, aio, executable
+from ._inspect_paths import private_paths
+from ._program import create_temporary_folder
 
 FILE_TRANSFER_TIMEOUT = 180
+NOT_RUNNABLE_STATUS = 126
 # Files are transferred by the system's own tools. Their errors must be in English, because `_file_error` parses them.
 TOOL_ENV = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
 ERRNO_BY_TEXT = {os.strerror(number): number for number in errno.errorcode}
@@ -48,12 +50,12 @@ class BoundaryConfig(BaseModel, frozen=True, extra="forbid"):
 class BoundarySandboxEnvironment(SandboxEnvironment):
     """The sandbox of one sample. Its working directory is a temporary folder, which is removed with it."""
 
+    _task_folders: ClassVar[set[Path]] = set()
+
     def __init__(self, config: BoundaryConfig) -> None:
         super().__init__()
-        self._folder = tempfile.mkdtemp(prefix="boundary-sample-")
-        # Inspect keeps API keys in `.env`, and its logs hold the targets of earlier samples.
-        private_paths = [".env", os.environ.get("INSPECT_LOG_DIR", "logs")]
-        hidden = [path for path in private_paths if Path(path).exists()]
+        hidden = private_paths(self._task_folders)
+        self._folder = str(create_temporary_folder("boundary-sample-"))
         self._boundary = aio.Boundary(
             cwd=self._folder,
             sandbox=Sandbox(policy=config.policy, hide=hidden),
@@ -75,6 +77,11 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
 
     def default_polling_interval(self) -> float:
         return 0.2
+
+    @classmethod
+    async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
+        # Inspect makes this call in the task's folder, which may have a `.env` and logs of its own.
+        cls._task_folders.add(Path.cwd())
 
     @classmethod
     async def sample_init(
@@ -120,16 +127,19 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         _refuse_another_user(user)
-        result = await self._exec(
-            cmd,
-            input=input,
-            cwd=posixpath.join(self._folder, cwd or ""),
-            env=env,
-            timeout=timeout,
-            max_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
-            # As in a container, a server that one command starts is there for the next.
-            leftovers="keep",
-        )
+        try:
+            result = await self._exec(
+                cmd,
+                input=input,
+                cwd=posixpath.join(self._folder, cwd or ""),
+                env=env,
+                timeout=timeout,
+                max_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
+                # As in a container, a server that one command starts is there for the next.
+                leftovers="keep",
+            )
+        except StartError as error:
+            return ExecResult(False, NOT_RUNNABLE_STATUS, "", f"boundary: {error.strerror}\n")
         stdout = _decode(result.stdout)
         stderr = _decode(result.stderr)
         report = result.report
@@ -173,6 +183,9 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
     async def _exec(self, argv: list[str], **options: Any) -> Result[bytes]:
         try:
             result: Result[bytes] = await self._boundary.exec(argv, grace=1, **options)
+        except StartError:
+            # The sandbox is unharmed, so this is no reason to fail the sample.
+            raise
         except BoundaryError as error:
             # A report with a containment shows that the boundary answered. The error, such as a missing working
             # directory, then concerns only this command.
