@@ -8,7 +8,7 @@ mod policy_file;
 pub(crate) mod sandbox_defaults;
 mod sandbox_errors;
 pub(crate) mod sandbox_policy;
-mod user;
+pub(crate) mod user;
 pub(crate) mod values;
 
 use std::collections::BTreeMap;

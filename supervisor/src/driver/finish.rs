@@ -74,6 +74,7 @@ impl Supervisor<'_> {
     }
 
     fn final_report(&mut self, ending: Ending, cause: Cause) -> FinalReport {
+        self.given_terminals.take_back();
         let mut report = self.evidence.report.clone();
         self.tree_control.add_to_report(ending, &mut report);
         if let Some(relay) = &mut self.relay {

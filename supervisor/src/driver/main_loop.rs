@@ -11,7 +11,7 @@ use super::task::{SupervisorLinks, SupervisorTask};
 use super::tree_control::TreeControl;
 use crate::lifecycle::{Ending, Event, Lifecycle};
 use crate::message::{Notice, Order, Recipient};
-use crate::workload::{CommandHooks, StartFailure};
+use crate::workload::{CommandHooks, RootTerminals, StartFailure};
 
 /// Runs the command until its tree is gone, reports on it, and exits.
 pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl CommandHooks) -> ! {
@@ -29,6 +29,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
         job: task.job,
         hooks: &mut hooks,
         relay: None,
+        given_terminals: RootTerminals::default(),
         output_drain: None,
         is_stop_requested: false,
         has_announced_kill: false,

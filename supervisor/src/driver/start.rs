@@ -10,7 +10,7 @@ use crate::output::log::JobLog;
 use crate::output::{OutputPolicy, Relay};
 use crate::tree::hang_up::HangUp;
 use crate::tree::proc;
-use crate::workload::{Group, StartFailure, Workload};
+use crate::workload::{Group, RootTerminals, StartFailure, Workload};
 
 impl Supervisor<'_> {
     pub(super) fn start(
@@ -40,6 +40,12 @@ impl Supervisor<'_> {
         };
 
         self.hooks.prepare(&mut descriptors)?;
+        if let Some(user) = &workload.user
+            && !output.tty
+        {
+            self.given_terminals = RootTerminals::find(&descriptors);
+            self.given_terminals.give_to(user);
+        }
         let (main, group) = workload.spawn(descriptors, self.hooks)?;
         self.hooks.entered();
         self.tree_control.main = Some(main);

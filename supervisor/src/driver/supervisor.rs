@@ -13,7 +13,7 @@ use crate::lifecycle::{Action, Ending, Event, Lifecycle};
 use crate::message::Notice;
 use crate::output::Relay;
 use crate::policy::StopPolicy;
-use crate::workload::CommandHooks;
+use crate::workload::{CommandHooks, RootTerminals};
 use crate::writer::print_line;
 
 pub(super) struct Supervisor<'a> {
@@ -27,6 +27,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) job: Option<JobPlan>,
     pub(super) hooks: &'a mut dyn CommandHooks,
     pub(super) relay: Option<Relay>,
+    /// These terminals belong to the user of `--user` until the caller is told to go on.
+    pub(super) given_terminals: RootTerminals,
     /// This is set once the outcome is known and only output is left to deliver.
     pub(super) output_drain: Option<OutputDrain>,
     /// Any request for a stop sets this, even one that came too late to be the cause.

@@ -2,7 +2,6 @@
 
 use std::os::fd::BorrowedFd;
 
-use boundary_sys::descriptor::is_terminal_of_init;
 use boundary_sys::error::{Step, StepError};
 use rustix::process::{Gid, Uid, getegid, geteuid};
 use rustix::{fs, thread};
@@ -21,6 +20,12 @@ pub struct Identity {
     pub groups: Vec<u32>,
 }
 
+impl Identity {
+    pub(super) fn kernel_uid(&self) -> Uid {
+        Uid::from_raw(self.uid.min(HIGHEST_ID))
+    }
+}
+
 /// An [`Identity`] in the kernel's types. It is made before `vfork`, because that allocates.
 pub(super) struct UserChange {
     uid: Uid,
@@ -32,7 +37,7 @@ impl UserChange {
     pub(super) fn new(identity: &Identity) -> Self {
         let to_gid = |gid: u32| Gid::from_raw(gid.min(HIGHEST_ID));
         Self {
-            uid: Uid::from_raw(identity.uid.min(HIGHEST_ID)),
+            uid: identity.kernel_uid(),
             gid: to_gid(identity.gid),
             groups: identity.groups.iter().copied().map(to_gid).collect(),
         }
@@ -50,12 +55,11 @@ impl UserChange {
         if uid == geteuid() && gid == getegid() && !uid.is_root() {
             return Ok(());
         }
-        // `/dev/stdout` opens the file afresh, which only its owner may do. Pipes and a container's
-        // terminal are the only files that are ours to give away.
-        for number in 0..=2 {
-            if let Some(fd) = descriptors.get(number)
-                && (is_unnamed_pipe(fd) || is_terminal_of_init(fd))
-            {
+        // `/dev/stdout` and `/dev/fd/N` open a pipe afresh, which only its owner may do. A wider
+        // mode also serves a user at the other end, and lets in nobody else: the only path to the
+        // pipe is through a process that holds it. Without CAP_FOWNER, a change of owner may work.
+        for (_, fd) in descriptors.iter() {
+            if is_unnamed_pipe(fd) && fs::fchmod(fd, fs::Mode::from_raw_mode(0o666)).is_err() {
                 self.give(fd);
             }
         }

@@ -5,10 +5,12 @@ mod diagnosis;
 mod hooks;
 mod identity;
 mod own_pid;
+mod root_terminals;
 mod spawn;
 mod start_failure;
 
 pub use self::command::{Group, Workload, value_of};
 pub use self::hooks::CommandHooks;
 pub use self::identity::Identity;
+pub use self::root_terminals::RootTerminals;
 pub use self::start_failure::{StartFailure, explain_fork};

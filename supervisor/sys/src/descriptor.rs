@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::termios::tcgetsid;
+use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io;
 use rustix::process::Pid;
 
@@ -99,9 +100,16 @@ pub fn has_own_record_lock(fd: impl AsFd) -> bool {
     i32::from(lock.l_type) != libc::F_UNLCK && lock.l_pid == std::process::id() as i32
 }
 
-/// Returns whether this is our controlling terminal, in a session that PID 1 leads.
-pub fn is_terminal_of_init(fd: impl AsFd) -> bool {
-    tcgetsid(fd).is_ok_and(|session| session.as_raw() == 1)
+/// Returns whether this is a terminal that we can already read and write, through this descriptor
+/// or through `/dev/tty`. Opening such a terminal by its name allows nothing more.
+pub fn is_two_way_terminal(fd: BorrowedFd<'_>) -> bool {
+    if !rustix::termios::isatty(fd) {
+        return false;
+    }
+    let is_open_both_ways =
+        fcntl_getfl(fd).is_ok_and(|flags| flags & OFlags::RWMODE == OFlags::RDWR);
+    // A session from outside our PID namespace is 0, which rustix's `Pid` cannot hold.
+    is_open_both_ways || tcgetsid(fd).is_ok()
 }
 
 /// Returns the uid and PID of the process that connected a Unix socket, or made it listen.

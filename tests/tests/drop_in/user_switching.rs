@@ -1,8 +1,9 @@
 //! Checks `--user`, and compares it with gosu.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
+use boundary_tests::pty::Pty;
 use boundary_tests::*;
 use libc::{SIGHUP, SIGINT, SIGTERM};
 use rustix::mount::{MountFlags, mount};
@@ -66,7 +67,8 @@ fn names_and_numbers_mean_what_they_do_to_gosu() {
             return skip("gosu is not installed");
         }
         for user in
-            "app twin 1000 app: app:staff app:77 1000:video 4242 4242:4243 4242:audio root 0:0"
+            "app twin 1000 app: app:staff app:77 1000:video 4242 4242:4243 4242:audio root 0:0 \
+             :0 :staff :77 0: +1000 01000 app:+50"
                 .split(' ')
         {
             let gosu = ctx
@@ -98,7 +100,9 @@ fn an_unknown_user_or_group_is_refused_before_the_start() {
             ("nemo", r#"no user "nemo" in /etc/passwd"#),
             ("app:crew", r#"no group "crew" in /etc/group"#),
             ("", "names no user"),
-            (":app", "names no user"),
+            (":", "names no user"),
+            (":crew", r#"no group "crew""#),
+            ("app:staff:x", r#"no group "staff:x""#),
             ("-1", r#"no user "-1""#),
             ("4294967295", "too large"),
             ("app:4294967296", "too large"),
@@ -135,6 +139,78 @@ fn the_standard_streams_can_be_opened_by_name() {
             (outcome.ending, &*outcome.stdout, &*outcome.stderr),
             (Exited(0), "out\n", "err\n")
         );
+    });
+}
+
+#[test]
+fn every_inherited_pipe_can_be_opened_by_the_users_at_both_ends() {
+    with_accounts(|ctx| {
+        // Each side opens the pipe only once the other has started.
+        let writer = format!(": >a; {}; echo piped >/dev/stdout", until_exists("b"));
+        let reader = format!(": >b; {}; cat /dev/fd/5", until_exists("a"));
+        let pipeline = r#"boundary run --user 7:7 -- sh -c "$0" |
+                          boundary run --user 8:8 -- sh -c "$1" 5<&0 </dev/null"#;
+        let launch = ctx.unwrapped("sh -c").args([pipeline, &writer, &reader]);
+        assert_eq!(launch.output(), "piped\n");
+    });
+}
+
+/// Returns the owner, the group and the mode of a terminal.
+fn permissions_of(terminal: &Pty) -> (u32, u32, u32) {
+    let metadata = terminal.open_slave().metadata().unwrap();
+    (metadata.uid(), metadata.gid(), metadata.mode())
+}
+
+#[test]
+fn roots_terminal_can_be_opened_by_name_and_is_given_back() {
+    const SCRIPT: &str = "read line </dev/stdin && echo out-$line >/dev/stdout &&
+                          echo err-$line >/dev/stderr && chmod 666 /dev/stdin";
+    with_accounts(|ctx| {
+        let check = |launch| {
+            let mut terminal = Pty::open();
+            let before = permissions_of(&terminal);
+            terminal.enter("typed");
+            let mut run = terminal.attach(launch).start();
+            terminal.expect("out-typed");
+            terminal.expect("err-typed");
+            assert_eq!(run.await_exit(), Exited(0));
+            assert_eq!(permissions_of(&terminal), before);
+        };
+        check(ctx.run_sh("--user app", SCRIPT));
+        if one_containment(ctx.setting) {
+            check(ctx.run_sh("--sandbox --user app", SCRIPT));
+            let holder = ctx.hold("--user app");
+            check(ctx.exec_sh("", SCRIPT));
+            holder.stop();
+        }
+    });
+}
+
+#[test]
+fn roots_terminal_is_given_back_when_the_supervisor_is_killed() {
+    with_accounts(|ctx| {
+        let terminal = Pty::open();
+        let before = permissions_of(&terminal);
+        let launch = ctx.run("--user app -- fixture app");
+        let mut run = terminal.attach(launch).start_until_ready(&["app"]);
+        assert_eq!(permissions_of(&terminal).0, 1000);
+        let supervisor = processes::await_named(processes::SUPERVISOR);
+        processes::signal(supervisor, libc::SIGKILL);
+        assert_eq!(run.await_exit(), Exited(125));
+        assert_eq!(permissions_of(&terminal), before);
+    });
+}
+
+#[test]
+fn another_users_terminal_is_not_given_away() {
+    with_accounts(|ctx| {
+        let mut terminal = Pty::open();
+        fchown(terminal.open_slave(), Some(77), None).unwrap();
+        let launch = ctx.run_sh("--user app", "stat -Lc owner-%u /dev/stdin");
+        let run = terminal.attach(launch).start();
+        terminal.expect("owner-77");
+        assert_eq!(run.finish().ending, Exited(0));
+        assert_eq!(permissions_of(&terminal).0, 77);
     });
 }
 

@@ -11,6 +11,7 @@ use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::FinalReport;
+use boundary_supervisor::workload::RootTerminals;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::signal::SignalFd;
 
@@ -33,6 +34,8 @@ pub(super) struct LaunchContext {
     pub(super) started: Instant,
     /// A drop-in has none, and passes every signal on to its command as its original does.
     pub(super) watch: Option<SetUpWatch>,
+    /// A supervisor that is lost may have left these with the user of `--user`.
+    pub(super) root_terminals: RootTerminals,
     event_log_file: Option<EventLogFile>,
     is_quiet: bool,
 }
@@ -82,6 +85,7 @@ impl LaunchContext {
             signals,
             stop_triggers,
             terminal_modes,
+            root_terminals: RootTerminals::find(descriptors),
             started: caller.started,
             watch,
             is_quiet: spec.evidence.quiet,
@@ -127,7 +131,10 @@ impl LaunchContext {
     }
 
     /// Ends a run with this report.
-    pub(super) fn finish(self, final_report: FinalReport) -> Report {
+    pub(super) fn finish(mut self, final_report: FinalReport) -> Report {
+        if final_report.report.cause == Cause::SupervisorLost {
+            self.root_terminals.take_back();
+        }
         drop(self.watch);
         if let Some(file) = &self.event_log_file
             && !self.is_quiet

@@ -10,6 +10,7 @@ use boundary_supervisor::channel::DownChannel;
 use boundary_supervisor::descriptors::{Descriptors, empty_pipe};
 use boundary_supervisor::policy::Leftovers;
 use boundary_supervisor::report_sink::ReportSink;
+use boundary_supervisor::workload::RootTerminals;
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::process::leave_working_directory;
 use rustix::fs::Mode;
@@ -60,6 +61,10 @@ pub(crate) fn exec(
     }
     if !spec.output.tty && options.on_detach.is_none() {
         context.terminal_modes = TerminalModesGuard::for_command(&descriptors);
+    }
+    if options.on_detach.is_some() {
+        // We may stay behind for the job, and must not hold the caller's terminal open then.
+        context.root_terminals = RootTerminals::default();
     }
     let sent = send_command(&mut spec, &mut descriptors, &mut options, &mut context);
     let (folder, channel) = match sent {

@@ -4,8 +4,8 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
 use boundary_supervisor::descriptors::{Descriptors, proc_fd_path};
-use rustix::fs::{self, OFlags};
-use rustix::termios;
+use boundary_sys::descriptor::is_two_way_terminal;
+use rustix::fs;
 
 use crate::layout::{Layout, View};
 
@@ -29,12 +29,7 @@ pub(crate) fn show_terminals(layout: &mut Layout, descriptors: &Descriptors) {
 
 /// Returns the path of a terminal, if opening it would allow nothing that the command cannot do.
 fn terminal_path(fd: BorrowedFd<'_>) -> Option<PathBuf> {
-    if !termios::isatty(fd) {
-        return None;
-    }
-    let is_open_both_ways = fs::fcntl_getfl(fd).ok()? & OFlags::RWMODE == OFlags::RDWR;
-    let is_controlling_terminal = termios::tcgetsid(fd).is_ok();
-    if !is_open_both_ways && !is_controlling_terminal {
+    if !is_two_way_terminal(fd) {
         return None;
     }
     let path = proc_fd_path(&fd).read_link().ok()?;

@@ -3,15 +3,19 @@
 //! `/etc/passwd` and `/etc/group` are read directly: a static binary has no NSS, and an image may
 //! have no libc.
 
-use std::ffi::OsString;
-use std::io::ErrorKind;
+mod files;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 use boundary_supervisor::workload::{Identity, Workload};
-use boundary_sys::error::Step;
 use caps::{CapSet, Capability};
 use rustix::process::{geteuid, getgid};
 
+use self::files::read;
 use super::c_strings::c_string;
 use crate::error::{Result, refuse};
 
@@ -23,35 +27,59 @@ const MAX_ID: u32 = u32::MAX - 1;
 /// This is the kernel's `NGROUPS_MAX`.
 const MAX_GROUPS: usize = 65_536;
 
-/// Makes the workload run as `user`, with that user's groups and `HOME`.
-pub(super) fn apply(user: &str, workload: &mut Workload) -> Result<()> {
-    let accounts = Accounts {
-        passwd: read(PASSWD)?,
-        group: read(GROUP)?,
-    };
-    let (identity, home) = accounts.resolve(user, getgid().as_raw())?;
-    let may_signal_others =
-        caps::has_cap(None, CapSet::Effective, Capability::CAP_KILL).unwrap_or(false);
-    if geteuid().is_root() && identity.uid != 0 && !may_signal_others {
-        refuse!(
-            "--user {user:?}: without CAP_KILL the command could not be stopped; grant it, or \
-             set the user in the engine"
-        );
+/// What a value of `--user` stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Account {
+    identity: Identity,
+    /// This is the whole of `HOME=...`.
+    home_variable: CString,
+}
+
+impl Account {
+    /// Looks `user` up in the files of `root`, or else in ours.
+    pub(super) fn look_up(user: &str, root: Option<&Path>) -> Result<Self> {
+        let accounts = Accounts {
+            passwd: read(PASSWD, root)?,
+            group: read(GROUP, root)?,
+        };
+        let (identity, home) = accounts.resolve(user, geteuid().as_raw(), getgid().as_raw())?;
+        if geteuid().is_root() && identity.uid != 0 && !may_signal_others() {
+            refuse!(
+                "--user {user:?}: without CAP_KILL the command could not be stopped; grant it, or \
+                 set the user in the engine"
+            );
+        }
+        Ok(Self {
+            identity,
+            home_variable: c_string(OsString::from_vec([b"HOME=", home].concat())),
+        })
     }
-    workload.user = Some(identity);
-    workload.set_variable(
-        b"HOME",
-        c_string(OsString::from_vec([b"HOME=", home].concat())),
-    );
+
+    /// Makes the workload run as this user, with its groups and `HOME`.
+    pub(super) fn apply(&self, workload: &mut Workload) {
+        workload.user = Some(self.identity.clone());
+        workload.set_variable(b"HOME", self.home_variable.clone());
+    }
+}
+
+/// Makes the workload run as `user`, who is looked up in our own files.
+pub(super) fn apply(user: &str, workload: &mut Workload) -> Result<()> {
+    Account::look_up(user, None)?.apply(workload);
     Ok(())
 }
 
-/// Reads an account file. A missing file has no entries, so numbers work in an empty image.
-fn read(path: &str) -> Result<Vec<u8>> {
-    match std::fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        text => Ok(text.step_with(|| format!("read {path} for --user"))?),
-    }
+/// Returns the name that `/etc/passwd` has for a uid.
+pub(crate) fn name_of(uid: u32) -> Option<String> {
+    let accounts = Accounts {
+        passwd: read(PASSWD, None).ok()?,
+        group: Vec::new(),
+    };
+    let user = accounts.users().find(|user| user.uid == uid)?;
+    String::from_utf8(user.name.into()).ok()
+}
+
+fn may_signal_others() -> bool {
+    caps::has_cap(None, CapSet::Effective, Capability::CAP_KILL).unwrap_or(false)
 }
 
 /// The contents of `/etc/passwd` and `/etc/group`.
@@ -76,16 +104,17 @@ struct Group<'a> {
 impl Accounts {
     /// Returns the identity and its home. A uid without an entry keeps `own_gid`, as it does under
     /// `docker run --user`.
-    fn resolve(&self, wanted: &str, own_gid: u32) -> Result<(Identity, &[u8])> {
+    fn resolve(&self, wanted: &str, own_uid: u32, own_gid: u32) -> Result<(Identity, &[u8])> {
         let (user, group) = wanted.split_once(':').unwrap_or((wanted, ""));
-        // An empty user most likely comes from an unset variable, and that must not mean "stay
-        // root".
-        if user.is_empty() {
-            refuse!(
-                "--user {wanted:?} names no user; write USER or USER:GROUP, each a name or a number"
-            );
-        }
-        let user = self.user(user, own_gid)?;
+        let user = match (user, group) {
+            // This most likely comes from unset variables, and that must not mean "stay root".
+            ("", "") => refuse!(
+                "--user {wanted:?} names no user; write USER, USER:GROUP or :GROUP, each a name or \
+                 a number"
+            ),
+            ("", _) => self.user(&own_uid.to_string(), own_gid)?,
+            _ => self.user(user, own_gid)?,
+        };
         let (gid, groups) = match group {
             "" => (user.gid, self.memberships(user.name)?),
             group => (self.gid(group)?, Vec::new()),
@@ -205,97 +234,12 @@ fn parse_id(field: &[u8]) -> Option<u32> {
 /// Parses an id that the user gave, and returns `None` for a name. Digits are always a number, so
 /// that an entry whose name is `1000` cannot make that uid root.
 fn numeric_id(text: &str) -> Result<Option<u32>> {
-    if !text.bytes().all(|byte| byte.is_ascii_digit()) {
+    let digits = text.strip_prefix('+').unwrap_or(text);
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Ok(None);
     }
     match parse_id(text.as_bytes()) {
         Some(id) => Ok(Some(id)),
         None => refuse!("--user: {text} is too large; an id is at most {MAX_ID}"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    fn resolve(passwd: &[u8], group: &[u8], wanted: &str) -> Result<(Identity, Vec<u8>)> {
-        let accounts = Accounts {
-            passwd: passwd.into(),
-            group: group.into(),
-        };
-        accounts
-            .resolve(wanted, 7)
-            .map(|(identity, home)| (identity, home.into()))
-    }
-
-    #[test]
-    fn a_broken_entry_never_means_root() {
-        for passwd in [
-            "app",
-            "app:x::",
-            "app:x:oops:1",
-            "app:x:-1:1",
-            "app:x:4294967295:1",
-            "#app:x:0:0",
-        ] {
-            assert!(resolve(passwd.as_bytes(), b"", "app").is_err(), "{passwd}");
-        }
-        assert_eq!(
-            resolve(b"1000:x:0:0", b"", "1000").unwrap().0,
-            Identity {
-                uid: 1000,
-                gid: 7,
-                groups: vec![]
-            }
-        );
-    }
-
-    #[test]
-    fn the_files_are_bytes_with_any_line_ending() {
-        let resolved = resolve(
-            b"\napp:x:5:6:\xff:/h\xe9\r\n",
-            b"a:x:8:other, app\r\nb:x:9:apple",
-            "app",
-        )
-        .unwrap();
-        assert_eq!(
-            resolved,
-            (
-                Identity {
-                    uid: 5,
-                    gid: 6,
-                    groups: vec![8]
-                },
-                b"/h\xe9".into()
-            )
-        );
-    }
-
-    #[test]
-    fn too_many_groups_are_refused() {
-        let resolve = |groups| resolve(b"app:x:5:6", &b"g:x:8:app\n".repeat(groups), "app");
-        assert!(resolve(MAX_GROUPS).is_ok() && resolve(MAX_GROUPS + 1).is_err());
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
-        #[test]
-        fn a_number_is_that_uid_whatever_the_files_hold(
-            text in "(([a1\u{e9}\0#,]?:){2}([01]:){0,3}[a/\0,]{0,2}\n){0,4}",
-            uid in 0..3_u32,
-        ) {
-            let file = text.as_bytes();
-            let (identity, home) = resolve(file, file, &uid.to_string()).unwrap();
-            prop_assert_eq!(identity.uid, uid);
-            prop_assert!(!home.is_empty() && !home.contains(&0));
-        }
     }
 }
