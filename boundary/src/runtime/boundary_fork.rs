@@ -18,7 +18,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getpid, waitid, w
 use rustix::thread::UnshareFlags;
 
 use crate::error::{Error, Result, refuse};
-use crate::runtime::boundary_setup::{become_subreaper, set_up_containment};
+use crate::runtime::boundary_setup::{UserNamespacePlan, become_subreaper, set_up_containment};
 use crate::runtime::confinement::Confinement;
 use crate::runtime::containment::ContainmentChoice;
 
@@ -144,10 +144,12 @@ fn try_fork(
 ) -> Result<ForkSide, SetUpFailure> {
     let (mut channel, mut launcher) = channel::pair().map_err(SetUpFailure::in_containment)?;
     let mut report = Box::new(choice.blank_report());
+    let plan = UserNamespacePlan::new(choice);
     match fork_into_namespaces(choice).map_err(SetUpFailure::in_containment)? {
         Forked::Parent(boundary) => {
             // The channel can show that the child has died only if we let go of the child's end.
             drop(launcher);
+            let _newgidmap = plan.start_mapping_groups(boundary);
             if let Some(fuller_report) = wait_until_ready(boundary, &mut channel, is_stopped)? {
                 report = fuller_report;
             }
@@ -159,7 +161,7 @@ fn try_fork(
         }
         Forked::Child => {
             drop(channel);
-            set_up_or_exit(choice, confinement, &mut report, &mut launcher);
+            set_up_or_exit(choice, plan, confinement, &mut report, &mut launcher);
             Ok(ForkSide::Boundary { launcher, report })
         }
     }
@@ -180,11 +182,12 @@ fn fork_into_namespaces(choice: &ContainmentChoice) -> Result<Forked, StepError>
 /// Runs in the boundary process, and tells the launcher how the set-up went.
 fn set_up_or_exit(
     choice: &ContainmentChoice,
+    plan: UserNamespacePlan,
     confinement: &mut Confinement,
     report: &mut Report,
     launcher: &mut UpChannel,
 ) {
-    if let Err(error) = set_up_containment(choice) {
+    if let Err(error) = set_up_containment(choice, plan) {
         launcher.send(Notice::Refused(error));
         process::exit(0);
     }

@@ -1,17 +1,53 @@
 //! The first steps of the boundary process, which put its containment into effect.
 
+use std::hash::{BuildHasher, RandomState};
+
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::kernel_file;
 use rustix::fs::CWD;
+use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::process::{
-    Gid, Signal, Uid, getpid, set_child_subreaper, set_parent_process_death_signal, setpgid,
+    Gid, Pid, Signal, Uid, getpid, set_child_subreaper, set_parent_process_death_signal, setpgid,
 };
 
 use crate::runtime::containment::ContainmentChoice;
+use crate::runtime::delegated_groups::{DelegatedGroups, Newgidmap};
+use crate::runtime::ssh_config::SshConfigCopies;
+
+/// These are the highest `pid_max` that the kernel allows, and the lowest that it has by default.
+const USUAL_PID_MAXIMA: [u64; 2] = [4_194_304, 32_768];
+
+/// What a user namespace needs from outside. It is empty for any other containment.
+#[derive(Default)]
+pub(super) struct UserNamespacePlan {
+    groups: Option<DelegatedGroups>,
+    ssh_config: SshConfigCopies,
+}
+
+impl UserNamespacePlan {
+    /// The launcher calls this right before the fork.
+    pub(super) fn new(choice: &ContainmentChoice) -> Self {
+        match choice.unprivileged_ids {
+            Some((uid, gid)) if choice.has_namespaces() && !uid.is_root() => Self {
+                groups: DelegatedGroups::find(uid, gid),
+                ssh_config: SshConfigCopies::read(),
+            },
+            _ => Self::default(),
+        }
+    }
+
+    /// Starts the part that must be done from outside. The launcher calls this right after the fork.
+    pub(super) fn start_mapping_groups(self, boundary: Pid) -> Option<Newgidmap> {
+        self.groups?.start_mapping(boundary)
+    }
+}
 
 /// Completes the containment from inside. The boundary process calls this right after the fork.
-pub(super) fn set_up_containment(choice: &ContainmentChoice) -> Result<(), StepError> {
+pub(super) fn set_up_containment(
+    choice: &ContainmentChoice,
+    plan: UserNamespacePlan,
+) -> Result<(), StepError> {
     // A KILL to the caller's whole group must leave a process that can clean up.
     setpgid(None, None).step("leave the caller's process group")?;
     // If we are suspended when the launcher dies, we must resume to see its channel close.
@@ -20,9 +56,12 @@ pub(super) fn set_up_containment(choice: &ContainmentChoice) -> Result<(), StepE
         return become_subreaper();
     }
     if let Some((uid, gid)) = choice.unprivileged_ids {
-        map_own_ids(uid, gid)?;
+        map_own_ids(uid, gid, plan.groups)?;
+        let _ = plan.ssh_config.mount();
     }
-    mount_own_proc()
+    mount_own_proc()?;
+    start_pids_at_random();
+    Ok(())
 }
 
 /// Makes orphaned descendants the children of this process.
@@ -31,13 +70,19 @@ pub(super) fn become_subreaper() -> Result<(), StepError> {
 }
 
 /// Maps our own ids to themselves in the new user namespace, and maps no others.
-fn map_own_ids(uid: Uid, gid: Gid) -> Result<(), StepError> {
-    // The kernel lets an ordinary user write `gid_map` only once `setgroups` is denied.
-    kernel_file::write(CWD, "/proc/self/setgroups", "deny")
-        .step("write setgroups in the user namespace")?;
+fn map_own_ids(uid: Uid, gid: Gid, groups: Option<DelegatedGroups>) -> Result<(), StepError> {
     let uid_map = format!("{0} {0} 1", uid.as_raw());
     kernel_file::write(CWD, "/proc/self/uid_map", &uid_map)
         .step("write uid_map in the user namespace")?;
+    if let Some(groups) = groups {
+        groups.wait();
+        if kernel_file::read(CWD, "/proc/self/gid_map").is_ok_and(|map| !map.is_empty()) {
+            return Ok(());
+        }
+    }
+    // The kernel lets an ordinary user write `gid_map` only once `setgroups` is denied.
+    kernel_file::write(CWD, "/proc/self/setgroups", "deny")
+        .step("write setgroups in the user namespace")?;
     let gid_map = format!("{0} {0} 1", gid.as_raw());
     kernel_file::write(CWD, "/proc/self/gid_map", &gid_map)
         .step("write gid_map in the user namespace")
@@ -50,4 +95,20 @@ fn mount_own_proc() -> Result<(), StepError> {
     mount_change(c"/", from_host_only).step("keep new mounts from reaching the host")?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount(c"proc", c"/proc", c"proc", flags, None).step("mount /proc")
+}
+
+/// Makes the new namespace count its PIDs from a random one, so that runs at the same time seldom
+/// give the same name to a file such as `/tmp/job.$$`. Where that is refused, they start at 2.
+fn start_pids_at_random() {
+    // The standard library seeds each process's hashers from the kernel.
+    let random = RandomState::new().hash_one(());
+    // A refused guess at `pid_max` costs no more than reading it would.
+    for pid_max in USUAL_PID_MAXIMA {
+        // A start in the lower half keeps the first wrap-around far off.
+        let last_pid = 1 + random % (pid_max / 2);
+        let path = "/proc/sys/kernel/ns_last_pid";
+        if kernel_file::write(CWD, path, &last_pid.to_string()) != Err(Errno::INVAL) {
+            return;
+        }
+    }
 }

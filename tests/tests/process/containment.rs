@@ -77,6 +77,23 @@ fn proc_matches_the_commands_own_pids() {
 }
 
 #[test]
+fn each_namespace_starts_its_pids_somewhere_else() {
+    only_where(one_containment, |ctx| {
+        let mut pids = Vec::new();
+        for _ in 0..8 {
+            let printed = ctx.run_sh("", "echo $$").finish().stdout;
+            pids.push(printed.trim().parse::<u32>().unwrap());
+        }
+        pids.sort_unstable();
+        // Even with the smallest `pid_max`, chance brings four of them this close once in 10^5 times.
+        assert!(
+            pids.windows(4).all(|four| four[3] - four[0] > 50),
+            "{pids:?}"
+        );
+    });
+}
+
+#[test]
 fn an_unrelated_process_is_never_signalled_and_is_visible_only_under_a_subreaper() {
     everywhere(|ctx| {
         let unrelated = ctx

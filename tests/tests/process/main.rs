@@ -33,6 +33,7 @@ mod stopping;
 mod transparency;
 mod unwatched_deaths;
 mod usage;
+mod user_namespace;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

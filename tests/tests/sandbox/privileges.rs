@@ -124,10 +124,10 @@ fn the_supervising_processes_cannot_be_inspected() {
         assert!(leaks(""));
         assert!(!leaks("--sandbox"));
         if host.ctx.setting.user == User::Root {
-            host.assert_denied(
-                "",
-                "read:/proc/1/environ read:/proc/2/environ list:/proc/1/root/ link:/proc/2/cwd",
-            );
+            let script = "fixture attempt read:/proc/1/environ read:/proc/$PPID/environ \
+                          list:/proc/1/root/ link:/proc/$PPID/cwd";
+            host.sh("--sandbox", script).all_fail();
+            host.sh("", script).all_succeed();
         }
     });
 }
