@@ -8,11 +8,13 @@ use super::proc::ProcessHandle;
 
 /// A shell keeps its own descriptors at or above this one, since the lower ones are its user's.
 const FIRST_PRIVATE_DESCRIPTOR: i32 = 10;
+/// A process that catches the stop signal may be acting on it, so it also needs a shell's name.
+const SHELL_NAMES: [&str; 5] = ["sh", "ash", "bash", "dash", "zsh"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InteractiveShell {
     IgnoresSignal,
-    /// This bash may be running a trap, or may have a handler that does nothing.
+    /// This shell may be running a trap, or may have a handler that does nothing.
     CatchesSignal,
 }
 
@@ -32,7 +34,9 @@ impl InteractiveShell {
         }
         let shell = if contains(status.sigign, stop_signal) {
             Self::IgnoresSignal
-        } else if contains(status.sigcgt, stop_signal) && process.name == "bash" {
+        } else if contains(status.sigcgt, stop_signal)
+            && SHELL_NAMES.contains(&process.name.as_str())
+        {
             Self::CatchesSignal
         } else {
             return None;

@@ -115,27 +115,29 @@ fn a_shell_that_survives_hup_finds_the_end_of_its_input() {
 #[test]
 fn a_script_that_ignores_term_keeps_its_grace() {
     under_run_and_exec_where(one_containment, |runner| {
-        let script = format!("trap '' TERM; : >app.ready; {}; exit 3", until_exists("go"));
-        let (mut run, _keys) = start(runner, "--heartbeat 50ms", &script, "");
-        run.signal(SIGTERM);
-        runner.ctx.await_event("signal_sent");
-        run.await_more_stderr_lines(5);
-        runner.ctx.touch("go");
-        assert_eq!(runner.finish(run).ending, Exited(3));
+        for ignored in ["TERM", "TERM TSTP TTIN TTOU"] {
+            let wait = until_exists("go");
+            let script = format!("trap '' {ignored}; : >app.ready; {wait}; exit 3");
+            let (mut run, _keys) = start(runner, "--heartbeat 50ms", &script, "");
+            run.signal(SIGTERM);
+            runner.ctx.await_event("signal_sent");
+            run.await_more_stderr_lines(5);
+            runner.ctx.touch("go");
+            assert_eq!(runner.finish(run).ending, Exited(3), "{ignored}");
+        }
     });
 }
 
 #[test]
-fn a_script_that_also_ignores_job_control_signals_keeps_its_grace() {
+fn a_shell_that_catches_another_stop_signal_is_hung_up_on() {
     under_run_and_exec_where(one_containment, |runner| {
-        let wait = until_exists("go");
-        let script = format!("trap '' TERM TSTP TTIN TTOU; : >app.ready; {wait}; exit 3");
-        let (mut run, _keys) = start(runner, "--heartbeat 50ms", &script, "");
-        run.signal(SIGTERM);
-        runner.ctx.await_event("signal_sent");
-        run.await_more_stderr_lines(5);
-        runner.ctx.touch("go");
-        assert_eq!(runner.finish(run).ending, Exited(3));
+        for shell in SHELLS {
+            let script = format!("exec {shell}");
+            let (run, _keys) = start(runner, "--signal INT", &script, ": >app.ready");
+            run.signal(SIGTERM);
+            runner.finish(run);
+            assert_eq!(runner.ctx.report().exit_status, 128 + SIGHUP, "{shell}");
+        }
     });
 }
 
