@@ -50,8 +50,15 @@ const GIT: &[&str] = &[
     "GIT_CONFIG_SYSTEM",
     "GIT_CONFIG_NOSYSTEM",
     "GIT_ATTR_NOSYSTEM",
+    "GIT_ATTR_SOURCE",
     "GIT_TEMPLATE_DIR",
     "GIT_DEFAULT_HASH",
+    "GIT_DEFAULT_REF_FORMAT",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_NOTES_REF",
     "GIT_LFS_SKIP_SMUDGE",
 ];
 /// The locale variables are listed by name, because ssh passes on any `LC_*` and people use that to

@@ -77,6 +77,29 @@ fn the_ignore_file_applies_wherever_it_is() {
 }
 
 #[test]
+fn a_hidden_file_that_a_repository_names_is_not_missed_quietly() {
+    with_git(|host| {
+        host.write("@/home/ignores", ".env\n");
+        host.write("@/home/work", "[user]\nemail = work@example.org\n");
+        let run =
+            |options: &str, script| host.sh(&format!("--cwd @/home/project {options}"), script);
+        let set_up = "git init -q -b main; git config core.excludesFile '~/ignores'
+            git config include.path '~/work'; git config lfs.storage ../../store";
+        run("", set_up).succeeds();
+        let outcome = run("--sandbox", STAGE).finish();
+        assert_eq!((outcome.ending, &*outcome.stdout), (Exited(128), ""));
+        for name in ["ignores", "work"] {
+            let warning = format!("home/{name}\": it is hidden");
+            assert!(outcome.stderr.contains(&warning), "{}", outcome.stderr);
+        }
+        let shown = "--sandbox --read @/home/ignores --read @/home/work";
+        let script = format!("{STAGE}; {EMAIL}; mkdir -p ~/store/objects 2>log || echo refused");
+        let output = run(shown, &script).succeeds();
+        assert_eq!(output, "notes\nwork@example.org\nrefused\n");
+    });
+}
+
+#[test]
 fn attributes_and_line_endings_shape_the_commit() {
     with_git(|host| {
         set_config(host, "[core]\nautocrlf = input\nsafecrlf = false\n");
@@ -144,6 +167,8 @@ fn variables_choose_the_files_and_override_them() {
             assert_same_as_outside(host, variables, EMAIL, &format!("{expected}\n"));
         }
         let script = "git commit -q --allow-empty -m x; git log --format=%at";
+        let literal = "touch a '*'; git add '*'; git ls-files";
+        assert_same_as_outside(host, "GIT_LITERAL_PATHSPECS=1", literal, "*\n");
         let date = "GIT_AUTHOR_DATE=2001-09-09T01:46:40Z";
         assert_same_as_outside(host, date, script, "1000000000\n");
     });

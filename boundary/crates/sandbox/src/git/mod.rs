@@ -25,5 +25,5 @@ pub(crate) use self::inspection::inspect_known_files;
 pub(crate) use self::protection::protect_repositories;
 pub(crate) use self::search::inspect_other_repositories;
 pub use self::settings::add_git_settings;
-pub(crate) use self::settings::{GitVariables, carry_settings};
+pub(crate) use self::settings::{GitVariables, carry_settings, check_repository_settings};
 pub(crate) use self::visibility::show_repositories;

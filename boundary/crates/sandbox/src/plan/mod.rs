@@ -101,6 +101,7 @@ pub(crate) fn layout(
     hidden::protect_own_files(&mut layout, protected, config.policy_file.as_ref());
     git::carry_settings(&mut layout, config, &host.git_variables);
     git::protect_repositories(&mut layout, config, &tops)?;
+    git::check_repository_settings(&mut layout, config, &tops);
     if let Some(root) = root {
         hidden::repeat_inside_root(&mut layout, root);
     }

@@ -5,6 +5,7 @@
 
 mod carried;
 mod filters;
+mod repository;
 mod secrets;
 mod user_files;
 mod variables;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use self::carried::{Kind, carry, kind_of};
 use self::filters::Filters;
+pub(crate) use self::repository::check_repository_settings;
 use self::user_files::{Form, UserFiles};
 pub(crate) use self::variables::GitVariables;
 pub use self::variables::add_git_settings;
@@ -61,7 +63,9 @@ pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, variables: &G
     for name in ["ignore", "attributes"] {
         carrier.files.bring(&folder.join(name), Form::Copy, true);
     }
-    if folder != default_folder {
+    if folder == default_folder {
+        carrier.files.stop_git_if_hidden(&folder.join("ignore"));
+    } else {
         lead_to_xdg_folder(&mut carrier.files, &default_folder, &folder);
     }
 }
@@ -204,6 +208,9 @@ impl Carrier<'_> {
             self.files.bring(&path, Form::Hooks, is_trusted);
         } else {
             self.files.bring(&path, Form::Copy, is_trusted);
+            if setting.is("core", "excludesfile") {
+                self.files.stop_git_if_hidden(&path);
+            }
         }
     }
 

@@ -84,6 +84,24 @@ impl UserFiles<'_> {
         }
     }
 
+    pub(super) fn warn_if_hidden(&mut self, path: &Path) {
+        if self.is_only_on_host(path) {
+            self.warn(path, &hidden());
+        }
+    }
+
+    /// Puts a folder in the place of an ignore file that the sandbox lacks. Git refuses to use a
+    /// folder, whereas without the file it would commit or clean away what is ignored.
+    pub(super) fn stop_git_if_hidden(&mut self, ignore_file: &Path) {
+        if self.is_only_on_host(ignore_file) {
+            self.refuse_throwaway_writes(ignore_file);
+        }
+    }
+
+    fn is_only_on_host(&self, path: &Path) -> bool {
+        path.is_absolute() && path.exists() && !self.is_shown(&self.place_in_sandbox(path))
+    }
+
     /// Makes writing below `path` fail if what is written there would be thrown away.
     pub(super) fn refuse_throwaway_writes(&mut self, path: &Path) {
         if !self.layout.has_entry(&self.place_in_sandbox(path)) {
@@ -101,7 +119,6 @@ impl UserFiles<'_> {
         if self.is_shown(&place) {
             return Ok(());
         }
-        let hidden = || io::Error::other("it is hidden; --read shows it");
         let is_replaced = self.layout.view_of(&place).is_some_and(View::is_tmpfs);
         if !is_replaced || self.layout.view_of(real) == Some(&View::Hidden) {
             return Err(hidden());
@@ -287,6 +304,10 @@ enum Step {
     Plain,
     Link(PathBuf),
     Missing,
+}
+
+fn hidden() -> io::Error {
+    io::Error::other("it is hidden; --read shows it")
 }
 
 fn is_program(path: &Path) -> bool {
