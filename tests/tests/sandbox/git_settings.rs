@@ -260,8 +260,9 @@ fn git_lfs_commits_a_pointer_and_never_throws_its_object_away() {
             return skip("git-lfs is not installed");
         }
         let filter = "[filter \"lfs\"]\nprocess = git-lfs filter-process\nrequired = true\n";
+        // LFS installs hooks, which the sandbox would disarm if the repository stayed.
         let script = "echo 'big filter=lfs' >.gitattributes; echo large >big; git add big
-            git cat-file -p :big | tail -n 1; rm big; git checkout -q big; cat big";
+            git cat-file -p :big | tail -n 1; rm big; git checkout -q big; cat big; rm -rf .git";
         set_config(host, filter);
         assert_same_as_outside(host, "GIT_CONFIG_NOSYSTEM=1", script, "size 6\nlarge\n");
 
