@@ -5,6 +5,7 @@
 //! however busy the machine is.
 
 mod containment;
+mod damaged_evidence;
 mod deadlines;
 mod doctor;
 mod environment;
@@ -25,8 +26,10 @@ mod report;
 mod seccomp_fallback;
 mod signal_forwarding;
 mod stalled_readers;
+mod starting_directory;
 mod startup_races;
 mod stop_delay;
+mod stop_during_set_up;
 mod stop_file;
 mod stop_with_parent;
 mod stopping;
@@ -35,11 +38,12 @@ mod unwatched_deaths;
 mod usage;
 mod user_namespace;
 
+use std::ffi::CString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use boundary_tests::{Containment, Exited, Outcome, Setting, TestContext, User, one_containment};
-use rustix::mount::mount_bind;
+use rustix::mount::{MountFlags, mount, mount_bind};
 
 /// Each race is repeated this many times in each containment.
 const REPEATS: usize = 500;
@@ -98,4 +102,18 @@ fn mask_part_of_proc() {
 
 fn chmod(ctx: &TestContext, name: &str, mode: u32) {
     fs::set_permissions(ctx.path(name), Permissions::from_mode(mode)).unwrap();
+}
+
+/// Mounts a file system of this kind on the new folder `disk`.
+fn mount_disk(ctx: &TestContext, kind: &str, options: &str) {
+    fs::create_dir(ctx.path("disk")).unwrap();
+    let options = CString::new(options).unwrap();
+    mount(
+        "disk",
+        ctx.path("disk"),
+        kind,
+        MountFlags::empty(),
+        &*options,
+    )
+    .unwrap();
 }

@@ -37,6 +37,7 @@ pub(super) struct LaunchContext {
     /// A supervisor that is lost may have left these with the user of `--user`.
     pub(super) root_terminals: RootTerminals,
     event_log_file: Option<EventLogFile>,
+    has_logged_stop: bool,
     is_quiet: bool,
 }
 
@@ -88,6 +89,7 @@ impl LaunchContext {
             root_terminals: RootTerminals::find(descriptors),
             started: caller.started,
             watch,
+            has_logged_stop: false,
             is_quiet: spec.evidence.quiet,
         })))
     }
@@ -116,13 +118,19 @@ impl LaunchContext {
         stop
     }
 
+    /// Logs the request to stop. Only the first one counts.
     pub(super) fn log_stop_request(&mut self, cause: Cause) {
+        if self.has_logged_stop {
+            return;
+        }
+        self.has_logged_stop = true;
         let event_log = &mut self.evidence.event_log;
         event_log.record(LogEvent::StopRequested { cause });
     }
 
     /// Reports a stop that came during set-up, and ends this process with that stop's status.
-    pub(super) fn exit_after(self, stop: EarlyStop) -> ! {
+    pub(super) fn exit_after(mut self, stop: EarlyStop) -> ! {
+        self.log_stop_request(stop.cause);
         let mut report = self.evidence.report.clone();
         if let Some(watch) = &self.watch {
             report = stop.conclude(watch.conditions(), report);
@@ -152,6 +160,7 @@ impl LaunchContext {
 
     /// Ends a run that was asked to stop before its command started.
     pub(super) fn stop_before_start(mut self, cause: Cause) -> Report {
+        self.watch = None;
         if !self.is_quiet {
             match self.stop_triggers.existing_stop_file() {
                 Some(path) => print_error(format_args!(

@@ -69,10 +69,7 @@ pub(crate) fn exec(
     let sent = send_command(&mut spec, &mut descriptors, &mut options, &mut context);
     let (folder, channel) = match sent {
         Ok(Sent::To(folder, channel)) => (folder, channel),
-        Ok(Sent::Stopped(stop)) => {
-            context.log_stop_request(stop.cause);
-            context.exit_after(stop)
-        }
+        Ok(Sent::Stopped(stop)) => context.exit_after(stop),
         Err(error) => return Ok(context.fail(error)),
     };
     descriptors.close_unlocked();

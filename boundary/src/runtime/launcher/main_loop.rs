@@ -68,9 +68,6 @@ impl Launcher {
         if received.is_none()
             && let Some(stop) = self.withdraw_for_stop()
         {
-            if !self.has_requested_stop {
-                self.context.log_stop_request(stop.cause);
-            }
             self.context.exit_after(stop);
         }
         let was_cut_short = match &received {

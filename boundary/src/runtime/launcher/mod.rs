@@ -9,6 +9,7 @@ mod child;
 mod context;
 mod early_stop;
 mod exec;
+mod local_path;
 mod main_loop;
 mod publish;
 mod remote;

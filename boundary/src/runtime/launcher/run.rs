@@ -61,7 +61,6 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     };
     if let Some(stop) = context.end_blocking_set_up() {
         confinement.clean_up();
-        context.log_stop_request(stop.cause);
         context.exit_after(stop);
     }
     let terminal = share_terminal(&mut spec, &descriptors, &mut confinement);
@@ -74,7 +73,6 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
         late_stop.is_some()
     });
     if let (Err(_), Some(stop)) = (&forked, late_stop) {
-        context.log_stop_request(stop.cause);
         context.evidence.report = choice.blank_report();
         let survivors = inherited_children.kill_others(spec.policy.kill_wait);
         context.evidence.report.merge(&survivors);

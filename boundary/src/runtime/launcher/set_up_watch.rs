@@ -3,7 +3,7 @@
 //! Set-up opens paths, and any such call can block for ever: on a FIFO, or on a network file system
 //! where no signal handler would run. So a second thread watches for a stop, and ends the process
 //! if the main thread does not act on it soon. That thread is gone before the first layer is
-//! forked, and a set-up that opens no path of the caller's does without it.
+//! forked, and a set-up in which nothing can block does without it.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,9 +16,11 @@ use boundary_supervisor::evidence::Evidence;
 use boundary_sys::signal::spawn_thread;
 
 use super::early_stop::{EarlyStop, StopConditions, Subject};
+use super::local_path::is_surely_local;
 use super::stop_triggers::Parent;
 use super::takeover::{Progress, Takeover};
 use crate::runtime::caller::Caller;
+use crate::runtime::evidence::descriptor_named_by;
 use crate::spec::Spec;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
@@ -37,6 +39,8 @@ struct Shared {
     conditions: StopConditions,
     stop_file: Option<PathBuf>,
     state_stop_file: OnceLock<PathBuf>,
+    /// This is true during each look for a stop file, which may never return.
+    is_looking: AtomicBool,
     has_seen_stop_file: AtomicBool,
     progress: Progress,
     is_over: AtomicBool,
@@ -49,14 +53,13 @@ impl SetUpWatch {
             conditions: StopConditions::new(subject, spec, caller),
             stop_file: spec.triggers.stop_file.clone(),
             state_stop_file: OnceLock::new(),
+            is_looking: AtomicBool::new(false),
             has_seen_stop_file: AtomicBool::new(false),
             progress: Progress::default(),
             is_over: AtomicBool::new(false),
         });
-        let evidence = &spec.evidence;
-        let paths = [&evidence.report, &evidence.events, &shared.stop_file];
         let mut thread = None;
-        if opens_paths || paths.iter().any(|path| path.is_some()) {
+        if opens_paths || names_remote_path(spec) {
             let takeover = Takeover::prepare(spec, &caller.descriptors);
             let parent = spec.triggers.parent.and_then(|pid| Parent::watch(pid).ok());
             let shared = Arc::clone(&shared);
@@ -116,23 +119,32 @@ impl Shared {
     }
 }
 
+/// Returns whether the report, the event log or the stop file may be on a file system that can
+/// hang. Nothing else makes them block, since they are opened without waiting for a FIFO's reader.
+fn names_remote_path(spec: &Spec) -> bool {
+    let evidence = &spec.evidence;
+    for path in evidence.report.iter().chain(&evidence.events) {
+        if descriptor_named_by(path).is_none() && !is_surely_local(path) {
+            return true;
+        }
+    }
+    let stop_file = spec.triggers.stop_file.as_deref();
+    stop_file.is_some_and(|path| !is_surely_local(path))
+}
+
 /// Runs until the set-up is over, or ends the process.
 fn watch(shared: &Arc<Shared>, parent: Option<Parent>, takeover: Takeover) {
     let mut poller: Option<JoinHandle<()>> = None;
     let mut due = None;
     loop {
         thread::park_timeout(CHECK_INTERVAL);
-        if shared.is_over() && poller.as_ref().is_none_or(JoinHandle::is_finished) {
+        if shared.is_over() && !shared.is_looking.load(Ordering::SeqCst) {
             break;
         }
         // The stop file's own file system may be the one that is stuck, so it gets a thread too.
         if poller.is_none() && shared.stop_files().next().is_some() {
-            let (shared, watcher) = (Arc::clone(shared), thread::current());
-            let spawned = spawn_thread(move || {
-                poll_stop_files(&shared);
-                watcher.unpark();
-            });
-            poller = spawned.ok();
+            let shared = Arc::clone(shared);
+            poller = spawn_thread(move || poll_stop_files(&shared)).ok();
         }
         if due.is_none()
             && let Some(stop) = shared.check(parent.as_ref())
@@ -149,16 +161,23 @@ fn watch(shared: &Arc<Shared>, parent: Option<Parent>, takeover: Takeover) {
         }
     }
     if let Some(poller) = poller {
+        poller.thread().unpark();
         let _ = poller.join();
     }
 }
 
 fn poll_stop_files(shared: &Shared) {
-    while !shared.is_over() {
-        if shared.stop_files().any(|it| it.symlink_metadata().is_ok()) {
+    loop {
+        // The flag is set first, so that no look begins after the watcher has decided to join us.
+        shared.is_looking.store(true, Ordering::SeqCst);
+        let is_over = shared.is_over();
+        if !is_over && shared.stop_files().any(|it| it.symlink_metadata().is_ok()) {
             shared.has_seen_stop_file.store(true, Ordering::SeqCst);
+        }
+        shared.is_looking.store(false, Ordering::SeqCst);
+        if is_over {
             return;
         }
-        thread::sleep(CHECK_INTERVAL);
+        thread::park_timeout(CHECK_INTERVAL);
     }
 }

@@ -1,7 +1,7 @@
 //! Ends a launcher from a second thread, when a stop is due and the main thread is stuck in set-up.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -13,18 +13,24 @@ use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::report_sink::ReportSink;
 use boundary_supervisor::writer::{NonBlockingWriter, print_error};
+use boundary_sys::error::StepError;
 use boundary_sys::process;
 use boundary_sys::signal::spawn_thread;
 
 use super::child::InheritedChildren;
 use super::early_stop::{EarlyStop, StopConditions, Subject};
 use super::publish::{blank_exec_report, log_start, publish};
+use crate::error::Result;
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::evidence::{descriptor_named_by, open_event_log, open_report};
 use crate::spec::{EvidencePaths, Spec};
 
-/// The evidence may be on the file system that is stuck, so writing it gets only this long.
-const EVIDENCE_TIMEOUT: Duration = Duration::from_secs(2);
+/// The report or the event log may be on the file system that is stuck. A path that takes longer
+/// than this to look up is left out, so that the other is still written.
+const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Writing all of the evidence gets only this long.
+const EVIDENCE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the main thread has done that a takeover must know of.
 #[derive(Default)]
@@ -149,7 +155,7 @@ impl Takeover {
             sinks: Vec::new(),
         };
         if let Some(path) = &self.report {
-            match open_report(path, &self.descriptors) {
+            match check_answers(Some(path)).and_then(|()| open_report(path, &self.descriptors)) {
                 Ok(sink) => evidence.sinks.push(sink),
                 Err(error) => evidence.report.fail(FAILED, error),
             }
@@ -159,10 +165,26 @@ impl Takeover {
             verbose: self.is_verbose,
             ..EvidencePaths::default()
         };
-        match open_event_log(&paths, &self.descriptors) {
+        let answered = check_answers(self.events.as_deref());
+        match answered.and_then(|()| open_event_log(&paths, &self.descriptors)) {
             Ok(event_log) => evidence.event_log = event_log,
             Err(error) => evidence.report.fail(FAILED, error),
         }
         evidence
     }
+}
+
+/// Fails if the path's file system does not answer in time. The thread that asked is left behind.
+fn check_answers(path: Option<&Path>) -> Result<()> {
+    let Some(path) = path else {
+        return Ok(());
+    };
+    let (sender, receiver) = mpsc::channel();
+    let asked = path.to_owned();
+    let _ = spawn_thread(move || sender.send(asked.exists()));
+    if receiver.recv_timeout(LOOKUP_TIMEOUT) == Err(mpsc::RecvTimeoutError::Timeout) {
+        let step = format!("write to {path:?}");
+        return Err(StepError::because(step, "its file system does not answer").into());
+    }
+    Ok(())
 }

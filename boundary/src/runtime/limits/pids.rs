@@ -5,6 +5,7 @@
 
 use boundary_report::Enforcement;
 use boundary_sandbox::Namespaces;
+use boundary_supervisor::tree::proc;
 use boundary_supervisor::workload::{Group, Workload};
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::namespace::OwnNamespace;
@@ -133,12 +134,19 @@ fn count_threads_of(uid: u32) -> u64 {
     let Ok(processes) = procfs::process::all_processes() else {
         return 0;
     };
+    let own_pid = proc::own_pid();
     let mut threads = 0;
     for process in processes.flatten() {
         if process.uid().is_ok_and(|owner| owner == uid)
             && let Ok(stat) = process.stat()
         {
-            threads += stat.num_threads.unsigned_abs();
+            // Our other threads only watch the set-up, and are gone when the command starts.
+            let is_ours = Some(stat.pid) == own_pid;
+            threads += if is_ours {
+                1
+            } else {
+                stat.num_threads.unsigned_abs()
+            };
         }
     }
     threads
