@@ -32,7 +32,7 @@ fn terminal_path(fd: BorrowedFd<'_>) -> Option<PathBuf> {
     if !is_two_way_terminal(fd) {
         return None;
     }
-    let path = proc_fd_path(&fd).read_link().ok()?;
+    let path = proc_fd_path(fd).read_link().ok()?;
     // The descriptor may come from another mount namespace, where that path is another terminal.
     let (named, open) = (fs::stat(&path).ok()?, fs::fstat(fd).ok()?);
     if (named.st_dev, named.st_ino) != (open.st_dev, open.st_ino) {
