@@ -197,11 +197,11 @@ fn empty_files_in_a_sandbox_cannot_outgrow_the_limit() {
         let script = "n=0; while [ $n -lt 20000 ] && true >/tmp/$n; do n=$((n + 1)); done; echo $n
                       true >/dev/shm/more || true >/var/tmp/more";
         let outcome = setup
-            .run_sh(&format!("{SANDBOX_OPTIONS} --memory 8M"), script)
+            .run_sh(&format!("{SANDBOX_OPTIONS} --memory 3M"), script)
             .finish();
         // Each file takes about 1 KiB of the kernel's memory.
         let files: u32 = outcome.stdout.trim().parse().unwrap();
-        assert!((4000..8000).contains(&files), "it made {files} files");
+        assert!((1500..3000).contains(&files), "it made {files} files");
         assert_eq!(outcome.stderr.matches("No space left").count(), 3);
     });
 }

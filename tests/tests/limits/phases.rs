@@ -7,10 +7,18 @@ use crate::cgroup_setup::CgroupSetup;
 use crate::one_setting;
 
 /// Each limit comes with a command that exceeds it, but does not reach twice the memory.
-const EXCESSES: [(&str, &str); 2] = [
-    ("--memory 16M", "fixture hog --name hog --mib 20"),
-    ("--cpu-time 2", "fixture hog --name hog --mib 0 --spin"),
-];
+fn excesses() -> [(&'static str, &'static str); 2] {
+    // An emulated processor on a busy host can spend seconds on merely starting the command.
+    let cpu_limit = if is_emulated() {
+        "--cpu-time 6"
+    } else {
+        "--cpu-time 1"
+    };
+    [
+        ("--memory 16M", "fixture hog --name hog --mib 20"),
+        (cpu_limit, "fixture hog --name hog --mib 0 --spin"),
+    ]
+}
 
 /// Returns a script that starts `excess` once the file `go` exists, and stops cleanly on TERM.
 fn app_beside(excess: &str) -> String {
@@ -21,7 +29,7 @@ fn app_beside(excess: &str) -> String {
 fn a_limit_cuts_the_stop_delay_short() {
     only_where(one_setting, |ctx| {
         let setup = CgroupSetup::new(ctx);
-        for (limit, excess) in EXCESSES {
+        for (limit, excess) in excesses() {
             ctx.clear();
             let _go = ctx.fifo("go");
             let run = setup
@@ -40,7 +48,7 @@ fn a_limit_cuts_the_stop_delay_short() {
 fn a_limit_cuts_short_the_delay_of_a_live_boundary_and_its_jobs() {
     only_where(one_setting, |ctx| {
         let setup = CgroupSetup::new(ctx);
-        let (limit, excess) = EXCESSES[0];
+        let (limit, excess) = excesses()[0];
         let _go = ctx.fifo("go");
         let boundary = setup.hold(&format!("{limit} --events events.jsonl --stop-delay 1h"));
         ctx.start_job("--stop-delay 1h", &app_beside(excess));
@@ -73,7 +81,7 @@ fn a_tree_cannot_grow_without_bound_in_the_grace_of_a_request() {
 fn a_limit_ends_the_wait_for_leftovers() {
     only_where(one_setting, |ctx| {
         let setup = CgroupSetup::new(ctx);
-        let (limit, excess) = EXCESSES[0];
+        let (limit, excess) = excesses()[0];
         let _go = ctx.fifo("go");
         let script = format!("(read line <>go; exec {excess}) & exit 3");
         let run = setup

@@ -45,3 +45,31 @@ fn machine_bytes() -> u64 {
         Err(_) => 0,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[test]
+    fn growth_ends_a_rest_only_if_it_could_matter() {
+        let mut near_limit = Rest::begin(HOUR, 8 * MIB, 16 * MIB);
+        let mut far_from_limit = Rest::begin(HOUR, u64::MAX, u64::MAX);
+        let mut blocks = Vec::new();
+        // Other processes may be freeing memory meanwhile, so the amount is not fixed.
+        while !near_limit.is_over() {
+            assert!(blocks.len() < 512, "the growth went unnoticed");
+            blocks.push(black_box(vec![1_u8; MIB as usize]));
+        }
+        assert!(!far_from_limit.is_over());
+    }
+
+    #[test]
+    fn a_rest_ends_in_time_without_growth() {
+        assert!(Rest::begin(Duration::ZERO, u64::MAX, u64::MAX).is_over());
+    }
+}
