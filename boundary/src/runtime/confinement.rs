@@ -3,6 +3,7 @@
 use boundary_report::{Cause, Report};
 use boundary_sandbox::{Sandbox, capabilities};
 use boundary_supervisor::descriptors::Descriptors;
+use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::message::Order;
 use boundary_supervisor::workload::CommandHooks;
 use boundary_sys::error::StepError;
@@ -102,25 +103,25 @@ impl Confinement {
     }
 
     /// Undoes all that a command has left. The launcher calls this once the tree is gone.
-    pub(super) fn clean_up(&self) {
-        self.clean_up_quickly();
-        self.quarantine_planted_repositories();
+    pub(super) fn clean_up(&self, event_log: &EventLog) {
+        self.clean_up_quickly(event_log);
+        self.quarantine_planted_repositories(event_log);
     }
 
     /// Searches the writable folders, which can take seconds.
-    pub(super) fn quarantine_planted_repositories(&self) {
+    pub(super) fn quarantine_planted_repositories(&self, event_log: &EventLog) {
         if let Some(sandbox) = &self.sandbox {
-            sandbox.quarantine_planted_repositories();
+            sandbox.quarantine_planted_repositories(event_log);
         }
     }
 
     /// Removes the cgroup and quarantines the files that a command planted in known places.
-    pub(super) fn clean_up_quickly(&self) {
+    pub(super) fn clean_up_quickly(&self, event_log: &EventLog) {
         if let Some(limits) = &self.limits {
             limits.clean_up();
         }
         if let Some(sandbox) = &self.sandbox {
-            sandbox.quarantine_planted_files();
+            sandbox.quarantine_planted_files(event_log);
         }
     }
 }

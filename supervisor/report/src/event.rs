@@ -66,6 +66,9 @@ pub enum LogEvent {
     TreeEmpty,
     /// The layer ends of its own accord.
     LayerExited,
+    /// The sandbox found a file that could mislead git or make it run code. `detail` says what
+    /// became of it.
+    Quarantined { path: String, detail: String },
     /// A later release wrote an event that this one does not know.
     #[serde(other)]
     Unknown,
@@ -123,6 +126,7 @@ impl fmt::Display for LogEvent {
             }
             Self::TreeEmpty => out.write_str("the tree is empty"),
             Self::LayerExited => out.write_str("exited"),
+            Self::Quarantined { path, detail } => write!(out, "distrusted {path:?}: {detail}"),
             Self::Unknown => out.write_str("an event that this release does not know"),
         }
     }

@@ -159,6 +159,7 @@ fn git_does_not_write_through_a_planted_link() {
         echo kept >~/.profile; touch ~/excluded; ln -sf ~/excluded .git/info/exclude
         next_tick
         boxed '
+            mkdir .git/logs/objects
             for file in COMMIT_EDITMSG logs/HEAD logs/refs/heads/main; do
                 ln -sf ~/.profile .git/$file
             done'
@@ -211,6 +212,21 @@ fn a_command_that_keeps_the_number_of_files_is_still_found_out() {
         }
         plant vendor/lib
         plant top
+        "#,
+    );
+}
+
+#[test]
+fn a_detached_boundary_names_what_it_disarmed_in_its_log() {
+    check(
+        r#"
+        boundary hold --sandbox --detach --state ~/state
+        boundary exec --state ~/state -- sh -ec '
+            git init -q new; cp evil new/.git/hooks/pre-commit; echo ../new/.git >.git/commondir'
+        boundary stop --state ~/state
+        harmless .; harmless new
+        boundary logs --state ~/state >~/said
+        said untrusted-commondir; said untrusted-pre-commit
         "#,
     );
 }

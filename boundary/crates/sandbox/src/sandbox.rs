@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use boundary_report::{SandboxLayer, SandboxMode, SandboxReport};
 use boundary_supervisor::descriptors::Descriptors;
+use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::writer::print_line;
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::sandbox as sys;
@@ -278,13 +279,13 @@ impl Sandbox {
 
     /// Disarms the git files that the command created where no mount could prevent it. The last
     /// layer calls this once the tree is gone.
-    pub fn quarantine_planted_files(&self) {
-        git::inspect_known_files(&self.layout, &self.config);
+    pub fn quarantine_planted_files(&self, event_log: &EventLog) {
+        git::inspect_known_files(&self.layout, &self.config, event_log);
     }
 
     /// Does the same for new and nested repositories. This may read every writable folder, so only
     /// one process calls it.
-    pub fn quarantine_planted_repositories(&self) {
-        git::inspect_other_repositories(&self.layout, &self.config);
+    pub fn quarantine_planted_repositories(&self, event_log: &EventLog) {
+        git::inspect_other_repositories(&self.layout, &self.config, event_log);
     }
 }

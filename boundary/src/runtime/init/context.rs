@@ -53,9 +53,10 @@ impl InitContext {
         evidence: &mut Evidence,
         tell_clients: impl FnOnce(&FinalReport),
     ) -> ! {
-        self.confinement.clean_up_quickly();
+        self.confinement.clean_up_quickly(&evidence.event_log);
         if self.launcher.is_closed() {
-            self.confinement.quarantine_planted_repositories();
+            self.confinement
+                .quarantine_planted_repositories(&evidence.event_log);
         }
         evidence.record(&mut final_report);
         tell_clients(&final_report);

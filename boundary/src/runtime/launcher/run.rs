@@ -60,7 +60,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
         Err(error) => return Ok(context.fail(error)),
     };
     if let Some(stop) = context.end_blocking_set_up() {
-        confinement.clean_up();
+        confinement.clean_up_quickly(&context.evidence.event_log);
         context.exit_after(stop);
     }
     let terminal = share_terminal(&mut spec, &descriptors, &mut confinement);
@@ -76,13 +76,14 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
         context.evidence.report = choice.blank_report();
         let survivors = inherited_children.kill_others(spec.policy.kill_wait);
         context.evidence.report.merge(&survivors);
-        confinement.clean_up();
+        confinement.clean_up_quickly(&context.evidence.event_log);
         context.exit_after(stop);
     }
     context.watch = None;
+    let event_log = context.evidence.event_log.clone();
     let report = match forked {
         Ok(ForkSide::Boundary { launcher, report }) => {
-            drop((terminal, spec.ready.take(), state_lock));
+            drop((terminal, spec.ready.take(), state_lock, event_log));
             context.evidence.report = *report;
             context.evidence.report.wall_seconds = seconds(context.started.elapsed());
             // A launcher that is PID 1 writes the report itself, because it ends the container's
@@ -117,7 +118,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             context.fail(error)
         }
     };
-    confinement.clean_up();
+    confinement.clean_up(&event_log);
     Ok(report)
 }
 

@@ -6,6 +6,8 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
+use boundary_supervisor::event_log::EventLog;
+
 use super::alternates::named_folder;
 use super::changes::{has_changed, was_moved};
 use super::harmless::harmless_version;
@@ -35,8 +37,8 @@ pub(super) struct Inspector<'a> {
 }
 
 /// Checks the git folders and the paths that the plan knows of.
-pub(crate) fn inspect_known_files(layout: &Layout, config: &Config) {
-    let mut inspector = Inspector::new(layout, config);
+pub(crate) fn inspect_known_files(layout: &Layout, config: &Config, event_log: &EventLog) {
+    let mut inspector = Inspector::new(layout, config, event_log);
     for absent in &layout.repositories.must_stay_absent {
         inspector.check_absent(absent);
     }
@@ -50,11 +52,11 @@ pub(crate) fn inspect_known_files(layout: &Layout, config: &Config) {
 }
 
 impl<'a> Inspector<'a> {
-    pub(super) fn new(layout: &'a Layout, config: &'a Config) -> Self {
+    pub(super) fn new(layout: &'a Layout, config: &'a Config, event_log: &EventLog) -> Self {
         Self {
             layout,
             config,
-            quarantine: Quarantine::default(),
+            quarantine: Quarantine::new(event_log),
             inspected: BTreeSet::new(),
             named_by_user: OnceCell::new(),
             unlocked: Vec::new(),

@@ -8,6 +8,7 @@ mod first_use;
 mod harmless;
 mod hooks;
 mod inspection;
+mod listing;
 mod named_paths;
 mod protection;
 mod quarantine;

@@ -6,19 +6,17 @@ use boundary_sys::error::StepError;
 
 use super::alternates::show_alternates;
 use super::hooks::{protect_hooks, protect_named_files};
+use super::listing::{find_git_folders, subfolders};
 use super::named_paths::NamedPaths;
 use super::repository::{
-    CONFIG_FILES, MAX_FILE_SIZE, REMEMBERED_FILES, Repository, named_by_dot_git,
-    owner_of_work_tree_folder, read_file, read_pointer,
+    MAX_FILE_SIZE, REMEMBERED_FILES, Repository, named_by_dot_git, owner_of_work_tree_folder,
+    read_file, read_pointer,
 };
 use super::sealing::Sealer;
 use super::visibility::{Tops, is_hidden, is_writable, warn_of_hidden_parts};
 use super::{first_use, siblings};
 use crate::config::Config;
 use crate::layout::{Layout, View};
-
-/// The name of a submodule may have this many parts. Deeper ones are only checked after the run.
-const MAX_NAME_DEPTH: usize = 16;
 
 /// In a writable folder that is no repository, this many entries are tried as repositories.
 const MAX_CHILDREN: usize = 256;
@@ -82,8 +80,8 @@ impl Planner<'_> {
             if visited.insert(folder.clone()) {
                 self.protect_git_folder(&folder)?;
                 if self.is_writable(&folder) {
-                    self.find_git_folders(&folder.join("modules"), 0, &mut pending)?;
-                    self.find_git_folders(&folder.join("worktrees"), 0, &mut pending)?;
+                    find_git_folders(&mut self.sealer, &folder.join("modules"), 0, &mut pending)?;
+                    find_git_folders(&mut self.sealer, &folder.join("worktrees"), 0, &mut pending)?;
                 }
             }
         }
@@ -237,70 +235,23 @@ impl Planner<'_> {
         self.sealer.charge(cost)
     }
 
-    /// Lists the git folders below `parent`. A submodule's name may have slashes, so plain folders
-    /// are searched too.
-    fn find_git_folders(
-        &mut self,
-        parent: &Path,
-        depth: usize,
-        found: &mut Vec<PathBuf>,
-    ) -> Result<(), StepError> {
-        if depth >= MAX_NAME_DEPTH {
-            return Ok(());
-        }
-        for folder in self.subfolders(parent, usize::MAX)? {
-            self.sealer.charge(4)?;
-            // `HEAD` alone cannot decide this, because an earlier command may have removed it.
-            let has_file = |name: &&str| folder.join(name).is_file();
-            if CONFIG_FILES
-                .iter()
-                .chain(&["HEAD", "commondir"])
-                .any(has_file)
-            {
-                found.push(folder);
-            } else {
-                self.find_git_folders(&folder, depth + 1, found)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Keeps the hidden work trees and the user's settings of the repositories directly in `folder`.
     fn protect_children(&mut self, folder: &Path) -> Result<(), StepError> {
-        for child in self.subfolders(folder, MAX_CHILDREN)? {
+        for child in subfolders(&mut self.sealer, folder, MAX_CHILDREN)? {
             if !child.join(".git").is_dir() {
                 continue;
             }
             self.remember(child.join(".git/config"))?;
-            for git_folder in self.subfolders(&child.join(".git/worktrees"), MAX_CHILDREN)? {
+            for git_folder in subfolders(
+                &mut self.sealer,
+                &child.join(".git/worktrees"),
+                MAX_CHILDREN,
+            )? {
                 if self.is_writable(&git_folder) {
                     siblings::keep_if_hidden(self.sealer.layout, self.config, &git_folder);
                 }
             }
         }
         Ok(())
-    }
-
-    /// Returns the folders among the first `limit` entries of `folder`, without following links.
-    fn subfolders(&mut self, folder: &Path, limit: usize) -> Result<Vec<PathBuf>, StepError> {
-        let mut folders = Vec::new();
-        if !folder
-            .symlink_metadata()
-            .is_ok_and(|metadata| metadata.is_dir())
-        {
-            return Ok(folders);
-        }
-        for entry in std::fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(limit)
-        {
-            self.sealer.charge(1)?;
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(entry.path());
-            }
-        }
-        Ok(folders)
     }
 }

@@ -8,7 +8,9 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use boundary_report::event::LogEvent;
 use boundary_supervisor::descriptors::proc_fd_path;
+use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::writer::print_error;
 use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
@@ -20,12 +22,20 @@ const MAX_MESSAGES: usize = 20;
 /// The name of a file that has been moved aside starts with this.
 pub(super) const PREFIX: &str = "untrusted-";
 
-#[derive(Default)]
 pub(super) struct Quarantine {
     count: usize,
+    /// A detached boundary has no stderr, so each file is named here too.
+    event_log: EventLog,
 }
 
 impl Quarantine {
+    pub(super) fn new(event_log: &EventLog) -> Self {
+        Self {
+            count: 0,
+            event_log: event_log.clone(),
+        }
+    }
+
     /// Renames the file so that git ignores it.
     pub(super) fn move_aside(&mut self, path: &Path) {
         self.replace(path, &[]);
@@ -50,6 +60,10 @@ impl Quarantine {
                 "{path:?} changed, and could mislead git or make it run code; {outcome}"
             ));
         }
+        self.event_log.record(LogEvent::Quarantined {
+            path: path.to_string_lossy().into(),
+            detail: outcome,
+        });
     }
 
     /// Says how many files were not named.

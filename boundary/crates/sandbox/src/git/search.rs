@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use boundary_report::SandboxMode;
+use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::writer::print_error;
 use rustix::fs::Mode;
 
@@ -58,9 +59,9 @@ struct Search<'a> {
 }
 
 /// Disarms what the command planted in new and nested repositories.
-pub(crate) fn inspect_other_repositories(layout: &Layout, config: &Config) {
+pub(crate) fn inspect_other_repositories(layout: &Layout, config: &Config, event_log: &EventLog) {
     let mut search = Search {
-        inspector: Inspector::new(layout, config),
+        inspector: Inspector::new(layout, config, event_log),
         is_full: config.mode == SandboxMode::Strict || !was_uneventful(layout),
         queue: VecDeque::new(),
         deadline: Instant::now() + TIME_LIMIT,
@@ -162,12 +163,13 @@ impl Search<'_> {
                 found_links.push(name);
             }
         }
-        let is_git_folder = self.check_repository(folder, has_head, dot_git);
+        // A command could make `logs` look like a git folder, to have its links spared.
+        let is_git_folder = self.check_repository(folder, has_head, dot_git) && links != Links::All;
         for name in found_links {
-            // An old git makes `HEAD` a link, and replaces it without writing through it.
             if !is_git_folder {
                 self.check_link(folder, &name, links);
             } else if name != "HEAD" {
+                // An old git makes `HEAD` a link, and replaces it without writing through it.
                 self.check_link(folder, &name, Links::Changed);
             }
         }
