@@ -9,10 +9,11 @@ pub enum Error {
     #[error(transparent)]
     Step(#[from] StepError),
     /// The machine refused a feature that was asked for.
-    #[error("no {what}: {refusal}; `boundary doctor` says what can be done")]
+    #[error("no {what}: {refusal}{}", cure.map(|cure| format!("; {cure}")).unwrap_or_default())]
     Unavailable {
         what: &'static str,
         refusal: StepError,
+        cure: Option<&'static str>,
     },
     /// The request cannot be carried out. The text names the cause and the cure.
     #[error("{0}")]
@@ -20,7 +21,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Returns the message without its pointer to `doctor`.
+    /// Returns the message without the feature's name and the cure.
     pub fn cause(&self) -> String {
         if let Self::Unavailable { refusal, .. } = self {
             refusal.to_string()

@@ -14,6 +14,7 @@ use boundary_sys::error::{Step, StepError};
 use boundary_sys::poll::Poll;
 use boundary_sys::process::{self, Forked};
 use boundary_sys::signal::{self, Signal};
+use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getpid, waitid, waitpid};
 use rustix::thread::UnshareFlags;
 
@@ -21,6 +22,7 @@ use crate::error::{Error, Result, refuse};
 use crate::runtime::boundary_setup::{UserNamespacePlan, become_subreaper, set_up_containment};
 use crate::runtime::confinement::Confinement;
 use crate::runtime::containment::ContainmentChoice;
+use crate::runtime::restrictions::{HOW_TO_SATISFY_APPARMOR, Restrictions};
 
 /// How long the boundary process may take to set itself up.
 const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,6 +30,18 @@ const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often the launcher looks for a stop during the set-up. It also sends CONT this often, in case
 /// the boundary process is suspended.
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The beginnings of the sandbox's steps that depend on the machine alone, and on no option.
+const STEPS_OF_EVERY_SANDBOX: [&str; 8] = [
+    "create a network namespace",
+    "bring up the loopback",
+    "create an IPC namespace",
+    "create a UTS namespace",
+    "make the files read-only",
+    "use seccomp",
+    "use Landlock",
+    "block every host Unix socket",
+];
 
 /// Tells which process [`fork_boundary`] has returned in. Both get the report of the set-up.
 pub(crate) enum ForkSide {
@@ -86,8 +100,31 @@ impl SetUpFailure {
             }
             _ => return self.error.into(),
         };
+        let cure = self.cure();
         let refusal = self.error;
-        Error::Unavailable { what, refusal }
+        Error::Unavailable {
+            what,
+            refusal,
+            cure,
+        }
+    }
+
+    /// Returns what to add to the error. It points to `doctor` only if the same step would fail
+    /// there, and `doctor` knows nothing of this run's paths and limits.
+    fn cure(&self) -> Option<&'static str> {
+        let error = &self.error;
+        let shortages = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE];
+        if shortages.into_iter().any(|errno| error.is(errno)) {
+            return Some("end some processes, or raise the limit that has been reached");
+        }
+        if self.stage == Stage::Containment && Restrictions::inspect().is_due_to_apparmor(error) {
+            return Some(HOW_TO_SATISFY_APPARMOR);
+        }
+        let is_tried_by_doctor = self.stage == Stage::Containment
+            || STEPS_OF_EVERY_SANDBOX
+                .iter()
+                .any(|step| error.step.starts_with(step));
+        is_tried_by_doctor.then_some("`boundary doctor` says what can be done")
     }
 }
 

@@ -15,5 +15,6 @@ mod init;
 pub(crate) mod launcher;
 pub(crate) mod limits;
 mod orphan_cleanup;
+pub(crate) mod restrictions;
 mod ssh_config;
 mod terminal;

@@ -6,6 +6,7 @@
 
 mod container;
 mod docker;
+mod doctor;
 mod documented_examples;
 mod example_dockerfile;
 mod hold_as_pid_1;

@@ -11,7 +11,7 @@ fn cpus_without_a_cgroup_is_an_error_that_names_the_cure() {
         setup
             .run("--cpus 1 -- touch ran")
             .finish_client()
-            .assert_refused("Delegate=yes");
+            .assert_refused("--cgroup-parent");
         assert_eq!(
             (ctx.report().cause.as_str(), ctx.exists("ran")),
             ("start_failed", false)

@@ -1,9 +1,10 @@
 //! Tests that `boundary doctor` predicts the containment and explains a refusal.
 
 use boundary_tests::*;
+use rustix::mount::{MountFlags, mount};
 use serde::Deserialize;
 
-use crate::{mask_part_of_proc, needs_a_user_namespace};
+use crate::{assert_refused, mask_part_of_proc, needs_a_user_namespace};
 
 #[derive(Deserialize)]
 struct Diagnosis {
@@ -66,5 +67,57 @@ fn doctor_finds_a_refused_proc_mount_and_says_what_to_do() {
                 .as_ref()
                 .is_some_and(|advice| !advice.is_empty())
         }));
+    });
+}
+
+#[test]
+fn an_error_points_to_doctor_if_doctor_shows_it() {
+    only_where(needs_a_user_namespace, |ctx| {
+        mask_part_of_proc();
+        let outcome = ctx.run("--sandbox -- touch ran").finish();
+        assert_refused(ctx, &outcome, "cannot mount /proc");
+        assert!(outcome.stderr.contains("`boundary doctor`"));
+        let diagnosis = ctx.boundary("doctor").finish().stdout;
+        assert!(diagnosis.contains("no  namespace         cannot mount /proc"));
+    });
+}
+
+#[test]
+fn an_error_that_comes_from_an_option_does_not_point_to_doctor() {
+    only_where(one_containment, |ctx| {
+        // The kernel makes no overlay of `/proc`, however well it supports them.
+        let outcome = ctx
+            .run("--sandbox --overlay /proc/sys -- touch ran")
+            .finish();
+        assert_refused(ctx, &outcome, "no sandbox: ");
+        assert!(outcome.stderr.contains("/proc/sys"), "{}", outcome.stderr);
+        assert!(!outcome.stderr.contains("doctor"), "{}", outcome.stderr);
+    });
+}
+
+#[test]
+fn doctor_and_the_error_recognise_apparmors_restriction() {
+    only_where(needs_a_user_namespace, |ctx| {
+        // This mount stands in for Ubuntu's setting. It also has a new `/proc` refused, with the
+        // error that AppArmor would give.
+        mount(
+            "tmpfs",
+            "/proc/sys/kernel",
+            "tmpfs",
+            MountFlags::empty(),
+            None,
+        )
+        .unwrap();
+        let setting = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+        for (value, is_blamed) in [("0\n", false), ("1\n", true)] {
+            std::fs::write(setting, value).unwrap();
+            let error = ctx.run("--sandbox -- true").finish().stderr;
+            let diagnosis = ctx.boundary("doctor").finish().stdout;
+            for text in [error, diagnosis] {
+                assert_eq!(text.contains("--apparmor-profile"), is_blamed, "{text}");
+            }
+        }
+        let profile = ctx.boundary("doctor --apparmor-profile").finish().stdout;
+        assert!(profile.contains("flags=(unconfined) {\n  userns,\n"));
     });
 }

@@ -7,13 +7,14 @@
 use boundary_tests::manual::{PAGES, README, blocks, page};
 use boundary_tests::*;
 
-const STUBS: [&str; 9] = [
+const STUBS: [&str; 10] = [
     "bin/cargo",
     "bin/curl",
     "bin/gunicorn",
     "bin/make",
     "bin/my-server",
     "bin/python3",
+    "bin/sudo",
     "build.sh",
     "job",
     "worker",

@@ -81,6 +81,9 @@ enum Cli {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+        /// Check nothing, and print the AppArmor profile that allows user namespaces on Ubuntu
+        #[arg(long, conflicts_with = "json")]
+        apparmor_profile: bool,
     },
 }
 
@@ -175,7 +178,11 @@ impl Cli {
             Self::Wait { json, target } => target.wait(Format::from_json_flag(json), &caller),
             Self::Logs(target) => target.logs(&caller),
             Self::List { json } => queries::list(Format::from_json_flag(json), &caller),
-            Self::Doctor { json } => doctor::run(Format::from_json_flag(json), &caller),
+            Self::Doctor {
+                apparmor_profile: true,
+                ..
+            } => doctor::print_apparmor_profile(&caller),
+            Self::Doctor { json, .. } => doctor::run(Format::from_json_flag(json), &caller),
         }
     }
 }

@@ -4,10 +4,19 @@ use boundary_report::{Enforcement, LimitsReport};
 
 use super::cgroup::Cgroup;
 use crate::error::{Result, refuse};
+use crate::runtime::restrictions::is_in_container;
 use crate::spec::Limits;
 
-pub(crate) const HOW_TO_DELEGATE: &str = "start it under `systemd-run --user --scope -p \
-    Delegate=yes` (as root, without `--user`), or name a delegated group with --cgroup-parent";
+/// Returns the cure for a cgroup that cannot be made.
+pub(crate) fn how_to_delegate() -> &'static str {
+    if is_in_container() {
+        "limit the whole container instead (--cpus, --memory and --pids-limit of Docker or Podman; \
+         resources.limits in Kubernetes), or name a delegated group with --cgroup-parent"
+    } else {
+        "start it under `systemd-run --user --scope -p Delegate=yes` (as root, without `--user`), \
+         or name a delegated group with --cgroup-parent"
+    }
+}
 
 /// Prepares a cgroup for the limits. Returns `None` if there is none and the fallbacks will do.
 pub(super) fn find_cgroup(limits: &Limits) -> Result<Option<Cgroup>> {
@@ -26,7 +35,10 @@ pub(super) fn find_cgroup(limits: &Limits) -> Result<Option<Cgroup>> {
         Ok(cgroup) => cgroup,
         Err(error) if limits.cgroup_parent.is_some() => refuse!("--cgroup-parent: {error}"),
         Err(error) if limits.cpus.is_some() => {
-            refuse!("only a cgroup can enforce --cpus: {error}; {HOW_TO_DELEGATE}")
+            refuse!(
+                "only a cgroup can enforce --cpus: {error}; {}",
+                how_to_delegate()
+            )
         }
         Err(_) => return Ok(None),
     };
@@ -34,7 +46,8 @@ pub(super) fn find_cgroup(limits: &Limits) -> Result<Option<Cgroup>> {
         cgroup.remove();
         refuse!(
             "only a cgroup can enforce --cpus, and the cpu controller is not delegated; \
-             {HOW_TO_DELEGATE}"
+             {}",
+            how_to_delegate()
         );
     }
     Ok(Some(cgroup))

@@ -19,4 +19,4 @@ mod watchdog;
 
 pub(crate) use self::cgroup::try_cgroup;
 pub(super) use self::enforcer::LimitEnforcer;
-pub(crate) use self::mechanisms::HOW_TO_DELEGATE;
+pub(crate) use self::mechanisms::how_to_delegate;

@@ -1,24 +1,27 @@
 //! Implements `boundary doctor`, which finds what this machine allows by trying it.
 
-use std::fmt::Write;
-use std::path::Path;
+mod advice;
+mod probes;
 
-use boundary_report::{Containment, Exit, Report, SandboxLayer, SandboxMode};
-use boundary_sandbox::Sandbox;
-use boundary_supervisor::tree::proc;
-use boundary_sys::error::Step;
-use boundary_sys::process;
-use rustix::process::{PidfdFlags, WaitOptions, getpid, pidfd_open, waitpid};
+use std::fmt::Write;
+
+use boundary_report::{Containment, Exit, Report, SandboxLayer};
+use rustix::io::Errno;
 use serde::Serialize;
 
+use self::probes::{
+    probe_child_lists, probe_containment, probe_folder_notification, probe_pidfd, probe_sandbox,
+};
 use super::output::{Format, json_line, print};
 use crate::error::{Error, Result, refuse};
-use crate::runtime::boundary_fork::{ForkSide, fork_boundary};
 use crate::runtime::caller::Caller;
-use crate::runtime::confinement::Confinement;
-use crate::runtime::containment::ContainmentChoice;
-use crate::runtime::launcher;
 use crate::runtime::limits;
+use crate::runtime::restrictions::Restrictions;
+
+const APPARMOR_PROFILE: &str = include_str!("../../../apparmor/boundary");
+
+/// The column at which the text shows a check's detail and advice.
+const DETAIL_COLUMN: usize = 24;
 
 /// The results of all checks. `--json` prints this struct.
 #[derive(Serialize)]
@@ -67,19 +70,24 @@ pub(super) fn run(format: Format, caller: &Caller) -> Result<Exit> {
     }
 }
 
+pub(super) fn print_apparmor_profile(caller: &Caller) -> Result<Exit> {
+    print(APPARMOR_PROFILE.to_owned(), caller)
+}
+
 fn run_checks() -> Diagnosis {
+    let restrictions = Restrictions::inspect();
     let (containment, reason) = match probe_containment(None) {
         Ok(report) => (report.containment, report.containment_reason),
         Err(error) => (None, error.to_string()),
     };
     let namespace = probe_containment(Some(Containment::Namespace));
-    let namespace_advice = namespace.as_ref().err().map(advise_on_namespace);
+    let namespace_advice = advise_on_namespace(&namespace, &restrictions);
     let mut checks = vec![
         Check::new(
             "namespace",
             namespace,
             "a PID namespace with its own /proc can be set up",
-            namespace_advice.unwrap_or_default(),
+            &namespace_advice,
         ),
         Check::new(
             "subreaper",
@@ -91,8 +99,10 @@ fn run_checks() -> Diagnosis {
             "pidfd",
             probe_pidfd(),
             "processes can be signalled and watched without a race",
-            "use Linux 5.3 or later, and allow pidfd_open and pidfd_send_signal; \
-             --stop-with-parent needs them",
+            &format!(
+                "--stop-with-parent and the libraries need it; {}",
+                advice::for_system_call("5.3", &restrictions)
+            ),
         ),
         Check::new(
             "child-lists",
@@ -109,7 +119,7 @@ fn run_checks() -> Diagnosis {
              them prompt",
         ),
     ];
-    checks.extend(sandbox_checks(namespace_advice));
+    checks.extend(sandbox_checks(&restrictions));
     checks.push(cgroup_check());
     Diagnosis {
         version: 1,
@@ -119,97 +129,57 @@ fn run_checks() -> Diagnosis {
     }
 }
 
-fn probe_pidfd() -> Result<()> {
-    pidfd_open(getpid(), PidfdFlags::empty()).step("open a pidfd")?;
-    Ok(())
-}
-
-fn probe_child_lists() -> Result<()> {
-    if !proc::lists_children() {
-        refuse!("/proc does not list children");
+/// Checks each layer of the sandbox. If the namespaces or the mounts are refused, the cure for that
+/// replaces the advice for each layer that needs them.
+fn sandbox_checks(restrictions: &Restrictions) -> Vec<Check> {
+    let mut probe = probe_sandbox(Some(Containment::Namespace));
+    let mut common_advice = None;
+    if probe.is_err() {
+        common_advice = Some(advise_on_namespace(&probe, restrictions));
+        probe = probe_sandbox(None);
     }
-    Ok(())
-}
-
-fn probe_folder_notification() -> Result<()> {
-    launcher::watch_folder(Path::new("/")).step("watch a folder")?;
-    Ok(())
-}
-
-fn probe_containment(containment: Option<Containment>) -> Result<Report> {
-    probe_boundary(
-        ContainmentChoice::new(containment, None),
-        Confinement::default(),
-    )
-}
-
-fn probe_sandbox() -> Result<Report> {
-    let confinement = Confinement::with_sandbox(Sandbox::trial()?);
-    let choice = ContainmentChoice::new(None, Some(SandboxMode::BestEffort));
-    probe_boundary(choice, confinement)
-}
-
-/// Sets up a real boundary that exits at once, and returns the report of its set-up.
-fn probe_boundary(mut choice: ContainmentChoice, mut confinement: Confinement) -> Result<Report> {
-    match fork_boundary(&mut choice, &mut confinement)? {
-        ForkSide::Boundary { .. } => process::exit(0),
-        ForkSide::Launcher {
-            boundary,
-            report,
-            channel,
-        } => {
-            waitpid(Some(boundary), WaitOptions::empty()).step("wait for the boundary")?;
-            if channel.is_closed() {
-                refuse!("the boundary was killed");
-            }
-            Ok(*report)
-        }
-    }
-}
-
-/// Checks each layer of the sandbox. If no namespace can be made at all, `namespace_advice`
-/// replaces the advice for the layers that need one.
-fn sandbox_checks(namespace_advice: Option<&str>) -> Vec<Check> {
-    let needs_linux =
-        |kernel| format!("it takes Linux {kernel}; --sandbox=best-effort runs without it");
-    let raise_limit = |kind| match namespace_advice {
-        Some(advice) => advice.to_owned(),
-        None => {
-            format!("raise the sysctl user.max_{kind}_namespaces, or use --sandbox=best-effort")
-        }
+    let common_advice = common_advice.as_deref();
+    let needs_linux = |kernel| {
+        let advice = advice::for_system_call(kernel, restrictions);
+        format!("{advice}; --sandbox=best-effort runs without it")
     };
-    let probe = probe_sandbox();
     let enforces = |layer| require_layer(&probe, layer);
+    let check_namespace = |name, layer, kind, success| {
+        let probe = enforces(layer);
+        let advice = match (&probe, common_advice) {
+            (Err(error), None) => advice::for_namespace(kind, &error.cause(), restrictions),
+            (_, advice) => advice.unwrap_or_default().to_owned(),
+        };
+        Check::new(name, probe, success, &advice)
+    };
     vec![
         Check::new(
             "sandbox-files",
             enforces(SandboxLayer::Files),
             "read-only, private and hidden folders",
-            namespace_advice.unwrap_or(&needs_linux("5.12")),
+            common_advice.unwrap_or_default(),
         ),
         Check::new(
             "sandbox-overlay",
             enforces(SandboxLayer::Overlay),
             "writes can be thrown away",
-            "caches are read-only; load the overlay module",
+            common_advice.unwrap_or(
+                "it takes the host's overlay module, or caches are read-only; an ordinary user \
+                 needs Linux 6.6 to replace folders in one",
+            ),
         ),
-        Check::new(
+        check_namespace(
             "sandbox-network",
-            enforces(SandboxLayer::Network),
+            SandboxLayer::Network,
+            "net",
             "a private loopback",
-            &raise_limit("net"),
         ),
-        Check::new(
-            "sandbox-ipc",
-            enforces(SandboxLayer::Ipc),
-            "private IPC",
-            &raise_limit("ipc"),
-        ),
-        Check::new(
+        check_namespace("sandbox-ipc", SandboxLayer::Ipc, "ipc", "private IPC"),
+        check_namespace(
             "sandbox-hostname",
-            enforces(SandboxLayer::Hostname),
+            SandboxLayer::Hostname,
+            "uts",
             "a private host name",
-            &raise_limit("uts"),
         ),
         Check::new(
             "sandbox-seccomp",
@@ -258,36 +228,22 @@ fn cgroup_check() -> Check {
     let success = format!("a cgroup can be made, with: {controllers}");
     let advice = format!(
         "--cpus is refused and the other limits fall back; {}",
-        limits::HOW_TO_DELEGATE
+        limits::how_to_delegate()
     );
     Check::new("cgroup", probe, &success, &advice)
 }
 
-/// Returns the likeliest cure for a namespace that was refused.
-fn advise_on_namespace(refusal: &Error) -> &'static str {
-    let sysctl_is = |name: &str, value: &str| {
-        std::fs::read_to_string(Path::new("/proc/sys").join(name))
-            .is_ok_and(|text| text.trim() == value)
-    };
-    match refusal {
-        Error::Unavailable { refusal, .. } if refusal.is(rustix::io::Errno::NOSPC) => {
-            "raise the sysctls user.max_user_namespaces, user.max_pid_namespaces and \
-             user.max_mnt_namespaces"
+/// Returns the cure for a probe whose namespaces or mounts were refused.
+fn advise_on_namespace(probe: &Result<Report>, restrictions: &Restrictions) -> String {
+    match probe {
+        Ok(_) => String::new(),
+        Err(Error::Step(refusal)) if refusal.is(Errno::NOSYS) => {
+            advice::for_system_call("5.12", restrictions)
         }
-        _ if sysctl_is("kernel/unprivileged_userns_clone", "0") => {
-            "set the sysctl kernel.unprivileged_userns_clone=1"
+        Err(Error::Unavailable { refusal, .. } | Error::Step(refusal)) => {
+            advice::for_refusal(refusal, restrictions)
         }
-        _ if sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1") => {
-            "give this program an AppArmor profile with the rule `userns,`"
-        }
-        Error::Unavailable { refusal, .. } if refusal.step.contains("/proc") => {
-            "parts of /proc are covered, as in a container: make boundary the entrypoint, or \
-             have the engine unmask /proc"
-        }
-        _ => {
-            "in a container, make boundary the entrypoint or grant CAP_SYS_ADMIN; elsewhere, allow \
-             user namespaces"
-        }
+        Err(Error::Refused(_)) => "--containment subreaper needs no namespace".into(),
     }
 }
 
@@ -301,9 +257,19 @@ impl Diagnosis {
         for check in &self.checks {
             let verdict = if check.ok { "ok" } else { "no" };
             let _ = writeln!(text, "  {verdict:<4}{:<18}{}", check.name, check.detail);
-            if let Some(advice) = &check.advice {
-                let _ = writeln!(text, "{:24}-> {advice}", "");
-            }
+            let Some(advice) = &check.advice else {
+                continue;
+            };
+            let indent = " ".repeat(DETAIL_COLUMN);
+            let first = self
+                .checks
+                .iter()
+                .find(|other| other.advice == check.advice);
+            let advice = match first {
+                Some(first) if first.name != check.name => format!("as for {}", first.name),
+                _ => advice.replace('\n', &format!("\n{indent}   ")),
+            };
+            let _ = writeln!(text, "{indent}-> {advice}");
         }
         text
     }
