@@ -28,7 +28,7 @@ pub(super) fn open_report(path: &Path, descriptors: &Descriptors) -> Result<Repo
 }
 
 /// Removes an older report after a refusal that writes none, so that it is not taken for this run's.
-pub(crate) fn discard_older_report(paths: &EvidencePaths) {
+pub(super) fn discard_older_report(paths: &EvidencePaths) {
     if let Some(path) = &paths.report
         && descriptor_named_by(path).is_none()
     {

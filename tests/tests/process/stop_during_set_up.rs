@@ -121,20 +121,35 @@ fn a_detaching_hold_gives_up_when_its_foreground_process_is_stopped() {
     });
 }
 
-/// The set-up goes on at some instant before, during or after the watching thread's takeover.
 #[test]
-fn two_signals_and_a_late_policy_give_one_outcome() {
+fn two_signals_at_the_end_of_the_set_up_give_one_outcome() {
     only_where(one_containment, |ctx| {
-        ctx.repeat(40, |jitter| {
-            let run = with_stuck_policy(ctx, "run", "--stop-on USR1").start();
-            let writer = await_policy_reader(ctx);
-            run.signal(SIGTERM);
-            run.signal(SIGUSR1);
-            std::thread::sleep(std::time::Duration::from_millis(95) + jitter.delay() * 2);
-            drop(writer);
-            assert_eq!(run.finish().ending, Killed(SIGTERM));
-            assert_stopped(ctx, "signal", 143);
-        });
+        let run = with_stuck_policy(ctx, "run", "--stop-on USR1").start();
+        let writer = await_policy_reader(ctx);
+        run.signal(SIGTERM);
+        run.signal(SIGUSR1);
+        drop(writer);
+        assert_eq!(run.finish().ending, Killed(SIGTERM));
+        assert_stopped(ctx, "signal", 143);
+    });
+}
+
+#[test]
+fn a_set_up_that_comes_unstuck_after_the_stop_leaves_the_evidence_alone() {
+    only_where(one_containment, |ctx| {
+        let launch = with_stuck_policy(ctx, "run", "");
+        // The wait for this report's reader keeps the stopped launcher alive for a second.
+        drop(ctx.fifo("report.json"));
+        let run = launch.start();
+        let writer = await_policy_reader(ctx);
+        run.signal(SIGTERM);
+        ctx.await_event("stop_requested");
+        drop(writer);
+        let ending = run.finish().ending;
+        fs::remove_file(ctx.path("report.json")).unwrap();
+        assert_eq!(ending, Exited(125));
+        let kinds: Vec<_> = ctx.events().into_iter().map(|it| it.event).collect();
+        assert_eq!(kinds, ["started", "stop_requested", "layer_exited"]);
     });
 }
 

@@ -8,7 +8,7 @@ use super::detach;
 use super::options::{EvidenceOptions, StopOptions};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
-use crate::runtime::evidence::{descriptor_named_by, discard_older_report};
+use crate::runtime::evidence::descriptor_named_by;
 use crate::runtime::launcher::{self, SetUpWatch, Subject};
 use crate::spec::Spec;
 
@@ -45,7 +45,7 @@ impl Hold {
             .boundary_options
             .apply_to(&mut spec, &caller.descriptors)
         {
-            discard_older_report(&spec.evidence);
+            watch.end_without_report(&spec.evidence);
             return Err(error);
         }
         if self.detach {

@@ -10,7 +10,6 @@ use super::boundary_options::BoundaryOptions;
 use super::options::{EvidenceOptions, OutputOptions, StopOptions, TreeOptions};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
-use crate::runtime::evidence::discard_older_report;
 use crate::runtime::launcher::{self, Subject};
 
 #[derive(Args, Debug, Default, PartialEq)]
@@ -50,7 +49,7 @@ impl Run {
             .boundary_options
             .apply_to(&mut spec, &caller.descriptors)
         {
-            discard_older_report(&spec.evidence);
+            watch.end_without_report(&spec.evidence);
             return Err(error);
         }
         Ok(launcher::run(spec, caller, Some(watch))?.launcher_exit())

@@ -57,6 +57,7 @@ impl LaunchContext {
         watch: Option<SetUpWatch>,
         report: Report,
     ) -> Result<SetUp> {
+        let guard = watch.as_ref().map(SetUpWatch::lock_evidence);
         let descriptors = &caller.descriptors;
         let mut evidence = Evidence {
             sinks: Vec::new(),
@@ -67,6 +68,7 @@ impl LaunchContext {
             evidence.sinks.push(open_report(path, descriptors)?);
         }
         let opened = open_log_and_watches(spec, descriptors, &mut evidence);
+        drop(guard);
         let terminal_modes = if spec.output.tty {
             TerminalModesGuard::for_supervisor(descriptors)
         } else {
@@ -96,6 +98,7 @@ impl LaunchContext {
 
     /// Writes the first event of the run.
     pub(super) fn log_start(&mut self) {
+        let _guard = self.watch.as_ref().map(SetUpWatch::lock_evidence);
         if let Some(watch) = &self.watch {
             watch.note_logged_start();
         }

@@ -8,6 +8,7 @@
 mod child;
 mod context;
 mod early_stop;
+mod evidence_lock;
 mod exec;
 mod local_path;
 mod main_loop;

@@ -125,6 +125,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
 /// Locks the state folder of a live boundary. This returns a copy of the lock for the launcher,
 /// which must hold it too because it is the last to exit.
 fn acquire_state_folder(live: LiveSpec, context: &mut LaunchContext) -> Result<(Service, OwnedFd)> {
+    let _guard = context.watch.as_ref().map(SetUpWatch::lock_evidence);
     let folder = StateFolder::create(&live.state)?;
     let (lease, report, events) = folder.acquire()?;
     context.evidence.sinks.push(report);

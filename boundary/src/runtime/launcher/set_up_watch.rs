@@ -16,12 +16,13 @@ use boundary_supervisor::evidence::Evidence;
 use boundary_sys::signal::spawn_thread;
 
 use super::early_stop::{EarlyStop, StopConditions, Subject};
+use super::evidence_lock::{EvidenceGuard, EvidenceLock};
 use super::local_path::is_surely_local;
 use super::stop_triggers::Parent;
 use super::takeover::{Progress, Takeover};
 use crate::runtime::caller::Caller;
-use crate::runtime::evidence::descriptor_named_by;
-use crate::spec::Spec;
+use crate::runtime::evidence::{descriptor_named_by, discard_older_report};
+use crate::spec::{EvidencePaths, Spec};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -42,6 +43,7 @@ struct Shared {
     /// This is true during each look for a stop file, which may never return.
     is_looking: AtomicBool,
     has_seen_stop_file: AtomicBool,
+    evidence_lock: Arc<EvidenceLock>,
     progress: Progress,
     is_over: AtomicBool,
 }
@@ -55,6 +57,7 @@ impl SetUpWatch {
             state_stop_file: OnceLock::new(),
             is_looking: AtomicBool::new(false),
             has_seen_stop_file: AtomicBool::new(false),
+            evidence_lock: Arc::default(),
             progress: Progress::default(),
             is_over: AtomicBool::new(false),
         });
@@ -71,6 +74,18 @@ impl SetUpWatch {
 
     pub(super) fn conditions(&self) -> &StopConditions {
         &self.shared.conditions
+    }
+
+    /// The main thread must hold this lock whenever it opens or writes evidence during the watch.
+    pub(super) fn lock_evidence(&self) -> EvidenceGuard {
+        self.shared.evidence_lock.hold()
+    }
+
+    /// Ends the watch over a set-up that was refused before it could open its report.
+    pub(crate) fn end_without_report(self, paths: &EvidencePaths) {
+        let guard = self.lock_evidence();
+        discard_older_report(paths);
+        drop(guard);
     }
 
     /// Also watches the stop file of a state folder that we have taken, and reports into it.
@@ -154,6 +169,7 @@ fn watch(shared: &Arc<Shared>, parent: Option<Parent>, takeover: Takeover) {
         if let Some((stop, deadline)) = due
             && deadline <= Instant::now()
         {
+            shared.evidence_lock.seize();
             let shared = Arc::clone(shared);
             takeover.end_process(stop, move |takeover| {
                 takeover.report(stop, &shared.conditions, &shared.progress)
