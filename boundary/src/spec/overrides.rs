@@ -1,6 +1,7 @@
 //! Applies the requested changes to a command's user, directory and environment.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use boundary_supervisor::workload::Workload;
@@ -79,12 +80,28 @@ impl Overrides {
             let base = workload.cwd.take().unwrap_or_default();
             workload.cwd = Some(c_string(as_path(&base).join(as_path(cwd))));
         }
+        if self.sandbox_defaults.is_some() {
+            correct_pwd(workload);
+        }
         for entry in &self.env {
             let mut parts = entry.to_bytes().split(|&byte| byte == b'=');
             let name = parts.next().unwrap_or_default();
             workload.set_variable(name, entry.clone());
         }
         Ok(())
+    }
+}
+
+/// Replaces a `PWD` that names another directory, as the holder's does for a later command.
+fn correct_pwd(workload: &mut Workload) {
+    let (Some(pwd), Some(cwd)) = (workload.variable("PWD"), &workload.cwd) else {
+        return;
+    };
+    let (pwd, cwd) = (Path::new(OsStr::from_bytes(pwd)), as_path(cwd));
+    if pwd != cwd && !pwd.canonicalize().is_ok_and(|real| real == cwd) {
+        let mut entry = OsString::from("PWD=");
+        entry.push(cwd);
+        workload.set_variable(b"PWD", c_string(entry));
     }
 }
 

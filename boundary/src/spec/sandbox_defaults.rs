@@ -24,13 +24,7 @@ pub(crate) fn apply_sandbox_defaults(
     caller: &Workload,
     overrides: &mut Overrides,
 ) -> Result<WorkingPaths> {
-    for name in &policy.keep_env {
-        if name.is_empty() || name.contains('=') {
-            refuse!(
-                "--keep-env {name:?}: it takes a variable's name; to set one, use --env NAME=VALUE"
-            );
-        }
-    }
+    let mut inherited = environment::choose(&caller.env, policy)?;
     let mut command = caller.clone();
     if let Some(user) = &overrides.user {
         user::apply(user, &mut command)?;
@@ -73,8 +67,13 @@ pub(crate) fn apply_sandbox_defaults(
         .filter_map(|path| path.canonicalize().ok())
         .collect();
     visible_paths.extend(writable_cwd.clone());
+    // Another root lacks the links by which the caller reached the directory.
+    if policy.root.is_some() {
+        inherited.replace_value("PWD", cwd.as_os_str());
+    }
+    let invocation = inherited.invocation(caller, overrides);
     overrides.sandbox_defaults = Some(SandboxDefaults {
-        env: environment::allowed_variables(&caller.env, &policy.keep_env),
+        env: inherited.entries,
         cwd: cwd.clone(),
         visible_paths,
     });
@@ -87,6 +86,7 @@ pub(crate) fn apply_sandbox_defaults(
         writable_cwd,
         homes,
         owner,
+        command: invocation,
     })
 }
 

@@ -1,5 +1,7 @@
 //! Words the sandbox crate's errors in terms of the flags, which that crate does not know.
 
+use std::io::ErrorKind;
+
 use boundary_sandbox::{Error as PlanError, PathRole};
 use boundary_sys::error::Step;
 
@@ -9,11 +11,27 @@ impl From<PlanError> for Error {
     fn from(error: PlanError) -> Self {
         let message = match error {
             PlanError::Step(error) => return Self::Step(error),
+            PlanError::UnresolvedPath {
+                path,
+                role: PathRole::Hide,
+                source,
+            } if source.kind() == ErrorKind::NotFound => format!(
+                "cannot use {path:?} for --hide: No such file or directory; for a path that may \
+                 be missing, use --hide-matching"
+            ),
+            PlanError::UnusableGlob { glob, problem } => {
+                format!("--hide-matching {glob:?}: {problem}")
+            }
             PlanError::UnresolvedPath { path, role, source } => {
                 let step = format!("use {path:?} for {}", flag(role));
                 let Err(error) = Err::<std::convert::Infallible, _>(source).step_with(|| step);
                 return Self::Step(error);
             }
+            PlanError::UntrustedLink { link, target, role } => format!(
+                "a sandboxed command may have made the link {link:?}, which leads into a hidden \
+                 folder; if it is yours, use {} {target:?}",
+                flag(role)
+            ),
             PlanError::RootIsNotAFolder(path) => format!("--root {path:?}: it takes a folder"),
             PlanError::InvalidOverlay(path) => {
                 format!("--overlay {path:?}: it takes a folder other than /")

@@ -46,6 +46,10 @@ options_struct! {
         #[arg(long, value_name = "PATH")]
         pub hide: Vec<PathBuf>,
 
+        /// Show what this glob matches as empty; it may match nothing
+        #[arg(long, value_name = "GLOB")]
+        pub hide_matching: Vec<PathBuf>,
+
         /// Make this folder writable, and throw the writes away
         #[arg(long, value_name = "PATH")]
         pub overlay: Vec<PathBuf>,
@@ -63,7 +67,7 @@ options_struct! {
         #[arg(skip)]
         pub env: BTreeMap<String, String>,
 
-        /// Pass this variable on
+        /// Pass on this variable, or those that match a pattern such as 'GITHUB_*'
         #[arg(long, value_name = "NAME")]
         pub keep_env: Vec<String>,
 
@@ -142,6 +146,7 @@ impl SandboxPolicy {
             write,
             read,
             hide,
+            hide_matching,
             overlay,
             root,
             net,
@@ -156,6 +161,7 @@ impl SandboxPolicy {
             write,
             read,
             hide,
+            hide_matching,
             overlay,
             root,
             has_host_network: net == Some(Net::Host),

@@ -1,5 +1,7 @@
 //! The inputs that a sandbox is planned and built from.
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use boundary_report::SandboxMode;
@@ -15,6 +17,8 @@ pub struct Config {
     pub read: Vec<PathBuf>,
     /// These paths appear empty.
     pub hide: Vec<PathBuf>,
+    /// The paths that these globs match appear empty. A glob may match nothing.
+    pub hide_matching: Vec<PathBuf>,
     /// The command can write to these folders, but its changes are discarded.
     pub overlay: Vec<PathBuf>,
     /// This folder replaces the host's `/`.
@@ -35,6 +39,7 @@ impl Config {
             write: Vec::new(),
             read: Vec::new(),
             hide: Vec::new(),
+            hide_matching: Vec::new(),
             overlay: Vec::new(),
             root: None,
             has_host_network: false,
@@ -45,6 +50,7 @@ impl Config {
                 writable_cwd: None,
                 homes: Vec::new(),
                 owner: None,
+                command: Invocation::default(),
             },
         }
     }
@@ -59,12 +65,39 @@ pub struct WorkingPaths {
     pub homes: Vec<PathBuf>,
     /// This user owns the new homes. It is set if the command runs as a user that was asked for.
     pub owner: Option<(Uid, Gid)>,
+    pub command: Invocation,
+}
+
+/// What the command starts with, from which the planner learns which files it needs.
+#[derive(Default)]
+pub struct Invocation {
+    /// The command's first word. A boundary that only holds has none.
+    pub program: Option<PathBuf>,
+    pub variables: BTreeMap<OsString, OsString>,
+    /// These tell the user which variables were changed or left out.
+    pub warnings: Vec<String>,
+}
+
+impl Invocation {
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.variables
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+    }
 }
 
 impl WorkingPaths {
     /// Returns whether `folder` is a home or has one below it.
     pub(crate) fn has_home_within(&self, folder: &Path) -> bool {
         self.homes.iter().any(|home| home.starts_with(folder))
+    }
+
+    /// Another user gets nothing from the caller's homes, which may be closed to that user.
+    pub(crate) fn homes_with_toolchains(&self) -> &[PathBuf] {
+        match self.owner {
+            Some(_) => self.homes.get(..1).unwrap_or_default(),
+            None => &self.homes,
+        }
     }
 }
 

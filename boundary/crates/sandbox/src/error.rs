@@ -23,6 +23,14 @@ pub enum Error {
     InvalidOverlay(PathBuf),
     #[error("hiding {0:?} would hide the working directory")]
     HidesWorkingDirectory(PathBuf),
+    #[error("cannot hide what {glob:?} matches: {problem}")]
+    UnusableGlob { glob: PathBuf, problem: String },
+    #[error("a sandboxed command may have made the link {link:?} to the hidden {target:?}")]
+    UntrustedLink {
+        link: PathBuf,
+        target: PathBuf,
+        role: PathRole,
+    },
     #[error(transparent)]
     Step(#[from] StepError),
 }

@@ -160,6 +160,14 @@ impl Layout {
             .any(|folder| self.views_at(folder).any(|view| *view == View::Writable))
     }
 
+    /// Returns whether the path lies in a writable part of the host, be it sealed there or not.
+    pub(crate) fn is_writable_on_host(&self, path: &Path) -> bool {
+        let is_passed_over =
+            |view: &View| matches!(view, View::Pinned | View::Sealed | View::Link(_));
+        let mut views = path.ancestors().flat_map(|folder| self.views_at(folder));
+        views.find(|view| !is_passed_over(view)) == Some(&View::Writable)
+    }
+
     /// Returns whether there is an entry other than a link at exactly this path.
     pub(crate) fn has_entry(&self, path: &Path) -> bool {
         self.views_at(path).any(|view| !view.is_link())

@@ -35,6 +35,7 @@ class Sandbox:
     write: Sequence[StrPath] = ()
     read: Sequence[StrPath] = ()
     hide: Sequence[StrPath] = ()
+    hide_matching: Sequence[StrPath] = ()
     overlay: Sequence[StrPath] = ()
     root: StrPath | None = None
     net: Literal["none", "host"] | None = None

@@ -91,6 +91,17 @@ pub(crate) fn record_writable_folders(layout: &Layout) {
     }
 }
 
+/// Returns when a run of this user's or of root's first made exactly this folder writable, in the
+/// seconds and nanoseconds of a file's times.
+pub(crate) fn first_made_writable(folder: &Path) -> Option<(i64, i64)> {
+    let name = record_name(folder)?;
+    let users = BTreeSet::from([geteuid().as_raw(), 0]).into_iter();
+    let records = users.filter_map(|uid| records_folder(uid).join(&name).symlink_metadata().ok());
+    records
+        .map(|record| (record.mtime(), record.mtime_nsec()))
+        .min()
+}
+
 /// Returns whether no command can have made the alternates `file` lead to the real path `target`.
 pub(super) fn was_written_by_user(file: &Path, target: &Path, paths: &WorkingPaths) -> bool {
     let (Some(_), Ok(metadata), Ok(real)) = (

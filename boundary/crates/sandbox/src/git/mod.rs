@@ -20,7 +20,7 @@ mod siblings;
 mod visibility;
 
 pub(crate) use self::changes::note_start;
-pub(crate) use self::first_use::record_writable_folders;
+pub(crate) use self::first_use::{first_made_writable, record_writable_folders};
 pub(crate) use self::hooks::create_hooks_folders;
 pub(crate) use self::inspection::inspect_known_files;
 pub(crate) use self::protection::protect_repositories;

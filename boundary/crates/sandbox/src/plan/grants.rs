@@ -1,9 +1,12 @@
 //! Resolves the paths of the host that the configuration grants to the command.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::config::Config;
+use super::route::{Resolver, Route};
+use crate::config::{Config, WorkingPaths};
 use crate::error::{Error, PathRole, Result};
+use crate::git;
 use crate::layout::{Entry, Layout, Overlay, View};
 
 /// The paths that the command may read, write or overlay.
@@ -14,6 +17,8 @@ pub(super) struct Grants {
     /// These links lead from each path as it was given to its real path. The host's own link may
     /// lie in a folder that is hidden.
     links: Vec<Entry>,
+    /// The routes of the given paths that lead through links of the host.
+    routes: Vec<(Route, PathRole)>,
 }
 
 impl Grants {
@@ -57,6 +62,11 @@ impl Grants {
     fn resolve_path(&mut self, given: &Path, role: PathRole) -> Result<PathBuf> {
         let real = real_path(given, role)?;
         let given = std::path::absolute(given).unwrap_or_default();
+        if given != real
+            && let Some(route) = Resolver::default().route(&given)
+        {
+            self.routes.push((route, role));
+        }
         let has_parent_component = given.components().any(|part| part == Component::ParentDir);
         if given != real && !has_parent_component {
             self.links.push(Entry {
@@ -81,6 +91,42 @@ impl Grants {
         }
     }
 
+    /// Refuses a grant that an earlier command may have redirected into a replaced folder. The
+    /// layout must not have the grants' entries yet.
+    pub(super) fn check_routes(&self, layout: &Layout, paths: &WorkingPaths) -> Result<()> {
+        for (route, role) in &self.routes {
+            let target = &route.end;
+            let shows_anyway = paths.writable_cwd.iter().any(|cwd| target.starts_with(cwd));
+            if shows_anyway || !layout.view_of(target).is_some_and(View::is_tmpfs) {
+                continue;
+            }
+            let mut links = route.links.iter().map(|link| &link.path);
+            if let Some(link) = links.find(|link| was_made_in_open_folder(link, paths)) {
+                return Err(Error::UntrustedLink {
+                    link: link.clone(),
+                    target: target.clone(),
+                    role: *role,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the command from making a granted path lead elsewhere, which the next run with the
+    /// same configuration would then show.
+    pub(super) fn protect_routes(&self, layout: &mut Layout) {
+        for link in self.routes.iter().flat_map(|(route, _)| &route.links) {
+            if layout.is_writable_on_host(&link.path) {
+                layout.seal(&link.path);
+            }
+        }
+        for parent in self.paths().filter_map(Path::parent) {
+            if layout.is_writable_on_host(parent) {
+                layout.pin(parent);
+            }
+        }
+    }
+
     /// Returns whether exactly this path is granted.
     pub(super) fn contains(&self, path: &Path) -> bool {
         self.paths().any(|granted| granted == path)
@@ -96,6 +142,18 @@ impl Grants {
             .filter(|entry| entry.view == View::Writable)
             .map(|entry| entry.path.as_path())
     }
+}
+
+/// Returns whether the link appeared after a run first made one of the folders above it writable.
+fn was_made_in_open_folder(link: &Path, paths: &WorkingPaths) -> bool {
+    let Ok(metadata) = link.symlink_metadata() else {
+        return false;
+    };
+    let folders = link.ancestors().skip(1);
+    folders
+        .take_while(|folder| !paths.has_home_within(folder))
+        .filter_map(git::first_made_writable)
+        .any(|opened| (metadata.ctime(), metadata.ctime_nsec()) > opened)
 }
 
 /// Makes a path of the configuration absolute, and resolves its links.

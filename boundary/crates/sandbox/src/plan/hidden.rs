@@ -4,14 +4,23 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::grants::{Grants, real_path};
-use crate::config::ProtectedFiles;
+use super::matching;
+use crate::config::{Config, ProtectedFiles};
 use crate::error::{Error, PathRole, Result};
 use crate::layout::{Layout, View};
 
 /// Returns the real paths of what is to be hidden. An absolute path is looked up in `root` first.
-pub(super) fn resolve(paths: &[PathBuf], root: Option<&Path>) -> Result<Vec<PathBuf>> {
+pub(super) fn resolve(config: &Config, root: Option<&Path>) -> Result<Vec<PathBuf>> {
     let mut resolved = Vec::new();
-    for path in paths {
+    for glob in &config.hide_matching {
+        resolved.extend(
+            resolve_glob(glob, root).map_err(|problem| Error::UnusableGlob {
+                glob: glob.clone(),
+                problem,
+            })?,
+        );
+    }
+    for path in &config.hide {
         if let Some(root) = root
             && let Some(inside) = resolve_in_root(path, root)
         {
@@ -21,6 +30,31 @@ pub(super) fn resolve(paths: &[PathBuf], root: Option<&Path>) -> Result<Vec<Path
         }
     }
     Ok(resolved)
+}
+
+/// Returns the real paths of a glob's matches. An absolute glob is also tried in `root`.
+fn resolve_glob(glob: &Path, root: Option<&Path>) -> Result<Vec<PathBuf>, String> {
+    let found = match (glob.strip_prefix("~"), std::env::var_os("HOME")) {
+        // The quotes that keep a shell from expanding the glob also keep it from expanding `~`.
+        (Ok(rest), Some(home)) => matching::find(Path::new(&home), rest)?,
+        (Ok(_), None) => return Err("HOME is not set".into()),
+        _ if glob.is_absolute() => matching::find(Path::new("/"), glob)?,
+        _ => matching::find(Path::new("."), glob)?,
+    };
+    let mut resolved: Vec<_> = found.iter().filter_map(|p| real_match(p)).collect();
+    if let Some(root) = root.filter(|_| glob.is_absolute()) {
+        for path in matching::find(root, glob)? {
+            resolved.extend(real_match(&path).and_then(|real| path_inside_root(&real, root)));
+        }
+    }
+    Ok(resolved)
+}
+
+/// A match that is a link to nothing, or to a device such as `/dev/null`, has nothing to hide.
+fn real_match(path: &Path) -> Option<PathBuf> {
+    let real = path.canonicalize().ok()?;
+    let is_device = real.metadata().ok()?.file_type().is_char_device();
+    (!is_device).then_some(real)
 }
 
 fn resolve_in_root(path: &Path, root: &Path) -> Option<PathBuf> {

@@ -8,7 +8,13 @@ mod getent;
 mod grants;
 mod hidden;
 mod home;
+mod installations;
+mod linked_settings;
+mod matching;
 mod names;
+mod programs;
+mod reveal;
+mod route;
 mod sockets;
 mod system;
 mod terminals;
@@ -21,8 +27,10 @@ use std::path::{Path, PathBuf};
 
 use self::grants::Grants;
 use self::home::ExplicitPaths;
+pub use self::matching::name_pattern;
+use self::reveal::Revealer;
 pub(crate) use self::terminals::show_terminals;
-use self::toolchains::Toolchain;
+pub use self::variables::host_path_variables;
 use crate::config::{Config, ProtectedFiles};
 use crate::error::{Error, PathRole, Result};
 use crate::git;
@@ -33,8 +41,6 @@ use crate::layout::{Layout, View};
 pub(crate) struct Host {
     /// The real paths of the Unix sockets that are bound.
     sockets: Vec<PathBuf>,
-    /// The toolchains that the caller's variables point to.
-    relocated_toolchains: Vec<Toolchain>,
     git_variables: git::GitVariables,
 }
 
@@ -42,7 +48,6 @@ impl Host {
     pub(crate) fn inspect() -> Self {
         Self {
             sockets: sockets::bound_sockets(),
-            relocated_toolchains: variables::relocated_toolchains(),
             git_variables: git::GitVariables::of_caller(),
         }
     }
@@ -77,15 +82,18 @@ pub(crate) fn layout(
 
     let grants = Grants::resolve(config)?;
     grants.add_links(&mut layout);
-    let hidden = hidden::resolve(&config.hide, root)?;
+    let hidden = hidden::resolve(config, root)?;
     let explicit = ExplicitPaths::new(&grants, &hidden, paths);
     home::add_entries(&mut layout, paths);
+    grants.check_routes(&layout, paths)?;
+    grants.add_entries(&mut layout);
+    grants.protect_routes(&mut layout);
     // The host's toolchains are of no use in another root.
     if root.is_none() {
-        toolchains::add_entries(&mut layout, paths, &host.relocated_toolchains, &explicit);
+        let mut revealer = Revealer::new(&mut layout, paths);
+        toolchains::add_entries(&mut revealer, &explicit);
+        revealer.finish();
     }
-
-    grants.add_entries(&mut layout);
     for socket in &host.sockets {
         if !grants.contains(socket) {
             layout.add(socket, View::Hidden);
@@ -99,6 +107,12 @@ pub(crate) fn layout(
         layout.hide(path);
     }
     hidden::protect_own_files(&mut layout, protected, config.policy_file.as_ref());
+    if root.is_none() {
+        show_what_tools_need(&mut layout, config);
+    }
+    for warning in &paths.command.warnings {
+        layout.warn(warning.clone());
+    }
     git::carry_settings(&mut layout, config, &host.git_variables);
     git::protect_repositories(&mut layout, config, &tops)?;
     git::check_repository_settings(&mut layout, config, &tops);
@@ -108,4 +122,15 @@ pub(crate) fn layout(
     names::add_entries(&mut layout, config);
     layout.sort_for_mounting();
     Ok(layout)
+}
+
+/// Brings back from the replaced folders what the command's programs and variables point to. This
+/// follows the grants and the hidden paths, and overrides neither.
+fn show_what_tools_need(layout: &mut Layout, config: &Config) {
+    let mut revealer = Revealer::new(layout, &config.paths);
+    linked_settings::add_entries(&mut revealer);
+    toolchains::add_settings_and_linked_versions(&mut revealer);
+    programs::add_entries(&mut revealer);
+    variables::add_entries(&mut revealer);
+    revealer.finish();
 }
