@@ -9,7 +9,7 @@ use boundary_sys::error::Step;
 use serde::{Deserialize, Serialize};
 
 use super::c_strings::{as_path, c_string};
-use super::user;
+use super::user::{self, Account};
 use crate::error::Result;
 
 /// The values of `--user`, `--cwd`, `--env` and its kin. `exec` sends them over the control socket.
@@ -73,6 +73,11 @@ impl Overrides {
             sandbox_defaults.apply(workload);
         }
         self.remove_variables(workload);
+        if let Some(defaults) = &self.sandbox_defaults
+            && let Some(account) = &defaults.account
+        {
+            account.apply(workload);
+        }
         if let Some(user) = &self.user {
             user::apply(user, workload)?;
         }
@@ -111,6 +116,8 @@ fn correct_pwd(workload: &mut Workload) {
 pub(crate) struct SandboxDefaults {
     pub(super) env: Vec<CString>,
     pub(super) cwd: PathBuf,
+    /// The sandbox's own `--user` is looked up once, so it means the same to every command.
+    pub(super) account: Option<Account>,
     /// A caller whose directory is inside one of these keeps that directory.
     pub(super) visible_paths: Vec<PathBuf>,
 }

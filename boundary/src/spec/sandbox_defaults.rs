@@ -1,20 +1,21 @@
 //! Chooses the working directory, the home and the variables of a sandboxed command.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use boundary_sandbox::WorkingPaths;
-use boundary_supervisor::workload::Workload;
+use boundary_supervisor::workload::{Workload, value_of};
 use boundary_sys::error::Step;
 use rustix::fs::{Gid, Uid};
 use rustix::process::geteuid;
 
 use super::c_strings::{as_path, c_string};
+use super::environment;
 use super::overrides::{Overrides, SandboxDefaults};
 use super::sandbox_policy::SandboxPolicy;
-use super::{environment, user};
+use super::user::{self, Account};
 use crate::error::{Result, refuse};
 
 /// Adds the sandbox's defaults to `overrides`, and returns the paths that its mounts depend on.
@@ -26,10 +27,13 @@ pub(crate) fn apply_sandbox_defaults(
 ) -> Result<WorkingPaths> {
     let mut inherited = environment::choose(&caller.env, policy)?;
     let mut command = caller.clone();
-    if let Some(user) = &overrides.user {
-        user::apply(user, &mut command)?;
+    let mut account = None;
+    if let Some(user) = overrides.user.take() {
+        account
+            .insert(Account::look_up(&user, policy.root.as_deref())?)
+            .apply(&mut command);
     }
-    let homes = homes(&command, caller);
+    let homes = homes(&command, caller, policy.root.as_deref());
 
     let (cwd, writable_cwd) = match overrides.cwd.as_deref().map(as_path) {
         Some(inside) if policy.root.is_some() => (Path::new("/").join(inside), None),
@@ -47,7 +51,7 @@ pub(crate) fn apply_sandbox_defaults(
 
     // A later entry wins, so `--env` overrides the policy's variables, and they override HOME.
     let mut env = Vec::new();
-    if overrides.user.is_some() || !overrides.removes_variable(c"HOME") {
+    if account.is_some() || !overrides.removes_variable(c"HOME") {
         let mut home = OsString::from("HOME=");
         home.push(&homes[0]);
         env.push(c_string(home));
@@ -71,10 +75,14 @@ pub(crate) fn apply_sandbox_defaults(
     if policy.root.is_some() {
         inherited.replace_value("PWD", cwd.as_os_str());
     }
+    if geteuid().is_root() {
+        keep_tar_from_changing_owners(&mut inherited.entries);
+    }
     let invocation = inherited.invocation(caller, overrides);
     overrides.sandbox_defaults = Some(SandboxDefaults {
         env: inherited.entries,
         cwd: cwd.clone(),
+        account,
         visible_paths,
     });
 
@@ -90,11 +98,30 @@ pub(crate) fn apply_sandbox_defaults(
     })
 }
 
+/// Tells GNU tar to unpack as it does for an ordinary user. For root it would try to restore each
+/// file's owner, and fail, because root has no capabilities in a sandbox.
+fn keep_tar_from_changing_owners(variables: &mut Vec<CString>) {
+    let mut entry = OsString::from("TAR_OPTIONS=--no-same-owner");
+    // The caller's own options come later, so that they win.
+    if let Some(kept) = variables
+        .iter()
+        .find_map(|entry| value_of(entry, b"TAR_OPTIONS"))
+    {
+        entry.push(" ");
+        entry.push(OsStr::from_bytes(kept));
+    }
+    variables.retain(|entry| value_of(entry, b"TAR_OPTIONS").is_none());
+    variables.push(c_string(entry));
+}
+
 /// Returns the command's home, followed by any other home of the caller's. The home of the caller's
 /// account counts whatever `HOME` says, since a service or `env -i` may leave it unset.
-fn homes(command: &Workload, caller: &Workload) -> Vec<PathBuf> {
+fn homes(command: &Workload, caller: &Workload, root: Option<&Path>) -> Vec<PathBuf> {
     let account_home = account_home(caller);
-    let mut command_home = usable_home(command);
+    let mut command_home = match root {
+        Some(root) if command.user.is_some() => usable_home_in(root, command),
+        _ => usable_home(command),
+    };
     if command_home.is_none() && command.user.is_none() {
         command_home.clone_from(&account_home);
     }
@@ -116,9 +143,20 @@ fn account_home(caller: &Workload) -> Option<PathBuf> {
 
 /// Returns the real path of the workload's `HOME`, if the sandbox can replace that folder.
 fn usable_home(workload: &Workload) -> Option<PathBuf> {
+    usable_home_in(Path::new("/"), workload)
+}
+
+/// Does the same as [`usable_home`] for a `HOME` that names a folder in `root`.
+fn usable_home_in(root: &Path, workload: &Workload) -> Option<PathBuf> {
     let home = Path::new(OsStr::from_bytes(workload.variable("HOME")?));
-    let home = home.canonicalize().ok()?;
-    let metadata = home.metadata().ok()?;
+    let root = root.canonicalize().ok()?;
+    let home = std::path::absolute(home).ok()?;
+    let on_host = root
+        .join(home.strip_prefix("/").ok()?)
+        .canonicalize()
+        .ok()?;
+    let metadata = on_host.metadata().ok()?;
+    let home = Path::new("/").join(on_host.strip_prefix(root).ok()?);
     // The home of a system account is a folder such as /bin, which that account does not own.
     if let Some(user) = &workload.user
         && user.uid != metadata.uid()

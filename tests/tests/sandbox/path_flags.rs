@@ -3,7 +3,7 @@
 
 use std::os::unix::net::UnixListener;
 
-use boundary_tests::skip;
+use boundary_tests::{User, skip};
 use rustix::mount::mount_bind_recursive;
 
 use crate::fake_host::*;
@@ -147,6 +147,47 @@ fn another_root_is_read_only_and_gets_the_usual_folders() {
             ["host"; 2]
         );
         assert_eq!(host.command("find @/root").output(), before);
+    });
+}
+
+#[test]
+fn a_user_is_the_other_roots_in_run_hold_and_exec() {
+    with_fake_host_as(User::Root, |host| {
+        make_root(host);
+        // On the host, `tester` is root, there is no `guest`, and this link leads nowhere.
+        host.symlink("@/root/etc/passwd", "/accounts");
+        host.write(
+            "@/root/accounts",
+            "tester:x:51:52::/home/t:\nguest:x:53:54::/:\n",
+        );
+        host.write("@/root/etc/group", "crew:x:55:tester\n");
+        host.mkdir("@/root/home/t");
+        std::os::unix::fs::chown(host.expand("@/root/home/t"), Some(51), None).unwrap();
+        let assert_runs_as = |words: &str, facts: &[&str]| {
+            let words = format!("boundary {words} -- fixture attempt read:/proc/self/status");
+            let status = host
+                .command(&words)
+                .succeeds()
+                .replace("\\t", " ")
+                .replace('\t', " ");
+            for fact in facts {
+                assert!(status.contains(fact), "{words}: {status}");
+            }
+        };
+        let tester = ["Uid: 51 ", "Gid: 52 ", "Groups: 55 "];
+        let guest = ["Uid: 53 ", "Gid: 54 "];
+        let sandbox = "--sandbox --root @/root --cwd /";
+        assert_runs_as(&format!("run {sandbox} --user tester"), &tester);
+        assert_runs_as(&format!("run {sandbox} --user guest"), &guest);
+        host.assert_allowed("--root @/root --cwd / --user tester", "write:/home/t/new");
+        host.assert_start_refused(&format!("{sandbox} --user service"), "no user");
+
+        let hold = format!("boundary hold {sandbox} --state state --user tester");
+        let holder = host.command(&hold).start();
+        host.ctx.await_live();
+        assert_runs_as("exec --state state", &tester);
+        assert_runs_as("exec --state state --user guest", &guest);
+        holder.stop();
     });
 }
 

@@ -98,6 +98,8 @@ fn variables_come_from_the_allow_list_and_the_flags() {
                 .lines()
                 .filter_map(|line| Some(line.split_once('=')?.0))
                 .collect();
+            // Only root's sandbox has this one, and it has a test of its own.
+            names.retain(|&name| name != "TAR_OPTIONS" || host.ctx.setting.user != User::Root);
             names.sort_unstable();
             names.join(" ")
         };
@@ -108,6 +110,23 @@ fn variables_come_from_the_allow_list_and_the_flags() {
             "HOME LANG NEW PATH TOKEN"
         );
         host.assert_start_refused("--sandbox --keep-env A=b", "--env NAME=VALUE");
+    });
+}
+
+#[test]
+fn root_unpacks_an_archive_as_its_own_and_still_cannot_chown() {
+    with_fake_host_as(User::Root, |host| {
+        host.create_files("file");
+        let pack = "chown 1234:1234 file; tar cf source.tar file; rm file";
+        host.sh("", pack).succeeds();
+        let unpack = "tar xf source.tar; ! chown 1234 file 2>/dev/null && stat -c %u:%g file";
+        assert_eq!(host.sh("--sandbox", unpack).succeeds(), "0:0\n");
+
+        let kept = host.sh("--sandbox --keep-env TAR_OPTIONS", "echo $TAR_OPTIONS");
+        assert_eq!(
+            kept.env("TAR_OPTIONS", "-v").succeeds(),
+            "--no-same-owner -v\n"
+        );
     });
 }
 
