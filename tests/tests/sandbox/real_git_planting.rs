@@ -230,3 +230,16 @@ fn a_detached_boundary_names_what_it_disarmed_in_its_log() {
         "#,
     );
 }
+
+#[test]
+fn files_that_are_changed_in_place_are_found() {
+    check(
+        r#"
+        repo vendor/old; repo ~/secret; git worktree add -q --detach trees/one; next_tick
+        boxed 'printf "[core]\nfsmonitor=$PWD/evil\n" >>vendor/old/.git/config
+            echo "gitdir: $HOME/secret/.git" >trees/one/.git'
+        said old/.git/untrusted-config; said one/untrusted-.git
+        harmless vendor/old
+        "#,
+    );
+}

@@ -23,7 +23,7 @@ pub(crate) struct RepositoryPlan {
     pub(crate) started: Timestamp,
     /// Each writable path, with the number of inodes that its file system had free at the start.
     pub(crate) free_inodes: Vec<(PathBuf, Option<u64>)>,
-    /// The `.git` files of these submodules are not sealed, and are checked after the run.
+    /// The `.git` files of these work trees are checked after the run, unless they are sealed.
     pub(crate) unsealed_work_trees: Vec<PathBuf>,
 }
 

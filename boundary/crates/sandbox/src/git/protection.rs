@@ -198,12 +198,13 @@ impl Planner<'_> {
         if self.is_writable(folder) {
             siblings::keep_if_hidden(self.sealer.layout, self.config, folder);
         }
-        if !is_sealed {
-            return self.remember(folder.join("config.worktree"));
-        }
         // Git must be able to remove a work tree that is gone, or that the command can remove.
         if let Some(dot_git) = read_pointer(folder, "gitdir") {
             let real = dot_git.canonicalize();
+            if let Some(work_tree) = real.as_deref().ok().and_then(Path::parent) {
+                let plan = &mut self.sealer.layout.repositories;
+                plan.unsealed_work_trees.push(work_tree.into());
+            }
             let is_top = |real: &Path| {
                 real.parent()
                     .is_some_and(|up| self.tops.folders.contains(up))
@@ -211,6 +212,9 @@ impl Planner<'_> {
             if !real.is_ok_and(|real| is_top(&real) || !self.is_writable(&real)) {
                 return self.remember(folder.join("config.worktree"));
             }
+        }
+        if !is_sealed {
+            return self.remember(folder.join("config.worktree"));
         }
         self.seal_if_present(folder, "config.worktree")?;
         self.sealer.seal(folder, Path::new("commondir"))?;

@@ -2,7 +2,8 @@
 //! and for links that would redirect git's own writes.
 //!
 //! A folder's times say nothing of what lies deeper in it, so a full search visits every folder.
-//! After a run that shows no sign of having made a file, it enters only those that changed.
+//! After a run that shows no sign of having made a file, it enters only those that changed and
+//! the outermost few.
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -29,6 +30,9 @@ use crate::layout::{Layout, View};
 /// The search gives up, with a warning, after this long.
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
+/// A search that is not full still enters this many unchanged folders.
+const FEW_FOLDERS: usize = 48;
+
 /// Git writes through any link in these parts of a git folder, and never makes one there.
 const STATE_FOLDERS: [&str; 6] = [
     "logs",
@@ -53,6 +57,7 @@ enum Links {
 struct Search<'a> {
     inspector: Inspector<'a>,
     is_full: bool,
+    unchanged_count: usize,
     /// Outer folders come first, because git is most likely to be used in them.
     queue: VecDeque<(PathBuf, Links)>,
     deadline: Instant,
@@ -63,6 +68,7 @@ pub(crate) fn inspect_other_repositories(layout: &Layout, config: &Config, event
     let mut search = Search {
         inspector: Inspector::new(layout, config, event_log),
         is_full: config.mode == SandboxMode::Strict || !was_uneventful(layout),
+        unchanged_count: 0,
         queue: VecDeque::new(),
         deadline: Instant::now() + TIME_LIMIT,
     };
@@ -125,7 +131,7 @@ impl Search<'_> {
         }
     }
 
-    fn may_hold_changes(&self, folder: &Path, links: Links) -> bool {
+    fn may_hold_changes(&mut self, folder: &Path, links: Links) -> bool {
         let Ok(metadata) = folder.symlink_metadata() else {
             return false;
         };
@@ -133,8 +139,11 @@ impl Search<'_> {
             return true;
         }
         // Git's own folders are few, and are searched after every run.
-        if !self.is_full && links == Links::None {
-            return false;
+        if !self.is_full && links == Links::None && !folder.ends_with(".git") {
+            self.unchanged_count += 1;
+            if self.unchanged_count > FEW_FOLDERS {
+                return false;
+            }
         }
         // A folder with two links has no subfolders. Most are such, and need not be read.
         let has_file = |name| folder.join(name).symlink_metadata().is_ok();
