@@ -109,7 +109,7 @@ impl Takeover {
         let takeover = Arc::new(self);
         let (sender, receiver) = mpsc::channel();
         let writers_copy = Arc::clone(&takeover);
-        let _ = spawn_thread(move || sender.send(write_evidence(&writers_copy)));
+        let _ = spawn_thread(move || sender.send(write_evidence(&writers_copy)).is_ok());
         let written = receiver.recv_timeout(EVIDENCE_TIMEOUT);
         // The main thread may have started another program when it saw the last one die.
         takeover.inherited_children.kill_others(takeover.kill_wait);
