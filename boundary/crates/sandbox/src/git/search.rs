@@ -150,6 +150,13 @@ impl Search<'_> {
         metadata.nlink() != 2 || (links == Links::None && (has_file(".git") || has_file("HEAD")))
     }
 
+    /// Returns whether this is an unchanged folder below the top of a writable one.
+    fn is_old(&self, folder: &Path) -> bool {
+        let layout = self.inspector.layout;
+        let is_unchanged = |metadata| !has_changed(layout, &metadata);
+        !layout.has_entry(folder) && folder.symlink_metadata().is_ok_and(is_unchanged)
+    }
+
     /// Checks a folder and queues its subfolders.
     fn visit(&mut self, folder: &Path, links: Links) {
         let layout = self.inspector.layout;
@@ -182,7 +189,16 @@ impl Search<'_> {
                 self.check_link(folder, &name, Links::Changed);
             }
         }
+        // Even a look at each subfolder of every unchanged folder would cost too much.
+        let is_rationed =
+            !self.is_full && !is_git_folder && links == Links::None && self.is_old(folder);
         for name in subfolders {
+            if is_rationed
+                && name != ".git"
+                && self.unchanged_count + self.queue.len() > FEW_FOLDERS
+            {
+                continue;
+            }
             let is_among = |names: &[&str]| is_git_folder && names.iter().any(|one| name == *one);
             let path = folder.join(&name);
             // A folder with an entry of its own is either not writable, or one of the tops.
