@@ -71,7 +71,7 @@ pub(super) fn run(format: Format, caller: &Caller) -> Result<Exit> {
 }
 
 pub(super) fn print_apparmor_profile(caller: &Caller) -> Result<Exit> {
-    print(APPARMOR_PROFILE.to_owned(), caller)
+    print(APPARMOR_PROFILE, caller)
 }
 
 fn run_checks() -> Diagnosis {
