@@ -173,8 +173,11 @@ fn usable_home_in(root: &Path, workload: &Workload) -> Option<PathBuf> {
 fn fallback_home() -> PathBuf {
     if Path::new("/run").is_dir() {
         "/run/home".into()
-    } else {
+    } else if Path::new("/tmp").is_dir() {
         "/tmp/home".into()
+    } else {
+        // A minimal image has neither folder, and every sandbox makes this one.
+        "/dev/shm/home".into()
     }
 }
 

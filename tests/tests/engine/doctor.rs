@@ -7,7 +7,7 @@ use crate::docker::{busybox_image, output_of};
 
 fn run_in_container(engine_options: &str, command: &str) -> Output {
     let container = Container::prepare(busybox_image());
-    output_of(&mut container.run(&format!("--tmpfs /run {engine_options}"), command))
+    output_of(&mut container.run(engine_options, command))
 }
 
 fn assert_advice_gives_a_sandbox(engine_options: &str, expected_option: &str) {
