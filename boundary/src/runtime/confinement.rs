@@ -102,16 +102,14 @@ impl Confinement {
         }
     }
 
-    /// Undoes all that a command has left. The launcher calls this once the tree is gone.
-    pub(super) fn clean_up(&self, event_log: &EventLog) {
-        self.clean_up_quickly(event_log);
-        self.quarantine_planted_repositories(event_log);
-    }
-
-    /// Searches the writable folders, which can take seconds.
-    pub(super) fn quarantine_planted_repositories(&self, event_log: &EventLog) {
+    /// Searches the writable folders, which can take seconds unless `is_stopping` returns true.
+    pub(super) fn quarantine_planted_repositories(
+        &self,
+        event_log: &EventLog,
+        is_stopping: &dyn Fn() -> bool,
+    ) {
         if let Some(sandbox) = &self.sandbox {
-            sandbox.quarantine_planted_repositories(event_log);
+            sandbox.quarantine_planted_repositories(event_log, is_stopping);
         }
     }
 

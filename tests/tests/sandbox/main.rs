@@ -21,6 +21,7 @@ mod privileges;
 mod proc_files;
 mod real_git;
 mod real_git_layouts;
+mod real_git_outside;
 mod real_git_planting;
 mod stop_and_exec;
 mod temporary_home;

@@ -13,8 +13,10 @@ pub(crate) struct RepositoryPlan {
     pub(crate) must_stay_absent: Vec<AbsentPath>,
     /// The git folders that the planner has visited.
     pub(crate) git_folders: BTreeSet<PathBuf>,
-    /// The contents of the files in those folders that stay writable and are checked after the run.
+    /// The contents of the files in those folders that are checked after the run.
     pub(crate) originals: BTreeMap<PathBuf, Vec<u8>>,
+    /// The files and links that are sealed one by one, as they were at the start.
+    pub(crate) sealed_files: BTreeMap<PathBuf, FileIdentity>,
     /// The configuration grants these paths by name, which lifts their protection.
     pub(crate) lifted: BTreeSet<PathBuf>,
     /// The object folders that the user, and no command, has made a repository borrow from.
@@ -29,6 +31,13 @@ pub(crate) struct RepositoryPlan {
 
 /// The seconds and nanoseconds since 1970.
 pub(crate) type Timestamp = (i64, i64);
+
+/// This tells a file from one that has taken its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileIdentity {
+    pub(crate) inode: u64,
+    pub(crate) birth: Timestamp,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct AbsentPath {

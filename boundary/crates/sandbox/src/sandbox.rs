@@ -283,9 +283,15 @@ impl Sandbox {
         git::inspect_known_files(&self.layout, &self.config, event_log);
     }
 
-    /// Does the same for new and nested repositories. This may read every writable folder, so only
-    /// one process calls it.
-    pub fn quarantine_planted_repositories(&self, event_log: &EventLog) {
-        git::inspect_other_repositories(&self.layout, &self.config, event_log);
+    /// Does the same for files that lost their mounts, and for new and nested repositories.
+    /// This may read every writable folder, so only
+    /// one process calls it. It gives up sooner once `is_stopping` returns true.
+    pub fn quarantine_planted_repositories(
+        &self,
+        event_log: &EventLog,
+        is_stopping: &dyn Fn() -> bool,
+    ) {
+        git::check_replaced_files(&self.layout, event_log);
+        git::inspect_other_repositories(&self.layout, &self.config, event_log, is_stopping);
     }
 }

@@ -55,8 +55,9 @@ impl InitContext {
     ) -> ! {
         self.confinement.clean_up_quickly(&evidence.event_log);
         if self.launcher.is_closed() {
+            // Nobody waits for a boundary whose launcher has gone.
             self.confinement
-                .quarantine_planted_repositories(&evidence.event_log);
+                .quarantine_planted_repositories(&evidence.event_log, &|| false);
         }
         evidence.record(&mut final_report);
         tell_clients(&final_report);

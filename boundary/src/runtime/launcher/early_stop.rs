@@ -15,6 +15,12 @@ use crate::spec::{Route, Spec};
 /// These would end a command that had just started, so they end a set-up too.
 const FATAL_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 
+/// Returns whether one of those signals has arrived since the launcher last read its signals.
+pub(super) fn is_fatal_signal_pending() -> bool {
+    let pending = signal::pending();
+    FATAL_SIGNALS.iter().any(|&signal| pending.contains(signal))
+}
+
 /// What is being set up.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Subject {

@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-use boundary_report::{Report, seconds};
+use boundary_report::{Cause, Report, seconds};
 use boundary_sandbox::{ProtectedFiles, Sandbox};
 use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::descriptors::Descriptors;
@@ -15,6 +15,7 @@ use rustix::process::getpid;
 
 use super::child::{ChildBoundary, InheritedChildren};
 use super::context::{LaunchContext, SetUp};
+use super::early_stop::is_fatal_signal_pending;
 use super::main_loop::{BoundaryPeer, Launcher};
 use super::set_up_watch::SetUpWatch;
 use crate::error::Result;
@@ -118,7 +119,10 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             context.fail(error)
         }
     };
-    confinement.clean_up(&event_log);
+    confinement.clean_up_quickly(&event_log);
+    let was_stopped = report.cause != Cause::Exited || report.signal.is_some();
+    confinement
+        .quarantine_planted_repositories(&event_log, &|| was_stopped || is_fatal_signal_pending());
     Ok(report)
 }
 

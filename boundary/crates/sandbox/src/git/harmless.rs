@@ -27,23 +27,30 @@ const SECTIONS: [&str; 10] = [
 ];
 
 /// The harmless keys of other sections, with or without a subsection.
-const KEYS: [(&str, &str); 15] = [
+const KEYS: [(&str, &str); 20] = [
     (
         "core",
         "repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode \
          symlinks autocrlf safecrlf eol quotepath longpaths sharedrepository sparsecheckout \
-         sparsecheckoutcone untrackedcache compression abbrev",
+         sparsecheckoutcone untrackedcache compression abbrev whitespace commentchar",
     ),
     ("commit", "gpgsign verbose"),
+    (
+        "diff",
+        "algorithm renames renamelimit colormoved mnemonicprefix noprefix",
+    ),
     (
         "extensions",
         "objectformat refstorage worktreeconfig relativeworktrees partialclone",
     ),
     ("fetch", "prune prunetags"),
     ("gc", "auto autodetach"),
+    ("http", "postbuffer version"),
     ("init", "defaultbranch"),
     ("lfs", "repositoryformatversion access"),
+    ("log", "date decorate follow"),
     ("maintenance", "auto"),
+    ("merge", "conflictstyle ff log renamelimit"),
     (
         "options",
         "no-commit edit allow-empty allow-empty-message keep-redundant-commits \
@@ -52,6 +59,7 @@ const KEYS: [(&str, &str); 15] = [
     ),
     ("pull", "rebase ff"),
     ("push", "default autosetupremote"),
+    ("rebase", "autosquash autostash updaterefs"),
     ("receive", "denynonfastforwards"),
     (
         "remote",
@@ -75,22 +83,35 @@ pub(super) fn harmless_version(path: &Path, original: &[u8], layout: &Layout) ->
     if bad_line.is_some() {
         return Some(original.into());
     }
-    let old_settings: BTreeSet<_> = parse(original).0.iter().map(text_of).collect();
-    let mut kept = Vec::new();
+    let old_settings = parse(original).0;
+    let old_texts: BTreeSet<_> = old_settings.iter().map(text_of).collect();
+    let old_names: BTreeSet<_> = old_settings.iter().map(name_of).collect();
+    // The original keeps its comments and its values, and gains the harmless settings that it lacked.
+    let mut kept = original.to_vec();
+    if !kept.is_empty() {
+        kept.push(b'\n');
+    }
     let mut has_dropped = false;
     for setting in &settings {
         let text = text_of(setting);
-        if old_settings.contains(&text) || is_harmless(setting, path.parent()?, layout) {
-            kept.extend(text);
-        } else {
+        if old_texts.contains(&text) {
+            continue;
+        }
+        if !is_harmless(setting, path.parent()?, layout) {
             has_dropped = true;
+        } else if !old_names.contains(&name_of(setting)) {
+            kept.extend(text);
         }
     }
-    match (has_dropped, original) {
-        (false, _) => None,
-        (true, []) => Some(kept),
-        (true, _) => Some(original.into()),
-    }
+    has_dropped.then_some(kept)
+}
+
+fn name_of(setting: &Setting) -> (&str, Option<&[u8]>, &str) {
+    (
+        &setting.section,
+        setting.subsection.as_deref(),
+        &setting.key,
+    )
 }
 
 fn text_of(setting: &Setting) -> Vec<u8> {

@@ -19,7 +19,7 @@ pub(super) fn protect_named_files(
     top: &Path,
 ) -> Result<(), StepError> {
     for file in &named.included_files {
-        sealer.seal(top, file)?;
+        sealer.seal_config(top, file)?;
     }
     for hooks in &named.hooks_folders {
         protect_hooks(sealer, top, hooks)?;

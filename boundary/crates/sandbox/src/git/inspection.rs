@@ -19,7 +19,7 @@ use super::repository::{
     STRATEGY_FILE, TODO_FILES, is_built_in_strategy, is_git_folder, is_valid_head,
     owner_of_work_tree_folder, read_file, resolve_dot_git, resolve_pointer,
 };
-use super::siblings::warn_if_thrown_away;
+use super::siblings::{warn_if_thrown_away, was_linked_from_outside};
 use super::visibility::{is_hidden, is_writable};
 use crate::config::Config;
 use crate::layout::Layout;
@@ -111,6 +111,7 @@ impl<'a> Inspector<'a> {
             Some(folder) if is_writable(self.layout, &folder) && is_git_folder(&folder) => {
                 self.check_git_folder(&folder);
             }
+            Some(folder) if was_linked_from_outside(self.layout, &folder, &dot_git) => {}
             // A test's stand-in for a `.git` file names nothing, and git refuses it.
             _ if read_file(&dot_git, 0).is_some() && !dot_git.is_symlink() => {}
             _ => self.quarantine.move_aside(&dot_git),

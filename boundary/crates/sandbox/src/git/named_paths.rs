@@ -52,6 +52,7 @@ impl NamedPaths {
         }
         for name in ["GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"] {
             files.extend(std::env::var_os(name).map(PathBuf::from));
+            files.extend(paths.command.variable(name).map(PathBuf::from));
         }
         if let Some(folder) = std::env::var_os("XDG_CONFIG_HOME") {
             files.insert(Path::new(&folder).join("git/config"));

@@ -151,9 +151,9 @@ impl Planner<'_> {
             self.sealer.lift_if_granted(&config);
             self.remember(config)?;
         } else {
-            self.seal_if_present(folder, "config")?;
+            self.seal_config_if_present(folder, "config")?;
         }
-        self.seal_if_present(folder, "config.worktree")?;
+        self.seal_config_if_present(folder, "config.worktree")?;
         self.sealer.seal(folder, Path::new("commondir"))?;
         self.sealer.seal(folder, Path::new("gitdir"))?;
 
@@ -216,16 +216,16 @@ impl Planner<'_> {
         if !is_sealed {
             return self.remember(folder.join("config.worktree"));
         }
-        self.seal_if_present(folder, "config.worktree")?;
+        self.seal_config_if_present(folder, "config.worktree")?;
         self.sealer.seal(folder, Path::new("commondir"))?;
         self.sealer.seal(folder, Path::new("gitdir"))
     }
 
-    fn seal_if_present(&mut self, folder: &Path, name: &str) -> Result<(), StepError> {
+    fn seal_config_if_present(&mut self, folder: &Path, name: &str) -> Result<(), StepError> {
         if folder.join(name).symlink_metadata().is_err() {
             return Ok(());
         }
-        self.sealer.seal(folder, Path::new(name))
+        self.sealer.seal_config(folder, Path::new(name))
     }
 
     fn remember(&mut self, path: PathBuf) -> Result<(), StepError> {

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use boundary_sys::error::StepError;
 
 use super::named_paths::NamedPaths;
+use super::replaced_files::{note_sealed_config, note_sealed_file};
 use super::visibility::is_writable;
 use crate::layout::{Layout, View};
 use crate::repository_plan::AbsentPath;
@@ -81,6 +82,16 @@ impl<'a> Sealer<'a> {
         Ok(())
     }
 
+    /// Seals a configuration file as [`Self::seal`] does, and keeps its text.
+    pub(super) fn seal_config(&mut self, start: &Path, path: &Path) -> Result<(), StepError> {
+        let Some(real) = self.fix_route(start, path)? else {
+            return Ok(());
+        };
+        self.seal_real(&real);
+        let size = note_sealed_config(self.layout, &real);
+        self.charge(size / 256)
+    }
+
     /// Seals the links on the way to `path`, and returns its real path. If it does not exist, it
     /// is noted as one that must stay absent.
     pub(super) fn fix_route(
@@ -154,6 +165,7 @@ impl<'a> Sealer<'a> {
     pub(super) fn seal_real(&mut self, real: &Path) {
         if is_writable(self.layout, real) && !self.lift_if_granted(real) {
             self.layout.seal(real);
+            note_sealed_file(self.layout, real);
         }
     }
 

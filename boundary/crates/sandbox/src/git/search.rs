@@ -11,7 +11,6 @@ use std::fs::{self, ReadDir};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use boundary_report::SandboxMode;
 use boundary_supervisor::event_log::EventLog;
@@ -23,12 +22,10 @@ use super::config_syntax::parse;
 use super::inspection::Inspector;
 use super::quarantine::PREFIX;
 use super::repository::{MAX_FILE_SIZE, is_git_folder, read_file};
+use super::search_time::SearchTime;
 use super::visibility::{is_writable, writable_entries};
 use crate::config::Config;
 use crate::layout::{Layout, View};
-
-/// The search gives up, with a warning, after this long.
-const TIME_LIMIT: Duration = Duration::from_secs(3);
 
 /// A search that is not full still enters this many unchanged folders.
 const FEW_FOLDERS: usize = 48;
@@ -60,17 +57,22 @@ struct Search<'a> {
     unchanged_count: usize,
     /// Outer folders come first, because git is most likely to be used in them.
     queue: VecDeque<(PathBuf, Links)>,
-    deadline: Instant,
+    time: SearchTime<'a>,
 }
 
 /// Disarms what the command planted in new and nested repositories.
-pub(crate) fn inspect_other_repositories(layout: &Layout, config: &Config, event_log: &EventLog) {
+pub(crate) fn inspect_other_repositories(
+    layout: &Layout,
+    config: &Config,
+    event_log: &EventLog,
+    is_stopping: &dyn Fn() -> bool,
+) {
     let mut search = Search {
         inspector: Inspector::new(layout, config, event_log),
         is_full: config.mode == SandboxMode::Strict || !was_uneventful(layout),
         unchanged_count: 0,
         queue: VecDeque::new(),
-        deadline: Instant::now() + TIME_LIMIT,
+        time: SearchTime::start(is_stopping),
     };
     let known = &layout.repositories.git_folders;
     for top in writable_entries(layout) {
@@ -95,9 +97,9 @@ pub(crate) fn inspect_other_repositories(layout: &Layout, config: &Config, event
         if search.may_hold_changes(&folder, links) {
             search.visit(&folder, links);
         }
-        if Instant::now() > search.deadline {
+        if let Some(limit) = search.time.passed_limit() {
             print_error(format_args!(
-                "warning: the search for planted repositories stopped after {TIME_LIMIT:?}, at \
+                "warning: the search for planted repositories stopped after {limit:?}, at \
                  {folder:?}; check those that deep or deeper before you use git in them"
             ));
             break;
@@ -163,7 +165,7 @@ impl Search<'_> {
         let (mut subfolders, mut found_links) = (Vec::new(), Vec::new());
         let (mut has_head, mut dot_git) = (false, None);
         for entry in self.open(folder).into_iter().flatten().flatten() {
-            if Instant::now() > self.deadline {
+            if self.time.passed_limit().is_some() {
                 break;
             }
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else {

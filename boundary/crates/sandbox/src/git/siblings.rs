@@ -7,8 +7,9 @@ use std::path::Path;
 
 use boundary_supervisor::writer::print_line;
 
+use super::changes::has_changed;
 use super::repository::read_pointer;
-use super::visibility::is_hidden;
+use super::visibility::{is_hidden, is_writable};
 use crate::config::Config;
 use crate::layout::{Layout, View};
 
@@ -48,6 +49,23 @@ pub(super) fn warn_if_thrown_away(layout: &Layout, config: &Config, git_folder: 
              committed or staged in it remains; to keep one, add it below a --write folder"
         ));
     }
+}
+
+/// Returns whether the user added or moved this work tree during the run. Its git folder then has
+/// a new pointer back to `dot_git`, in a place where the command could not write one.
+pub(super) fn was_linked_from_outside(layout: &Layout, git_folder: &Path, dot_git: &Path) -> bool {
+    let pointer = git_folder.join("gitdir");
+    let is_new = |metadata| has_changed(layout, &metadata);
+    !is_writable(layout, &pointer)
+        && !layout.repositories.sealed_files.contains_key(&pointer)
+        && pointer.symlink_metadata().is_ok_and(is_new)
+        && read_pointer(git_folder, "gitdir").is_some_and(|named| is_same_place(&named, dot_git))
+}
+
+/// Only the folder's links are followed, since the command may have made `.git` itself a link.
+fn is_same_place(named: &Path, dot_git: &Path) -> bool {
+    let work_tree = named.parent().and_then(|folder| folder.canonicalize().ok());
+    named.ends_with(".git") && work_tree.as_deref() == dot_git.parent()
 }
 
 fn add_placeholder(layout: &mut Layout, config: &Config, work_tree: &Path) {

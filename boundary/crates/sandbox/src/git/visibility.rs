@@ -1,13 +1,15 @@
 //! Finds the repositories that a command works in, and shows their parts that lie elsewhere.
 
 use std::collections::BTreeSet;
+use std::env::var_os;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::repository::{Repository, named_by_dot_git};
 use crate::config::{Config, WorkingPaths};
 use crate::layout::{Layout, View};
 
-/// These variables of the caller name parts of a repository, and the command inherits them.
+/// These variables name parts of a repository.
 const PATH_VARIABLES: [&str; 6] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -40,7 +42,12 @@ pub(crate) fn show_repositories(layout: &mut Layout, paths: &WorkingPaths) -> To
             repositories.push(repository);
         }
     }
-    repositories.extend(repository_from_variables(paths));
+    // Git outside obeys the caller's repository, even if the command is given another.
+    let of_command = |name: &str| paths.command.variable(name).map(OsString::from);
+    repositories.extend(repository_from_variables(paths, of_command));
+    if of_command("GIT_DIR") != var_os("GIT_DIR") {
+        repositories.extend(repository_from_variables(paths, |name| var_os(name)));
+    }
     Tops {
         folders,
         repositories,
@@ -70,8 +77,11 @@ fn show_git_folder(
     }
 }
 
-fn repository_from_variables(paths: &WorkingPaths) -> Option<Repository> {
-    let resolve = |name| paths.cwd.join(std::env::var_os(name)?).canonicalize().ok();
+fn repository_from_variables(
+    paths: &WorkingPaths,
+    variable: impl Fn(&str) -> Option<OsString>,
+) -> Option<Repository> {
+    let resolve = |name| paths.cwd.join(variable(name)?).canonicalize().ok();
     let git_folder = resolve("GIT_DIR")?;
     let work_tree = resolve("GIT_WORK_TREE").unwrap_or_else(|| paths.cwd.clone());
     Some(Repository::new(Some(work_tree), git_folder))
@@ -113,10 +123,10 @@ pub(super) fn warn_of_hidden_parts(layout: &mut Layout, config: &Config, tops: &
         }
     }
     for name in PATH_VARIABLES {
-        let Some(value) = std::env::var_os(name) else {
+        let Some(value) = config.paths.command.variable(name) else {
             continue;
         };
-        for path in std::env::split_paths(&value) {
+        for path in std::env::split_paths(value) {
             parts.extend(config.paths.cwd.join(path).canonicalize());
         }
     }

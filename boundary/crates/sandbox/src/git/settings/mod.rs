@@ -10,7 +10,7 @@ mod secrets;
 mod user_files;
 mod variables;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -28,17 +28,21 @@ use crate::layout::{Layout, View};
 const MAX_NAMED_PATHS: usize = 64;
 
 /// Adds the user's settings and the files that they name. The layout must be complete otherwise.
-pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, variables: &GitVariables) {
+pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, of_caller: &GitVariables) {
     let Some(home) = config.paths.homes.first() else {
         return;
     };
-    let cwd = &config.paths.cwd;
+    let variables = GitVariables::of_command(&config.paths.command, of_caller);
     let default_folder = home.join(".config/git");
-    let folder = match &variables.xdg_config_home {
-        Some(config_home) => cwd.join(config_home).join("git"),
-        None => default_folder.clone(),
-    };
-    let configs = read_configs(config, variables, home, &folder);
+    let folder = xdg_folder(config, &variables, home);
+    let mut paths = config_paths(config, &variables, home);
+    // Git outside obeys the caller's files, so they are protected even if the command has others.
+    for path in config_paths(config, of_caller, home) {
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    let configs = read_configs(config, &paths, home);
     let mut carrier = Carrier {
         files: UserFiles {
             layout,
@@ -52,13 +56,15 @@ pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, variables: &G
     for file in configs.iter().flat_map(ConfigFile::files) {
         carrier.bring_config(file);
     }
-    for setting in &variables.settings {
+    for setting in variables.settings.iter().chain(&of_caller.settings) {
         carrier.bring_named_path(setting, true);
     }
-    if let Some(template) = &variables.template_folder
-        && template.is_absolute()
-    {
-        carrier.bring_template(template, true);
+    for template in BTreeSet::from([&variables.template_folder, &of_caller.template_folder]) {
+        if let Some(template) = template
+            && template.is_absolute()
+        {
+            carrier.bring_template(template, true);
+        }
     }
     for name in ["ignore", "attributes"] {
         carrier.files.bring(&folder.join(name), Form::Copy, true);
@@ -70,13 +76,15 @@ pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, variables: &G
     }
 }
 
-/// Reads the files that git reads besides a repository's own.
-fn read_configs(
-    config: &Config,
-    variables: &GitVariables,
-    home: &Path,
-    xdg_folder: &Path,
-) -> Vec<ConfigFile> {
+fn xdg_folder(config: &Config, variables: &GitVariables, home: &Path) -> PathBuf {
+    match &variables.xdg_config_home {
+        Some(config_home) => config.paths.cwd.join(config_home).join("git"),
+        None => home.join(".config/git"),
+    }
+}
+
+/// Lists the files that git reads besides a repository's own.
+fn config_paths(config: &Config, variables: &GitVariables, home: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     match &variables.system_file {
         _ if variables.skips_system_file => {}
@@ -87,7 +95,10 @@ fn read_configs(
     }
     match &variables.global_file {
         Some(path) => paths.push(path.clone()),
-        None => paths.extend([xdg_folder.join("config"), home.join(".gitconfig")]),
+        None => paths.extend([
+            xdg_folder(config, variables, home).join("config"),
+            home.join(".gitconfig"),
+        ]),
     }
     for setting in &variables.settings {
         if kind_of(setting) == Some(Kind::Include) {
@@ -96,6 +107,10 @@ fn read_configs(
             paths.extend(path.filter(|path| path.is_absolute()));
         }
     }
+    paths
+}
+
+fn read_configs(config: &Config, paths: &[PathBuf], home: &Path) -> Vec<ConfigFile> {
     let mut configs = Vec::new();
     for path in paths.iter().filter(|path| !path.as_os_str().is_empty()) {
         let file = ConfigFile::read(&config.paths.cwd.join(path), home);

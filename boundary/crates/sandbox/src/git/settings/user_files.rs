@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::WorkingPaths;
 use crate::git::config::read_bounded;
+use crate::git::replaced_files::note_sealed_file;
 use crate::layout::{Layout, View};
 use crate::repository_plan::AbsentPath;
 
@@ -206,6 +207,7 @@ impl UserFiles<'_> {
             }
             if route.exists || *path != route.end {
                 self.layout.seal(path);
+                note_sealed_file(self.layout, path);
             } else if let Some(folder) = path.ancestors().find(|folder| folder.is_dir())
                 && let Ok(rest) = path.strip_prefix(folder)
             {

@@ -1,14 +1,17 @@
 //! Reads the environment variables that say where git's settings are, or that hold settings.
 
-use std::env::var_os;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 use super::carried::{carry, means_false};
+use crate::config::Invocation;
 use crate::git::config::Setting;
 
-/// What the caller's variables tell git.
+/// Returns the value of a variable.
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+/// What the variables of the caller or of the command tell git.
 #[derive(Default)]
 pub(crate) struct GitVariables {
     pub(super) global_file: Option<PathBuf>,
@@ -22,6 +25,21 @@ pub(crate) struct GitVariables {
 
 impl GitVariables {
     pub(crate) fn of_caller() -> Self {
+        Self::read(&|name| std::env::var_os(name))
+    }
+
+    /// The command finds the caller's `XDG_CONFIG_HOME` even without that variable.
+    pub(super) fn of_command(command: &Invocation, caller: &Self) -> Self {
+        let mut variables = Self::read(&|name| command.variable(name).map(OsString::from));
+        if variables.xdg_config_home.is_none() {
+            variables
+                .xdg_config_home
+                .clone_from(&caller.xdg_config_home);
+        }
+        variables
+    }
+
+    fn read(var_os: Lookup) -> Self {
         let no_system = var_os("GIT_CONFIG_NOSYSTEM").unwrap_or_default();
         Self {
             global_file: var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from),
@@ -31,7 +49,7 @@ impl GitVariables {
                 .filter(|value| !value.is_empty())
                 .map(PathBuf::from),
             template_folder: var_os("GIT_TEMPLATE_DIR").map(PathBuf::from),
-            settings: settings_of_caller(),
+            settings: read_settings(var_os),
         }
     }
 }
@@ -49,7 +67,7 @@ pub fn add_git_settings(environment: &mut Vec<CString>) {
         return;
     }
     let mut count = 0;
-    for setting in settings_of_caller() {
+    for setting in read_settings(&|name| std::env::var_os(name)) {
         let Some(setting) = carry(&setting) else {
             continue;
         };
@@ -70,12 +88,12 @@ pub fn add_git_settings(environment: &mut Vec<CString>) {
     }
 }
 
-fn settings_of_caller() -> Vec<Setting> {
+fn read_settings(var_os: Lookup) -> Vec<Setting> {
     let mut settings = Vec::new();
     let count = var_os("GIT_CONFIG_COUNT").unwrap_or_default();
     for index in 0..count.to_string_lossy().trim().parse().unwrap_or(0_u32) {
-        let key = var_os(format!("GIT_CONFIG_KEY_{index}"));
-        let value = var_os(format!("GIT_CONFIG_VALUE_{index}"));
+        let key = var_os(&format!("GIT_CONFIG_KEY_{index}"));
+        let value = var_os(&format!("GIT_CONFIG_VALUE_{index}"));
         let (Some(key), Some(value)) = (key, value) else {
             break;
         };
