@@ -12,25 +12,26 @@ use boundary_sys::error::Step;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 
+use super::descriptor_path::Destination;
 use crate::error::Result;
 use crate::spec::EvidencePaths;
 
 /// Opens the destination of `--report`.
 pub(super) fn open_report(path: &Path, descriptors: &Descriptors) -> Result<ReportSink> {
     let step = || format!("write the report to {path:?} (--report)");
-    match descriptor_named_by(path) {
-        Some(number) => {
-            let fd = duplicate_for_writing(descriptors, number).step_with(step)?;
-            Ok(ReportSink::Stream(NonBlockingWriter::new(fd)))
-        }
-        None => Ok(ReportSink::open(path).step_with(step)?),
-    }
+    let opened = match Destination::of(path) {
+        Destination::Descriptor(number) => duplicate_for_writing(descriptors, number),
+        Destination::OtherProcess => open_for_appending(path),
+        Destination::File => return Ok(ReportSink::open(path).step_with(step)?),
+    };
+    let fd = opened.step_with(step)?;
+    Ok(ReportSink::Stream(NonBlockingWriter::new(fd)))
 }
 
 /// Removes an older report after a refusal that writes none, so that it is not taken for this run's.
 pub(super) fn discard_older_report(paths: &EvidencePaths) {
     if let Some(path) = &paths.report
-        && descriptor_named_by(path).is_none()
+        && Destination::of(path) == Destination::File
     {
         let _ = ReportSink::open(path);
     }
@@ -46,7 +47,7 @@ impl EventLogFile {
     /// Call this before any other log is added.
     pub(super) fn of(paths: &EvidencePaths, event_log: &EventLog) -> Option<Self> {
         let path = paths.events.as_deref()?;
-        if descriptor_named_by(path).is_some() {
+        if Destination::of(path) != Destination::File {
             return None;
         }
         Some(Self {
@@ -71,9 +72,9 @@ impl EventLogFile {
 pub(super) fn open_event_log(paths: &EvidencePaths, descriptors: &Descriptors) -> Result<EventLog> {
     let mut writers = Vec::new();
     if let Some(path) = &paths.events {
-        let opened = match descriptor_named_by(path) {
-            Some(number) => duplicate_for_writing(descriptors, number),
-            None => open_for_appending(path),
+        let opened = match Destination::of(path) {
+            Destination::Descriptor(number) => duplicate_for_writing(descriptors, number),
+            Destination::OtherProcess | Destination::File => open_for_appending(path),
         };
         let fd = opened.step_with(|| format!("write events to {path:?} (--events)"))?;
         writers.push(NonBlockingWriter::new(fd));
@@ -81,22 +82,6 @@ pub(super) fn open_event_log(paths: &EvidencePaths, descriptors: &Descriptors) -
     let mut event_log = EventLog::new(writers, paths.verbose);
     event_log.observer.clone_from(&paths.observer);
     Ok(event_log)
-}
-
-/// Returns the descriptor that a path such as `/dev/stdout` stands for.
-///
-/// Such a path must not be opened: that fails for a socket, and would rewind a file.
-pub(crate) fn descriptor_named_by(path: &Path) -> Option<RawFd> {
-    match path.to_str()? {
-        "/dev/stdout" => Some(1),
-        "/dev/stderr" => Some(2),
-        path => {
-            let number = path
-                .strip_prefix("/dev/fd/")
-                .or_else(|| path.strip_prefix("/proc/self/fd/"))?;
-            number.parse().ok()
-        }
-    }
 }
 
 /// Copies one of the caller's descriptors, if it can be written to.

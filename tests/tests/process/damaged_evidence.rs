@@ -104,3 +104,38 @@ fn an_event_log_that_the_command_has_replaced_is_named() {
         assert!(outcome.stderr.contains("not this run's event log"));
     });
 }
+
+#[test]
+fn a_link_to_stdout_adds_the_evidence_to_what_is_there() {
+    everywhere(|ctx| {
+        symlink("/dev/stdout", ctx.path("link")).unwrap();
+        for flag in ["--report", "--events"] {
+            for redirection in [">>log", "| cat >>log"] {
+                ctx.write("log", "earlier\n");
+                let script = format!("boundary run {flag} link -- echo output {redirection}");
+                let outcome = ctx.run_sh("", &script).finish();
+                assert_eq!(outcome.stderr, "", "{script}");
+                assert_holds_output_and_evidence(&ctx.read("log"));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_report_to_the_descriptor_of_another_process_is_appended() {
+    everywhere(|ctx| {
+        for redirection in [">>log", "| cat >>log"] {
+            ctx.write("log", "earlier\n");
+            let inner = "boundary run --report /proc/$$/fd/1 -- echo output; true";
+            let outcome = ctx.run_sh("", &format!("sh -c '{inner}' {redirection}"));
+            assert_eq!(outcome.finish().stderr, "");
+            assert_holds_output_and_evidence(&ctx.read("log"));
+        }
+    });
+}
+
+fn assert_holds_output_and_evidence(log: &str) {
+    assert!(log.starts_with("earlier\n"), "{log}");
+    assert!(log.lines().any(|line| line == "output"), "{log}");
+    assert!(log.contains(r#"{"version":1,"#), "{log}");
+}

@@ -8,7 +8,7 @@ use super::detach;
 use super::options::{EvidenceOptions, StopOptions};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
-use crate::runtime::evidence::descriptor_named_by;
+use crate::runtime::descriptor_path::Destination;
 use crate::runtime::launcher::{self, SetUpWatch, Subject};
 use crate::spec::Spec;
 
@@ -60,23 +60,22 @@ impl Hold {
                     "a container ends with its PID 1, so that cannot detach; leave out --detach"
                 );
             }
+            let destinations = evidence_destinations(&spec);
             // A thread does not survive a fork, so the background process starts its own watch.
             drop(watch);
             spec.ready = Some(detach::daemonize(&caller)?);
             // A caller that reads a pipe to its end would otherwise wait for the boundary to end.
             caller
                 .descriptors
-                .retain(|number| is_evidence(&spec, number));
+                .retain(|number| destinations.contains(&Destination::Descriptor(number)));
             watch = SetUpWatch::start(subject, &spec, &caller, true);
         }
         Ok(launcher::run(spec, caller, Some(watch))?.launcher_exit())
     }
 }
 
-/// Tells whether the report or the event log goes to this descriptor, as with `/dev/fd/3`.
-fn is_evidence(spec: &Spec, number: i32) -> bool {
-    [&spec.evidence.report, &spec.evidence.events]
-        .into_iter()
-        .flatten()
-        .any(|path| descriptor_named_by(path) == Some(number))
+/// Returns where the report and the event log go.
+fn evidence_destinations(spec: &Spec) -> Vec<Destination> {
+    let paths = spec.evidence.report.iter().chain(&spec.evidence.events);
+    paths.map(|path| Destination::of(path)).collect()
 }

@@ -21,7 +21,8 @@ use super::local_path::is_surely_local;
 use super::stop_triggers::Parent;
 use super::takeover::{Progress, Takeover};
 use crate::runtime::caller::Caller;
-use crate::runtime::evidence::{descriptor_named_by, discard_older_report};
+use crate::runtime::descriptor_path::descriptor_named_by;
+use crate::runtime::evidence::discard_older_report;
 use crate::spec::{EvidencePaths, Spec};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);

@@ -22,7 +22,8 @@ use super::early_stop::{EarlyStop, StopConditions, Subject};
 use super::publish::{blank_exec_report, log_start, publish};
 use crate::error::Result;
 use crate::runtime::containment::ContainmentChoice;
-use crate::runtime::evidence::{descriptor_named_by, open_event_log, open_report};
+use crate::runtime::descriptor_path::descriptor_named_by;
+use crate::runtime::evidence::{open_event_log, open_report};
 use crate::spec::{EvidencePaths, Spec};
 
 /// The report or the event log may be on the file system that is stuck. A path that takes longer
@@ -61,7 +62,7 @@ impl Progress {
 pub(super) struct Takeover {
     report: Option<PathBuf>,
     events: Option<PathBuf>,
-    /// These are copies of the descriptors that the two paths stand for.
+    /// These are copies of the descriptors that the two paths may stand for.
     descriptors: Descriptors,
     is_verbose: bool,
     is_quiet: bool,
@@ -75,11 +76,14 @@ impl Takeover {
         let evidence = &spec.evidence;
         let mut descriptors = Descriptors::default();
         for path in evidence.report.iter().chain(&evidence.events) {
-            if let Some(number) = descriptor_named_by(path)
-                && let Some(fd) = callers_descriptors.get(number)
-                && let Ok(copy) = fd.try_clone_to_owned()
-            {
-                descriptors.insert(number, copy);
+            // The path may be a link to stdout or stderr, and finding that out could block.
+            for number in descriptor_named_by(path).map_or(1..=2, |named| named..=named) {
+                if descriptors.get(number).is_none()
+                    && let Some(fd) = callers_descriptors.get(number)
+                    && let Ok(copy) = fd.try_clone_to_owned()
+                {
+                    descriptors.insert(number, copy);
+                }
             }
         }
         Self {
