@@ -83,6 +83,13 @@ impl Confinement {
         }
     }
 
+    /// Tells the limits which descriptors a new command has inherited from its client.
+    pub(super) fn note_inherited(&mut self, descriptors: &Descriptors) {
+        if let Some(limits) = &mut self.limits {
+            limits.note_inherited(descriptors);
+        }
+    }
+
     /// Makes `poll` wake up when the limits need another check.
     pub(super) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
         if let Some(limits) = &self.limits {

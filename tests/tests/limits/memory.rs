@@ -1,6 +1,10 @@
 //! Checks that `--memory` counts the whole tree's memory, and stops the tree at the limit.
 
+use std::fs::File;
+use std::io::Write;
+
 use boundary_tests::*;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::cgroup_setup::CgroupSetup;
 use crate::{SANDBOX_OPTIONS, one_setting, reported_mechanism};
@@ -166,6 +170,32 @@ fn a_memfd_that_is_never_mapped_is_counted() {
             .run("--memory 16M -- fixture hog --memfd --mib 64")
             .finish();
         assert_stopped_for_memory(ctx, &setup, &outcome);
+    });
+}
+
+fn inheritable_memfd(mib: usize) -> File {
+    let mut file = File::from(memfd_create("input", MemfdFlags::empty()).unwrap());
+    file.write_all(&vec![1; mib << 20]).unwrap();
+    file
+}
+
+#[test]
+fn a_memfd_that_the_caller_has_filled_is_not_counted() {
+    only_where(one_setting, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        // The command's own memfd sets off a search, and the CPU limit shows that samples followed.
+        let limits = "--memory 24M --cpu-time 0.5 --grace 0";
+        let script = "fixture hog --memfd --mib 4 & while :; do :; done";
+
+        let _input = inheritable_memfd(32);
+        let outcome = setup.run_sh(limits, script).finish();
+        assert_eq!(outcome.ending, Exited(124));
+
+        ctx.clear();
+        let boundary = setup.hold(limits);
+        let _later_input = inheritable_memfd(32);
+        ctx.exec("-- sh -c").args([script]).start().finish_client();
+        assert_eq!(boundary.finish().ending, Exited(124));
     });
 }
 

@@ -239,6 +239,7 @@ impl BoundaryProcess {
         match self.server.as_mut()?.serve_request(ready, &view) {
             Served::Done => {}
             Served::ByHelper(helper) => self.helpers.push(helper),
+            Served::Started(descriptors) => self.context.confinement.note_inherited(&descriptors),
             Served::StopBoundary => {
                 self.obey(Order::Stop(Cause::StopFile, self.policy.signal));
                 // An idle boundary has nothing that would wake it for another turn.

@@ -3,6 +3,7 @@
 
 use boundary_report::{Cause, LimitsReport, Report, seconds};
 use boundary_sandbox::Namespaces;
+use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::message::Order;
 use boundary_supervisor::workload::Workload;
 use boundary_sys::error::StepError;
@@ -96,6 +97,11 @@ impl LimitEnforcer {
     /// Notes the children of the boundary process, which calls this before each poll.
     pub(crate) fn follow(&mut self, children: Vec<Pid>) {
         self.monitor.follow(children);
+    }
+
+    /// Keeps the memory behind a client's descriptors from counting as the tree's.
+    pub(crate) fn note_inherited(&mut self, descriptors: &Descriptors) {
+        self.monitor.note_inherited(descriptors);
     }
 
     /// Makes the poll return when [`Self::check`] has something to do.

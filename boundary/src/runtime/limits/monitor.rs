@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use boundary_report::{Cause, Enforcement, LimitsReport};
+use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::message::Order;
 use boundary_sys::poll::Poll;
 use boundary_sys::signal::Signal;
@@ -69,6 +70,12 @@ impl UsageMonitor {
         if self.has_limit_to_sample() {
             let soon = schedule::next_sample(Duration::ZERO, false);
             self.next_sample = Some(self.next_sample.unwrap_or(soon).min(soon));
+        }
+    }
+
+    pub(super) fn note_inherited(&mut self, descriptors: &Descriptors) {
+        if let Some(watchdog) = &mut self.watchdog {
+            watchdog.note_inherited(descriptors);
         }
     }
 

@@ -152,7 +152,7 @@ pub(super) struct AdmittedExec {
     pub(super) exec: Exec,
     pub(super) evidence: Evidence,
     payload: OwnedFd,
-    descriptors: Descriptors,
+    pub(super) descriptors: Descriptors,
     job: Option<JobPlan>,
     defaults: Rc<WorkloadDefaults>,
 }

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use boundary_report::{Cause, Report, seconds};
 use boundary_supervisor::channel::UpChannel;
+use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::{FinalReport, Notice, Order};
 use boundary_supervisor::tree::Tree;
@@ -58,6 +59,8 @@ pub(super) enum Served {
     Done,
     /// This helper is sending the answer.
     ByHelper(HelperProcess),
+    /// A command has started, and these are our copies of its descriptors.
+    Started(Descriptors),
     StopBoundary,
     /// This process is no longer the boundary, but a supervisor that it has forked.
     InSupervisor(Box<NewSupervisor>),
@@ -226,9 +229,11 @@ impl Server {
                 let supervisor = NewSupervisor::new(admitted, channel, client);
                 return Served::InSupervisor(Box::new(supervisor));
             }
-            Ok((admitted, Fork::InBoundary(pid, channel))) => {
+            Ok((mut admitted, Fork::InBoundary(pid, channel))) => {
+                let descriptors = std::mem::take(&mut admitted.descriptors);
                 let command = Command::new(admitted, pid, channel, client);
                 self.commands.push(command);
+                return Served::Started(descriptors);
             }
             Err(error) => {
                 let failure = boundary.evidence.failure(Cause::StartFailed, error);

@@ -11,6 +11,7 @@ mod unmapped;
 
 use std::time::Duration;
 
+use boundary_supervisor::descriptors::Descriptors;
 use boundary_sys::poll::Poll;
 use boundary_sys::process::usage_of_children;
 
@@ -43,6 +44,10 @@ impl Watchdog {
     pub(super) fn note_new_children(&mut self) {
         self.census.note_new_children();
         self.alarms = None;
+    }
+
+    pub(super) fn note_inherited(&mut self, descriptors: &Descriptors) {
+        self.unmapped.note_inherited(descriptors);
     }
 
     /// Brings the figures up to date. If the tree has been idle since the last sample, it asks the

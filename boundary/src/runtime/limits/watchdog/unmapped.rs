@@ -1,10 +1,14 @@
 //! Finds the shared memory that a tree can fill without mapping it: memfds and System V segments.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
+
+use boundary_supervisor::descriptors::{Descriptors, proc_fd_path};
 
 use super::member::Member;
 use crate::runtime::limits::schedule::{CpuStopwatch, pause_after};
@@ -13,9 +17,13 @@ use crate::runtime::limits::schedule::{CpuStopwatch, pause_after};
 const STEPS_PER_LIMIT: u64 = 16;
 const BLOCK_BYTES: u64 = 512;
 
+type BytesByInode = BTreeMap<u64, u64>;
+
 pub(super) struct UnmappedMemory {
     /// The segments of the caller's namespace may be anyone's, so only a sandbox's are counted.
     callers_ipc_namespace: Option<PathBuf>,
+    /// The caller's memfds had these sizes when we inherited them. Only their growth is the tree's.
+    inherited: BytesByInode,
     /// The machine had this much shared memory at the last search.
     machine_bytes: u64,
     next_search: Instant,
@@ -26,9 +34,19 @@ impl UnmappedMemory {
     pub(super) fn new() -> Self {
         Self {
             callers_ipc_namespace: ipc_namespace(),
+            inherited: memfds_of("self"),
             machine_bytes: machine_shared_bytes(),
             next_search: Instant::now(),
             bytes: 0,
+        }
+    }
+
+    /// Notes the memfds among the descriptors that a client has sent with its command.
+    pub(super) fn note_inherited(&mut self, descriptors: &Descriptors) {
+        for (_, fd) in descriptors.iter() {
+            if let Some((inode, bytes)) = measure_memfd(&proc_fd_path(fd)) {
+                self.inherited.entry(inode).or_insert(bytes);
+            }
         }
     }
 
@@ -44,7 +62,7 @@ impl UnmappedMemory {
             self.bytes > 0 && machine_bytes < self.machine_bytes && self.bytes + resident > limit;
         if is_due || is_decisive {
             let stopwatch = CpuStopwatch::start();
-            self.bytes = memfd_bytes(members);
+            self.bytes = self.memfd_bytes(members);
             if ipc_namespace() != self.callers_ipc_namespace {
                 self.bytes += segment_bytes();
             }
@@ -52,6 +70,18 @@ impl UnmappedMemory {
             self.next_search = Instant::now() + pause_after(stopwatch.elapsed());
         }
         self.bytes
+    }
+
+    fn memfd_bytes(&self, members: &[Member]) -> u64 {
+        let mut memfds = BytesByInode::new();
+        for member in members.iter().filter(|member| !member.is_ours) {
+            memfds.extend(memfds_of(member.process.pid));
+        }
+        let mut total = 0;
+        for (inode, bytes) in memfds {
+            total += bytes.saturating_sub(self.inherited.get(&inode).copied().unwrap_or(0));
+        }
+        total
     }
 }
 
@@ -64,27 +94,26 @@ fn ipc_namespace() -> Option<PathBuf> {
     fs::read_link("/proc/self/ns/ipc").ok()
 }
 
-fn memfd_bytes(members: &[Member]) -> u64 {
-    let mut bytes_by_inode = BTreeMap::new();
-    for member in members.iter().filter(|member| !member.is_ours) {
-        let Ok(descriptors) = fs::read_dir(format!("/proc/{}/fd", member.process.pid)) else {
-            continue;
-        };
+/// Lists the memfds that a process has open. `process` is the name of its folder in `/proc`.
+fn memfds_of(process: impl Display) -> BytesByInode {
+    let mut memfds = BytesByInode::new();
+    if let Ok(descriptors) = fs::read_dir(format!("/proc/{process}/fd")) {
         for descriptor in descriptors.flatten() {
-            let path = descriptor.path();
-            // The name comes first, because asking for the size of a remote file could block.
-            if let Ok(target) = fs::read_link(&path)
-                && target
-                    .as_os_str()
-                    .as_encoded_bytes()
-                    .starts_with(b"/memfd:")
-                && let Ok(metadata) = fs::metadata(&path)
-            {
-                bytes_by_inode.insert(metadata.ino(), metadata.blocks() * BLOCK_BYTES);
-            }
+            memfds.extend(measure_memfd(&descriptor.path()));
         }
     }
-    bytes_by_inode.values().sum()
+    memfds
+}
+
+/// Returns the inode and the size behind a link in `/proc`, if that is a memfd with content.
+fn measure_memfd(link: &Path) -> Option<(u64, u64)> {
+    // The name comes first, because asking for the size of a remote file could block.
+    let target = fs::read_link(link).ok()?;
+    if !target.as_os_str().as_bytes().starts_with(b"/memfd:") {
+        return None;
+    }
+    let metadata = fs::metadata(link).ok()?;
+    (metadata.blocks() > 0).then(|| (metadata.ino(), metadata.blocks() * BLOCK_BYTES))
 }
 
 /// Adds up the last two columns of the kernel's table, which are the resident and swapped bytes.
