@@ -66,6 +66,8 @@ impl Supervisor<'_> {
             }
             self.take_orders();
             self.reap();
+            let event_log = &mut self.evidence.event_log;
+            self.tree_control.release_leader_if_due(event_log);
             self.relay_output();
             self.handle(Event::Tick);
             self.finish_if_drained();
@@ -80,6 +82,9 @@ impl Supervisor<'_> {
         }
         if let Some(drain) = &self.output_drain {
             poll.until(drain.wake_at());
+        }
+        if let Some(held) = &self.tree_control.held_leader {
+            poll.until(held.next_check);
         }
         poll.read(&self.links.signals);
         poll.until(self.lifecycle.wake_at());

@@ -2,6 +2,7 @@
 //! the actions that the lifecycle returns.
 
 mod finish;
+mod leader_hold;
 mod main_loop;
 mod output_drain;
 mod start;

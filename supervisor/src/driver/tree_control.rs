@@ -15,6 +15,7 @@ use crate::lifecycle::{Ending, Event, Targets};
 use crate::message::Recipient;
 use crate::tree::Tree;
 use crate::tree::hang_up::HangUp;
+use crate::tree::held_leader::HeldLeader;
 use crate::tree::proc::{self, Process, ProcessHandle};
 use crate::tree::sweeper::Sweeper;
 
@@ -26,9 +27,11 @@ pub(super) struct TreeControl {
     pub(super) own_group: Option<Pid>,
     /// This is set if the command has a pseudo-terminal of ours.
     pub(super) hang_up: Option<HangUp>,
+    /// This is set while the main process's stop signal is held back.
+    pub(super) held_leader: Option<HeldLeader>,
     /// This is made on first use, so that a command without leftovers costs no look at `/proc`.
     sweeper: Option<Sweeper>,
-    has_escalated: bool,
+    pub(super) has_escalated: bool,
 }
 
 impl TreeControl {
@@ -41,7 +44,14 @@ impl TreeControl {
         let mut main = None;
         let mut has_reaped_any = false;
         let tree_empty = process::reap_children(|change| match change {
-            ChildEvent::Ended(pid, exit) if self.main == Some(pid) => {
+            ChildEvent::Ended(pid, mut exit) if self.main == Some(pid) => {
+                // The stop signal would have ended it before our KILL, had we not held that back.
+                if let Some(held) = self.held_leader.take()
+                    && self.has_escalated
+                    && exit == Exit::Signal(Signal::KILL)
+                {
+                    exit = Exit::Signal(held.stop_signal);
+                }
                 event_log.record(LogEvent::workload_exited(exit));
                 self.main = None;
                 main = Some(exit);
@@ -54,7 +64,11 @@ impl TreeControl {
                 event_log.orphan_reaped(pid);
                 has_reaped_any = true;
             }
-            ChildEvent::Suspended(pid, signal) if self.main == Some(pid) => on_suspended(signal),
+            ChildEvent::Suspended(pid, signal)
+                if self.main == Some(pid) && self.held_leader.is_none() =>
+            {
+                on_suspended(signal)
+            }
             ChildEvent::Suspended(..) => {}
         });
         if !has_reaped_any && !tree_empty {
@@ -63,7 +77,7 @@ impl TreeControl {
         Some(Event::Reaped { main, tree_empty })
     }
 
-    fn sweeper(&mut self) -> &mut Sweeper {
+    pub(super) fn sweeper(&mut self) -> &mut Sweeper {
         let sweeper = self
             .sweeper
             .get_or_insert_with(|| Sweeper::new(Tree::own(), self.main.and_then(proc::translate)));
@@ -77,6 +91,12 @@ impl TreeControl {
 
     /// Sends the stop signal to the targets that have not had it.
     pub(super) fn stop(&mut self, signal: Signal, mut targets: Targets, event_log: &mut EventLog) {
+        if targets != Targets::Orphans && self.hold_leader(signal) {
+            // The main process is as good as dead, so the turn of the rest has come in any order.
+            let processes = self.sweeper().stop_all_but_main(signal);
+            event_log.record(LogEvent::SignalSent { signal, processes });
+            return;
+        }
         // An interactive shell will neither exit nor pass the signal on, so its jobs cannot wait.
         if targets == Targets::Main
             && let Some(hang_up) = &self.hang_up
@@ -157,7 +177,7 @@ impl TreeControl {
         }
     }
 
-    fn open_main(&self) -> Option<ProcessHandle> {
+    pub(super) fn open_main(&self) -> Option<ProcessHandle> {
         ProcessHandle::open(proc::translate(self.main?)?)
     }
 
@@ -196,10 +216,13 @@ impl TreeControl {
         kill_at: Option<Instant>,
         event_log: &mut EventLog,
     ) -> bool {
-        let Some(members) = self.sweeper().survey(kill_at) else {
+        let Some(mut members) = self.sweeper().survey(kill_at) else {
             return false;
         };
-        let members = self.select(members, targets);
+        match &self.held_leader {
+            Some(held) => members.retain(|member| member.pid != held.pid()),
+            None => members = self.select(members, targets),
+        }
         for member in &members {
             member.resume_if_suspended();
         }

@@ -9,7 +9,7 @@ use super::proc::ProcessHandle;
 /// A shell keeps its own descriptors at or above this one, since the lower ones are its user's.
 const FIRST_PRIVATE_DESCRIPTOR: i32 = 10;
 /// A process that catches the stop signal may be acting on it, so it also needs a shell's name.
-const SHELL_NAMES: [&str; 5] = ["sh", "ash", "bash", "dash", "zsh"];
+pub(super) const SHELL_NAMES: [&str; 5] = ["sh", "ash", "bash", "dash", "zsh"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InteractiveShell {
@@ -28,7 +28,7 @@ impl InteractiveShell {
         if process.group != process.pid {
             return None;
         }
-        let status = Status::from_read(handle.read("status")?.as_bytes()).ok()?;
+        let status = read_status(handle)?;
         if !contains(status.sigign, Signal::TSTP) || !contains(status.sigign, Signal::TTOU) {
             return None;
         }
@@ -48,8 +48,12 @@ impl InteractiveShell {
     }
 }
 
-fn contains(mask: u64, signal: Signal) -> bool {
+pub(super) fn contains(mask: u64, signal: Signal) -> bool {
     mask & (1 << (signal.number() - 1)) != 0
+}
+
+pub(super) fn read_status(handle: &ProcessHandle) -> Option<Status> {
+    Status::from_read(handle.read("status")?.as_bytes()).ok()
 }
 
 /// Returns whether the process has a private descriptor of a terminal, or hides its descriptors.

@@ -5,6 +5,7 @@
 
 mod children;
 pub(crate) mod hang_up;
+pub(crate) mod held_leader;
 mod interactive_shell;
 pub mod proc;
 mod signal_history;

@@ -46,8 +46,20 @@ impl Sweeper {
     /// Sends the stop signal to every member that has had none, and returns their number. It spares
     /// what a living member has started since its own signal, such as a clean-up handler's helper.
     pub fn stop_all(&mut self, signal: Signal) -> usize {
-        // The list is complete before the first signal goes out, so that a process that a signal
-        // handler starts is not on it.
+        let due = self.due_for_stop();
+        self.stop_each(due.iter().filter_map(Process::reopen), signal)
+    }
+
+    /// Does as [`Self::stop_all`], but leaves it to the caller to signal the main process.
+    pub(crate) fn stop_all_but_main(&mut self, signal: Signal) -> usize {
+        let due = self.due_for_stop();
+        self.reserve_stop_for_main(signal);
+        self.stop_each(due.iter().filter_map(Process::reopen), signal)
+    }
+
+    /// Lists the members to signal. The list is complete before the first signal goes out, so that
+    /// a process that a signal handler starts is not on it.
+    fn due_for_stop(&self) -> Vec<Process> {
         let mut cleaning_up = BTreeSet::new();
         let mut due = Vec::new();
         for member in self.tree.members() {
@@ -59,7 +71,7 @@ impl Sweeper {
                 due.push(member);
             }
         }
-        self.stop_each(due.iter().filter_map(Process::reopen), signal)
+        due
     }
 
     /// Sends the stop signal to the top-level members that have had none, and returns their number.
@@ -103,7 +115,7 @@ impl Sweeper {
         }
     }
 
-    pub(super) fn has_signalled(&self, member: &Process) -> bool {
+    pub(crate) fn has_signalled(&self, member: &Process) -> bool {
         self.history.last_signal(member).is_some()
     }
 

@@ -157,3 +157,67 @@ fn a_bash_that_catches_term_is_hung_up_on_after_its_trap() {
         assert_eq!(ctx.report().exit_status, 128 + SIGHUP);
     });
 }
+
+#[test]
+fn a_wrapper_that_dies_of_term_does_not_cut_a_clean_up_short() {
+    under_run_and_exec(|runner| {
+        let ctx = runner.ctx;
+        for order in ["all", "main-first"] {
+            let options = format!("--heartbeat 20ms --stop-order {order}");
+            let script = "fixture app --cleanup-until go; : >went-on";
+            let (mut run, _keys) = start(runner, &options, script, "");
+            run.signal(SIGTERM);
+            ctx.await_signal("app", SIGTERM);
+            run.await_more_stderr_lines(3);
+            ctx.touch("go");
+            runner.finish(run);
+            assert_eq!(ctx.signals("app"), [SIGTERM], "{order}");
+            assert!(ctx.finished("app") && !ctx.exists("went-on"), "{order}");
+            let report = ctx.report();
+            assert_eq!(
+                (report.exit_status, report.escalated),
+                (128 + SIGTERM, false)
+            );
+        }
+    });
+}
+
+#[test]
+fn a_clean_up_below_a_wrapper_keeps_its_terminal() {
+    under_run_and_exec_where(one_containment, |runner| {
+        let handler = "sleep 0.1; stty sane && echo cleaned >/dev/tty; exit";
+        let script =
+            format!(r#"sh -c 'trap "{handler}" TERM; : >app.ready; while :; do :; done'; :"#);
+        let (run, _keys) = start(runner, "", &script, "");
+        run.signal(SIGTERM);
+        let output = runner.finish(run).stdout;
+        assert!(output.contains("cleaned"), "{output}");
+    });
+}
+
+#[test]
+fn a_wrapper_dies_of_term_even_if_its_program_needs_kill() {
+    under_run_and_exec_where(one_containment, |runner| {
+        runner.clear();
+        let launch = runner.sh("--tty --grace 200ms", "fixture app --cleanup-until go; :");
+        let run = launch.start_until_ready(&["app"]);
+        run.signal(SIGTERM);
+        runner.finish(run);
+        let report = runner.ctx.report();
+        assert_eq!(
+            (report.exit_status, report.escalated),
+            (128 + SIGTERM, true)
+        );
+    });
+}
+
+#[test]
+fn a_program_that_ignores_term_is_hung_up_on_when_its_wrapper_dies() {
+    under_run_and_exec_where(one_containment, |runner| {
+        let script = "(trap '' TERM; : >app.ready; exec sleep 3600); :";
+        let (run, _keys) = start(runner, "", script, "");
+        run.signal(SIGTERM);
+        runner.finish(run);
+        assert_eq!(runner.ctx.report().exit_status, 128 + SIGTERM);
+    });
+}
