@@ -1,5 +1,6 @@
 //! Applies the requested changes to a command's user, directory and environment.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -43,9 +44,8 @@ impl Overrides {
             workload.env.clear();
             workload.own_pid_variables.clear();
         }
-        for name in &self.unset_env {
-            workload.remove_variable(name.to_bytes());
-        }
+        let names = self.unset_env.iter().map(|name| name.to_bytes()).collect();
+        remove_all(workload, &names);
     }
 
     /// Makes the directory absolute, for commands that come later from callers in other
@@ -88,13 +88,41 @@ impl Overrides {
         if self.sandbox_defaults.is_some() {
             correct_pwd(workload);
         }
-        for entry in &self.env {
-            let mut parts = entry.to_bytes().split(|&byte| byte == b'=');
-            let name = parts.next().unwrap_or_default();
-            workload.set_variable(name, entry.clone());
-        }
+        set_all(workload, &self.env);
         Ok(())
     }
+}
+
+/// Sets the variables, of which the last with each name holds. A library may pass thousands, so this
+/// goes through the environment only once.
+fn set_all(workload: &mut Workload, entries: &[CString]) {
+    let mut names = BTreeSet::new();
+    let mut added = Vec::new();
+    for entry in entries.iter().rev() {
+        if names.insert(name_of(entry).unwrap_or(entry.to_bytes())) {
+            added.push(entry.clone());
+        }
+    }
+    remove_all(workload, &names);
+    workload.env.extend(added.into_iter().rev());
+}
+
+fn remove_all(workload: &mut Workload, names: &BTreeSet<&[u8]>) {
+    if names.is_empty() {
+        return;
+    }
+    workload
+        .env
+        .retain(|entry| !name_of(entry).is_some_and(|name| names.contains(name)));
+    workload
+        .own_pid_variables
+        .retain(|name| !names.contains(name.as_bytes()));
+}
+
+fn name_of(entry: &CStr) -> Option<&[u8]> {
+    let bytes = entry.to_bytes();
+    let equals_sign = bytes.iter().position(|&byte| byte == b'=')?;
+    Some(&bytes[..equals_sign])
 }
 
 /// Replaces a `PWD` that names another directory, as the holder's does for a later command.

@@ -112,6 +112,21 @@ fn clear_env_leaves_only_what_is_set() {
     });
 }
 
+#[test]
+fn the_cost_of_many_variables_is_not_quadratic() {
+    only_where(one_containment, |ctx| {
+        let count = 30_000;
+        let mut launch = ctx.run("--env-prefix P_ --env V0=last -- env");
+        for number in 0..count {
+            launch = launch.env(format!("P_V{number}"), "1");
+        }
+        let outcome = launch.called_by("prlimit --cpu=10").finish();
+        assert_eq!(outcome.ending, Exited(0));
+        let lines = Vec::from_iter(outcome.stdout.lines().filter(|line| line.starts_with('V')));
+        assert_eq!((lines.len(), lines.last()), (count, Some(&"V0=last")));
+    });
+}
+
 /// Has the caller set `LISTEN_PID` to the shell word `word`. Returns the value that the command
 /// sees, and the command's own PID.
 fn listen_pid_and_own(ctx: &TestContext, options: &str, word: &str) -> (String, String) {
