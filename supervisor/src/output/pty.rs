@@ -7,11 +7,14 @@ use rustix::event::PollFlags;
 use rustix::fs::{self, OFlags};
 use rustix::io::{self, Errno, fcntl_dupfd_cloexec};
 use rustix::pty::{ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{self, OptionalActions, Termios, Winsize};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios, Winsize};
 
 use super::end_of_input::{EndOfInput, PTY_FLAGS};
 use crate::descriptors::Descriptors;
 use crate::writer::reopen_nonblocking;
+
+/// A terminal holds this many bytes of input.
+const TERMINAL_BUFFER_SIZE: usize = 4096;
 
 const DEFAULT_SIZE: Winsize = Winsize {
     ws_row: 24,
@@ -56,10 +59,11 @@ impl Pty {
         let output = fcntl_dupfd_cloexec(&master, 3)?;
 
         // No step may fail once the caller's terminal is raw, because only `Self` restores it.
+        let mut pending = Vec::new();
         let (caller_modes, input) = match stdin {
             Some(stdin) => {
-                let modes = take_over_modes(&stdin, &master)?;
                 let stdin = reopen_nonblocking(stdin.as_fd(), OFlags::RDONLY).unwrap_or(stdin);
+                let modes = take_over_modes(&stdin, &master, &mut pending)?;
                 (modes, CallerInput::Open(stdin))
             }
             None => (None, CallerInput::Ended(EndOfInput::new())),
@@ -67,7 +71,7 @@ impl Pty {
         let pty = Self {
             master,
             input,
-            pending: Vec::new(),
+            pending,
             caller_terminal,
             caller_modes,
         };
@@ -170,14 +174,41 @@ fn copy_first_terminal(descriptors: &Descriptors) -> io::Result<Option<OwnedFd>>
 }
 
 /// If `stdin` is a terminal, copies its modes to ours and makes it raw, so that every key goes
-/// through. Returns the modes that it had.
-fn take_over_modes(stdin: &OwnedFd, master: &OwnedFd) -> io::Result<Option<Termios>> {
+/// through. Returns the modes that it had, and adds the lines that were typed ahead to `typed`.
+fn take_over_modes(
+    stdin: &OwnedFd,
+    master: &OwnedFd,
+    typed: &mut Vec<u8>,
+) -> io::Result<Option<Termios>> {
     let Ok(modes) = termios::tcgetattr(stdin) else {
         return Ok(None);
     };
     termios::tcsetattr(master, OptionalActions::Now, &modes)?;
+    if modes.local_modes.contains(LocalModes::ICANON) {
+        // From here on Ctrl-D is an ordinary byte. A job in the background is suspended here.
+        let mut without_end_key = modes.clone();
+        without_end_key.special_codes[SpecialCodeIndex::VEOF] = 0;
+        without_end_key.local_modes.remove(LocalModes::ECHO);
+        termios::tcsetattr(stdin, OptionalActions::Now, &without_end_key)?;
+        read_typed_lines(stdin, modes.special_codes[SpecialCodeIndex::VEOF], typed);
+    }
     let mut raw = modes.clone();
     raw.make_raw();
     termios::tcsetattr(stdin, OptionalActions::Now, &raw)?;
     Ok(Some(modes))
+}
+
+/// Reads the finished lines of a terminal. Once it is raw, a Ctrl-D among them would read as NUL.
+fn read_typed_lines(terminal: &OwnedFd, end_key: u8, typed: &mut Vec<u8>) {
+    let mut line = [0; TERMINAL_BUFFER_SIZE];
+    while typed.len() < TERMINAL_BUFFER_SIZE
+        && poll::is_ready(terminal, PollFlags::IN)
+        && !poll::is_ready(terminal, PollFlags::empty())
+        && let Ok(count) = io::read(terminal, &mut line)
+    {
+        typed.extend(&line[..count]);
+        if !line[..count].ends_with(b"\n") {
+            typed.push(end_key);
+        }
+    }
 }

@@ -162,6 +162,20 @@ fn keys_are_edited_and_echoed_once_by_the_new_terminal() {
 }
 
 #[test]
+fn a_ctrl_d_that_was_typed_ahead_ends_the_input() {
+    under_run_and_exec(|runner| {
+        let mut pty = Pty::open();
+        pty.press(&format!("line\rpart{CTRL_D}{CTRL_D}"));
+        pty.expect("part");
+        let run = pty.attach(runner.sh("--tty", "cat >got")).start();
+        assert_eq!(
+            (runner.finish(run).ending, runner.ctx.read("got").as_str()),
+            (Exited(0), "line\npart")
+        );
+    });
+}
+
+#[test]
 fn the_size_follows_the_callers_terminal() {
     under_run_and_exec(|runner| {
         let script =
