@@ -148,3 +148,29 @@ fn a_folder_of_repositories_keeps_their_settings() {
         "#,
     );
 }
+
+#[test]
+fn a_hidden_path_that_is_tracked_is_never_committed_as_empty() {
+    check_with_git(
+        r#"
+        for format in sha1,2 sha1,4 sha256,2; do
+            repo ~/$format --object-format=${format%,*}; cd ~/$format
+            long=$(printf %0200d 0)
+            mkdir keys; for file in $long keys/one settings work; do echo text >$file; done
+            git add .; git commit -qm files; git update-index --index-version ${format#*,}
+            echo text >untracked; echo untracked >.git/info/exclude
+
+            OPTIONS='--hide settings --hide untracked'
+            denied 'git commit -am emptied'; said skip-worktree
+            boxed 'cat untracked; [ ! -s untracked ]'
+            git update-index --skip-worktree settings
+            boxed 'cat settings; echo more >>work; git commit -qam more'; not_said skip-worktree
+
+            OPTIONS='--hide keys'
+            try 'echo more >>work; git commit -qam more' || true
+            try 'git add -A; git commit -qm all' || true
+            [ "$(git show HEAD:settings HEAD:keys/one | xargs)" = 'text text' ]
+        done
+        "#,
+    );
+}

@@ -17,6 +17,8 @@ pub(crate) struct RepositoryPlan {
     pub(crate) originals: BTreeMap<PathBuf, Vec<u8>>,
     /// The files and links that are sealed one by one, as they were at the start.
     pub(crate) sealed_files: BTreeMap<PathBuf, FileIdentity>,
+    /// Git tracks these hidden paths, so their covers cannot be opened.
+    pub(crate) unreadable: BTreeSet<PathBuf>,
     /// The configuration grants these paths by name, which lifts their protection.
     pub(crate) lifted: BTreeSet<PathBuf>,
     /// The object folders that the user, and no command, has made a repository borrow from.

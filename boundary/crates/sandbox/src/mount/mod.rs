@@ -239,7 +239,10 @@ impl Mounter<'_> {
             View::File(text) => self.write_file(tmpfs, path, text),
             View::Replaced(text) => replace_file(tmpfs, path, text),
             View::Link(target) => create_link(tmpfs, path, target),
-            View::Hidden | View::Sealed | View::Pinned => cover(tmpfs, entry),
+            View::Hidden | View::Sealed | View::Pinned => {
+                let is_unreadable = self.layout.repositories.unreadable.contains(path);
+                cover(tmpfs, entry, is_unreadable)
+            }
             // These have a source, so the caller has mounted them.
             View::Writable | View::ReadOnly | View::Device | View::Overlay(_) => Ok(()),
         }
@@ -328,11 +331,12 @@ fn create_link(tmpfs: &mut Tmpfs, path: &Path, target: &Path) -> io::Result<()> 
 }
 
 /// Hides, seals or pins whatever is at the entry's path.
-fn cover(tmpfs: &mut Tmpfs, Entry { path, view }: &Entry) -> io::Result<()> {
+fn cover(tmpfs: &mut Tmpfs, Entry { path, view }: &Entry, is_unreadable: bool) -> io::Result<()> {
     let Some(file_type) = file_type_at(path) else {
         return Ok(());
     };
     let cover = match view {
+        View::Hidden if is_unreadable => tmpfs.unreadable(file_type),
         View::Hidden if file_type == FileType::Directory => tmpfs.read_only_folder(),
         View::Hidden => tmpfs.read_only_file(),
         View::Sealed => clone_restricted(CWD, path, READ_ONLY),

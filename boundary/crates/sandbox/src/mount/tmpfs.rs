@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, Mode};
+use rustix::fs::{self, FileType, Mode};
 use rustix::io;
 use rustix::mount::{self, MountFlags};
 
@@ -89,6 +89,17 @@ impl Tmpfs {
     pub(super) fn read_only_file(&mut self) -> io::Result<OwnedFd> {
         let name = self.next_name();
         create_file(&self.root, &name)?;
+        clone_restricted(&self.root, &name, READ_ONLY)
+    }
+
+    /// Returns a detached mount of a new file or folder that takes capabilities to open.
+    pub(super) fn unreadable(&mut self, file_type: FileType) -> io::Result<OwnedFd> {
+        let name = self.next_name();
+        if file_type == FileType::Directory {
+            fs::mkdirat(&self.root, &name, Mode::empty())?;
+        } else {
+            fs::fchmod(create_file(&self.root, &name)?, Mode::empty())?;
+        }
         clone_restricted(&self.root, &name, READ_ONLY)
     }
 

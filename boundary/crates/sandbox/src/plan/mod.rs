@@ -106,6 +106,7 @@ pub(crate) fn layout(
         hidden::check_spares_cwd(path, &paths.cwd, &grants)?;
         layout.hide(path);
     }
+    git::close_tracked_paths(&mut layout, &hidden);
     hidden::protect_own_files(&mut layout, protected, config.policy_file.as_ref());
     if root.is_none() {
         show_what_tools_need(&mut layout, config);
