@@ -174,3 +174,15 @@ fn a_hidden_path_that_is_tracked_is_never_committed_as_empty() {
         "#,
     );
 }
+
+#[test]
+fn a_repository_directly_in_another_keeps_its_settings_and_work_trees() {
+    check_with_git(
+        r#"
+        repo inner; git -C inner config alias.s status; git -C inner worktree add -q ~/side
+        boxed 'cd inner; git checkout -q --track -b topic main; git worktree prune'
+        not_said untrusted
+        git -C inner s; git -C ~/side status
+        "#,
+    );
+}

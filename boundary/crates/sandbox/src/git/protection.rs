@@ -18,7 +18,7 @@ use super::{first_use, siblings};
 use crate::config::Config;
 use crate::layout::{Layout, View};
 
-/// In a writable folder that is no repository, this many entries are tried as repositories.
+/// In a writable folder, this many entries are tried as repositories.
 const MAX_CHILDREN: usize = 256;
 
 /// Each mount makes the next one slower. So only this many git folders are sealed besides those of
@@ -58,7 +58,8 @@ pub(crate) fn protect_repositories(
         planner.sealer.subject = folder.clone();
         if folder.join(".git").symlink_metadata().is_ok() {
             planner.protect_dot_git(folder)?;
-        } else {
+        }
+        if planner.is_writable(folder) {
             planner.protect_children(folder)?;
         }
     }
