@@ -246,6 +246,7 @@ impl Inherited {
                 invocation.variables.insert(name.into(), value.into());
             }
         }
+        invocation.inherited = invocation.variables.clone();
         let mut set = BTreeSet::new();
         for (name, value) in overrides.env.iter().filter_map(|entry| split(entry)) {
             invocation.variables.insert(name.into(), value.into());

@@ -74,11 +74,19 @@ pub struct Invocation {
     /// The command's first word. A boundary that only holds has none.
     pub program: Option<PathBuf>,
     pub variables: BTreeMap<OsString, OsString>,
+    /// These are the caller's own. One that is set for the command must not uncover a hidden folder.
+    pub inherited: BTreeMap<OsString, OsString>,
     /// These tell the user which variables were changed or left out.
     pub warnings: Vec<String>,
 }
 
 impl Invocation {
+    pub(crate) fn inherited_variable(&self, name: &str) -> Option<&OsStr> {
+        self.inherited
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+    }
+
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.variables
             .get(OsStr::new(name))

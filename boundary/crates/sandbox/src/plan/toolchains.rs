@@ -99,7 +99,10 @@ pub(super) fn add_entries(revealer: &mut Revealer, explicit: &ExplicitPaths) {
         }
     }
     for &(variable, below, secrets) in TOOLCHAIN_VARIABLES {
-        let value = paths.command.variable(variable).unwrap_or_default();
+        let value = paths
+            .command
+            .inherited_variable(variable)
+            .unwrap_or_default();
         for top in std::env::split_paths(value).filter(|top| !top.as_os_str().is_empty()) {
             add_toolchain(revealer, &top.join(below), secrets, explicit);
         }

@@ -156,7 +156,7 @@ pub(super) fn add_entries(revealer: &mut Revealer) {
 fn paths_in(revealer: &Revealer, names: &[&'static str]) -> Vec<(&'static str, PathBuf)> {
     let mut paths = Vec::new();
     for &name in names {
-        if let Some(value) = revealer.paths.command.variable(name) {
+        if let Some(value) = revealer.paths.command.inherited_variable(name) {
             let listed = std::env::split_paths(value).filter(|path| path.is_absolute());
             paths.extend(listed.map(|path| (name, path)));
         }
