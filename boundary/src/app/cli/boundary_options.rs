@@ -23,7 +23,7 @@ pub(super) struct BoundaryOptions {
     #[command(flatten)]
     live: LiveOptions,
     #[command(flatten)]
-    sandbox: SandboxPolicy,
+    pub(super) sandbox: SandboxPolicy,
     #[command(flatten)]
     limits: LimitOptions,
 

@@ -31,6 +31,10 @@ pub(super) fn read_run(words: &[OsString]) -> Option<Box<Run>> {
         "--containment" => ValueEnum::from_str(value?, false)
             .ok()
             .map(|name| boundary_options.containment = name),
+        "--sandbox" if value.is_none() => {
+            boundary_options.sandbox.sandbox = Some(None);
+            Some(())
+        }
         _ => set_shared(stop, output, evidence, flag, value),
     })?;
     Some(run)
@@ -72,7 +76,9 @@ fn scan(
                 return (!command.is_empty()).then(|| command.to_vec());
             }
             [first, ..] if !is_flag(first) => return Some(words.to_vec()),
-            [flag, rest @ ..] if flag == "--quiet" => set("--quiet", None).map(|()| rest)?,
+            [flag, rest @ ..] if flag == "--quiet" || flag == "--sandbox" => {
+                set(flag.to_str()?, None).map(|()| rest)?
+            }
             [word, rest @ ..] if word.as_encoded_bytes().contains(&b'=') => {
                 let (flag, value) = word.to_str()?.split_once('=')?;
                 set(flag, Some(value)).map(|()| rest)?
@@ -127,7 +133,7 @@ mod tests {
     use crate::app::cli::assert_read_alike;
 
     const FLAGS: &str = "--timeout --grace --stop-file --stop-with-parent --idle-timeout --max-output --containment \
-        --report --events --quiet --state --name --tty --";
+        --report --events --quiet --state --name --sandbox --tty --";
     const VALUES: &[&str] = &[
         "1", "+7", "0", "-1", "2m", "none", "init", "", "-", "--", "a=b", "=1", "help", "--help",
     ];
@@ -138,6 +144,7 @@ mod tests {
             "run true",
             "run --timeout 60s -- make --grace",
             "run --quiet --timeout=1s --stop-with-parent=7 --report r --stop-file s -- sh -c -- true",
+            "run --sandbox --timeout 10m make",
             "exec --name dev --idle-timeout 1m --max-output 1M make",
         ] {
             assert!(assert_read_alike(line.split(' ')), "{line}");
