@@ -65,12 +65,14 @@ impl Confinement {
         self.has_user_namespace = choice.has_user_namespace();
         let namespaces = choice.namespaces();
         let mut memory_limit = None;
+        let mut has_pids_limit = false;
         if let Some(enforcer) = &mut self.limits {
             report.limits = Some(enforcer.build(&namespaces, self.sandbox.is_some())?);
             memory_limit = enforcer.limits.memory;
+            has_pids_limit = enforcer.limits.pids.is_some();
         }
         if let Some(sandbox) = &mut self.sandbox {
-            sandbox.build(&namespaces, memory_limit)?;
+            sandbox.build(&namespaces, memory_limit, has_pids_limit)?;
             report.sandbox = Some(sandbox.report().clone());
         }
         Ok(())

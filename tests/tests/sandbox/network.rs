@@ -26,6 +26,8 @@ fn the_loopback_is_private_and_up_unless_the_hosts_is_asked_for() {
 fn low_ports_and_ping_need_no_capability_on_the_private_loopback() {
     with_fake_host(|host| {
         host.assert_allowed("", "listen:80 ping-socket");
+        // Under this limit the network is created without a second thread.
+        host.assert_allowed("--pids 1000", "listen:80 ping-socket");
     });
 }
 

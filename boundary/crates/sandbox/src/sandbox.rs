@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::landlock::{self, WritablePaths};
 use crate::layers::{Importance, Layers};
 use crate::layout::{Layout, View};
-use crate::loopback::create_private_network;
+use crate::loopback::PendingNetwork;
 use crate::mount::{self, Mounter, is_folder};
 use crate::plan::{self, Host};
 use crate::seccomp::Filter;
@@ -96,24 +96,29 @@ impl Sandbox {
     /// Builds the layers that all commands share. The boundary calls this in its new namespaces.
     ///
     /// `tmpfs_size` limits the bytes in the temporary folders and the overlays together.
+    /// `are_tasks_counted` rules out a second thread, whose PID stays taken briefly after its end.
     pub fn build(
         &mut self,
         namespaces: &Namespaces,
         tmpfs_size: Option<u64>,
+        are_tasks_counted: bool,
     ) -> Result<(), StepError> {
         if let Namespaces::Unavailable(reason) = namespaces {
             self.record_missing_namespaces(reason)?;
         } else {
             // The network comes first, because its settings are written through `/proc`.
-            let mut network = None;
-            if !self.config.has_host_network {
-                network = Some(create_private_network());
-            }
+            let network = if self.config.has_host_network {
+                None
+            } else if are_tasks_counted {
+                Some(PendingNetwork::at_once())
+            } else {
+                Some(PendingNetwork::in_thread())
+            };
             self.mount(namespaces, tmpfs_size)?;
             self.layers.add(SandboxLayer::Files);
             self.layers.add(SandboxLayer::Processes);
             if let Some(network) = network {
-                self.layers.record(SandboxLayer::Network, network)?;
+                self.layers.record(SandboxLayer::Network, network.enter())?;
             }
             self.create_namespaces()?;
             self.open_process_folders()?;

@@ -2,13 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 /// Returns the real paths of the sockets that are bound at this moment.
 pub(super) fn bound_sockets() -> Vec<PathBuf> {
-    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
+    // The file reports no size, and a small buffer would take many reads.
+    let mut table = Vec::with_capacity(16 * 1024);
+    if let Ok(mut file) = File::open("/proc/net/unix") {
+        let _ = file.read_to_end(&mut table);
+    }
     absolute_paths_in(&table)
         .into_iter()
         .filter(|path| is_socket(path))
