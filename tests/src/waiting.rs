@@ -14,6 +14,12 @@ pub fn is_emulated() -> bool {
     std::env::var_os("BOUNDARY_TEST_EMULATED").is_some()
 }
 
+/// Returns the seconds of a `--timeout` by which the command must have started. The set-up counts
+/// toward a timeout, so with a shorter one a test must allow for a command that never ran.
+pub fn time_to_start() -> f64 {
+    if is_emulated() { 6.0 } else { 2.0 }
+}
+
 /// Polls until `probe` has a value, and fails the test if it never has.
 #[track_caller]
 pub fn await_value<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

@@ -136,7 +136,10 @@ fn a_command_times_out_although_its_client_is_suspended() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         let client = ctx
-            .exec("--timeout 1 --report report.json sh -c")
+            .exec(&format!(
+                "--timeout {} --report report.json sh -c",
+                time_to_start()
+            ))
             .args(["touch app.ready; exec sleep 999"]);
         let client = client.start_until_ready(&["app"]);
         client.signal(SIGSTOP);
@@ -179,7 +182,10 @@ fn a_request_that_was_given_up_is_never_run() {
         }
         // The unread request holds the client's pipes.
         let mut client = ctx
-            .exec("--timeout 0.1 --grace 0 --events events.jsonl touch ran")
+            .exec(&format!(
+                "--timeout {} --grace 0 --events events.jsonl touch ran",
+                time_to_start()
+            ))
             .start();
         assert_eq!(client.await_exit(), Exited(125));
         assert!(client.stderr.text().contains("was not run"));

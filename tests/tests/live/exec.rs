@@ -10,16 +10,12 @@ fn the_exit_status_is_that_of_run() {
     everywhere(|ctx| {
         let boundary = ctx.hold("");
         ctx.touch("plain");
+        let preserving = format!("--timeout {} --preserve-status", time_to_start());
         for (options, script, ending, cause) in [
             ("", "exit 124", Exited(124), "exited"),
             ("", "kill -USR1 $$", Killed(SIGUSR1), "exited"),
             ("--timeout 50ms", "exec sleep 999", Exited(124), "timeout"),
-            (
-                "--timeout 50ms --preserve-status",
-                "exec sleep 999",
-                Killed(SIGTERM),
-                "timeout",
-            ),
+            (&preserving, "exec sleep 999", Killed(SIGTERM), "timeout"),
             ("--stop-file plain", "touch ran", Exited(143), "stop_file"),
             ("--cwd missing", "touch ran", Exited(125), "start_failed"),
         ] {

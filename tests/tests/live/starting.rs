@@ -61,7 +61,9 @@ fn the_timeout_of_hold_ends_its_commands() {
 #[test]
 fn the_timeout_of_hold_is_124_for_hold_and_for_wait() {
     everywhere(|ctx| {
-        let boundary = ctx.hold_command("--timeout 0.2").start();
+        let boundary = ctx
+            .hold_command(&format!("--timeout {}", time_to_start()))
+            .start();
         assert_eq!(boundary.finish().ending, Exited(124));
         assert_eq!(ctx.client("wait", "").finish_client().ending, Exited(124));
     });

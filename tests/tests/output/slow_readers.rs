@@ -70,7 +70,8 @@ fn a_caller_may_wait_first_and_then_read_what_fits_in_a_pipe() {
 #[test]
 fn a_stalled_reader_does_not_delay_a_deadline_and_its_loss_is_counted() {
     under_run_and_exec(|runner| {
-        for relay in ["--idle-timeout 1", "--timeout 1 --max-output 1G"] {
+        let with_timeout = format!("--timeout {} --max-output 1G", time_to_start());
+        for relay in ["--idle-timeout 1", &with_timeout] {
             let (run, reader) = runner.start_piped(relay, "yes");
             assert_eq!(runner.finish(run).ending, Exited(124), "with {relay}");
             assert!(!runner.ctx.report().escalated);

@@ -8,9 +8,12 @@ use crate::kill_lateness;
 #[test]
 fn a_timeout_is_124_and_comes_on_time() {
     everywhere(|ctx| {
-        let outcome = ctx.run("--timeout 0.3 --grace 1h -- sleep 3600").finish();
+        let timeout = time_to_start();
+        let outcome = ctx
+            .run(&format!("--timeout {timeout} --grace 1h -- sleep 3600"))
+            .finish();
         assert_eq!(outcome.ending, Exited(124));
-        assert!(outcome.elapsed.as_secs_f64() >= 0.3);
+        assert!(outcome.elapsed.as_secs_f64() >= timeout);
         let report = ctx.report();
         assert_eq!(
             (report.cause.as_str(), report.escalated),
@@ -24,7 +27,7 @@ fn a_timeout_is_124_and_comes_on_time() {
             .rfind(|event| event.event == "started")
             .expect("a start")
             .time;
-        assert!(ctx.await_event("signal_sent").time - last_start < 0.3 + kill_lateness());
+        assert!(ctx.await_event("signal_sent").time - last_start < timeout + kill_lateness());
     });
 }
 
@@ -33,7 +36,10 @@ fn a_timeout_is_124_even_when_it_needed_kill() {
     everywhere(|ctx| {
         // TERM is ignored from the start, so there is no instant at which it would work.
         let launch = ctx
-            .run("--timeout 0.2 --grace 0.2 -- sleep 3600")
+            .run(&format!(
+                "--timeout {} --grace 0.2 -- sleep 3600",
+                time_to_start()
+            ))
             .called_by_sh(r#"trap '' TERM; exec "$@""#);
         assert_eq!(launch.finish().ending, Exited(124));
         let report = ctx.report();
@@ -46,7 +52,8 @@ fn a_timeout_is_124_even_when_it_needed_kill() {
 /// app handles it even if the deadline comes before it is ready.
 fn time_out_an_app(ctx: &TestContext, options: &str) -> Ending {
     let launch = ctx.run(&format!(
-        "--timeout 0.2 --grace 1h {options} -- fixture app --exit 9"
+        "--timeout {} --grace 1h {options} -- fixture app --exit 9",
+        time_to_start()
     ));
     launch
         .called_by(&format!("fixture exec --block {SIGTERM} --"))
@@ -67,10 +74,13 @@ fn preserve_status_gives_the_commands_own_status() {
     everywhere(|ctx| {
         assert_eq!(time_out_an_app(ctx, "--preserve-status"), Exited(9));
         assert_eq!(ctx.report().cause, "timeout");
+        let timeout = time_to_start();
         assert_eq!(
-            ctx.run("--timeout 0.2 --preserve-status -- sleep 3600")
-                .finish()
-                .ending,
+            ctx.run(&format!(
+                "--timeout {timeout} --preserve-status -- sleep 3600"
+            ))
+            .finish()
+            .ending,
             ctx.death_by(SIGTERM)
         );
     });
@@ -119,9 +129,12 @@ fn a_success_just_before_the_deadline_keeps_its_status_and_all_its_output() {
             "fixture app --stubborn & {}; cat text",
             until_exists("app.ready")
         );
-        let outcome = ctx
-            .run_sh("--timeout 2 --leftover-grace 2.2", &script)
-            .finish();
+        let timeout = time_to_start();
+        let options = format!(
+            "--timeout {timeout} --grace 1h --leftover-grace {}",
+            timeout + 0.2
+        );
+        let outcome = ctx.run_sh(&options, &script).finish();
         assert_eq!(outcome.ending, Exited(0));
         assert!(
             outcome.stdout == text,
@@ -129,7 +142,7 @@ fn a_success_just_before_the_deadline_keeps_its_status_and_all_its_output() {
             outcome.stdout.len(),
             text.len()
         );
-        assert!(outcome.elapsed.as_secs() >= 2);
+        assert!(outcome.elapsed.as_secs_f64() >= timeout);
         assert_eq!(ctx.report().cause, "exited");
     });
 }
@@ -156,7 +169,11 @@ fn an_exit_at_the_deadline_is_either_a_success_or_a_timeout() {
 #[test]
 fn a_deadline_that_passes_during_a_stop_does_not_change_its_cause() {
     everywhere(|ctx| {
-        let launch = ctx.run("--timeout 2 --grace 1h -- fixture app --cleanup-ms 2200 --exit 5");
+        let timeout = time_to_start();
+        let cleanup_ms = timeout * 1000.0 + 200.0;
+        let launch = ctx.run(&format!(
+            "--timeout {timeout} --grace 1h -- fixture app --cleanup-ms {cleanup_ms} --exit 5"
+        ));
         assert_eq!(launch.start_until_ready(&["app"]).stop().ending, Exited(5));
         assert_eq!(ctx.report().cause, "signal");
     });

@@ -67,7 +67,7 @@ fn every_layer_shows_that_it_handled_the_stop_itself() {
 fn times_are_those_of_the_monotonic_clock() {
     everywhere(|ctx| {
         let before = monotonic_seconds();
-        ctx.run("--timeout 0.1 -- sleep 3600").finish();
+        ctx.run("-- fixture app").start_until_ready(&["app"]).stop();
         let after = monotonic_seconds();
         let events = ctx.events();
         assert!(events.iter().all(|event| event.version == 1));

@@ -143,9 +143,12 @@ fn a_stop_while_waiting_gives_the_whole_grace_and_keeps_the_status() {
 fn a_deadline_ends_the_wait_and_keeps_the_status() {
     everywhere(|ctx| {
         assert_eq!(
-            ctx.run_sh("--leftovers wait --timeout 2", &script_leaving_a_daemon(""))
-                .finish()
-                .ending,
+            ctx.run_sh(
+                &format!("--leftovers wait --timeout {}", time_to_start()),
+                &script_leaving_a_daemon("")
+            )
+            .finish()
+            .ending,
             Exited(3)
         );
         assert_eq!(ctx.signals("app"), [SIGTERM]);

@@ -127,9 +127,15 @@ fn execs_share_one_sandbox_and_stop_independently() {
         exec(host, "--detach -- fixture app").succeeds();
         host.ctx.await_ready("app");
         assert_eq!(
-            exec(host, "--timeout 0.1 --report report.json -- sleep 3600")
-                .finish_client()
-                .ending,
+            exec(
+                host,
+                &format!(
+                    "--timeout {} --report report.json -- sleep 3600",
+                    time_to_start()
+                )
+            )
+            .finish_client()
+            .ending,
             Exited(124)
         );
         assert_eq!(host.sandbox_report()["mode"], "default");

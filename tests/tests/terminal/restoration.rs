@@ -60,7 +60,10 @@ fn restored_after_a_timeout() {
     in_each_shell(|shell| {
         start_script(
             shell,
-            &format!("$RUN --timeout 0.3 --grace 0 {RAW_MODE_APP}"),
+            &format!(
+                "$RUN --timeout {} --grace 0 {RAW_MODE_APP}",
+                time_to_start()
+            ),
         );
         assert_terminal_restored(shell, 124);
     });
