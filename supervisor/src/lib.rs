@@ -13,6 +13,7 @@ pub mod descriptors;
 pub mod driver;
 pub mod event_log;
 pub mod evidence;
+pub mod kill_note;
 pub mod lifecycle;
 pub mod message;
 pub mod output;

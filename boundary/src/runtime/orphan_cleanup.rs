@@ -3,8 +3,8 @@
 
 use std::time::{Duration, Instant};
 
-use boundary_report::Report;
 use boundary_report::event::LogEvent;
+use boundary_report::{Report, Survivor};
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::lifecycle::ScanSchedule;
 use boundary_supervisor::tree::{Tree, sweeper::Sweeper};
@@ -37,10 +37,9 @@ struct Zombies {
     unchanged_since: Instant,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Outcome {
     Empty,
-    Survivors,
+    Survivors(Vec<Survivor>),
 }
 
 impl OrphanCleanup {
@@ -127,13 +126,21 @@ impl OrphanCleanup {
             }
             _ => self.kill(now, event_log),
         }
-        let is_overdue = self.give_up_at.is_some_and(|deadline| deadline <= now);
-        self.outcome = if is_overdue && self.zombies.is_none() {
-            Some(Outcome::Survivors)
-        } else {
-            None
-        };
+        self.outcome = self.give_up_if_overdue(now);
         self.is_over()
+    }
+
+    fn give_up_if_overdue(&self, now: Instant) -> Option<Outcome> {
+        let deadline = self.give_up_at?;
+        if now < deadline || self.zombies.is_some() {
+            return None;
+        }
+        let survivors = self.sweeper.list_survivors();
+        // The last members may have died just now, which shows once the owner has reaped them.
+        if survivors.is_empty() && now < deadline + ZOMBIE_WAIT {
+            return None;
+        }
+        Some(Outcome::Survivors(survivors))
     }
 
     fn kill(&mut self, now: Instant, event_log: &mut EventLog) {
@@ -169,10 +176,10 @@ impl OrphanCleanup {
     /// Records what the clean-up has ended, and which processes have survived it.
     pub(super) fn add_to_report(&self, report: &mut Report, event_log: &mut EventLog) {
         self.sweeper.add_to_report(report);
-        if self.outcome == Some(Outcome::Empty) {
-            event_log.record(LogEvent::TreeEmpty);
-        } else {
-            self.sweeper.name_survivors(report);
+        match &self.outcome {
+            Some(Outcome::Empty) => event_log.record(LogEvent::TreeEmpty),
+            Some(Outcome::Survivors(survivors)) => report.add_survivors(survivors.clone()),
+            None => report.add_survivors(self.sweeper.list_survivors()),
         }
     }
 }

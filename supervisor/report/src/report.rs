@@ -210,7 +210,7 @@ impl Report {
 
 fn describe_survivors(survivors: &[Survivor]) -> String {
     if survivors.is_empty() {
-        return "a process that /proc hides".to_owned();
+        return "a process that /proc hides, or that cannot be reaped".to_owned();
     }
     let mut descriptions = Vec::new();
     for Survivor { name, pid, state } in survivors {

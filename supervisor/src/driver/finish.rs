@@ -76,6 +76,9 @@ impl Supervisor<'_> {
     fn final_report(&mut self, ending: Ending, cause: Cause) -> FinalReport {
         self.given_terminals.take_back();
         let mut report = self.evidence.report.clone();
+        // A layer above may have left us no process to kill. But it gives its order whenever we are
+        // late, even if the tree has ended without KILL.
+        report.escalated |= self.is_kill_ordered && self.tree_control.has_any_died_of_kill;
         self.tree_control.add_to_report(ending, &mut report);
         if let Some(relay) = &mut self.relay {
             relay.close_caller_ends();
@@ -91,9 +94,7 @@ impl Supervisor<'_> {
     pub(super) fn report_and_exit(&mut self, ending: Ending, mut cause: Cause) -> ! {
         // A layer above gives this order before it kills, so it may be why the tree is empty.
         while let Some(order) = self.links.boundary.receive() {
-            if matches!(order, Order::Kill(cause) if cause != Cause::LauncherLost) {
-                self.evidence.report.escalated = true;
-            }
+            self.is_kill_ordered |= matches!(order, Order::Kill(_));
         }
         if self.links.boundary.is_closed() {
             cause = Cause::SupervisorLost;

@@ -1,7 +1,7 @@
 //! Waits for signals, orders, exits, output and deadlines, and turns them into lifecycle events.
 
+use boundary_report::Cause;
 use boundary_report::event::{Layer, LogEvent};
-use boundary_report::{Cause, Exit};
 use boundary_sys::poll::Poll;
 use boundary_sys::process::leave_working_directory;
 use boundary_sys::signal::Signal;
@@ -33,6 +33,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
         output_drain: None,
         is_stop_requested: false,
         has_announced_kill: false,
+        is_kill_ordered: false,
     };
     let outcome = match task.workload {
         Ok(workload) => supervisor.start(workload, task.descriptors, task.output),
@@ -96,21 +97,20 @@ impl Supervisor<'_> {
             match order {
                 Order::Stop(cause, signal) => self.handle(Event::Stop(cause, signal)),
                 Order::ShutDown(shutdown) => self.handle(Event::ShutDown(shutdown)),
-                Order::Kill(cause) => {
-                    // A layer above may be killing too, and leave us no process to count.
-                    if self.output_drain.is_none() {
-                        self.evidence.report.escalated = true;
-                    }
-                    let event_log = &mut self.evidence.event_log;
-                    event_log.record(LogEvent::StopRequested { cause });
-                    self.handle(Event::Kill(cause));
-                }
+                Order::Kill(cause) => self.obey_kill(cause),
                 Order::Forward(signal, recipient) => self.forward(signal, recipient),
             }
         }
         if self.links.boundary.is_closed() {
             self.handle(Event::Kill(Cause::SupervisorLost));
         }
+    }
+
+    fn obey_kill(&mut self, cause: Cause) {
+        self.is_kill_ordered = true;
+        let event_log = &mut self.evidence.event_log;
+        event_log.record(LogEvent::StopRequested { cause });
+        self.handle(Event::Kill(cause));
     }
 
     fn forward(&self, signal: Signal, recipient: Recipient) {
@@ -130,36 +130,26 @@ impl Supervisor<'_> {
         let Some(reaped) = self.tree_control.reap(event_log, on_suspended) else {
             return;
         };
-        if let Event::Reaped {
-            main: Some(exit), ..
-        } = reaped
+        if self.tree_control.has_any_died_of_kill {
+            self.look_for_kill_from_above();
+        }
+        // The kernel enforces a limit by killing, and may do so before the boundary has told us.
+        if let Event::Reaped { main: Some(_), .. } = reaped
+            && let Some(cause) = self.hooks.exceeded_limit()
         {
-            self.find_cause_of_exit(exit);
+            self.lifecycle.record_cause(cause);
         }
         self.handle(reaped);
     }
 
-    /// Looks for a cause that we have not heard of yet, before the lifecycle concludes that the
-    /// main process ended by itself.
-    fn find_cause_of_exit(&mut self, exit: Exit) {
-        // If we were starved past the end of the grace, a layer above has sent KILL in our place.
-        if exit == Exit::Signal(Signal::KILL) {
-            self.take_orders();
-            if self.is_past_timeout_and_grace() {
-                self.evidence.report.escalated |= self.lifecycle.cause() == Cause::Exited;
-                self.handle(Event::Tick);
-            }
-        }
-        // The kernel enforces a limit by killing, and may do so before the boundary has told us.
-        if let Some(cause) = self.hooks.exceeded_limit() {
-            self.lifecycle.record_cause(cause);
-        }
-    }
-
-    fn is_past_timeout_and_grace(&self) -> bool {
-        match (self.policy.timeout, self.policy.grace) {
-            (Some(timeout), Some(grace)) => self.started.elapsed() > timeout + grace,
-            _ => false,
+    /// Finds out whether a layer above has sent KILL in our place, before the lifecycle concludes
+    /// that a process ended by itself.
+    fn look_for_kill_from_above(&mut self) {
+        self.take_orders();
+        if !self.is_kill_ordered
+            && let Some(cause) = self.links.kill_note.read()
+        {
+            self.obey_kill(cause);
         }
     }
 

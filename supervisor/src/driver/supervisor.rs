@@ -16,6 +16,9 @@ use crate::policy::StopPolicy;
 use crate::workload::{CommandHooks, RootTerminals};
 use crate::writer::print_line;
 
+/// The survivors are listed at most this often, for as long as processes keep dying meanwhile.
+const LAST_LOOKS: usize = 4;
+
 pub(super) struct Supervisor<'a> {
     pub(super) lifecycle: Lifecycle,
     pub(super) policy: StopPolicy,
@@ -34,6 +37,8 @@ pub(super) struct Supervisor<'a> {
     /// Any request for a stop sets this, even one that came too late to be the cause.
     pub(super) is_stop_requested: bool,
     pub(super) has_announced_kill: bool,
+    /// A layer above has ordered KILL, and may be sending it too.
+    pub(super) is_kill_ordered: bool,
 }
 
 impl Supervisor<'_> {
@@ -87,8 +92,28 @@ impl Supervisor<'_> {
                 print_line(format_args!("still running after {elapsed:.1?}"));
             }
             Action::Release => self.begin_drain(Ending::Released),
+            Action::Finish(Ending::Survivors) => self.give_up(),
             Action::Finish(ending) => self.begin_drain(ending),
         }
+    }
+
+    /// Ends the wait after KILL. The tree may have died since it was last reaped, since a sweep of
+    /// it takes time. So the survivors are listed first, and count only if a child remains after.
+    fn give_up(&mut self) {
+        for _ in 0..LAST_LOOKS {
+            self.tree_control.note_survivors();
+            let reaped = self.tree_control.reap(&mut self.evidence.event_log, |_| {});
+            let Some(Event::Reaped { main, tree_empty }) = reaped else {
+                break;
+            };
+            if let Some(exit) = main {
+                self.lifecycle.record_main_exit(exit);
+            }
+            if tree_empty {
+                return self.begin_drain(Ending::Empty);
+            }
+        }
+        self.begin_drain(Ending::Survivors);
     }
 
     /// Stops the clock and the reading of output, now that the command's outcome is known.

@@ -8,6 +8,7 @@ use boundary_sys::signal::SignalFd;
 use crate::channel::UpChannel;
 use crate::descriptors::Descriptors;
 use crate::evidence::Evidence;
+use crate::kill_note::KillNote;
 use crate::output::OutputPolicy;
 use crate::policy::StopPolicy;
 use crate::workload::{StartFailure, Workload};
@@ -38,6 +39,7 @@ pub struct SupervisorLinks {
     /// The boundary's socket to the launcher. It is never read, and only shows whether the launcher
     /// is alive.
     pub launcher: Option<OwnedFd>,
+    pub kill_note: KillNote,
     /// If this is set, every process in the namespace but PID 1 and the supervisor may be killed.
     pub namespace: Option<DelegatedNamespace>,
 }

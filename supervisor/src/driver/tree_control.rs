@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use boundary_report::event::LogEvent;
-use boundary_report::{Exit, Report};
+use boundary_report::{Exit, Report, Survivor};
 use boundary_sys::namespace::DelegatedNamespace;
 use boundary_sys::process::{self, ChildEvent};
 use boundary_sys::signal;
@@ -32,6 +32,10 @@ pub(super) struct TreeControl {
     /// This is made on first use, so that a command without leftovers costs no look at `/proc`.
     sweeper: Option<Sweeper>,
     pub(super) has_escalated: bool,
+    /// This is set once a child has died of KILL, whoever sent it.
+    pub(super) has_any_died_of_kill: bool,
+    /// These members were alive when the wait after KILL ended.
+    survivors: Vec<Survivor>,
 }
 
 impl TreeControl {
@@ -55,12 +59,14 @@ impl TreeControl {
                 event_log.record(LogEvent::workload_exited(exit));
                 self.main = None;
                 main = Some(exit);
+                self.has_any_died_of_kill |= exit == Exit::Signal(Signal::KILL);
                 has_reaped_any = true;
             }
             ChildEvent::Ended(pid, exit) => {
                 if let (Some(sweeper), Exit::Signal(Signal::KILL)) = (&mut self.sweeper, exit) {
                     sweeper.note_death_by_kill(pid);
                 }
+                self.has_any_died_of_kill |= exit == Exit::Signal(Signal::KILL);
                 event_log.orphan_reaped(pid);
                 has_reaped_any = true;
             }
@@ -249,7 +255,9 @@ impl TreeControl {
         if targets != Targets::Main {
             processes = self.kill_tree(namespace);
         }
+        // A signal to a zombie succeeds too, and that is no escalation.
         if let Some(main) = self.main
+            && !process::has_ended(main)
             && signal::send(main, Signal::KILL).is_ok()
         {
             processes = processes.max(1);
@@ -299,13 +307,18 @@ impl TreeControl {
         }
     }
 
-    pub(super) fn add_to_report(&mut self, ending: Ending, report: &mut Report) {
+    /// Remembers the living members, for a report that ends with survivors.
+    pub(super) fn note_survivors(&mut self) {
+        self.survivors = self.sweeper().list_survivors();
+    }
+
+    pub(super) fn add_to_report(&self, ending: Ending, report: &mut Report) {
         if let Some(sweeper) = &self.sweeper {
             sweeper.add_to_report(report);
         }
         report.escalated |= self.has_escalated;
         if ending == Ending::Survivors {
-            self.sweeper().name_survivors(report);
+            report.add_survivors(self.survivors.clone());
         }
     }
 }

@@ -57,6 +57,11 @@ impl Lifecycle {
         self.cause.get_or_insert(cause);
     }
 
+    /// Notes an end of the main process that was seen only after the lifecycle had finished.
+    pub(crate) fn record_main_exit(&mut self, exit: Exit) {
+        self.main_exit.get_or_insert(exit);
+    }
+
     /// Clears the cause. Leftovers that live on as a job will end for a cause of their own.
     pub(crate) fn forget_cause(&mut self) {
         self.cause = None;

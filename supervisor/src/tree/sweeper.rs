@@ -246,8 +246,8 @@ impl Sweeper {
         report.escalated |= self.has_killed;
     }
 
-    /// Adds the members that are still alive to the report as its survivors.
-    pub fn name_survivors(&self, report: &mut Report) {
+    /// Lists the members that are still alive.
+    pub fn list_survivors(&self) -> Vec<Survivor> {
         let mut survivors = Vec::new();
         for member in self.tree.members() {
             survivors.push(Survivor {
@@ -256,6 +256,6 @@ impl Sweeper {
                 state: member.state,
             });
         }
-        report.add_survivors(survivors);
+        survivors
     }
 }

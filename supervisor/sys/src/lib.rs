@@ -16,4 +16,5 @@ pub mod namespace;
 pub mod poll;
 pub mod process;
 pub mod sandbox;
+pub mod shared_byte;
 pub mod signal;

@@ -145,7 +145,7 @@ fn a_frozen_boundary_layer_does_not_keep_the_tree_alive() {
 #[test]
 fn a_frozen_supervisor_does_not_lose_the_deadline() {
     everywhere(|ctx| {
-        let run = start_stubborn_tree(ctx, "--timeout 2 --grace 0.1");
+        let run = start_stubborn_tree(ctx, &format!("--timeout {} --grace 0.1", time_to_start()));
         trace::freeze(processes::await_named(SUPERVISOR));
         assert_eq!(run.finish().ending, Exited(125));
     });
@@ -181,6 +181,58 @@ fn what_a_layer_above_has_killed_is_not_listed_as_ended_by_term() {
         for (name, signal) in endings {
             assert_eq!(signal, Some("KILL"), "for {name}");
         }
+    });
+}
+
+#[test]
+fn a_kill_by_the_launcher_keeps_its_cause_while_the_boundary_layer_is_starved() {
+    everywhere(|ctx| {
+        let run = start_stubborn_tree(ctx, "--grace 0 --stop-file stop");
+        let starved = trace::Starved::new(processes::await_named(BOUNDARY));
+        ctx.touch("stop");
+        ctx.await_event("tree_empty");
+        await_that("the supervisor to exit", || {
+            processes::named(SUPERVISOR).is_empty()
+        });
+        drop(starved);
+        assert_eq!(run.finish().ending, ctx.death_by(SIGKILL));
+        let report = ctx.report();
+        assert_eq!(
+            (report.cause.as_str(), report.escalated),
+            ("stop_file", true)
+        );
+    });
+}
+
+#[test]
+fn an_order_to_kill_a_tree_that_has_ended_is_no_escalation() {
+    only_where(has_a_caller, |ctx| {
+        let run = ctx
+            .run("-- fixture app --exit 4")
+            .start_until_ready(&["app"]);
+        let starved = trace::Starved::new(processes::await_named(SUPERVISOR));
+        processes::signal(processes::await_named("fixture"), SIGTERM);
+        await_that("the tree to end", || processes::named("fixture").is_empty());
+        run.signal(SIGKILL);
+        ctx.await_event("stop_requested");
+        drop(starved);
+        run.finish_without_parent();
+        let report = ctx.report();
+        assert_eq!((report.exit_code, report.escalated), (Some(4), false));
+    });
+}
+
+#[test]
+fn a_tree_that_dies_as_the_kill_wait_ends_is_no_unnamed_survivor() {
+    only_where(has_a_caller, |ctx| {
+        ctx.repeat(30, |_| {
+            ctx.clear();
+            let run = start_stubborn_tree(ctx, "--grace 0 --kill-wait 0.000001");
+            run.signal(SIGTERM);
+            run.finish_without_parent();
+            let report = ctx.report();
+            assert_eq!(report.survivor_count, report.survivors.len());
+        });
     });
 }
 

@@ -6,6 +6,7 @@ use boundary_report::event::LogEvent;
 use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::driver::{SupervisorLinks, SupervisorTask, supervise};
 use boundary_supervisor::evidence::Evidence;
+use boundary_supervisor::kill_note::KillNote;
 use boundary_supervisor::message::{FinalReport, Notice};
 use boundary_sys::namespace::DelegatedNamespace;
 use boundary_sys::process;
@@ -17,6 +18,7 @@ use crate::runtime::confinement::Confinement;
 pub(crate) struct InitContext {
     pub(crate) signals: SignalFd,
     pub(crate) launcher: UpChannel,
+    pub(crate) kill_note: KillNote,
     pub(crate) confinement: Confinement,
     /// This is set if the PID namespace is ours and will hold only one command.
     pub(crate) namespace: Option<DelegatedNamespace>,
@@ -39,6 +41,7 @@ impl InitContext {
             signals: self.signals,
             boundary,
             launcher: callers_socket,
+            kill_note: self.kill_note,
             namespace: self.namespace,
         };
         supervise(task, links, self.confinement)

@@ -3,9 +3,10 @@
 
 use std::time::{Duration, Instant};
 
-use boundary_report::Report;
 use boundary_report::event::LogEvent;
+use boundary_report::{Cause, Report};
 use boundary_supervisor::event_log::EventLog;
+use boundary_supervisor::kill_note::KillNote;
 use boundary_supervisor::policy::StopPolicy;
 use boundary_supervisor::tree::proc::{self, ProcessHandle};
 use boundary_supervisor::tree::{Tree, sweeper::Sweeper};
@@ -65,16 +66,23 @@ pub(super) struct ChildBoundary {
     pid: Option<Pid>,
     policy: StopPolicy,
     inherited_children: InheritedChildren,
+    kill_note: KillNote,
     /// If we are PID 1, this stops the container's other processes while the command stops.
     container_cleanup: Option<OrphanCleanup>,
 }
 
 impl ChildBoundary {
-    pub(super) fn new(pid: Pid, policy: StopPolicy, inherited_children: InheritedChildren) -> Self {
+    pub(super) fn new(
+        pid: Pid,
+        policy: StopPolicy,
+        inherited_children: InheritedChildren,
+        kill_note: KillNote,
+    ) -> Self {
         Self {
             pid: Some(pid),
             policy,
             inherited_children,
+            kill_note,
             container_cleanup: None,
         }
     }
@@ -128,7 +136,8 @@ impl ChildBoundary {
 
     /// Sends KILL to the processes of every command, and returns whether there were any. The
     /// boundary process and its supervisors are spared so that they can report.
-    pub(super) fn kill_commands(&self, event_log: &mut EventLog) -> bool {
+    pub(super) fn kill_commands(&self, cause: Cause, event_log: &mut EventLog) -> bool {
+        self.kill_note.write(cause);
         let supervisors = Tree::below(self.pid.and_then(proc::translate)).top_level();
         let mut processes = 0;
         for pid in supervisors {

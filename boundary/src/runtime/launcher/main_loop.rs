@@ -244,7 +244,7 @@ impl Launcher {
         self.channel.send(Order::Kill(cause));
         let evidence = &mut self.context.evidence;
         if let BoundaryPeer::Child(child) = &self.boundary {
-            let has_killed = child.kill_commands(&mut evidence.event_log);
+            let has_killed = child.kill_commands(cause, &mut evidence.event_log);
             evidence.report.escalated |= has_killed;
         }
         self.backstop.note_intervention(Instant::now());

@@ -9,6 +9,7 @@ use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::driver::SupervisorTask;
 use boundary_supervisor::evidence::Evidence;
+use boundary_supervisor::kill_note::KillNote;
 use boundary_sys::error::Step;
 use boundary_sys::process::leave_working_directory;
 use rustix::process::getpid;
@@ -56,6 +57,10 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     if let Some(cause) = early_stop {
         return Ok(context.stop_before_start(cause));
     }
+    let kill_note = match KillNote::new() {
+        Ok(note) => note,
+        Err(error) => return Ok(context.fail(error.into())),
+    };
     let mut confinement = match plan_confinement(&mut spec, state_path, &context.evidence) {
         Ok(confinement) => confinement,
         Err(error) => return Ok(context.fail(error)),
@@ -92,7 +97,15 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             if is_launcher_pid_1 {
                 context.evidence.sinks.clear();
             }
-            run_boundary_process(spec, descriptors, context, service, launcher, confinement)
+            run_boundary_process(
+                spec,
+                descriptors,
+                context,
+                service,
+                launcher,
+                kill_note,
+                confinement,
+            )
         }
         Ok(ForkSide::Launcher {
             boundary,
@@ -109,7 +122,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             {
                 let _ = rustix::io::write(ready, b".");
             }
-            let child = ChildBoundary::new(boundary, spec.policy, inherited_children);
+            let child = ChildBoundary::new(boundary, spec.policy, inherited_children, kill_note);
             let boundary = BoundaryPeer::Child(Box::new(child));
             Launcher::new(spec, context, channel, boundary, terminal).run()
         }
@@ -208,6 +221,7 @@ fn run_boundary_process(
     context: LaunchContext,
     service: Option<Service>,
     launcher: UpChannel,
+    kill_note: KillNote,
     confinement: Confinement,
 ) -> ! {
     let (evidence, signals) = context.into_boundary_parts();
@@ -222,6 +236,7 @@ fn run_boundary_process(
     let init_context = InitContext {
         signals,
         launcher,
+        kill_note,
         confinement,
         namespace: None,
     };

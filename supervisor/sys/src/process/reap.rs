@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
-use rustix::process::{Pid, WaitOptions, WaitStatus, getpid, wait};
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, WaitStatus, getpid, wait, waitid};
 
 use crate::exit::Exit;
 use crate::signal::{self, Signal};
@@ -55,6 +55,12 @@ pub fn reap_children(mut on_event: impl FnMut(ChildEvent)) -> bool {
     // More children may be waiting, so this makes the caller's next poll end at once.
     let _ = signal::send(getpid(), Signal::CHLD);
     false
+}
+
+/// Returns whether a child has ended and waits to be reaped, which this does not do.
+pub fn has_ended(child: Pid) -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    matches!(waitid(WaitId::Pid(child), options), Ok(Some(_)))
 }
 
 /// Returns the CPU time of all reaped descendants, and the peak resident bytes of the largest.

@@ -1,6 +1,6 @@
 //! Checks the exit status and the report against what the round did and what the workload logged.
 
-use boundary_tests::{Ending, Exited, Killed, Report, TestContext};
+use boundary_tests::{Ending, Event, Exited, Killed, Report, TestContext};
 use libc::{SIGKILL, SIGTERM};
 
 use crate::plan::{EXIT_CODE, Fault, FaultKind, Layer, Mode, Plan, Request};
@@ -58,12 +58,23 @@ pub fn check_round(ctx: &TestContext, plan: &Plan, observed: &Observed) -> Strin
     round.require(round.allows_cause(&report.cause), "the cause is false");
     round.require(report.survivor_count == 0, "a survivor is claimed");
     round.check_status(&report);
-    let escalated = events.iter().any(|event| event.event == "escalated");
     round.require(
-        round.killed.is_some() || escalated == report.escalated,
+        round.killed.is_some() || agree_on_kill(&events, &report),
         "the events and the report disagree on KILL",
     );
     report.cause
+}
+
+fn agree_on_kill(events: &[Event], report: &Report) -> bool {
+    let mut kills = events.iter().filter(|event| event.event == "escalated");
+    if report.escalated {
+        return kills.next().is_some();
+    }
+    // A layer above a late supervisor may send KILL to a process that is already exiting. That
+    // KILL was sent but not needed, so nothing may have died of it.
+    let endings = report.leftover_endings();
+    kills.all(|event| event.layer != "supervisor")
+        && endings.iter().all(|(_, signal)| *signal != Some("KILL"))
 }
 
 /// The facts of one round, which the report must agree with.
