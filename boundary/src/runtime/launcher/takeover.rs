@@ -117,7 +117,8 @@ impl Takeover {
         let written = receiver.recv_timeout(EVIDENCE_TIMEOUT);
         // The main thread may have started another program when it saw the last one die.
         takeover.inherited_children.kill_others(takeover.kill_wait);
-        let Ok(report) = written else {
+        // A slow writer may have finished meanwhile, and its report then names our status.
+        let Ok(report) = written.or_else(|_| receiver.try_recv()) else {
             print_error("stopped during set-up, and could not write the evidence of that in time");
             process::exit(FAILED)
         };
