@@ -49,8 +49,8 @@ pub use app::assets;
 #[doc(hidden)]
 pub use app::fuzzing;
 pub use boundary_report::{
-    Cause, Containment, Enforcement, Gap, Leftover, LimitsReport, Report, SandboxLayer,
-    SandboxMode, SandboxReport, Survivor,
+    AllowedTraffic, Cause, Containment, DenialReason, DeniedTraffic, Enforcement, Gap, Leftover,
+    LimitsReport, NetworkReport, Report, SandboxLayer, SandboxMode, SandboxReport, Survivor,
 };
 pub use boundary_sys::signal::Signal;
 #[cfg(feature = "tokio")]

@@ -152,7 +152,9 @@ pub(super) fn fork_boundary_unless(
             Ok(side) => return Ok(side),
             Err(failure) => failure,
         };
-        if choice.may_fall_back() && failure.may_be_due_to_namespaces(choice) {
+        // A gateway serves one attempt, and a filtered network needs the namespaces in any case.
+        let has_used_gateway = failure.stage == Stage::Confinement && confinement.gateway.is_some();
+        if !has_used_gateway && choice.may_fall_back() && failure.may_be_due_to_namespaces(choice) {
             choice.fall_back(&failure.error);
         } else {
             return Err(failure.into_error(choice));

@@ -13,6 +13,7 @@ use rustix::process::Pid;
 
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::limits::LimitEnforcer;
+use crate::runtime::network::GatewayLink;
 use crate::runtime::terminal::gate::StartGate;
 
 /// Everything that restricts a command. The launcher plans it, the boundary process builds it, and
@@ -21,6 +22,8 @@ use crate::runtime::terminal::gate::StartGate;
 pub(crate) struct Confinement {
     /// Delays the boundary's own command until the launcher can lend it the caller's terminal.
     pub(super) gate: Option<StartGate>,
+    /// This is set if the sandbox's network is filtered.
+    pub(super) gateway: Option<GatewayLink>,
     sandbox: Option<Sandbox>,
     limits: Option<LimitEnforcer>,
     /// This is true if several commands share the limits, so the usage belongs to no single one.
@@ -72,7 +75,14 @@ impl Confinement {
             has_pids_limit = enforcer.limits.pids.is_some();
         }
         if let Some(sandbox) = &mut self.sandbox {
-            sandbox.build(&namespaces, memory_limit, has_pids_limit)?;
+            let offer_network = || match &self.gateway {
+                Some(gateway) => gateway.offer_network(self.has_user_namespace),
+                None => Ok(()),
+            };
+            sandbox.build(&namespaces, memory_limit, has_pids_limit, offer_network)?;
+            if let Some(gateway) = &self.gateway {
+                gateway.await_set_up()?;
+            }
             report.sandbox = Some(sandbox.report().clone());
         }
         Ok(())
@@ -104,10 +114,18 @@ impl Confinement {
         self.limits.as_mut()?.check(stop_signal)
     }
 
-    /// Adds to the report what all the commands together have used.
+    /// Adds to the report what all the commands together have used. They must all be gone.
     pub(super) fn account_for_all(&self, report: &mut Report) {
         if let Some(limits) = &self.limits {
             limits.account(report);
+        }
+        self.finish_network(report);
+    }
+
+    /// Closes a filtered network, and adds to the report what it carried.
+    pub(super) fn finish_network(&self, report: &mut Report) {
+        if let Some(gateway) = &self.gateway {
+            gateway.finish(report);
         }
     }
 

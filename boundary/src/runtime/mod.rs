@@ -15,6 +15,7 @@ mod helper_process;
 mod init;
 pub(crate) mod launcher;
 pub(crate) mod limits;
+pub(crate) mod network;
 mod orphan_cleanup;
 pub(crate) mod restrictions;
 mod ssh_config;

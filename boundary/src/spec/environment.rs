@@ -217,7 +217,7 @@ pub(super) fn choose(environment: &[CString], policy: &SandboxPolicy) -> Result<
                 warn("has lost its user name and password in the sandbox");
             }
             entries.push(c_string(format!("{name}={address}")));
-        } else if has_host_network && INDEXES.contains(&name) && !value.is_empty() {
+        } else if policy.network() != Net::None && INDEXES.contains(&name) && !value.is_empty() {
             warn("is unset in the sandbox, because it can hold a token");
         }
     }

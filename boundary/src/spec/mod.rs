@@ -2,6 +2,7 @@
 
 mod c_strings;
 mod environment;
+pub(crate) mod network;
 mod option_types;
 pub(crate) mod overrides;
 mod policy_file;
@@ -27,6 +28,7 @@ use boundary_sys::signal::{Signal, SignalSet};
 use rustix::process::Pid;
 
 pub(crate) use self::c_strings::c_string;
+use self::network::NetworkSpec;
 use self::overrides::Overrides;
 
 /// Everything that the runtime needs to know to run one command or to hold one boundary.
@@ -40,6 +42,8 @@ pub(crate) struct Spec {
     /// `None` picks the strongest containment that is available.
     pub(crate) containment: Option<Containment>,
     pub(crate) sandbox: Option<boundary_sandbox::Config>,
+    /// This is set if the sandbox's network is filtered.
+    pub(crate) network: Option<NetworkSpec>,
     pub(crate) limits: Limits,
     pub(crate) live: Option<LiveSpec>,
     /// One byte is written to this descriptor once the boundary is set up.
@@ -68,6 +72,7 @@ impl Spec {
             evidence,
             containment: None,
             sandbox: None,
+            network: None,
             limits: Limits::default(),
             live: None,
             ready: None,

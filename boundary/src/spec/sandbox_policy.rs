@@ -7,8 +7,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use boundary_gateway::{HostPort, Publish, Rule};
 use boundary_report::SandboxMode;
-use boundary_sandbox::{Config, WorkingPaths};
+use boundary_sandbox::{Config, Network, WorkingPaths};
 use clap::builder::{EnumValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
@@ -58,9 +59,29 @@ options_struct! {
         #[arg(long, value_name = "DIR")]
         pub root: Option<PathBuf>,
 
-        /// The network [default: none]
-        #[arg(long, hide_possible_values = true, value_name = "none|host")]
+        /// The network [default: none, or filtered with any of the next four options]
+        #[arg(long, hide_possible_values = true, value_name = "none|filtered|host")]
         pub net: Option<Net>,
+
+        /// Allow a name, *.suffix, *, an address or a range [default ports: 80,443]
+        #[arg(long, value_name = "HOST[:PORTS]")]
+        #[cfg_attr(feature = "assets", schemars(with = "Vec<String>"))]
+        pub allow_host: Vec<Rule>,
+
+        /// Deny this, whatever is allowed [default ports: all]
+        #[arg(long, value_name = "HOST[:PORTS]")]
+        #[cfg_attr(feature = "assets", schemars(with = "Vec<String>"))]
+        pub deny_host: Vec<Rule>,
+
+        /// Make a port of the sandbox reachable on the host [default: a free port of 127.0.0.1]
+        #[arg(long, value_name = "[[ADDRESS:]HOSTPORT:]PORT")]
+        #[cfg_attr(feature = "assets", schemars(with = "Vec<PortOrText>"))]
+        pub publish: Vec<Publish>,
+
+        /// Make a port of the host's loopback appear on the sandbox's
+        #[arg(long, value_name = "[PORT:]HOSTPORT")]
+        #[cfg_attr(feature = "assets", schemars(with = "Vec<PortOrText>"))]
+        pub host_port: Vec<HostPort>,
 
         /// Set these variables
         // The flag `--env` is declared elsewhere, because it also works without a sandbox.
@@ -92,11 +113,23 @@ const ENABLING_FLAGS: [&str; 2] = ["sandbox", "policy"];
 pub enum Net {
     /// A private loopback
     None,
+    /// Only what the rules allow
+    Filtered,
     /// The host's network
     Host,
 }
 
-holds_no_path!(Net, SandboxMode);
+/// A single port, or a string as the flag takes it
+#[cfg(feature = "assets")]
+#[derive(schemars::JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes a value in the schema")]
+enum PortOrText {
+    Port(u16),
+    Text(String),
+}
+
+holds_no_path!(Net, SandboxMode, Rule, Publish, HostPort);
 
 /// Mirrors [`SandboxMode`], whose crate does not depend on clap.
 #[derive(Clone, Copy, ValueEnum)]
@@ -136,9 +169,34 @@ impl SandboxPolicy {
         self.sandbox.flatten().unwrap_or(SandboxMode::Default)
     }
 
+    /// Returns the network that applies. A rule or a port implies the filtered one.
+    pub(super) fn network(&self) -> Net {
+        match (self.net, self.first_network_flag()) {
+            (Some(net), _) => net,
+            (None, Some(_)) => Net::Filtered,
+            (None, None) => Net::None,
+        }
+    }
+
+    pub(super) fn first_network_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--allow-host", self.allow_host.len()),
+            ("--deny-host", self.deny_host.len()),
+            ("--publish", self.publish.len()),
+            ("--host-port", self.host_port.len()),
+        ];
+        let (flag, _) = flags.into_iter().find(|(_, count)| *count > 0)?;
+        Some(flag)
+    }
+
     /// Gives each option its meaning for the sandbox.
     pub(crate) fn into_config(self, paths: WorkingPaths) -> Config {
         let mode = self.mode();
+        let network = match self.network() {
+            Net::None => Network::Loopback,
+            Net::Filtered => Network::Filtered,
+            Net::Host => Network::Host,
+        };
         // The pattern has no `..`, so a new option does not compile until it is handled here.
         let Self {
             version: _,
@@ -149,7 +207,12 @@ impl SandboxPolicy {
             hide_matching,
             overlay,
             root,
-            net,
+            // `network_spec` passes these to the gateway.
+            net: _,
+            allow_host: _,
+            deny_host: _,
+            publish: _,
+            host_port: _,
             // `apply_sandbox_defaults` puts these two into the command's environment.
             env: _,
             keep_env: _,
@@ -164,7 +227,7 @@ impl SandboxPolicy {
             hide_matching,
             overlay,
             root,
-            has_host_network: net == Some(Net::Host),
+            network,
             keep_fd,
             policy_file,
             paths,

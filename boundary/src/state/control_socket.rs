@@ -14,16 +14,16 @@ const BACKLOG: i32 = 4096;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Listens in the state folder. `folder` is a path to it that is short enough for a socket address.
-pub(super) fn listen(folder: &Path) -> io::Result<OwnedFd> {
-    let listener = new_socket(SocketFlags::NONBLOCK)?;
-    net::bind(&listener, &address_to_bind(folder)?)?;
+pub(super) fn listen(folder: &Path, name: &str, kind: SocketType) -> io::Result<OwnedFd> {
+    let listener = new_socket(kind, SocketFlags::NONBLOCK)?;
+    net::bind(&listener, &address_to_bind(folder, name)?)?;
     net::listen(&listener, BACKLOG)?;
     Ok(listener)
 }
 
 /// Connects to the boundary in the state folder, given a short path as for [`listen`].
 pub(super) fn connect(folder: &Path) -> io::Result<OwnedFd> {
-    let socket = new_socket(SocketFlags::empty())?;
+    let socket = new_socket(SocketType::SEQPACKET, SocketFlags::empty())?;
     sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(CONNECT_TIMEOUT))?;
     net::connect(&socket, &SocketAddrUnix::new(folder.join(CONTROL))?)?;
     Ok(socket)
@@ -31,16 +31,16 @@ pub(super) fn connect(folder: &Path) -> io::Result<OwnedFd> {
 
 /// Prefers the folder's real path if it fits in an address, because a sandbox finds the sockets
 /// that it must cover by the paths that they were bound to.
-fn address_to_bind(folder: &Path) -> io::Result<SocketAddrUnix> {
+fn address_to_bind(folder: &Path, name: &str) -> io::Result<SocketAddrUnix> {
     if let Ok(real_folder) = folder.canonicalize()
-        && let Ok(address) = SocketAddrUnix::new(real_folder.join(CONTROL))
+        && let Ok(address) = SocketAddrUnix::new(real_folder.join(name))
     {
         return Ok(address);
     }
-    SocketAddrUnix::new(folder.join(CONTROL))
+    SocketAddrUnix::new(folder.join(name))
 }
 
-fn new_socket(flags: SocketFlags) -> io::Result<OwnedFd> {
+fn new_socket(kind: SocketType, flags: SocketFlags) -> io::Result<OwnedFd> {
     let flags = flags | SocketFlags::CLOEXEC;
-    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)
+    net::socket_with(AddressFamily::UNIX, kind, flags, None)
 }

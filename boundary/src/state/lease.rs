@@ -7,8 +7,11 @@ use boundary_supervisor::writer::NonBlockingWriter;
 use boundary_sys::error::Step;
 use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
 use rustix::io::{self, Errno};
+use rustix::net::SocketType;
 
-use super::entries::{CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP};
+use super::entries::{
+    CONTROL, EVENTS, JOBS, LOCK, NETWORK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP,
+};
 use super::folder::StateFolder;
 use super::jobs::JobFiles;
 use super::{control_socket, validation};
@@ -64,6 +67,7 @@ impl StateFolder {
         let lock = self.open_entry(LOCK, CREATE_NEW)?;
         fs::flock(&lock, FlockOperation::NonBlockingLockExclusive)?;
         self.remove_if_present(CONTROL)?;
+        self.remove_if_present(NETWORK)?;
 
         self.rename_if_present(EVENTS, PREVIOUS_EVENTS)?;
         let events = NonBlockingWriter::new(self.open_entry(EVENTS, CREATE_NEW | OFlags::APPEND)?);
@@ -75,7 +79,7 @@ impl StateFolder {
         let lease = StateLease {
             lock,
             jobs: self.jobs()?,
-            listener: control_socket::listen(&self.short_path())?,
+            listener: control_socket::listen(&self.short_path(), CONTROL, SocketType::SEQPACKET)?,
         };
         Ok((lease, self.report_sink()?, events))
     }

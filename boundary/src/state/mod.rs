@@ -11,6 +11,7 @@ pub(crate) mod jobs;
 pub(crate) mod lease;
 pub(crate) mod lock;
 pub(crate) mod names;
+pub(crate) mod network;
 pub(crate) mod protocol;
 pub(crate) mod status;
 mod status_text;

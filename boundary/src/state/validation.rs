@@ -6,13 +6,14 @@ use boundary_supervisor::report_sink::DRAFT_PREFIX;
 use rustix::fs::{self, AtFlags, FileType, Mode};
 
 use super::entries::{
-    CONTROL, EVENTS, JOBS, LOCK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, names_in,
+    CONTROL, EVENTS, JOBS, LOCK, NETWORK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, names_in,
 };
 
 /// A boundary removes, replaces or writes into these entries.
-const MANAGED_ENTRIES: [(&str, FileType); 8] = [
+const MANAGED_ENTRIES: [(&str, FileType); 9] = [
     (LOCK, FileType::RegularFile),
     (CONTROL, FileType::Socket),
+    (NETWORK, FileType::Socket),
     (STOP, FileType::RegularFile),
     (EVENTS, FileType::RegularFile),
     (REPORT, FileType::RegularFile),

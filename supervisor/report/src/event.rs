@@ -1,12 +1,14 @@
 //! Defines the lines of the event log.
 
 use std::fmt;
+use std::net::{IpAddr, SocketAddr};
 
 use boundary_sys::exit::Exit;
 use boundary_sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::cause::Cause;
+use crate::network::DenialReason;
 
 /// One line of the event log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,8 @@ pub enum Layer {
     Boundary,
     /// A supervisor is the parent of one command.
     Supervisor,
+    /// The gateway carries a filtered network.
+    Gateway,
     /// A later release wrote a layer that this one does not know.
     #[serde(other)]
     Unknown,
@@ -69,6 +73,20 @@ pub enum LogEvent {
     /// The sandbox found a file that could mislead git or make it run code. `detail` says what
     /// became of it.
     Quarantined { path: String, detail: String },
+    /// The filtered network carried its first connection to this destination.
+    NetworkAllowed { host: String, port: u16 },
+    /// The filtered network refused this for the first time. A lookup has no port.
+    NetworkDenied {
+        host: String,
+        port: Option<u16>,
+        reason: DenialReason,
+    },
+    /// A port of the sandbox became reachable at this address and port of the host.
+    PortPublished {
+        address: IpAddr,
+        host_port: u16,
+        port: u16,
+    },
     /// A later release wrote an event that this one does not know.
     #[serde(other)]
     Unknown,
@@ -89,6 +107,7 @@ impl Layer {
             Self::Launcher => "launcher",
             Self::Boundary => "boundary",
             Self::Supervisor => "supervisor",
+            Self::Gateway => "gateway",
             Self::Unknown => "unknown",
         }
     }
@@ -127,6 +146,19 @@ impl fmt::Display for LogEvent {
             Self::TreeEmpty => out.write_str("the tree is empty"),
             Self::LayerExited => out.write_str("exited"),
             Self::Quarantined { path, detail } => write!(out, "distrusted {path:?}: {detail}"),
+            Self::NetworkAllowed { host, port } => write!(out, "allowed {host} port {port}"),
+            Self::NetworkDenied { host, port, reason } => match port {
+                Some(port) => write!(out, "denied {host} port {port}: {reason}"),
+                None => write!(out, "denied {host}: {reason}"),
+            },
+            Self::PortPublished {
+                address,
+                host_port,
+                port,
+            } => {
+                let address = SocketAddr::new(*address, *host_port);
+                write!(out, "published port {port} at {address}")
+            }
             Self::Unknown => out.write_str("an event that this release does not know"),
         }
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::cause::Cause;
 use crate::containment::Containment;
 use crate::limits::LimitsReport;
+use crate::network::NetworkReport;
 use crate::process::{Leftover, Survivor};
 use crate::sandbox::SandboxReport;
 
@@ -71,6 +72,10 @@ pub struct Report {
     pub sandbox: Option<SandboxReport>,
     /// The limits, if there were any.
     pub limits: Option<LimitsReport>,
+    /// What the filtered network carried and refused, if there was one. The commands of a live
+    /// boundary share it, so only the boundary's own report has this.
+    #[serde(default)]
+    pub network: Option<NetworkReport>,
     /// What went wrong, if `boundary` failed or the command could not be started.
     pub error: Option<String>,
 }
@@ -115,6 +120,7 @@ impl Report {
             job: None,
             sandbox: None,
             limits: None,
+            network: None,
             error: None,
         }
     }

@@ -23,7 +23,7 @@ pub struct Config {
     pub overlay: Vec<PathBuf>,
     /// This folder replaces the host's `/`.
     pub root: Option<PathBuf>,
-    pub has_host_network: bool,
+    pub network: Network,
     /// The command inherits these descriptors in addition to the standard three.
     pub keep_fd: Vec<u16>,
     /// The command must not be able to edit this file, which configures its next run.
@@ -42,7 +42,7 @@ impl Config {
             hide_matching: Vec::new(),
             overlay: Vec::new(),
             root: None,
-            has_host_network: false,
+            network: Network::Loopback,
             keep_fd: Vec::new(),
             policy_file: None,
             paths: WorkingPaths {
@@ -54,6 +54,16 @@ impl Config {
             },
         }
     }
+}
+
+/// The network that the command is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// A private one, which has only its loopback.
+    Loopback,
+    /// A private one, in which a gateway serves names and carries connections.
+    Filtered,
+    Host,
 }
 
 /// The command's working directory and home folders, with their links already resolved.

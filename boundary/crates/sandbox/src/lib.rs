@@ -26,7 +26,7 @@ mod repository_plan;
 mod sandbox;
 mod seccomp;
 
-pub use self::config::{Config, Invocation, Namespaces, ProtectedFiles, WorkingPaths};
+pub use self::config::{Config, Invocation, Namespaces, Network, ProtectedFiles, WorkingPaths};
 pub use self::error::{Error, PathRole};
 pub use self::git::add_git_settings;
 pub use self::plan::{host_path_variables, name_pattern};

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
 use rustix::thread::{UnshareFlags, set_no_new_privs};
 
-use crate::config::{Config, Namespaces, ProtectedFiles};
+use crate::config::{Config, Namespaces, Network, ProtectedFiles};
 use crate::error::Result;
 use crate::landlock::{self, WritablePaths};
 use crate::layers::{Importance, Layers};
@@ -97,22 +97,28 @@ impl Sandbox {
     ///
     /// `tmpfs_size` limits the bytes in the temporary folders and the overlays together.
     /// `are_tasks_counted` rules out a second thread, whose PID stays taken briefly after its end.
+    /// A filtered network is passed to `offer_network` as soon as this process is in it.
     pub fn build(
         &mut self,
         namespaces: &Namespaces,
         tmpfs_size: Option<u64>,
         are_tasks_counted: bool,
+        offer_network: impl FnOnce() -> Result<(), StepError>,
     ) -> Result<(), StepError> {
         if let Namespaces::Unavailable(reason) = namespaces {
             self.record_missing_namespaces(reason)?;
         } else {
             // The network comes first, because its settings are written through `/proc`.
-            let network = if self.config.has_host_network {
-                None
-            } else if are_tasks_counted {
-                Some(PendingNetwork::at_once())
-            } else {
-                Some(PendingNetwork::in_thread())
+            let network = match self.config.network {
+                Network::Host => None,
+                Network::Loopback if are_tasks_counted => Some(PendingNetwork::at_once()),
+                Network::Loopback => Some(PendingNetwork::in_thread()),
+                // No mode can do without this, because the command would get the host's network.
+                Network::Filtered => {
+                    PendingNetwork::at_once().enter()?;
+                    offer_network()?;
+                    Some(PendingNetwork::Finished(Ok(())))
+                }
             };
             self.mount(namespaces, tmpfs_size)?;
             self.layers.add(SandboxLayer::Files);
@@ -150,12 +156,13 @@ impl Sandbox {
     /// Records as missing every layer that depends on namespaces.
     fn record_missing_namespaces(&mut self, reason: &str) -> Result<(), StepError> {
         let error = StepError::because("make namespaces", reason);
-        // No mode can do without the root, because the host's root would run another program.
-        if self.root.is_some() {
+        // No mode can do without the root, because the host's root would run another program, nor
+        // without the filter, because the host's network is open.
+        if self.root.is_some() || self.config.network == Network::Filtered {
             return Err(error);
         }
         let mut missing = vec![SandboxLayer::Files, SandboxLayer::Processes];
-        if !self.config.has_host_network {
+        if self.config.network != Network::Host {
             missing.push(SandboxLayer::Network);
         }
         missing.extend([SandboxLayer::Ipc, SandboxLayer::Hostname]);

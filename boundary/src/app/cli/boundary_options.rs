@@ -11,6 +11,7 @@ use super::state_options::LiveOptions;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher::{SetUpWatch, Subject};
+use crate::spec::network::warn_of_loopback_rules;
 use crate::spec::sandbox_defaults::apply_sandbox_defaults;
 use crate::spec::sandbox_policy::SandboxPolicy;
 use crate::spec::values::{self, Limit};
@@ -75,12 +76,20 @@ impl BoundaryOptions {
             if !spec.workload.argv.is_empty() {
                 check_kept_descriptors(&policy, descriptors)?;
             }
+            spec.network = policy.network_spec()?;
             let paths = apply_sandbox_defaults(&policy, &spec.workload, &mut overrides)?;
             spec.sandbox = Some(policy.into_config(paths));
         }
         overrides.apply(&mut spec.workload)?;
         spec.live = self.live.into_spec(overrides)?;
         spec.limits = self.limits.into();
+        if let Some(network) = &mut spec.network {
+            // `boundary net` shows the ports of a live boundary.
+            network.announces_ports &= spec.live.is_none() && !spec.evidence.quiet;
+            if !spec.evidence.quiet {
+                warn_of_loopback_rules(&network.changes);
+            }
+        }
         Ok(())
     }
 }

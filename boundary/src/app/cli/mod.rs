@@ -5,6 +5,7 @@ mod detach;
 mod exec;
 mod help;
 mod hold;
+mod net;
 mod options;
 mod override_options;
 mod queries;
@@ -70,6 +71,9 @@ enum Cli {
     /// Print a job's output, or a boundary's events as a timeline
     #[command(override_usage = "boundary logs <--state DIR|--name NAME> [OPTIONS]")]
     Logs(queries::Target),
+    /// Show or change the filtered network of a live boundary
+    #[command(override_usage = "boundary net <--state DIR|--name NAME> [OPTIONS]")]
+    Net(Box<net::Net>),
     /// List your named boundaries
     List {
         /// Print one JSON array
@@ -177,6 +181,7 @@ impl Cli {
             }
             Self::Wait { json, target } => target.wait(Format::from_json_flag(json), &caller),
             Self::Logs(target) => target.logs(&caller),
+            Self::Net(net) => net.execute(&caller),
             Self::List { json } => queries::list(Format::from_json_flag(json), &caller),
             Self::Doctor {
                 apparmor_profile: true,

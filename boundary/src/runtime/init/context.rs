@@ -56,6 +56,7 @@ impl InitContext {
         evidence: &mut Evidence,
         tell_clients: impl FnOnce(&FinalReport),
     ) -> ! {
+        self.confinement.finish_network(&mut final_report.report);
         self.confinement.clean_up_quickly(&evidence.event_log);
         if self.launcher.is_closed() {
             // Nobody waits for a boundary whose launcher has gone.

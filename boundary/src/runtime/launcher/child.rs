@@ -64,6 +64,8 @@ impl InheritedChildren {
 pub(super) struct ChildBoundary {
     /// This is `None` once the process is reaped, since its PID may then be reused.
     pid: Option<Pid>,
+    /// The gateway of a filtered network, which is our child too, until it is reaped.
+    pub(super) gateway: Option<Pid>,
     policy: StopPolicy,
     inherited_children: InheritedChildren,
     kill_note: KillNote,
@@ -80,6 +82,7 @@ impl ChildBoundary {
     ) -> Self {
         Self {
             pid: Some(pid),
+            gateway: None,
             policy,
             inherited_children,
             kill_note,
@@ -109,8 +112,10 @@ impl ChildBoundary {
     fn reap(&mut self) {
         process::reap_children(|event| match event {
             ChildEvent::Ended(pid, _) if self.pid == Some(pid) => self.pid = None,
-            // A suspended boundary process could not keep its deadlines.
-            ChildEvent::Suspended(pid, _) if self.pid == Some(pid) => {
+            ChildEvent::Ended(pid, _) if self.gateway == Some(pid) => self.gateway = None,
+            // A suspended boundary process could not keep its deadlines, and a suspended gateway
+            // would leave every connection hanging.
+            ChildEvent::Suspended(pid, _) if [self.pid, self.gateway].contains(&Some(pid)) => {
                 let _ = signal::send(pid, Signal::CONT);
             }
             _ => {}

@@ -22,6 +22,7 @@ use super::stop_triggers::StopTriggers;
 use crate::error::{Error, Result};
 use crate::runtime::caller::Caller;
 use crate::runtime::evidence::{EventLogFile, open_event_log, open_report};
+use crate::runtime::network::GatewayProcess;
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::Spec;
 
@@ -36,6 +37,7 @@ pub(super) struct LaunchContext {
     pub(super) watch: Option<SetUpWatch>,
     /// A supervisor that is lost may have left these with the user of `--user`.
     pub(super) root_terminals: RootTerminals,
+    pub(super) gateway: Option<GatewayProcess>,
     event_log_file: Option<EventLogFile>,
     has_logged_stop: bool,
     is_quiet: bool,
@@ -91,6 +93,7 @@ impl LaunchContext {
             root_terminals: RootTerminals::find(descriptors),
             started: caller.started,
             watch,
+            gateway: None,
             has_logged_stop: false,
             is_quiet: spec.evidence.quiet,
         })))
@@ -142,7 +145,10 @@ impl LaunchContext {
     }
 
     /// Ends a run with this report.
-    pub(super) fn finish(mut self, final_report: FinalReport) -> Report {
+    pub(super) fn finish(mut self, mut final_report: FinalReport) -> Report {
+        if let Some(gateway) = self.gateway.take() {
+            gateway.link.finish(&mut final_report.report);
+        }
         if final_report.report.cause == Cause::SupervisorLost {
             self.root_terminals.take_back();
         }

@@ -26,11 +26,12 @@ use crate::runtime::confinement::Confinement;
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::init::{self, InitContext, Service};
 use crate::runtime::limits::LimitEnforcer;
+use crate::runtime::network::GatewayProcess;
 use crate::runtime::terminal::Terminal;
 use crate::spec::{LiveSpec, Spec};
 use crate::state::entries::STOP;
 use crate::state::folder::StateFolder;
-use crate::state::names;
+use crate::state::{names, network};
 
 /// Runs a boundary to its end. An error means that not even a report could be written.
 pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> Result<Report> {
@@ -46,10 +47,15 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     // the boundary that we are about to start, and is no reason to refuse.
     let early_stop = context.stop_triggers.check();
     let (mut state_path, mut service, mut state_lock) = (None, None, None);
+    let mut network_control = None;
     if let Some(live) = spec.live.take() {
         state_path = Some(live.state.clone());
-        match acquire_state_folder(live, &mut context) {
-            Ok((acquired, lock)) => (service, state_lock) = (Some(acquired), Some(lock)),
+        match acquire_state_folder(live, spec.network.is_some(), &mut context) {
+            Ok(acquired) => {
+                service = Some(acquired.service);
+                state_lock = Some(acquired.lock);
+                network_control = acquired.network_control;
+            }
             Err(error) => return Ok(context.fail(error)),
         }
     }
@@ -68,6 +74,18 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     if let Some(stop) = context.end_blocking_set_up() {
         confinement.clean_up_quickly(&context.evidence.event_log);
         context.exit_after(stop);
+    }
+    if let Some(network) = spec.network.take() {
+        match GatewayProcess::start(network, network_control, &context.evidence.event_log) {
+            Ok(gateway) => {
+                confinement.gateway = Some(gateway.link.clone());
+                context.gateway = Some(gateway);
+            }
+            Err(error) => {
+                confinement.clean_up_quickly(&context.evidence.event_log);
+                return Ok(context.fail(error.into()));
+            }
+        }
     }
     let terminal = share_terminal(&mut spec, &descriptors, &mut confinement);
 
@@ -122,7 +140,9 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             {
                 let _ = rustix::io::write(ready, b".");
             }
-            let child = ChildBoundary::new(boundary, spec.policy, inherited_children, kill_note);
+            let mut child =
+                ChildBoundary::new(boundary, spec.policy, inherited_children, kill_note);
+            child.gateway = context.gateway.as_ref().map(GatewayProcess::pid);
             let boundary = BoundaryPeer::Child(Box::new(child));
             Launcher::new(spec, context, channel, boundary, terminal).run()
         }
@@ -139,9 +159,20 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     Ok(report)
 }
 
-/// Locks the state folder of a live boundary. This returns a copy of the lock for the launcher,
-/// which must hold it too because it is the last to exit.
-fn acquire_state_folder(live: LiveSpec, context: &mut LaunchContext) -> Result<(Service, OwnedFd)> {
+/// What each process holds in the state folder of a live boundary.
+struct AcquiredState {
+    service: Service,
+    /// The launcher holds this copy of the lock, because it is the last to exit.
+    lock: OwnedFd,
+    /// The gateway of a filtered network listens here.
+    network_control: Option<OwnedFd>,
+}
+
+fn acquire_state_folder(
+    live: LiveSpec,
+    has_gateway: bool,
+    context: &mut LaunchContext,
+) -> Result<AcquiredState> {
     let _guard = context.watch.as_ref().map(SetUpWatch::lock_evidence);
     let folder = StateFolder::create(&live.state)?;
     let (lease, report, events) = folder.acquire()?;
@@ -150,6 +181,10 @@ fn acquire_state_folder(live: LiveSpec, context: &mut LaunchContext) -> Result<(
     if let Some(watch) = &context.watch {
         watch.add_state_folder(folder.path.join(STOP), &context.evidence);
     }
+    let mut network_control = None;
+    if has_gateway {
+        network_control = Some(network::listen(&folder)?);
+    }
     context.stop_triggers.add_state_folder(folder)?;
     let lock = lease.lock.try_clone().step("keep the lock")?;
     let service = Service {
@@ -157,7 +192,11 @@ fn acquire_state_folder(live: LiveSpec, context: &mut LaunchContext) -> Result<(
         exec_timeout: live.exec_timeout,
         overrides: live.overrides,
     };
-    Ok((service, lock))
+    Ok(AcquiredState {
+        service,
+        lock,
+        network_control,
+    })
 }
 
 fn plan_confinement(

@@ -19,5 +19,5 @@ pub use self::receive::{Origin, ReceivedSignal, SignalFd};
 pub(crate) use self::send::{kill, raise_fatally};
 pub use self::send::{send, send_by_pidfd, send_to_group, send_to_own_group, suspend};
 pub use self::set::SignalSet;
-pub use self::state::{SignalState, pending};
+pub use self::state::{SignalState, pending, unblock};
 pub use self::thread::spawn_thread;

@@ -87,6 +87,11 @@ pub(super) fn set_mask(mask: SignalSet) -> SignalSet {
     previous
 }
 
+/// Lets a signal reach this thread. Only the gateway, which never forks, has a handler for one.
+pub fn unblock(signal: Signal) {
+    set_mask(set_mask(SignalSet::ALL).without(signal));
+}
+
 /// Returns the signals that have been sent to this process and are still blocked.
 pub fn pending() -> SignalSet {
     let mut pending = SignalSet::default();

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use crate::config::Config;
+use crate::config::{Config, Network};
 use crate::layout::{Layout, View};
 
 pub(super) fn add_entries(layout: &mut Layout, config: &Config) {
-    if config.has_host_network && config.root.is_none() {
+    if config.network == Network::Host && config.root.is_none() {
         show_resolver_target(layout);
     }
 }

@@ -13,6 +13,7 @@ mod linked_settings;
 mod matching;
 mod names;
 mod programs;
+mod resolver;
 mod reveal;
 mod route;
 mod sockets;
@@ -31,7 +32,7 @@ pub use self::matching::name_pattern;
 use self::reveal::Revealer;
 pub(crate) use self::terminals::show_terminals;
 pub use self::variables::host_path_variables;
-use crate::config::{Config, ProtectedFiles};
+use crate::config::{Config, Network, ProtectedFiles};
 use crate::error::{Error, PathRole, Result};
 use crate::git;
 use crate::layout::{Layout, View};
@@ -121,6 +122,9 @@ pub(crate) fn layout(
         hidden::repeat_inside_root(&mut layout, root);
     }
     names::add_entries(&mut layout, config);
+    if config.network == Network::Filtered {
+        resolver::add_entries(&mut layout, root);
+    }
     layout.sort_for_mounting();
     Ok(layout)
 }

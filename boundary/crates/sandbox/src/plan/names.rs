@@ -11,7 +11,7 @@ use std::path::Path;
 use rustix::process::{getegid, geteuid, getgroups};
 
 use super::getent;
-use crate::config::Config;
+use crate::config::{Config, Network};
 use crate::layout::{Layout, View};
 use crate::loopback::HOST_IPV4;
 
@@ -40,7 +40,7 @@ pub(super) fn add_entries(layout: &mut Layout, config: &Config) {
     amend(layout, "/etc/group", |text| {
         with_accounts(text, "group", gids)
     });
-    if !config.has_host_network {
+    if config.network == Network::Loopback {
         let uname = rustix::system::uname();
         amend(layout, "/etc/hosts", |text| {
             with_own_name(

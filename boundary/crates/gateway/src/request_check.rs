@@ -1,0 +1,70 @@
+//! Holds a connection to the rules for each host that it names in HTTP or TLS.
+//!
+//! Many sites share an address, so an address alone would open all of them.
+
+use std::net::IpAddr;
+
+use boundary_report::DenialReason;
+
+use crate::connections::{Basis, Connection};
+use crate::gateway::Gateway;
+use crate::inspect::Inspector;
+use crate::meter::Meter;
+use crate::relay::Filter;
+use crate::rules::Destination;
+
+pub(crate) struct RequestCheck<'a> {
+    pub(crate) gateway: &'a Gateway,
+    pub(crate) connection: &'a Connection,
+    pub(crate) meter: &'a Meter<'a>,
+    pub(crate) destination: Destination,
+    /// The address that the sandbox connected to, which may be a stand-in.
+    pub(crate) given_address: IpAddr,
+    pub(crate) inspector: Inspector,
+}
+
+impl RequestCheck<'_> {
+    fn check_host(&self, host: &str) -> Result<(), DenialReason> {
+        // A request for the address itself names no neighbour.
+        if host.parse() == Ok(self.given_address) {
+            return Ok(());
+        }
+        let book = self.gateway.address_book.borrow();
+        let name = host.parse().ok().map(|name| book.full_name(name));
+        let named = self.destination.with_name(name);
+        match self.gateway.rules.borrow().check_connection(&named) {
+            Ok(_) => {}
+            Err(DenialReason::DeniedByRule) => return Err(DenialReason::DeniedByRule),
+            Err(_) => return Err(DenialReason::ServerName),
+        }
+        self.meter.enter_as(&named.host());
+        self.connection.set_basis(Basis::Rules(named));
+        Ok(())
+    }
+
+    fn refuse(&self, host: &str, reason: DenialReason) {
+        self.meter.discard();
+        self.gateway
+            .count_denial(host, Some(self.destination.port), reason);
+    }
+}
+
+impl Filter for RequestCheck<'_> {
+    fn pass(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let Ok(cleared) = self.inspector.feed(bytes) else {
+            self.refuse(&self.destination.host(), DenialReason::MalformedRequest);
+            return None;
+        };
+        for host in &cleared.hosts {
+            if let Err(reason) = self.check_host(host) {
+                self.refuse(host, reason);
+                return None;
+            }
+        }
+        Some(cleared.bytes)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.inspector.is_finished()
+    }
+}

@@ -1,0 +1,1 @@
+//! Tests the rules. No test here sends anything anywhere.
