@@ -7,19 +7,22 @@ This package is a client of the `boundary` program, which is installed with it.
 from ._blocking import Boundary, Input, Job, Output, run
 from ._options import Sandbox
 from ._program import executable
-from ._report import Gap, Leftover, Report, SandboxReport, Survivor
+from ._report import AllowedTraffic, DeniedTraffic, Gap, Leftover, NetworkReport, Report, SandboxReport, Survivor
 from ._result import BoundaryError, BoundaryWarning, CommandError, Result
 from ._start_error import StartError
 
 __all__ = [
+    "AllowedTraffic",
     "Boundary",
     "BoundaryError",
     "BoundaryWarning",
     "CommandError",
+    "DeniedTraffic",
     "Gap",
     "Input",
     "Job",
     "Leftover",
+    "NetworkReport",
     "Output",
     "Report",
     "Result",

@@ -38,7 +38,11 @@ class Sandbox:
     hide_matching: Sequence[StrPath] = ()
     overlay: Sequence[StrPath] = ()
     root: StrPath | None = None
-    net: Literal["none", "host"] | None = None
+    net: Literal["none", "filtered", "host"] | None = None
+    allow_host: Sequence[str] = ()
+    deny_host: Sequence[str] = ()
+    publish: Sequence[int | str] = ()
+    host_port: Sequence[int | str] = ()
     keep_env: Sequence[str] = ()
     policy: StrPath | None = None
 

@@ -2,14 +2,17 @@
 
 A newer program may write more than this file lists. Unknown fields are dropped, and an unknown cause, layer or other
 name is kept as the string that it is.
+
+`from_json` reads the fields' types at run time, so this file must not import `annotations` from `__future__`.
 """
 
-from __future__ import annotations
-
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal
+from types import UnionType
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
+
+T = TypeVar("T")
 
 Cause = Literal[
     "exited",
@@ -25,6 +28,16 @@ Cause = Literal[
     "start_failed",
 ]
 SandboxMode = Literal["default", "strict", "best-effort"]
+DenialReason = Literal[
+    "not_allowed",
+    "denied_by_rule",
+    "restricted_address",
+    "server_name",
+    "malformed_request",
+    "not_tcp",
+    "limit",
+    "proxy",
+]
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,38 @@ class SandboxReport:
 
 
 @dataclass(frozen=True)
+class AllowedTraffic:
+    """The connections to one destination. `host` is `localhost` for a port of the host's loopback."""
+
+    host: str
+    port: int
+    connections: int
+    bytes_sent: int
+    bytes_received: int
+
+
+@dataclass(frozen=True)
+class DeniedTraffic:
+    """The refusals of one destination, for one reason. `port` is None for a lookup."""
+
+    host: str
+    port: int | None
+    count: int
+    reason: DenialReason
+
+
+@dataclass(frozen=True)
+class NetworkReport:
+    """What a filtered network carried and refused. Each list has the first 100 entries, and the rest are counted."""
+
+    allowed: list[AllowedTraffic]
+    unlisted_connections: int
+    denied: list[DeniedTraffic]
+    unlisted_denials: int
+    gateway_lost: bool
+
+
+@dataclass(frozen=True)
 class Report:
     """The evidence of one run. It has the fields of the JSON report, which `dataclasses.asdict` gives back."""
 
@@ -88,6 +133,7 @@ class Report:
     sandbox: SandboxReport | None
     limits: dict[str, str | None] | None
     error: str | None
+    network: NetworkReport | None = None
 
 
 def read_report(path: Path) -> Report | None:
@@ -96,15 +142,23 @@ def read_report(path: Path) -> Report | None:
         text = path.read_bytes()
     except FileNotFoundError:
         return None
-    report = _known_fields(Report, json.loads(text))
-    report["leftovers"] = [Leftover(**_known_fields(Leftover, leftover)) for leftover in report["leftovers"]]
-    report["survivors"] = [Survivor(**_known_fields(Survivor, survivor)) for survivor in report["survivors"]]
-    if report["sandbox"] is not None:
-        sandbox = _known_fields(SandboxReport, report["sandbox"])
-        sandbox["missing"] = [Gap(**_known_fields(Gap, gap)) for gap in sandbox["missing"]]
-        report["sandbox"] = SandboxReport(**sandbox)
-    return Report(**report)
+    return from_json(Report, json.loads(text))
 
 
-def _known_fields(dataclass_type: Any, json_object: dict[str, Any]) -> dict[str, Any]:
-    return {field.name: json_object[field.name] for field in fields(dataclass_type)}
+def from_json(declared_type: type[T], value: Any) -> T:
+    """Builds a value of the declared type, with the dataclasses and the lists of them that it holds."""
+    return cast(T, _convert(declared_type, value))
+
+
+def _convert(declared_type: Any, value: Any) -> Any:
+    if value is None:
+        return None
+    if get_origin(declared_type) is UnionType:
+        # Every union in these dataclasses is written as `X | None`.
+        return _convert(get_args(declared_type)[0], value)
+    if get_origin(declared_type) is list:
+        return [_convert(get_args(declared_type)[0], item) for item in value]
+    if isinstance(declared_type, type) and is_dataclass(declared_type):
+        known = [field for field in fields(declared_type) if field.name in value]
+        return declared_type(**{field.name: _convert(field.type, value[field.name]) for field in known})
+    return value
