@@ -75,3 +75,26 @@ def test_an_unknown_field_is_dropped_at_every_level(run_with_report):
     assert report.leftovers == [boundary.Leftover("a", "KILL")]
     assert report.survivors == [boundary.Survivor("b", 7, "D")]
     assert report.sandbox == boundary.SandboxReport("default", [], [boundary.Gap("ipc", "refused")])
+
+
+def test_a_networks_refusals_are_typed_and_an_unknown_reason_is_kept(run_with_report):
+    denied = [
+        {"host": "example.org", "port": None, "count": 2, "reason": "not_allowed"},
+        {"host": "192.0.2.1", "port": 22, "count": 1, "reason": "new_reason", "new_field": 1},
+    ]
+    network = {"allowed": [], "unlisted_connections": 0, "denied": denied, "unlisted_denials": 3, "gateway_lost": True}
+    assert run_with_report(network=network).report.network == boundary.NetworkReport(
+        allowed=[],
+        unlisted_connections=0,
+        denied=[
+            boundary.DeniedTraffic("example.org", None, 2, "not_allowed"),
+            boundary.DeniedTraffic("192.0.2.1", 22, 1, "new_reason"),
+        ],
+        unlisted_denials=3,
+        gateway_lost=True,
+    )
+
+
+def test_the_report_of_a_program_that_knows_no_filtered_network_opens(json_report, run_with_report):
+    del json_report["network"]
+    assert run_with_report().report.network is None

@@ -4,7 +4,8 @@ This package is a client of the `boundary` program, which is installed with it.
 `boundary.aio` has the same calls for asyncio.
 """
 
-from ._blocking import Boundary, Input, Job, Output, run
+from ._blocking import Boundary, Input, Job, Network, Output, run
+from ._network_status import ForwardedHostPort, NetworkEvent, NetworkStatus, PublishedPort
 from ._options import Sandbox
 from ._program import executable
 from ._report import AllowedTraffic, DeniedTraffic, Gap, Leftover, NetworkReport, Report, SandboxReport, Survivor
@@ -18,12 +19,17 @@ __all__ = [
     "BoundaryWarning",
     "CommandError",
     "DeniedTraffic",
+    "ForwardedHostPort",
     "Gap",
     "Input",
     "Job",
     "Leftover",
+    "Network",
+    "NetworkEvent",
     "NetworkReport",
+    "NetworkStatus",
     "Output",
+    "PublishedPort",
     "Report",
     "Result",
     "Sandbox",

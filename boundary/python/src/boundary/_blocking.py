@@ -12,6 +12,8 @@ from ._command_line import run_invocation
 from ._input import InputQueue
 from ._launcher import Launcher
 from ._live import BoundaryBase
+from ._network import NetworkBase
+from ._network_status import NetworkEvent, NetworkStatus
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
 from ._output import OutputBuffer
 from ._result import Result
@@ -59,6 +61,11 @@ class Boundary(BoundaryBase):
 
     def __init__(self, **options: Unpack[BoundaryOptions]) -> None:
         super().__init__(options)
+
+    @property
+    def network(self) -> Network:
+        """The filtered network, whose rules and ports can be changed while the boundary is open."""
+        return Network(self)
 
     def open(self) -> Self:
         """Starts the boundary, and returns once it accepts commands."""
@@ -127,6 +134,13 @@ class Boundary(BoundaryBase):
         except BaseException:
             _stop_and_wait(launcher)
             raise
+
+
+class Network(NetworkBase[NetworkStatus, int, list[NetworkEvent]]):
+    """The filtered network of a live boundary."""
+
+    def _perform(self, work: Callable[[], object]) -> object:
+        return work()
 
 
 class Job(Generic[AnyStr]):

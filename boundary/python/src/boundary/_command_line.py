@@ -87,7 +87,7 @@ def _keyword_flags(options: Mapping[str, Any], declaration: type) -> list[str]:
 
 
 def _sandbox_flags(sandbox: Sandbox) -> list[str]:
-    flags = [_flag_with_value("sandbox", sandbox.mode) if sandbox.mode else "--sandbox"]
+    flags = [flag_with_value("sandbox", sandbox.mode) if sandbox.mode else "--sandbox"]
     for field in fields(sandbox):
         if field.name != "mode":
             flags += _option_flags(field.name, getattr(sandbox, field.name), field.type)
@@ -101,11 +101,11 @@ def _option_flags(name: str, value: Any, declared_type: object) -> list[str]:
     if _allows(declared_type, bool) and isinstance(value, bool):
         return [_flag(name)] if value else []
     if _allows(declared_type, Mapping):
-        return [_flag_with_value(name, f"{_checked_name(key)}={os.fsdecode(item)}") for key, item in value.items()]
+        return [flag_with_value(name, f"{_checked_name(key)}={os.fsdecode(item)}") for key, item in value.items()]
     # A lone string stands for a list of one. Iterating over `write="/tmp"` would make `/` writable.
     if _allows(declared_type, Sequence) and isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        return [_flag_with_value(name, item) for item in value]
-    return [_flag_with_value(name, value)]
+        return [flag_with_value(name, item) for item in value]
+    return [flag_with_value(name, value)]
 
 
 def _allows(declared_type: object, kind: type) -> bool:
@@ -127,7 +127,7 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _flag_with_value(name: str, value: object) -> str:
+def flag_with_value(name: str, value: object) -> str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, float):

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ._command_line import exec_invocation, hold_invocation
-from ._diagnostics import error_from_stderr, raise_if_program_failed, warn_from_stderr
+from ._diagnostics import raise_if_program_failed, warn_from_stderr
 from ._launcher import Launcher
 from ._options import Argv
-from ._program import create_temporary_folder, start_program
+from ._program import create_temporary_folder, run_program
 from ._report import Report, read_report
 from ._result import BoundaryError
 from ._threads import Owner, run_in_thread, uncancellable_future
@@ -98,7 +98,8 @@ class BoundaryBase:
             self._has_begun_opening = True
         self._state = create_temporary_folder()
         flags = [*self._invocation.flags, f"--state={self._state}", f"--stop-with-parent={os.getpid()}"]
-        return _run_program([self._invocation.subcommand, *flags], self._invocation.env)
+        _, stderr = run_program([self._invocation.subcommand, *flags], self._invocation.env)
+        return stderr
 
     def _run_stop(self) -> None:
         if self._has_begun_opening:
@@ -109,20 +110,10 @@ class BoundaryBase:
             # A boundary that failed to open has left only its folder.
             if self._opened.exception() is not None:
                 return
-            _run_program(["stop", f"--state={self._state}"], env=None)
+            run_program(["stop", f"--state={self._state}"], env=None)
             futures.wait(self._running_commands.copy())
             self._report = read_report(self._state / "report.json")
         finally:
             shutil.rmtree(self._state, ignore_errors=True)
         if self._report is not None:
             raise_if_program_failed(self._report, result=None)
-
-
-def _run_program(arguments: list[str], env: Mapping[str, str] | None) -> str:
-    """Runs the `boundary` program to its end, and returns its stderr."""
-    # Ctrl-C at the terminal must not interrupt the opening or the closing halfway.
-    with start_program(arguments, env, has_input=False, has_own_session=True) as process:
-        _, stderr = process.communicate()
-    if process.returncode != 0:
-        raise error_from_stderr(stderr, process.returncode)
-    return stderr.decode(errors="replace")

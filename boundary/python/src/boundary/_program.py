@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from ._diagnostics import error_from_stderr
 from ._result import BoundaryError
 from ._start_error import explain_failure
 
@@ -36,6 +37,16 @@ def start_program(
             env=env,
             start_new_session=has_own_session,
         )
+
+
+def run_program(arguments: list[str], env: Mapping[str, str] | None) -> tuple[bytes, str]:
+    """Runs the program to its end, and returns its stdout and its stderr. Raises its error if it fails."""
+    # Ctrl-C at the terminal must not interrupt the opening or the closing of a boundary halfway.
+    with start_program(arguments, env, has_input=False, has_own_session=True) as process:
+        stdout, stderr = process.communicate()
+    if process.returncode != 0:
+        raise error_from_stderr(stderr, process.returncode)
+    return stdout, stderr.decode(errors="replace")
 
 
 def create_temporary_folder(prefix: str = "boundary-") -> Path:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, AnyStr, Generic, Literal, cast, overload
 
@@ -15,14 +15,17 @@ from ._command_line import run_invocation
 from ._input import InputQueue
 from ._launcher import Launcher
 from ._live import BoundaryBase
+from ._network import NetworkBase
+from ._network_status import NetworkEvent, NetworkStatus
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
 from ._output import OutputBuffer
 from ._result import Result
+from ._threads import run_in_thread, uncancellable_future
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-__all__ = ["Boundary", "Input", "Job", "Output", "run"]
+__all__ = ["Boundary", "Input", "Job", "Network", "Output", "run"]
 
 
 @overload
@@ -60,6 +63,11 @@ class Boundary(BoundaryBase):
 
     def __init__(self, **options: Unpack[BoundaryOptions]) -> None:
         super().__init__(options)
+
+    @property
+    def network(self) -> Network:
+        """The filtered network, whose rules and ports can be changed while the boundary is open."""
+        return Network(self)
 
     async def open(self) -> Self:
         """Starts the boundary, and returns once it accepts commands."""
@@ -133,6 +141,18 @@ class Boundary(BoundaryBase):
         except BaseException:
             await _stop_and_wait(launcher)
             raise
+
+
+class Network(
+    NetworkBase[Coroutine[Any, Any, NetworkStatus], Coroutine[Any, Any, int], Coroutine[Any, Any, list[NetworkEvent]]]
+):
+    """The filtered network of a live boundary. Cancelling a call ends only the wait, and the change is still made."""
+
+    async def _perform(self, work: Callable[[], object]) -> object:
+        outcome = uncancellable_future()
+        run_in_thread(work, outcome)
+        await _wait_until_done(outcome)
+        return outcome.result()
 
 
 class Job(Generic[AnyStr]):
