@@ -48,6 +48,7 @@ pub use app::assets;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use app::fuzzing;
+pub use boundary_gateway::{ForwardedHostPort, NetworkStatus, PublishedPort};
 pub use boundary_report::{
     AllowedTraffic, Cause, Containment, DenialReason, DeniedTraffic, Enforcement, Gap, Leftover,
     LimitsReport, NetworkReport, Report, SandboxLayer, SandboxMode, SandboxReport, Survivor,
@@ -55,7 +56,7 @@ pub use boundary_report::{
 pub use boundary_sys::signal::Signal;
 #[cfg(feature = "tokio")]
 pub use client::tokio;
-pub use client::{Child, Command, Output};
+pub use client::{Child, Command, Network, Output};
 
 /// Runs the whole program. It forks, so it is for this package's own binary only.
 #[doc(hidden)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 use std::time::Duration;
@@ -155,6 +156,32 @@ impl Command {
     /// stderr.
     pub fn sandbox(&mut self) -> &mut Self {
         self.flag("--sandbox")
+    }
+
+    /// Gives the sandbox the filtered network, which the next four methods imply. What it carried
+    /// is in [`Report::network`].
+    pub fn filtered_network(&mut self) -> &mut Self {
+        self.option("--net", "filtered")
+    }
+
+    /// Lets the sandbox reach `HOST[:PORTS]`, by default on ports 80 and 443.
+    pub fn allow_host(&mut self, rule: &str) -> &mut Self {
+        self.option("--allow-host", rule)
+    }
+
+    /// Denies `HOST[:PORTS]` whatever is allowed, by default on all ports.
+    pub fn deny_host(&mut self, rule: &str) -> &mut Self {
+        self.option("--deny-host", rule)
+    }
+
+    /// Makes the sandbox's `port` reachable at this address of the host.
+    pub fn publish(&mut self, address: SocketAddr, port: u16) -> &mut Self {
+        self.option("--publish", format!("{address}:{port}"))
+    }
+
+    /// Makes `host_port` of the host's loopback appear as `port` on the sandbox's.
+    pub fn host_port(&mut self, port: u16, host_port: u16) -> &mut Self {
+        self.option("--host-port", format!("{port}:{host_port}"))
     }
 
     /// Adds any other flag that takes a value, such as `option("--write", "/var/cache/app")`.

@@ -4,8 +4,10 @@
 mod child;
 mod command;
 mod launcher_process;
+mod network;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 
 pub use self::child::{Child, Output};
 pub use self::command::Command;
+pub use self::network::Network;

@@ -21,7 +21,8 @@ impl SandboxPolicy {
         if self.network() != Net::Filtered {
             if let Some(flag) = self.first_network_flag() {
                 refuse!(
-                    "{flag} needs the filtered network; leave out --net, or make it `filtered`"
+                    "{flag} needs the filtered network; leave out --net, or make it `filtered` (in \
+                     a policy, the key `net`)"
                 );
             }
             return Ok(None);

@@ -159,6 +159,9 @@ impl SandboxPolicy {
         if self.sandbox.is_some() {
             return Ok(Some(self));
         }
+        if let Some(flag) = self.first_network_flag() {
+            refuse!("{flag} is for a sandbox's network; add --sandbox");
+        }
         if self != Self::default() {
             refuse!("{} adjust a sandbox; add --sandbox", adjusting_flags());
         }
@@ -311,5 +314,8 @@ mod tests {
         assert!(message.starts_with("--write, --read, "), "{message}");
         assert_eq!(message.matches("--keep-").count(), 1, "{message}");
         assert!(!message.contains("--policy"), "{message}");
+        let message = flags("--publish 3000").resolve().unwrap_err().to_string();
+        assert!(message.starts_with("--publish "), "{message}");
+        assert!(message.ends_with("add --sandbox"), "{message}");
     }
 }

@@ -18,7 +18,14 @@ struct Diagnosis {
 struct Check {
     name: String,
     ok: bool,
+    detail: String,
     advice: Option<String>,
+}
+
+impl Diagnosis {
+    fn check(&self, name: &str) -> &Check {
+        self.checks.iter().find(|check| check.name == name).unwrap()
+    }
 }
 
 /// Runs `doctor` with and without `--json`, and checks that the two agree with each other and with
@@ -67,6 +74,42 @@ fn doctor_finds_a_refused_proc_mount_and_says_what_to_do() {
                 .as_ref()
                 .is_some_and(|advice| !advice.is_empty())
         }));
+    });
+}
+
+#[test]
+fn doctor_finds_that_the_filtered_network_works() {
+    everywhere(|ctx| {
+        let diagnosis = diagnose(ctx);
+        let check = diagnosis.check("filtered-network");
+        assert!(check.ok && check.advice.is_none(), "{}", check.detail);
+    });
+}
+
+#[test]
+fn without_namespaces_the_filtered_network_has_their_cure() {
+    only_where(needs_a_user_namespace, |ctx| {
+        mask_part_of_proc();
+        let diagnosis = diagnose(ctx);
+        let check = diagnosis.check("filtered-network");
+        assert!(!check.ok);
+        assert!(check.detail.contains("/proc"), "{}", check.detail);
+        assert_eq!(check.advice, diagnosis.check("namespace").advice);
+    });
+}
+
+#[test]
+fn doctor_names_a_proxy_that_the_filtered_network_cannot_use() {
+    only_where(one_containment, |ctx| {
+        let json = ctx
+            .run("--containment subreaper --env https_proxy=socks5://127.0.0.1:1 -- boundary doctor --json")
+            .finish()
+            .stdout;
+        let diagnosis: Diagnosis = serde_json::from_str(&json).unwrap();
+        let check = diagnosis.check("filtered-network");
+        assert!(!check.ok);
+        assert!(check.detail.starts_with("https_proxy"), "{}", check.detail);
+        assert!(check.advice.as_ref().unwrap().contains("unset it"));
     });
 }
 

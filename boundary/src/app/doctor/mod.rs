@@ -1,6 +1,7 @@
 //! Implements `boundary doctor`, which finds what this machine allows by trying it.
 
 mod advice;
+mod filtered_network;
 mod probes;
 
 use std::fmt::Write;
@@ -9,6 +10,7 @@ use boundary_report::{Containment, Exit, Report, SandboxLayer};
 use rustix::io::Errno;
 use serde::Serialize;
 
+use self::filtered_network::{cause_and_cure, probe_filtered_network};
 use self::probes::{
     probe_child_lists, probe_containment, probe_folder_notification, probe_pidfd, probe_sandbox,
 };
@@ -19,6 +21,9 @@ use crate::runtime::limits;
 use crate::runtime::restrictions::Restrictions;
 
 const APPARMOR_PROFILE: &str = include_str!("../../../apparmor/boundary");
+
+/// The name of the check that the filtered network builds on.
+const PRIVATE_NETWORK: &str = "sandbox-network";
 
 /// The column at which the text shows a check's detail and advice.
 const DETAIL_COLUMN: usize = 24;
@@ -120,6 +125,7 @@ fn run_checks() -> Diagnosis {
         ),
     ];
     checks.extend(sandbox_checks(&restrictions));
+    checks.push(filtered_network_check(&checks));
     checks.push(cgroup_check());
     Diagnosis {
         version: 1,
@@ -169,7 +175,7 @@ fn sandbox_checks(restrictions: &Restrictions) -> Vec<Check> {
             ),
         ),
         check_namespace(
-            "sandbox-network",
+            PRIVATE_NETWORK,
             SandboxLayer::Network,
             "net",
             "a private loopback",
@@ -220,6 +226,20 @@ fn require_layer(probe: &Result<Report>, layer: SandboxLayer) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The filtered network needs the sandbox's private one, so the cure for that comes first.
+fn filtered_network_check(earlier: &[Check]) -> Check {
+    let success = "hosts can be allowed, and ports published";
+    let mut check = Check::new("filtered-network", probe_filtered_network(), success, "");
+    if !check.ok {
+        let (cause, cure) = cause_and_cure(&check.detail);
+        let private_network = earlier.iter().find(|other| other.name == PRIVATE_NETWORK);
+        let first_cure = private_network.and_then(|other| other.advice.as_deref());
+        check.advice = Some(first_cure.unwrap_or(cure).to_owned());
+        check.detail = cause.to_owned();
+    }
+    check
 }
 
 fn cgroup_check() -> Check {
