@@ -14,7 +14,7 @@ use crate::state::network;
 /// The filtered network of a live boundary. Each method is an option of `boundary net`.
 ///
 /// A rule is written `HOST[:PORTS]`. A change returns once the connections that it no longer allows
-/// are closed. Every method blocks, for at most 10 seconds if the gateway does not answer.
+/// are closed. Every method blocks, and fails if the gateway has not answered in 10 seconds.
 #[derive(Clone, Debug)]
 pub struct Network {
     state: PathBuf,
