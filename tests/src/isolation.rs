@@ -1,7 +1,7 @@
 //! Sets up the namespaces in which a test runs.
 //!
-//! The test keeps the capabilities to mount, trace and make namespaces; the programs it starts
-//! inherit none that their user would not have.
+//! The test keeps the capabilities to mount, trace, and make namespaces and networks; the programs
+//! it starts inherit none that their user would not have.
 
 use std::fs::{self, File};
 use std::io;
@@ -159,7 +159,10 @@ impl IdMaps {
 
         // Only ambient capabilities outlast the `exec` of a user other than root.
         let mut sets = thread::capabilities(None)?;
-        sets.inheritable = CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE;
+        sets.inheritable = CapabilitySet::SYS_ADMIN
+            | CapabilitySet::SYS_PTRACE
+            | CapabilitySet::NET_ADMIN
+            | CapabilitySet::NET_BIND_SERVICE;
         thread::set_capabilities(None, sets)?;
         for capability in sets.inheritable {
             thread::configure_capability_in_ambient_set(capability, true)?;

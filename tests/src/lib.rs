@@ -28,6 +28,7 @@ mod launch;
 pub mod live;
 pub mod manual;
 mod matrix;
+pub mod network;
 pub mod processes;
 pub mod pty;
 mod run;

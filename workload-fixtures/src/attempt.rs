@@ -13,6 +13,9 @@ use rustix::net::{AddressFamily, SocketType, ipproto, socket};
 
 use crate::sys::{self, Call};
 
+/// `send` writes this much, which is more than one read of a relay takes.
+const SENT_BYTES: usize = 1 << 20;
+
 /// Try each action, and print a line for it: "ACTION ok", with what it found, or "ACTION refused:
 /// WHY"
 #[derive(clap::Args)]
@@ -39,6 +42,7 @@ fn perform(verb: &str, object: &str) -> io::Result<String> {
     match verb {
         "read" => Ok(String::from_utf8_lossy(&fs::read(object)?).into()),
         "link" => Ok(fs::read_link(object)?.display().to_string()),
+        "fetch" => fetch(object),
         "list" => {
             let mut names: Vec<_> = fs::read_dir(object)?
                 .flatten()
@@ -78,6 +82,7 @@ fn perform_without_output(verb: &str, object: &str) -> io::Result<()> {
         "tcp" => {
             TcpStream::connect((Ipv4Addr::LOCALHOST, object.parse().expect("a port"))).map(drop)
         }
+        "send" => TcpStream::connect(object)?.write_all(&vec![b'+'; SENT_BYTES]),
         "serve-unix" => {
             let _listener = UnixListener::bind(object)?;
             UnixStream::connect(object).map(drop)
@@ -94,6 +99,11 @@ fn perform_without_output(verb: &str, object: &str) -> io::Result<()> {
         "foreign-abi" => sys::attempt(Call::ForeignAbi),
         _ => panic!("there is no action {verb:?}"),
     }
+}
+
+/// Looks up `HOST:PORT` through the C library, and returns all that the server sends.
+fn fetch(destination: &str) -> io::Result<String> {
+    io::read_to_string(TcpStream::connect(destination)?)
 }
 
 fn check_mount_is_writable(path: &str) -> io::Result<()> {

@@ -131,7 +131,7 @@ impl ChildBoundary {
             grace += EXTRA_GRACE;
         }
         self.container_cleanup = Some(OrphanCleanup::with_grace(
-            Tree::own_with_namespace().excluding(self.pid),
+            Tree::own_with_namespace().excluding(self.pid.into_iter().chain(self.gateway)),
             self.policy.signal,
             grace,
             self.policy.kill_wait,
