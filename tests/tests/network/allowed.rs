@@ -32,10 +32,9 @@ fn a_static_program_reaches_names_in_both_ip_versions_and_the_evidence_shows_it(
         let reached = |host| json!({"host": host, "port": 22, "connections": 1, "bytes_sent": 0, "bytes_received": 5});
         let expected = json!([reached("example.org"), reached("six.example.org")]);
         assert_eq!(report["allowed"], expected);
-        // Each lookup asks for both IP versions.
-        let refused =
-            json!({"host": "example.net", "port": null, "count": 4, "reason": "not_allowed"});
-        assert_eq!(report["denied"], json!([refused]));
+        assert_eq!(denials(&report), ["example.net not_allowed"]);
+        // Each lookup asks for both IP versions, and the C library may ask twice.
+        assert!(report["denied"][0]["count"].as_u64() >= Some(4));
         assert_eq!(report["gateway_lost"], false);
 
         let mut events = Vec::new();

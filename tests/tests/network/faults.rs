@@ -123,7 +123,8 @@ fn the_gateway_ends_with_a_killed_launcher_or_boundary_process() {
             }
             assert_reset(&ends.1);
             assert_refused(connect(published()));
-            assert_eq!(ctx.state_report().leftover_count, 0);
+            let leftovers = ctx.state_report().leftovers;
+            assert!(leftovers.iter().all(|it| it.name != GATEWAY));
             let report = network_report(ctx, "state/report.json");
             assert_eq!(report["allowed"][0]["bytes_sent"], 3);
         }

@@ -87,10 +87,27 @@ fn the_stub_of_systemd_resolved_is_used_and_its_file_may_be_replaced() {
 #[test]
 fn the_sandbox_keeps_its_name_server_when_the_host_replaces_its_files() {
     with_network(|ctx, network| {
-        let sandbox = Sandbox::start(ctx, "--allow-host example.org:22");
-        ctx.write("/etc/new", &format!("nameserver {NAME_SERVER}\n"));
-        fs::rename("/etc/new", "/etc/resolv.conf").unwrap();
-        assert_program_reaches(ctx, "example.org", &network.listen(SITE, 22));
+        // As on most hosts, and unlike in the test network's `/etc`, nothing is mounted below this.
+        mount("etc", "/etc", "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
+        for name in ["resolv.conf", "hosts", "other", "granted", "hidden"] {
+            ctx.write(&format!("/etc/{name}"), "# old\n");
+        }
+        let options = "--allow-host *.example.org:22 --write /etc/granted --hide /etc/hidden";
+        let sandbox = Sandbox::start(ctx, options);
+        for (file, text) in [
+            ("/etc/resolv.conf", format!("nameserver {NAME_SERVER}\n")),
+            ("/etc/hosts", format!("{SITE} new.example.org\n")),
+        ] {
+            ctx.write("/etc/new", &text);
+            fs::rename("/etc/new", file).unwrap();
+        }
+        assert_program_reaches(ctx, "six.example.org", &network.listen(SITE_V6, 22));
+        assert_program_reaches(ctx, "new.example.org", &network.listen(SITE, 22));
+
+        let script = "cat /etc/other /etc/hidden; echo new >>/etc/granted
+            for name in other new; do touch /etc/$name 2>/dev/null && echo wrote $name; done";
+        assert_eq!(ctx.exec_sh("", script).finish_client().stdout, "# old\n");
+        assert_eq!(ctx.read("/etc/granted"), "# old\nnew\n");
         sandbox.stop();
     });
 }

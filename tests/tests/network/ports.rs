@@ -54,9 +54,21 @@ fn a_free_port_is_chosen_and_made_known() {
         assert_eq!(published, expected);
         let server = sandbox.listen(LOOPBACK, 3000);
         assert_joined(&(connect((LOOPBACK, port).into()).unwrap(), server.accept()));
-        let stderr = sandbox.run.stop().stderr;
-        let announcement = format!("port 3000 is published at 127.0.0.1:{port}\n");
-        assert!(stderr.contains(&announcement), "{stderr}");
+        sandbox.stop();
+
+        // A run with no state folder cannot be asked, so it prints the port.
+        let mut run = ctx.run("--sandbox --publish 3000 -- sleep 600").start();
+        let announced_port = |run: &Run| {
+            let stderr = run.stderr.text();
+            let (_, rest) = stderr.split_once("port 3000 is published at 127.0.0.1:")?;
+            rest.split_once('\n')?.0.parse::<u16>().ok()
+        };
+        run.await_that("the port", |run| announced_port(run).is_some());
+        let inside = NetworkNamespace::of_process(processes::await_named("sleep"));
+        let server = inside.within(|| Server::listen(LOOPBACK, 3000));
+        let client = connect((LOOPBACK, announced_port(&run).unwrap()).into());
+        assert_joined(&(client.unwrap(), server.accept()));
+        run.stop();
     });
 }
 

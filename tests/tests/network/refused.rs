@@ -128,7 +128,7 @@ fn a_lookup_carries_no_data_out() {
 
         // An allowed question can hide data in its letters' case and in further records.
         let mut request = question("eXaMpLe.oRg", RecordType::A);
-        let text = RData::TXT(TXT::try_new(vec!["secret".into()]).unwrap());
+        let text = RData::TXT(TXT::try_new([*b"secret"].into_iter()).unwrap());
         request.add_additional(Record::from_rdata(Name::root(), 0, text));
         assert_eq!(ask(&socket, &request).answers.len(), 1);
         let plain = b"\x01\0\0\x01\0\0\0\0\0\0\x07example\x03org\0\0\x01\0\x01";

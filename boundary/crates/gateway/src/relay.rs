@@ -205,17 +205,23 @@ impl Relay {
         let move_in = || {
             let has_room = self.backlog.get() < MAX_BACKLOG;
             let chunk = if has_room { LARGE_CHUNK } else { SMALL_CHUNK };
-            Ok(splice(
-                from,
-                None,
-                &self.pipe_writer,
-                None,
-                chunk,
-                SpliceFlags::NONBLOCK,
-            )?)
+            let flags = SpliceFlags::NONBLOCK;
+            match splice(from, None, &self.pipe_writer, None, chunk, flags) {
+                Ok(0) | Err(Errno::AGAIN) => self.copy_one_byte_in(from),
+                moved => Ok(moved?),
+            }
         };
         let moved = from.async_io(Interest::READABLE, move_in).await;
         moved.map_err(|_| Failure::Reading)
+    }
+
+    /// `splice` stops at TCP's urgent byte as if nothing followed. A read skips that byte.
+    fn copy_one_byte_in(&self, from: &TcpStream) -> io::Result<usize> {
+        let mut byte = [0];
+        match rustix::io::read(from, &mut byte)? {
+            0 => Ok(0),
+            _ => Ok(rustix::io::write(&self.pipe_writer, &byte)?),
+        }
     }
 
     /// Takes out of the pipe the bytes that it holds, which one read always yields.

@@ -11,7 +11,7 @@ use crate::gateway::Gateway;
 use crate::inspect::Inspector;
 use crate::meter::Meter;
 use crate::relay::Filter;
-use crate::rules::Destination;
+use crate::rules::{Destination, HostName};
 
 pub(crate) struct RequestCheck<'a> {
     pub(crate) gateway: &'a Gateway,
@@ -57,7 +57,9 @@ impl Filter for RequestCheck<'_> {
         };
         for host in &cleared.hosts {
             if let Err(reason) = self.check_host(host) {
-                self.refuse(host, reason);
+                // A name is counted under one spelling, whichever the request has.
+                let name = host.parse::<HostName>().ok();
+                self.refuse(name.as_ref().map_or(host, HostName::as_str), reason);
                 return None;
             }
         }

@@ -4,34 +4,68 @@ use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags};
 
-use crate::layout::{Layout, View};
+use crate::layout::{Layout, Overlay, View};
 use crate::loopback::HOST_IPV4;
+
+const ETC: &str = "/etc";
 
 /// The gateway applies the host's search domains itself, and has asked every server by the time it
 /// reports a failure.
-const RESOLV_CONF: &str = "nameserver 127.0.0.1\nsearch .\noptions edns0\n";
+const RESOLV_CONF: &str = "nameserver 127.0.0.1\noptions edns0\n";
+/// Without this, resolvers search the domain of the host's own name. With it, they repeat each
+/// lookup that has failed, so it is left out if that name has no domain.
+const NO_SEARCH_DOMAIN: &str = "search .\n";
 
 /// Adds the files. This must follow every entry that hides or grants a path.
 pub(super) fn add_entries(layout: &mut Layout, root: Option<&Path>) {
+    let system = rustix::system::uname();
+    let host = system.nodename().to_string_lossy();
     if let Some(path) = real_path("/etc/resolv.conf", root) {
-        put_file(layout, path, RESOLV_CONF.into());
+        if root.is_none() && may_be_replaced(&path) {
+            detach_etc_from_host(layout);
+        }
+        let mut text = String::from(RESOLV_CONF);
+        if host.contains('.') {
+            text += NO_SEARCH_DOMAIN;
+        }
+        put_file(layout, path, text.into());
     }
     // Another root's own hosts file says nothing about the host.
     if root.is_none()
         && let Some(path) = real_path("/etc/hosts", None)
     {
         let hosts = std::fs::read(&path).unwrap_or_default();
-        let host = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned();
         put_file(
             layout,
             path,
             local_entries(&String::from_utf8_lossy(&hosts), &host).into(),
         );
+    }
+}
+
+/// Returns whether the host can rename another file over this one in `/etc`. In a container it is a
+/// mount point, and under systemd-resolved it is elsewhere.
+fn may_be_replaced(path: &Path) -> bool {
+    let is_mount_point =
+        |file: fs::Statx| file.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+    path.starts_with(ETC)
+        && !fs::statx(fs::CWD, path, AtFlags::empty(), StatxFlags::empty())
+            .is_ok_and(is_mount_point)
+}
+
+/// Shows `/etc` through a read-only overlay. A network manager replaces `resolv.conf` whenever the
+/// host joins a network, and the kernel then removes a mount that is on the host's own file.
+fn detach_etc_from_host(layout: &mut Layout) {
+    if layout.view_of(Path::new(ETC)).is_none() {
+        let overlay = Overlay {
+            source: ETC.into(),
+            excluded: &[],
+            is_required: false,
+        };
+        layout.add(ETC, View::Overlay(overlay));
+        layout.add(ETC, View::Sealed);
     }
 }
 
