@@ -55,20 +55,31 @@ impl AddressBook {
     pub(crate) fn add_stand_in(&mut self, name: &HostName, real_address: Option<IpAddr>) -> IpAddr {
         let key = (name.clone(), real_address);
         let current = self.current.stand_ins.get(&key);
-        let stand_in = match current.or_else(|| self.previous.stand_ins.get(&key)) {
-            Some(&known) => known,
-            None => self.next_stand_in(),
+        let known = current.or_else(|| self.previous.stand_ins.get(&key));
+        let stand_in = match known {
+            Some(&known) if self.stands_for(known, name, real_address) => known,
+            _ => self.next_stand_in(),
         };
         self.insert(stand_in, name, real_address);
         self.current.stand_ins.insert(key, stand_in);
         stand_in
     }
 
-    /// By the time the addresses are used up, the first ones have long left the book.
+    /// A name server can give out a stand-in's address as a real one, which then replaces it.
+    fn stands_for(&self, given: IpAddr, name: &HostName, real_address: Option<IpAddr>) -> bool {
+        self.get(given)
+            .is_some_and(|entry| entry.real_address == real_address && entry.names.contains(name))
+    }
+
+    /// Skips the addresses that are in use. The book is far too small to hold them all.
     fn next_stand_in(&mut self) -> IpAddr {
-        let stand_in = Ipv4Addr::from(FIRST_STAND_IN.to_bits() + self.stand_ins_given);
-        self.stand_ins_given = (self.stand_ins_given + 1) % STAND_INS;
-        stand_in.into()
+        loop {
+            let stand_in = Ipv4Addr::from(FIRST_STAND_IN.to_bits() + self.stand_ins_given).into();
+            self.stand_ins_given = (self.stand_ins_given + 1) % STAND_INS;
+            if self.get(stand_in).is_none() {
+                return stand_in;
+            }
+        }
     }
 
     pub(crate) fn add_short_name(&mut self, short: &HostName, full: &HostName) {
@@ -85,7 +96,9 @@ impl AddressBook {
 
     fn insert(&mut self, given: IpAddr, name: &HostName, real_address: Option<IpAddr>) {
         let mut names = vec![name.clone()];
-        if let Some(entry) = self.get(given) {
+        if let Some(entry) = self.get(given)
+            && entry.real_address == real_address
+        {
             let others = entry.names.iter().filter(|other| *other != name);
             names.extend(others.take(MAX_NAMES_PER_ADDRESS - 1).cloned());
         }
@@ -101,5 +114,70 @@ impl AddressBook {
         if self.current.entries.len() + self.current.full_names.len() >= GENERATION_SIZE {
             self.previous = std::mem::take(&mut self.current);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{ip, name};
+
+    fn numbered(number: usize) -> HostName {
+        name(&format!("n{number}.example"))
+    }
+
+    #[test]
+    fn an_address_keeps_its_latest_names_once_each() {
+        let (mut book, address) = (AddressBook::default(), ip("192.0.2.1"));
+        for number in (0..20).chain([17]) {
+            book.add(&numbered(number), address);
+        }
+        assert_eq!(
+            book.get(address).unwrap().names,
+            [17, 19, 18, 16, 15, 14, 13, 12].map(numbered)
+        );
+    }
+
+    #[test]
+    fn a_flood_leaves_the_latest_answers_and_no_more_than_the_bound() {
+        let mut book = AddressBook::default();
+        let mut given = Vec::new();
+        for number in 0..5 * GENERATION_SIZE {
+            book.add_short_name(&numbered(number), &name("full.example"));
+            given.push(book.add_stand_in(&numbered(number), None));
+            for generation in [&book.current, &book.previous] {
+                assert!(generation.entries.len() + generation.full_names.len() <= GENERATION_SIZE);
+                assert!(generation.stand_ins.len() <= GENERATION_SIZE);
+            }
+        }
+        assert!(book.get(given[0]).is_none());
+        for (number, &address) in given.iter().enumerate().rev().take(GENERATION_SIZE / 2) {
+            assert_eq!(book.get(address).unwrap().names, [numbered(number)]);
+            assert_eq!(book.full_name(numbered(number)), name("full.example"));
+        }
+    }
+
+    #[test]
+    fn a_stand_in_that_is_in_use_is_not_given_to_another_name() {
+        let mut book = AddressBook::default();
+        let first = book.add_stand_in(&numbered(1), None);
+        book.stand_ins_given = STAND_INS - 1;
+        assert_eq!(book.add_stand_in(&numbered(2), None), ip("198.19.255.254"));
+        assert_ne!(book.add_stand_in(&numbered(3), None), first);
+        assert_eq!(book.add_stand_in(&numbered(1), None), first);
+    }
+
+    #[test]
+    fn a_real_address_and_a_stand_in_never_share_their_names() {
+        let mut book = AddressBook::default();
+        let contested = book.add_stand_in(&numbered(1), Some(ip("127.0.0.1")));
+        book.add(&numbered(2), contested);
+        assert_ne!(
+            book.add_stand_in(&numbered(1), Some(ip("127.0.0.1"))),
+            contested
+        );
+        let entry = book.get(contested).unwrap();
+        assert_eq!(entry.names, [numbered(2)]);
+        assert_eq!(entry.real_address, Some(contested));
     }
 }

@@ -176,3 +176,79 @@ fn printable(host: &str) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    use super::*;
+
+    fn ledger() -> Ledger {
+        let file = memfd_create("ledger", MemfdFlags::CLOEXEC).unwrap();
+        Ledger::new(file.into(), EventLog::silent())
+    }
+
+    #[test]
+    fn a_gateway_that_dies_loses_only_the_bytes_that_were_not_saved() {
+        let mut ledger = ledger();
+        assert!(read_report(&ledger.file).gateway_lost);
+        let entry = ledger.count_connection("example.org", 443).unwrap();
+        ledger.count_bytes(entry, 1, 2);
+        ledger.count_connection("example.org", 443);
+        ledger.count_bytes(entry, 10, 20);
+        let counts = |report: NetworkReport| {
+            let entry = &report.allowed[0];
+            (
+                report.gateway_lost,
+                entry.connections,
+                entry.bytes_sent,
+                entry.bytes_received,
+            )
+        };
+        assert_eq!(counts(read_report(&ledger.file)), (true, 2, 1, 2));
+        ledger.complete();
+        assert_eq!(counts(read_report(&ledger.file)), (false, 2, 11, 22));
+    }
+
+    #[test]
+    fn a_flood_is_counted_in_full_and_listed_in_part() {
+        let mut ledger = ledger();
+        for port in (1..=5000).chain([1]) {
+            ledger.count_connection("example.org", port);
+            ledger.count_denial("example.org", Some(port), DenialReason::NotAllowed);
+        }
+        let report = read_report(&ledger.file);
+        assert_eq!((report.allowed.len(), report.denied.len()), (100, 100));
+        assert_eq!(
+            (report.allowed[0].connections, report.denied[0].count),
+            (2, 2)
+        );
+        assert_eq!(
+            (report.unlisted_connections, report.unlisted_denials),
+            (4900, 4900)
+        );
+        assert!(ledger.file.metadata().unwrap().len() <= 101 << 10);
+    }
+
+    #[test]
+    fn the_largest_records_fit_their_slots() {
+        let mut ledger = ledger();
+        let entry = ledger.count_connection(&"a".repeat(253), u16::MAX).unwrap();
+        ledger.count_bytes(entry, usize::MAX, usize::MAX);
+        ledger.report.allowed[0].connections = u64::MAX;
+        ledger.count_denial(
+            &"\"\u{1}é".repeat(1000),
+            Some(u16::MAX),
+            DenialReason::RestrictedAddress,
+        );
+        ledger.complete();
+        assert_eq!(&read_report(&ledger.file), ledger.report());
+    }
+
+    #[test]
+    fn a_refused_host_is_safe_to_print() {
+        let mut ledger = ledger();
+        ledger.count_denial("a\x1b[2J$(b)\n.example", None, DenialReason::NotAllowed);
+        assert_eq!(ledger.report().denied[0].host, "a??2J??b??.example");
+    }
+}

@@ -20,6 +20,9 @@ mod configuration;
 mod connections;
 mod control;
 mod forwarding;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gateway;
 mod host_routes;
 mod inspect;
@@ -39,6 +42,8 @@ mod request_check;
 mod resolver;
 mod rules;
 mod settings;
+#[cfg(test)]
+mod testing;
 
 pub use self::control::request_changes;
 pub use self::link::{GatewayEnd, Link};

@@ -53,13 +53,21 @@ pub(crate) fn request(socket: &OwnedFd, messages: &[u8]) -> io::Result<Vec<u8>> 
         Err(Errno::AGAIN) => return Ok(Vec::new()),
         Err(errno) => return Err(errno),
     };
-    let body = body_of(&reply[..length]).ok_or(Errno::PROTO)?;
-    let kind = u16::from_ne_bytes([reply[4], reply[5]]);
-    if i32::from(kind) == libc::NLMSG_ERROR {
-        let negated_errno = i32::from_ne_bytes(*body.first_chunk().ok_or(Errno::PROTO)?);
-        return Err(Errno::from_raw_os_error(-negated_errno));
+    read_reply(&reply[..length]).map(<[u8]>::to_vec)
+}
+
+/// Returns the body of a reply, or the error that it reports.
+pub(crate) fn read_reply(reply: &[u8]) -> io::Result<&[u8]> {
+    let body = body_of(reply).ok_or(Errno::PROTO)?;
+    if i32::from(u16::from_ne_bytes([reply[4], reply[5]])) != libc::NLMSG_ERROR {
+        return Ok(body);
     }
-    Ok(body.to_vec())
+    match i32::from_ne_bytes(*body.first_chunk().ok_or(Errno::PROTO)?) {
+        // An acknowledgement has the form of an error.
+        0 => Ok(&[]),
+        negated @ -4095..0 => Err(Errno::from_raw_os_error(-negated)),
+        _ => Err(Errno::PROTO),
+    }
 }
 
 pub(crate) fn body_of(message: &[u8]) -> Option<&[u8]> {
@@ -84,5 +92,39 @@ pub(crate) fn encode_address(address: IpAddr) -> (u8, Vec<u8>) {
     match address {
         IpAddr::V4(ip) => (libc::AF_INET as u8, ip.octets().to_vec()),
         IpAddr::V6(ip) => (libc::AF_INET6 as u8, ip.octets().to_vec()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attribute_is_found_behind_the_padding_of_another() {
+        let attributes = [attribute(1, b"a"), attribute(2, b"bcdef")].concat();
+        assert_eq!(attributes.len(), 8 + 12);
+        assert_eq!(find_attribute(&attributes, 2), Some(&b"bcdef"[..]));
+        assert_eq!(find_attribute(&attributes, 3), None);
+        assert_eq!(find_attribute(&attributes[..16], 2), None);
+    }
+
+    #[test]
+    fn an_attribute_of_no_length_ends_the_search() {
+        assert_eq!(find_attribute(&[0; 8], 1), None);
+    }
+
+    #[test]
+    fn a_reply_gives_its_body_or_its_error() {
+        let route = message(libc::RTM_NEWROUTE, 0, b"body", &[]);
+        assert_eq!(read_reply(&route), Ok(&b"body"[..]));
+        assert_eq!(read_reply(&route[..5]), Err(Errno::PROTO));
+        for (code, expected) in [
+            (-libc::EPERM, Err(Errno::PERM)),
+            (0, Ok(0)),
+            (i32::MIN, Err(Errno::PROTO)),
+        ] {
+            let reply = message(libc::NLMSG_ERROR as u16, 0, &code.to_ne_bytes(), &[]);
+            assert_eq!(read_reply(&reply).map(<[u8]>::len), expected);
+        }
     }
 }

@@ -154,3 +154,62 @@ impl From<HostPort> for String {
         host_port.to_string()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_of_publish_gives_its_address_and_reads_back() {
+        for (typed, host_address) in [
+            ("3000", "127.0.0.1:0"),
+            ("0:3000", "127.0.0.1:0"),
+            (" 8080:3000/tcp ", "127.0.0.1:8080"),
+            ("localhost:8080:3000", "127.0.0.1:8080"),
+            ("0.0.0.0::3000", "0.0.0.0:0"),
+            ("[::1]:8080:3000", "[::1]:8080"),
+            ("::1:8080:3000", "[::1]:8080"),
+        ] {
+            let publish: Publish = typed.parse().unwrap();
+            assert_eq!(publish.host_address().to_string(), host_address);
+            assert_eq!(publish.port, 3000);
+            assert_eq!(publish.takes_free_port(), host_address.ends_with(":0"));
+            assert_eq!(publish.to_string().parse(), Ok(publish));
+        }
+    }
+
+    #[test]
+    fn a_host_port_comes_last() {
+        for (typed, port, host_port) in [("11434", 11434, 11434), (" 5432:15432", 5432, 15432)] {
+            assert_eq!(typed.parse(), Ok(HostPort { port, host_port }));
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_answered_with_the_forms() {
+        let mistakes = "|0|65536|-1|http|80:|80:0|80,443|80-90|53/udp|127.0.0.1:80|localhost:80|\
+                        example.org:80:80|http://localhost:80";
+        for typed in mistakes.split('|') {
+            let error = typed.parse::<Publish>().unwrap_err().to_string();
+            assert!(error.contains("ADDRESS:HOSTPORT:PORT"), "{typed}: {error}");
+            let error = typed.parse::<HostPort>().unwrap_err().to_string();
+            assert!(error.contains("PORT:HOSTPORT"), "{typed}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_port_is_read_with_or_without_quotes() {
+        let read = |json| serde_json::from_str::<Publish>(json).ok();
+        assert_eq!(read("3000"), Some("3000".parse().unwrap()));
+        assert_eq!(read("\"3000\""), read("3000"));
+        assert_eq!(read("68536"), None);
+    }
+
+    #[test]
+    fn only_the_parts_that_were_written_must_match_a_published_port() {
+        let published = "0.0.0.0:8080".parse().unwrap();
+        let describes = |text: &str| text.parse::<Publish>().unwrap().describes(published, 3000);
+        assert!(describes("3000") && describes("8080:3000") && describes("0.0.0.0::3000"));
+        assert!(!describes("8080") && !describes("81:3000") && !describes("127.0.0.1:8080:3000"));
+    }
+}

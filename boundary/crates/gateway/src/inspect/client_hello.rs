@@ -86,9 +86,7 @@ fn add_server_names(mut body: Input<'_>, cleared: &mut Cleared) -> Result<(), Ma
         let mut names = extension.field(2)?;
         while !names.is_empty() {
             let _name_type = names.exactly(1)?;
-            cleared
-                .hosts
-                .push(String::from_utf8_lossy(names.field(2)?.0).into_owned());
+            cleared.add_authority(names.field(2)?.0)?;
         }
     }
     Ok(())

@@ -3,8 +3,11 @@
 use httparse::{EMPTY_HEADER, Request, Status};
 
 use super::reading::{Cleared, Input, MAX_HELD_BYTES, Malformed};
+use super::request_line;
 
 const MAX_HEADERS: usize = 256;
+/// This much is kept of a first word that fills the buffer. It is longer than any common method.
+const KEPT_OF_LONG_WORD: usize = 16;
 const HTTP2_FIRST_LINE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
 /// What turns a request to a server into one to a proxy.
@@ -61,7 +64,7 @@ impl Http1 {
         cleared: &mut Cleared,
     ) -> Result<Next, Malformed> {
         match self.part {
-            Part::RequestLine => return self.read_request_line(input.line(), cleared),
+            Part::RequestLine => return self.read_request_line(input, cleared),
             Part::Body(left) => match pass(input, left, cleared) {
                 0 => self.part = Part::RequestLine,
                 left => self.part = Part::Body(left),
@@ -71,13 +74,13 @@ impl Http1 {
                 left => self.part = Part::Chunk(left),
             },
             Part::Headers => {
-                self.hold(input.line())?;
+                self.hold_line(input)?;
                 if self.held.ends_with(b"\n\r\n") || self.held.ends_with(b"\n\n") {
                     self.clear_head(cleared)?;
                 }
             }
             Part::ChunkSize | Part::ChunkEnd | Part::Trailers => {
-                self.hold(input.line())?;
+                self.hold_line(input)?;
                 if self.held.ends_with(b"\n") {
                     self.part = after_line_of_chunked_body(self.part, &self.held)?;
                     cleared.bytes.append(&mut self.held);
@@ -87,53 +90,81 @@ impl Http1 {
         Ok(Next::Http1)
     }
 
-    fn hold(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
-        if self.held.len() + bytes.len() > MAX_HELD_BYTES {
+    fn hold_line(&mut self, input: &mut Input<'_>) -> Result<(), Malformed> {
+        if self.held.len() == MAX_HELD_BYTES {
             return Err(Malformed);
         }
-        self.held.extend(bytes);
+        self.held
+            .extend(input.line(MAX_HELD_BYTES - self.held.len()));
         Ok(())
     }
 
-    /// Until its end, the line may belong to another protocol, whose client waits for an answer. So
-    /// it is cleared as it comes, which is safe because no server acts on a part of a line.
     fn read_request_line(
         &mut self,
-        bytes: &[u8],
+        input: &mut Input<'_>,
         cleared: &mut Cleared,
     ) -> Result<Next, Malformed> {
         let is_for_proxy = self.rewriting.is_some();
-        if self.hold(bytes).is_err() {
-            // A long stream of another protocol need not hold a newline.
-            if is_for_proxy || may_begin_request(&[&self.held, bytes].concat()) {
-                return Err(Malformed);
+        if self.held.is_empty() {
+            let blanks = input.take_while(request_line::is_blank);
+            if !is_for_proxy {
+                cleared.bytes.extend(blanks);
             }
-            cleared.bytes.extend(bytes);
-            return Ok(Next::Opaque);
         }
-        let is_whole = bytes.ends_with(b"\n");
-        let next = if !is_whole || self.held.trim_ascii().is_empty() {
-            Next::Http1
-        } else if is_for_proxy {
-            self.part = Part::Headers;
-            Next::Http1
-        } else if self.held == HTTP2_FIRST_LINE {
-            Next::Http2
-        } else if is_request_line(&self.held) {
-            self.part = Part::Headers;
+        self.hold_line(input)?;
+        let is_whole = self.held.ends_with(b"\n");
+        if is_for_proxy {
+            if is_whole {
+                self.part = Part::Headers;
+            }
             return Ok(Next::Http1);
-        } else {
-            Next::Opaque
-        };
-        if !is_for_proxy {
-            cleared.bytes.extend(bytes);
-            self.cleared_early = self.held.len();
         }
-        if is_whole && matches!(self.part, Part::RequestLine) {
-            self.held.clear();
-            self.cleared_early = 0;
+        // The line may belong to another protocol, whose client waits for an answer. Clearing it is
+        // safe, because no server acts on a request line that has not ended.
+        if !request_line::may_have_common_method(&self.held) {
+            self.clear_early(self.held.len() - usize::from(is_whole), cleared);
+        }
+        let next = if is_whole {
+            self.after_whole_line()
+        } else if self.held.len() == MAX_HELD_BYTES {
+            self.after_overlong_line()?
+        } else {
+            Next::Http1
+        };
+        if !matches!(next, Next::Http1) {
+            self.clear_early(self.held.len(), cleared);
         }
         Ok(next)
+    }
+
+    fn clear_early(&mut self, end: usize, cleared: &mut Cleared) {
+        cleared.bytes.extend(&self.held[self.cleared_early..end]);
+        self.cleared_early = end;
+    }
+
+    fn after_whole_line(&mut self) -> Next {
+        if self.held == HTTP2_FIRST_LINE {
+            Next::Http2
+        } else if request_line::is_request(&self.held) {
+            self.part = Part::Headers;
+            Next::Http1
+        } else {
+            Next::Opaque
+        }
+    }
+
+    /// A long stream of another protocol need not hold a newline.
+    fn after_overlong_line(&mut self) -> Result<Next, Malformed> {
+        if request_line::has_method(&self.held) {
+            return Err(Malformed);
+        }
+        if !self.held.iter().all(request_line::is_in_method) {
+            return Ok(Next::Opaque);
+        }
+        // Some servers take a method of any length, so a host may still follow.
+        self.held.truncate(KEPT_OF_LONG_WORD);
+        self.cleared_early = KEPT_OF_LONG_WORD;
+        Ok(Next::Http1)
     }
 
     fn clear_head(&mut self, cleared: &mut Cleared) -> Result<(), Malformed> {
@@ -144,9 +175,14 @@ impl Http1 {
             return Err(Malformed);
         }
         let (authority, path) = split_target(request.path.unwrap_or_default());
-        cleared.add_authority(authority.as_bytes());
+        if let Some(authority) = authority {
+            cleared.add_authority(authority.as_bytes())?;
+        }
         for host in values_of(&request, "host") {
-            cleared.add_authority(host);
+            // An empty header is how a request says that it has no host.
+            if !host.is_empty() {
+                cleared.add_authority(host)?;
+            }
         }
         self.part = part_after_head(&request)?;
         match &self.rewriting {
@@ -165,32 +201,14 @@ fn pass(input: &mut Input<'_>, length: u64, cleared: &mut Cleared) -> u64 {
     length - bytes.len() as u64
 }
 
-/// This is generous, so that a line that only a lenient server would take is refused as malformed.
-fn is_request_line(line: &[u8]) -> bool {
-    let is_http =
-        |word: &[u8]| word.eq_ignore_ascii_case(b"http/") || word.eq_ignore_ascii_case(b"http:");
-    may_begin_request(line) && line.windows(5).any(is_http)
-}
-
-/// Tells a method and a space from binary data, JSON and the like. Some servers skip blanks first.
-fn may_begin_request(line: &[u8]) -> bool {
-    let is_blank = |byte: &u8| matches!(byte, 0..=b' ' | 0x85 | 0xa0);
-    let mut words = line.split(is_blank).filter(|word| !word.is_empty());
-    let is_in_method =
-        |byte: &u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(byte);
-    match words.next() {
-        Some(method) => method.iter().all(is_in_method) && words.next().is_some(),
-        None => false,
-    }
-}
-
-/// Returns the authority, which may be empty, and the path of what a request asks for.
-fn split_target(target: &str) -> (&str, &str) {
+/// Returns the authority and the path of what a request asks for.
+fn split_target(target: &str) -> (Option<&str>, &str) {
     if target.starts_with('/') || target == "*" {
-        return ("", target);
+        return (None, target);
     }
-    let after_scheme = target.split_once("://").map_or(target, |(_, rest)| rest);
-    after_scheme.split_at(after_scheme.find('/').unwrap_or(after_scheme.len()))
+    let rest = target.split_once("://").map_or(target, |(_, rest)| rest);
+    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    (Some(authority), path)
 }
 
 fn values_of<'a>(request: &Request<'_, 'a>, name: &str) -> Vec<&'a [u8]> {

@@ -88,16 +88,15 @@ impl Http2 {
 
     fn clear_block(&mut self, cleared: &mut Cleared) -> Result<(), Malformed> {
         let mut hosts = 0;
+        let mut is_valid = true;
         let decoded = self.decoder.decode_with_cb(&self.block, |name, value| {
             if *name == *b":authority" || name.eq_ignore_ascii_case(b"host") {
                 hosts += 1;
                 // One byte of a block can repeat a host, so their number needs a bound.
-                if hosts <= MAX_HOSTS {
-                    cleared.add_authority(&value);
-                }
+                is_valid = is_valid && hosts <= MAX_HOSTS && cleared.add_authority(&value).is_ok();
             }
         });
-        if decoded.is_err() || hosts > MAX_HOSTS {
+        if decoded.is_err() || !is_valid {
             return Err(Malformed);
         }
         self.block.clear();

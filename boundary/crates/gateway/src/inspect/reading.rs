@@ -1,5 +1,9 @@
 //! What the readers of the protocols have in common.
 
+use std::net::IpAddr;
+
+use crate::rules::HostName;
+
 /// A greeting or the head of a request may be this large.
 pub(super) const MAX_HELD_BYTES: usize = 64 * 1024;
 
@@ -10,25 +14,34 @@ pub(crate) struct Malformed;
 /// The bytes that may be sent on, if all these hosts are allowed.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Cleared {
-    /// Each is without its port and brackets, but is otherwise as the client wrote it.
+    /// Each is a valid name or address, without its port and brackets.
     pub(crate) hosts: Vec<String>,
     pub(crate) bytes: Vec<u8>,
 }
 
 impl Cleared {
     /// Adds the host of an authority, which is `HOST[:PORT]`.
-    pub(super) fn add_authority(&mut self, authority: &[u8]) {
-        // Anything longer is no host, and stays too long to be one.
-        const MAX_LENGTH: usize = 300;
-        let authority = Input(authority.trim_ascii()).up_to(MAX_LENGTH);
-        let authority = String::from_utf8_lossy(authority);
+    ///
+    /// Anything else is refused, because a server could find a denied name in it, as in `a@b`.
+    pub(super) fn add_authority(&mut self, authority: &[u8]) -> Result<(), Malformed> {
+        let authority = str::from_utf8(authority.trim_ascii()).map_err(|_| Malformed)?;
+        let is_address = |text: &str| text.parse::<IpAddr>().is_ok();
         let host = match authority.rsplit_once(':') {
-            Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => host,
-            _ => &authority,
+            Some((host, port)) if port.parse::<u16>().is_ok() && !is_address(authority) => host,
+            _ => authority,
         };
-        if !host.is_empty() {
-            self.hosts.push(host.trim_matches(['[', ']']).to_owned());
+        let host = match host
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+        {
+            Some(address) if is_address(address) => address,
+            _ => host,
+        };
+        if !is_address(host) && host.parse::<HostName>().is_err() {
+            return Err(Malformed);
         }
+        self.hosts.push(host.to_owned());
+        Ok(())
     }
 }
 
@@ -47,12 +60,16 @@ impl<'a> Input<'a> {
         taken
     }
 
-    /// Takes the bytes up to and including the next newline, or all if there is none.
-    pub(super) fn line(&mut self) -> &'a [u8] {
-        match self.0.iter().position(|&byte| byte == b'\n') {
+    /// Takes the bytes up to and including the next newline, but no more than `limit`.
+    pub(super) fn line(&mut self, limit: usize) -> &'a [u8] {
+        match self.0.iter().take(limit).position(|&byte| byte == b'\n') {
             Some(index) => self.up_to(index + 1),
-            None => self.up_to(usize::MAX),
+            None => self.up_to(limit),
         }
+    }
+
+    pub(super) fn take_while(&mut self, test: impl Fn(&u8) -> bool) -> &'a [u8] {
+        self.up_to(self.0.iter().take_while(|byte| test(byte)).count())
     }
 
     /// Moves bytes into `held` until that has `length` of them, and returns whether it has.

@@ -6,7 +6,6 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
-use url::Url;
 
 use crate::rules::{Destination, HostName, SyntaxError, parse_port};
 
@@ -23,7 +22,7 @@ pub(crate) struct Proxy {
     pub(super) host: String,
     pub(super) port: u16,
     /// This is a whole header line, or empty.
-    pub(super) authorization: String,
+    pub(crate) authorization: String,
 }
 
 /// One entry of `NO_PROXY`.
@@ -65,7 +64,7 @@ impl Proxies {
             http: proxy("http_proxy", "HTTP_PROXY")?,
             https: proxy("https_proxy", "HTTPS_PROXY")?,
             exceptions: exceptions
-                .split([',', ' '])
+                .split([',', ' ', '\t', '\n'])
                 .filter_map(Exception::parse)
                 .collect(),
         })
@@ -81,8 +80,7 @@ impl Proxies {
 
     pub(crate) fn choose(&self, destination: &Destination) -> Option<&Proxy> {
         let ip = destination.address.map(|address| address.ip);
-        // To a proxy, the loopback would be its own.
-        if ip.is_some_and(|ip| ip.is_loopback()) {
+        if ip.is_some_and(is_relative_to_machine) {
             return None;
         }
         for exception in &self.exceptions {
@@ -102,36 +100,58 @@ impl Proxies {
     }
 }
 
+/// To a proxy, such an address would mean its own machine or link.
+fn is_relative_to_machine(ip: IpAddr) -> bool {
+    let is_link_local = match ip {
+        IpAddr::V4(ip) => ip.is_link_local(),
+        IpAddr::V6(ip) => ip.is_unicast_link_local(),
+    };
+    is_link_local || ip.is_loopback() || ip.is_unspecified()
+}
+
 impl Proxy {
     /// The errors do not quote the value, which may hold a password.
     fn parse(variable: &str, value: &str) -> Result<Self, SyntaxError> {
-        let url = match value.contains("://") {
-            true => Url::parse(value),
-            false => Url::parse(&format!("http://{value}")),
-        };
-        let Ok(url) = url else {
-            return Err(SyntaxError::new(format!(
-                "{variable} is not a URL; write it like http://proxy.example.org:3128, or unset it"
-            )));
-        };
-        let (Some(host), "http") = (url.host_str(), url.scheme()) else {
+        let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
+        if !scheme.eq_ignore_ascii_case("http") {
             return Err(SyntaxError::new(format!(
                 "{variable} names a kind of proxy that the filtered network cannot use; name one \
                  that begins with http://, or unset it"
             )));
+        }
+        // A strict URL would end at a slash in the password, and take the user's name for the host.
+        let (credentials, address) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let Some((host, port)) = parse_host_and_port(address) else {
+            return Err(SyntaxError::new(format!(
+                "{variable} is not a URL; write it like http://proxy.example.org:3128, or unset it"
+            )));
         };
         let mut authorization = String::new();
-        if !url.username().is_empty() || url.password().is_some() {
-            let escaped = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            let credentials = STANDARD.encode(Vec::from_iter(percent_decode_str(&escaped)));
-            authorization = format!("Proxy-Authorization: Basic {credentials}\r\n");
+        if !credentials.is_empty() {
+            let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+            let plain = Vec::from_iter(percent_decode_str(&format!("{user}:{password}")));
+            authorization = format!("Proxy-Authorization: Basic {}\r\n", STANDARD.encode(plain));
         }
         Ok(Self {
-            host: host.trim_matches(['[', ']']).to_owned(),
-            port: url.port().unwrap_or(80),
+            host,
+            port,
             authorization,
         })
     }
+}
+
+/// Reads `HOST[:PORT][/PATH]`.
+fn parse_host_and_port(text: &str) -> Option<(String, u16)> {
+    let authority = text.split('/').next()?;
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if !authority.ends_with(']') => (host, parse_port(port)?),
+        _ => (authority, 80),
+    };
+    let host = match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_string(),
+        Err(_) => host.parse::<HostName>().ok()?.to_string(),
+    };
+    Some((host, port))
 }
 
 impl Exception {
@@ -154,7 +174,7 @@ impl ExceptedHosts {
         if text == "*" {
             Some(Self::All)
         } else if let Ok(address) = text.parse::<IpAddr>() {
-            Some(Self::Range(address.into()))
+            Some(Self::Range(address.to_canonical().into()))
         } else if let Ok(range) = text.parse() {
             Some(Self::Range(range))
         } else {
@@ -175,3 +195,6 @@ impl ExceptedHosts {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -22,8 +22,12 @@ pub(crate) struct ResolverSettings(Config);
 
 impl ResolverSettings {
     pub(crate) fn read() -> Self {
-        // Lines that make no sense are skipped, as the C library does.
-        Self(Config::parse_with_errors(&read(RESOLV_CONF)).0)
+        Self::parse(&read(RESOLV_CONF))
+    }
+
+    /// Lines that make no sense are skipped, as the C library does.
+    fn parse(resolv_conf: &[u8]) -> Self {
+        Self(Config::parse_with_errors(resolv_conf).0)
     }
 
     pub(super) fn servers(&self) -> Vec<SocketAddr> {
@@ -44,13 +48,18 @@ impl ResolverSettings {
     ///
     /// A name with a dot is tried as it is first, so that it rarely reaches another domain's server.
     pub(crate) fn names_to_try(&self, name: &HostName) -> Vec<HostName> {
+        self.search_order(name, || !addresses_in_hosts_file(name).is_empty())
+    }
+
+    fn search_order(&self, name: &HostName, is_in_hosts_file: impl Fn() -> bool) -> Vec<HostName> {
         let mut names = Vec::new();
-        if name.dots() < self.0.ndots as usize {
+        // Containers often have `ndots:0`, with which the C library still completes a single label.
+        if name.dots() < self.0.ndots.max(1) as usize {
             for domain in self.0.get_last_search_or_domain() {
                 names.extend(format!("{name}.{domain}").parse());
             }
         }
-        if name.dots() > 0 || !addresses_in_hosts_file(name).is_empty() {
+        if name.dots() > 0 || is_in_hosts_file() {
             names.insert(0, name.clone());
         } else {
             names.push(name.clone());
@@ -60,8 +69,12 @@ impl ResolverSettings {
 }
 
 pub(super) fn addresses_in_hosts_file(name: &HostName) -> Vec<IpAddr> {
+    addresses_in(&read(HOSTS), name)
+}
+
+fn addresses_in(hosts: &[u8], name: &HostName) -> Vec<IpAddr> {
     let mut addresses = Vec::new();
-    for line in String::from_utf8_lossy(&read(HOSTS)).lines() {
+    for line in String::from_utf8_lossy(hosts).lines() {
         let mut words = line
             .split('#')
             .next()
@@ -86,4 +99,64 @@ fn read(path: &str) -> Vec<u8> {
         let _ = file.take(MAX_FILE_BYTES).read_to_end(&mut bytes);
     }
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{ip, name};
+
+    fn servers(resolv_conf: &str) -> Vec<String> {
+        let servers = ResolverSettings::parse(resolv_conf.as_bytes()).servers();
+        servers.iter().map(SocketAddr::to_string).collect()
+    }
+
+    fn search(resolv_conf: &str, asked: &str, is_in_hosts_file: bool) -> String {
+        let settings = ResolverSettings::parse(resolv_conf.as_bytes());
+        let names = settings.search_order(&name(asked), || is_in_hosts_file);
+        Vec::from_iter(names.iter().map(HostName::as_str)).join(" ")
+    }
+
+    #[test]
+    fn the_first_three_valid_servers_are_asked() {
+        let file = "# a\nnonsense\nnameserver x\nnameserver 192.0.2.1\nnameserver fe80::1%2\n\
+                    nameserver 2001:db8::1\nnameserver 192.0.2.4\n";
+        assert_eq!(
+            servers(file),
+            ["192.0.2.1:53", "[fe80::1%2]:53", "[2001:db8::1]:53"]
+        );
+        assert_eq!(servers("")[0], "127.0.0.1:53");
+    }
+
+    #[test]
+    fn a_single_label_is_completed_first_unless_the_hosts_file_has_it() {
+        let file = "search a.example B.example.\n";
+        assert_eq!(search(file, "db", false), "db.a.example db.b.example db");
+        assert_eq!(search(file, "db", true), "db db.a.example db.b.example");
+        assert_eq!(
+            search("domain a.example\noptions ndots:0\n", "db", false),
+            "db.a.example db"
+        );
+        assert_eq!(
+            search("search .\noptions edns0 trust-ad\n", "db", false),
+            "db"
+        );
+    }
+
+    #[test]
+    fn a_name_with_a_dot_is_completed_last_and_only_below_ndots() {
+        assert_eq!(search("search a.example\n", "db.test", false), "db.test");
+        let file = "search a.example\noptions ndots:5\n";
+        assert_eq!(search(file, "db.test", false), "db.test db.test.a.example");
+    }
+
+    #[test]
+    fn the_hosts_file_gives_every_address_of_a_name_or_an_alias() {
+        let hosts = b"192.0.2.1\tother DB.example. # \xff\n# 192.0.2.2 db.example\n\
+                      192.0.2.3 mydb.example # db.example\nbad db.example\n\n2001:db8::1 db.example\r\n";
+        assert_eq!(
+            addresses_in(hosts, &name("db.example")),
+            [ip("192.0.2.1"), ip("2001:db8::1")]
+        );
+    }
 }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use super::HostName;
 
 /// Where cloud providers hand out credentials, or take orders for the machine.
-const METADATA: [IpAddr; 9] = [
+const METADATA: [IpAddr; 13] = [
     IpAddr::V4(Ipv4Addr::new(169, 254, 169, 254)),
     IpAddr::V4(Ipv4Addr::new(169, 254, 170, 2)),
     IpAddr::V4(Ipv4Addr::new(169, 254, 170, 23)),
@@ -15,6 +15,10 @@ const METADATA: [IpAddr; 9] = [
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23)),
     IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xc1, 0, 0, 0, 0, 0xa9fe, 0xa9fe)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xa9fe, 0xa9fe, 0, 0, 0, 0, 1)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0x42, 0, 0, 0, 0, 0, 0x42)),
+    IpAddr::V6(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0xa9fe, 0xa9fe)),
 ];
 
 /// Each class takes a more explicit rule than the one before it.
@@ -49,7 +53,7 @@ impl Address {
     }
 
     /// Returns the IPv4 address to which a translator or a tunnel would deliver this IPv6 one.
-    pub(super) fn embedded_ipv4(&self) -> Option<IpAddr> {
+    pub(crate) fn embedded_ipv4(&self) -> Option<IpAddr> {
         match self.ip {
             IpAddr::V4(_) => None,
             IpAddr::V6(ip) => embedded_ipv4(ip).map(IpAddr::V4),
@@ -77,13 +81,14 @@ impl AddressClass {
     }
 
     fn of_ipv6(ip: Ipv6Addr) -> Self {
-        if let Some(embedded) = embedded_ipv4(ip) {
-            return Self::of(embedded.into());
-        }
-        match ip.segments() {
-            [0x2000..=0x3fff, ..] => Self::Public,
+        let class = match ip.segments() {
+            [0x2000..=0x3fff, ..] | [0x64, 0xff9b, 0, 0, 0, 0, _, _] => Self::Public,
             [0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => Self::Private,
             _ => Self::Local,
+        };
+        match embedded_ipv4(ip) {
+            Some(embedded) => class.max(Self::of(embedded.into())),
+            None => class,
         }
     }
 
@@ -100,12 +105,17 @@ impl AddressClass {
     }
 }
 
-/// Recognises the addresses of NAT64 and of 6to4.
 fn embedded_ipv4(ip: Ipv6Addr) -> Option<Ipv4Addr> {
-    match ip.segments() {
-        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            Some(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
-        }
-        _ => None,
-    }
+    let (high, low) = match ip.segments() {
+        // NAT64 (RFC 6052 and RFC 8215), and 6to4 (RFC 3056).
+        [0x64, 0xff9b, 0 | 1, _, _, _, high, low] | [0x2002, high, low, ..] => (high, low),
+        // Teredo (RFC 4380) inverts the bits.
+        [0x2001, 0, .., high, low] => (!high, !low),
+        // ISATAP (RFC 5214) works under any prefix.
+        [.., 0 | 0x200, 0x5efe, high, low] => (high, low),
+        // The "compatible" (RFC 4291) and "translated" (RFC 2765) forms. `::1` is neither.
+        [0, 0, 0, 0, 0 | 0xffff, 0, high @ 1..=0xffff, low] => (high, low),
+        _ => return None,
+    };
+    Some(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
 }

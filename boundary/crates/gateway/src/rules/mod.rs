@@ -1,6 +1,7 @@
 //! Decides what the sandbox may reach. Nothing here makes a system call.
 
 mod address_class;
+mod advice;
 mod decision;
 mod host_name;
 mod ports;

@@ -32,6 +32,10 @@ impl Ports {
         *self = Self::merged([&self.0[..], &other.0].concat());
     }
 
+    pub(super) fn union<'a>(sets: impl Iterator<Item = &'a Self>) -> Self {
+        Self::merged(sets.flat_map(|set| &set.0).copied().collect())
+    }
+
     pub(super) fn remove(&mut self, other: &Self) {
         let mut absent = self.complement();
         absent.add(other);

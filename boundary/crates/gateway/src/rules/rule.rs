@@ -4,11 +4,11 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use super::ports::Ports;
-use super::{HostName, SyntaxError};
+use super::{HostName, SyntaxError, advice};
 
 /// Some hosts and some of their ports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,9 +33,9 @@ impl Rule {
     /// Returns whether the rule names the loopback, which inside the sandbox is the sandbox's own.
     pub fn is_loopback(&self) -> bool {
         match &self.hosts {
-            HostPattern::Name(name) => name.is_localhost(),
+            HostPattern::Name(name) | HostPattern::Below(name) => name.is_localhost(),
             HostPattern::Range(range) => range.addr().is_loopback(),
-            HostPattern::Below(_) | HostPattern::Any => false,
+            HostPattern::Any => false,
         }
     }
 }
@@ -45,35 +45,16 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let text = text.trim();
-        if text.contains("://") {
-            return Err(advice_for_url(text));
-        }
-        let (hosts, ports) = split_off_ports(text)?;
-        if hosts.contains([',', ' ']) {
-            return Err(SyntaxError::new(
-                "a rule names one host; give a rule for each",
-            ));
-        }
-        Ok(Self {
-            hosts: hosts.parse()?,
-            ports: ports.map(str::parse).transpose()?,
-        })
+        parse_rule(text).map_err(|error| advice::for_common_mistake(text).unwrap_or(error))
     }
 }
 
-fn advice_for_url(text: &str) -> SyntaxError {
-    let mut rule = String::from("example.org");
-    if let Ok(url) = url::Url::parse(text)
-        && let Some(host) = url.host_str()
-    {
-        rule = match (url.port(), url.scheme()) {
-            (Some(port), _) => format!("{host}:{port}"),
-            (None, "http" | "https" | "ws" | "wss") => host.to_owned(),
-            (None, "ssh") => format!("{host}:22"),
-            (None, _) => format!("{host}:PORT"),
-        };
-    }
-    SyntaxError::new(format!("a rule names a host and not a URL; write {rule}"))
+pub(super) fn parse_rule(text: &str) -> Result<Rule, SyntaxError> {
+    let (hosts, ports) = split_off_ports(text)?;
+    Ok(Rule {
+        hosts: hosts.parse()?,
+        ports: ports.map(str::parse).transpose()?,
+    })
 }
 
 /// Splits at the colon before the ports. The colons of an IPv6 address are not that one.
@@ -129,17 +110,26 @@ impl FromStr for HostPattern {
 /// Reads a CIDR range. `front` is the text before its slash.
 fn parse_range(text: &str, front: &str) -> Result<IpNet, SyntaxError> {
     let advice = match text.parse::<IpNet>() {
-        Ok(range) if range == range.trunc() => return Ok(range),
+        Ok(range) if range == range.trunc() => return Ok(without_ipv4_mapping(range)),
         Ok(range) => format!(
             "write {} for the whole range, or {front} for the one address",
             range.trunc()
         ),
-        Err(_) if front.parse::<HostName>().is_ok() => {
-            format!("a rule cannot name a path; write {front}")
-        }
         Err(_) => "write a range like 192.0.2.0/24 or 2001:db8::/32".to_owned(),
     };
     Err(SyntaxError::new(advice))
+}
+
+/// Addresses are compared in their IPv4 form, so a range within `::ffff:0:0/96` would match none.
+fn without_ipv4_mapping(range: IpNet) -> IpNet {
+    if let IpNet::V6(mapped) = range
+        && let Some(first) = mapped.addr().to_ipv4_mapped()
+        && let Some(prefix_length) = mapped.prefix_len().checked_sub(96)
+        && let Ok(plain) = Ipv4Net::new(first, prefix_length)
+    {
+        return plain.into();
+    }
+    range
 }
 
 impl fmt::Display for Rule {

@@ -32,13 +32,8 @@ impl RuleSet {
 
     /// Returns the ports of all the rules whose hosts pass the test.
     pub(super) fn ports_where(&self, matches: impl Fn(&HostPattern) -> bool) -> Ports {
-        let mut all_ports = Ports::default();
-        for (hosts, ports) in &self.0 {
-            if matches(hosts) {
-                all_ports.add(ports);
-            }
-        }
-        all_ports
+        let matching = self.0.iter().filter(|(hosts, _)| matches(hosts));
+        Ports::union(matching.map(|(_, ports)| ports))
     }
 
     pub(super) fn len(&self) -> usize {

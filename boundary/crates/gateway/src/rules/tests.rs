@@ -1,1 +1,0 @@
-//! Tests the rules. No test here sends anything anywhere.
