@@ -26,19 +26,18 @@ pub fn measure(bench: &Bench) {
     println!("=> the program: {:.2} MB", size as f64 / 1e6);
 }
 
-/// Prints the cost of many idle instances of the wrapper, and returns their total memory in KiB.
-fn measure_idle(bench: &Bench, name: &str, wrapper: &str) -> u64 {
+/// Prints the cost of many idle instances of the wrapper, and returns the memory of each in KiB.
+pub fn measure_idle(bench: &Bench, name: &str, wrapper: &str) -> u64 {
     let mut instances = Vec::new();
     for _ in 0..INSTANCES {
         instances.push(bench.start(wrapper, SLEEPER));
     }
     sleep(Duration::from_millis(200));
-    let memory = wrappers_memory_kib();
+    let memory = wrappers_memory_kib() / INSTANCES as u64;
     let wake_ups_before = wrappers_wake_ups();
     sleep(IDLE);
     println!(
-        "{name:<6} {:>5} KiB each, {} wake-ups in {IDLE:?}, with {INSTANCES} alive",
-        memory / INSTANCES as u64,
+        "{name:<8} {memory:>5} KiB each, {} wake-ups in {IDLE:?}, with {INSTANCES} alive",
         wrappers_wake_ups() - wake_ups_before
     );
     stop_all(instances);
@@ -91,8 +90,11 @@ pub fn wrappers_memory_kib() -> u64 {
 fn wrappers_wake_ups() -> u64 {
     let mut switches = 0;
     for process in wrappers() {
-        let status = process.status().expect("read a wrapper's status");
-        switches += status.voluntary_ctxt_switches.expect("a count of switches");
+        for thread in process.tasks().expect("list a wrapper's threads") {
+            let status = thread.and_then(|thread| thread.status());
+            let status = status.expect("read a thread's status");
+            switches += status.voluntary_ctxt_switches.expect("a count of switches");
+        }
     }
     switches
 }

@@ -4,6 +4,7 @@
 //! alike. Everything runs in the benchmark's own PID namespace, and ends with it.
 
 mod footprint;
+mod network;
 mod scale;
 mod speed;
 mod stats;
@@ -21,12 +22,13 @@ const INSIDE: &str = "BOUNDARY_BENCH_INSIDE";
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 10] = [
+const SECTIONS: [Section; 11] = [
     ("start", speed::start),
     ("sandbox", speed::sandbox),
     ("exec", speed::exec),
     ("stop", speed::stop),
     ("relay", speed::relay),
+    ("network", network::measure),
     ("footprint", footprint::measure),
     ("watchdog", footprint::watchdog),
     ("trees", scale::trees),

@@ -1,0 +1,192 @@
+//! Measures the filtered network beside pasta and slirp4netns, between test hosts with no route out.
+//!
+//! The clients are threads of the benchmark that make their sockets in each contender's network.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use boundary_tests::network::{HOST, NAME_SERVER, NetworkNamespace, SITE, Server, enter_new_host};
+use boundary_tests::{await_value, processes};
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use crate::footprint::measure_idle;
+use crate::stats::{Contender, Results, interleave};
+use crate::subject::{Bench, Running, SLEEPER, stop_all};
+
+const PLAIN: &str = "boundary run --quiet --sandbox";
+/// The denial of a name makes the gateway read each HTTP request, as an allowance by name would.
+const FILTERED: &str =
+    "boundary run --quiet --sandbox --allow-host 192.0.2.10:80,5001-5003 --deny-host example.net";
+
+const HTTP_PORT: u16 = 80;
+const UPLOAD_PORT: u16 = 5001;
+const DOWNLOAD_PORT: u16 = 5002;
+const CROWD_PORT: u16 = 5003;
+
+const BLOCK_BYTES: usize = 128 * 1024;
+const TRANSFER_BYTES: usize = 256 << 20;
+const CROWD: usize = 2000;
+const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: 192.0.2.10\r\n\r\n";
+const RESPONSE: &[u8] = b"HTTP/1.1 204 No Content\r\n\r\n";
+
+type Networks = [(&'static str, NetworkNamespace); 4];
+
+pub fn measure(bench: &Bench) {
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    setrlimit(Resource::Nofile, files).unwrap();
+    // Only this thread moves to the test host, so later sections are not affected.
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let world = enter_new_host();
+            compare_traffic(bench, &world);
+            compare_with_plain_sandbox(bench);
+        });
+    });
+}
+
+fn compare_traffic(bench: &Bench, world: &NetworkNamespace) {
+    world.within(start_servers);
+    let mut instances = Vec::new();
+    let networks = start_contenders(bench, &mut instances);
+
+    for (title, transfer) in [("upload", upload as fn()), ("download", download)] {
+        println!("{} MiB, {title}", TRANSFER_BYTES >> 20);
+        let results = compare(&networks, 11, transfer);
+        for peer in ["no gateway", "pasta", "slirp4netns"] {
+            let ratio = results.median(peer) / results.median("filtered");
+            println!("=> throughput of {title}, filtered / {peer}: {ratio:.2}x");
+        }
+    }
+    println!("a connection with one short exchange");
+    let results = compare(&networks, 2000, exchange);
+    for peer in ["pasta", "slirp4netns"] {
+        results.print_ratio("filtered", peer);
+    }
+    let (_, filtered) = &networks[1];
+    let server = world.within(|| Server::listen(SITE, CROWD_PORT));
+    let time = filtered.within(|| timed(|| serve_crowd(&server)));
+    println!("=> {CROWD} connections at once: all served in {time:.0?}");
+    stop_all(instances);
+}
+
+fn start_contenders(bench: &Bench, instances: &mut Vec<Running>) -> Networks {
+    // The test host has no default route from which pasta could learn these.
+    let pasta = format!(
+        "pasta --quiet --runas 0:0 --config-net --ipv4-only --interface veth0 --address {HOST} \
+         --netmask 24 --gateway {NAME_SERVER} --dns none --no-map-gw -t none -u none -T none -U none --"
+    );
+    let mut workloads = Vec::new();
+    for wrapper in ["env", FILTERED, &pasta, "unshare --net"] {
+        instances.push(bench.start(wrapper, SLEEPER));
+        workloads.push(await_value("the workload", || {
+            Some(processes::named("sleep").get(workloads.len())?.pid)
+        }));
+    }
+    let slirp = format!(
+        "exec slirp4netns --configure --mtu=65520 --ready-fd=3 {} tap0 3>&1 >/dev/null 2>&1",
+        workloads[3]
+    );
+    instances.push(bench.start("env", &slirp));
+    let network = |index: usize| NetworkNamespace::of_process(workloads[index]);
+    [
+        ("no gateway", network(0)),
+        ("filtered", network(1)),
+        ("pasta", network(2)),
+        ("slirp4netns", network(3)),
+    ]
+}
+
+fn compare(networks: &Networks, rounds: usize, client: fn()) -> Results {
+    let mut contenders: Vec<Contender<'_>> = Vec::new();
+    for (name, network) in networks {
+        contenders.push((name, Box::new(move || network.within(|| timed(client)))));
+    }
+    interleave(rounds, contenders)
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let began = Instant::now();
+    work();
+    began.elapsed()
+}
+
+fn start_servers() {
+    serve(UPLOAD_PORT, |stream| {
+        receive_transfer(stream);
+        stream.write_all(b".").unwrap();
+    });
+    serve(DOWNLOAD_PORT, send_transfer);
+    serve(HTTP_PORT, |stream| {
+        stream.read_exact(&mut [0; REQUEST.len()]).unwrap();
+        stream.write_all(RESPONSE).unwrap();
+    });
+}
+
+fn serve(port: u16, answer: fn(&mut TcpStream)) {
+    let listener = TcpListener::bind((SITE, port)).unwrap();
+    thread::spawn(move || {
+        for stream in listener.incoming() {
+            answer(&mut stream.unwrap());
+        }
+    });
+}
+
+fn upload() {
+    let mut stream = TcpStream::connect((SITE, UPLOAD_PORT)).unwrap();
+    send_transfer(&mut stream);
+    stream.read_exact(&mut [0]).unwrap();
+}
+
+fn download() {
+    receive_transfer(&mut TcpStream::connect((SITE, DOWNLOAD_PORT)).unwrap());
+}
+
+fn send_transfer(stream: &mut TcpStream) {
+    let block = vec![0; BLOCK_BYTES];
+    for _ in 0..TRANSFER_BYTES / BLOCK_BYTES {
+        stream.write_all(&block).unwrap();
+    }
+}
+
+fn receive_transfer(stream: &mut TcpStream) {
+    let mut block = vec![0; BLOCK_BYTES];
+    for _ in 0..TRANSFER_BYTES / BLOCK_BYTES {
+        stream.read_exact(&mut block).unwrap();
+    }
+}
+
+fn exchange() {
+    let mut stream = TcpStream::connect((SITE, HTTP_PORT)).unwrap();
+    stream.write_all(REQUEST).unwrap();
+    stream.read_exact(&mut [0; RESPONSE.len()]).unwrap();
+}
+
+/// Opens all the connections, and then sends a byte each way on each.
+fn serve_crowd(server: &Server) {
+    let mut connections = Vec::new();
+    for _ in 0..CROWD {
+        let client = TcpStream::connect(server.address()).unwrap();
+        connections.push((client, server.accept()));
+    }
+    for (client, accepted) in &connections {
+        for (mut from, mut to) in [(client, accepted), (accepted, client)] {
+            from.write_all(b".").unwrap();
+            to.read_exact(&mut [0]).unwrap();
+        }
+    }
+}
+
+fn compare_with_plain_sandbox(bench: &Bench) {
+    println!("the start and end of /bin/true");
+    let contenders = vec![
+        ("filtered", bench.timed(&format!("{FILTERED} /bin/true"))),
+        ("plain sandbox", bench.timed(&format!("{PLAIN} /bin/true"))),
+    ];
+    interleave(500, contenders).print_ratio("filtered", "plain sandbox");
+    let filtered = measure_idle(bench, "filtered", FILTERED);
+    let plain = measure_idle(bench, "plain", PLAIN);
+    println!("=> more memory each: {} KiB", filtered - plain);
+}
