@@ -124,7 +124,10 @@ fn the_gateway_ends_with_a_killed_launcher_or_boundary_process() {
             assert_reset(&ends.1);
             assert_refused(connect(published()));
             let leftovers = ctx.state_report().leftovers;
-            assert!(leftovers.iter().all(|it| it.name != GATEWAY));
+            assert!(
+                leftovers.iter().all(|it| it.name != GATEWAY),
+                "{leftovers:?}"
+            );
             let report = network_report(ctx, "state/report.json");
             assert_eq!(report["allowed"][0]["bytes_sent"], 3);
         }
