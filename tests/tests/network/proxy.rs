@@ -77,6 +77,23 @@ fn a_proxy_that_refuses_fails_the_connect_and_is_named_as_the_reason() {
 }
 
 #[test]
+fn plain_http_is_not_tried_again_once_the_proxy_has_refused_the_password() {
+    with_network(|ctx, network| {
+        let proxy = network.listen(OTHER_SITE, 3128);
+        let sandbox = start_behind_proxy(ctx, "--allow-host example.org");
+        for status in ["401 Unauthorized", "407 Proxy Authentication Required"] {
+            let answer = format!("HTTP/1.1 {status}\r\n\r\n");
+            thread::scope(|scope| {
+                scope.spawn(|| answer_tunnel_request(&proxy, "example.org:80", &answer));
+                assert_refused(sandbox.connect("example.org", 80));
+            });
+            assert!(!proxy.was_reached());
+        }
+        assert_eq!(denials(&sandbox.stop()), ["example.org:80 proxy"]);
+    });
+}
+
+#[test]
 fn plain_http_is_rewritten_for_a_proxy_that_will_not_tunnel_it() {
     with_network(|ctx, network| {
         let proxy = network.listen(OTHER_SITE, 3128);

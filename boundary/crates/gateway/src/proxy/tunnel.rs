@@ -48,7 +48,8 @@ pub(crate) async fn connect(
     stream.write_all(request.as_bytes()).await?;
     match read_status(&mut stream).await? {
         200..=299 => Ok((stream, Route::Stream)),
-        407 => Err(Failure::RefusedByProxy),
+        // Tinyproxy answers a wrong password with 401.
+        401 | 407 => Err(Failure::RefusedByProxy),
         // Many proxies tunnel only to port 443, and take plain HTTP as requests for a URL.
         400..=499 | 501 if destination.port == 80 => {
             let rewriting = ProxyRewriting {
