@@ -79,23 +79,20 @@ pub(crate) fn assert_fails_at_once(command: Launch, complaint: &str) {
     assert!(elapsed < REFUSAL_LIMIT, "the refusal took {elapsed:?}");
 }
 
-/// Checks the latest run's report, as [`assert_evidence_in`] does.
+/// Checks that the latest run's report lists exactly these destinations and refusals.
 #[track_caller]
 pub(crate) fn assert_evidence(ctx: &TestContext, allowed: &[&str], denied: &[&str]) {
-    assert_evidence_in(&ctx.read("report.json"), allowed, denied);
+    assert_eq!(evidence(ctx, "report.json", "allowed"), allowed);
+    assert_eq!(evidence(ctx, "report.json", "denied"), denied);
 }
 
-/// Checks that a report lists exactly these destinations, each as `HOST:PORT`, and these refusals,
-/// each as `HOST[:PORT] REASON`.
+/// Returns a list of a report's `network`, with each entry as `HOST[:PORT] [REASON]`.
 #[track_caller]
-pub(crate) fn assert_evidence_in(report: &str, allowed: &[&str], denied: &[&str]) {
-    let network = &serde_json::from_str::<Value>(report).unwrap()["network"];
-    for (list, expected) in [("allowed", allowed), ("denied", denied)] {
-        let entries = network[list].as_array().unwrap();
-        let found: Vec<_> = entries.iter().map(describe).collect();
-        assert_eq!(found, expected, "{list}");
-    }
+pub(crate) fn evidence(ctx: &TestContext, report: &str, list: &str) -> Vec<String> {
+    let network = &serde_json::from_str::<Value>(&ctx.read(report)).unwrap()["network"];
     assert_eq!(network["gateway_lost"], false);
+    let entries = network[list].as_array().unwrap();
+    entries.iter().map(describe).collect()
 }
 
 fn describe(entry: &Value) -> String {

@@ -89,8 +89,9 @@ fn one_live_boundary_installs_online_and_then_tests_offline() {
 
         boundary.signal(libc::SIGTERM);
         boundary.await_exit();
-        let report = ctx.read("state/report.json");
-        assert_evidence_in(&report, &["example.org:443"], &["example.org not_allowed"]);
+        let list = |name| evidence(ctx, "state/report.json", name);
+        assert_eq!(list("allowed"), ["example.org:443"]);
+        assert_eq!(list("denied"), ["example.org not_allowed"]);
     });
 }
 

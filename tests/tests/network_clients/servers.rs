@@ -33,7 +33,7 @@ pub(crate) fn with_servers(programs: &[&str], test: impl FnOnce(&TestContext, &S
     only_where(one_containment, |ctx| {
         for program in programs.iter().chain(&["openssl"]) {
             if !ctx.has_program(program) {
-                return skip(&format!("{program} is not installed"));
+                return skip(&format!("{program} is missing or out of reach"));
             }
         }
         test(ctx, &Servers::new(ctx));
