@@ -35,6 +35,8 @@ pub struct Process {
     pub cpu_ticks: u64,
     pub resident_pages: u64,
     pub threads: i64,
+    /// `/proc` lists only processes, but opens the id of any further thread as if it were one.
+    pub(super) is_further_thread: bool,
 }
 
 impl Process {
@@ -81,6 +83,7 @@ impl ProcessHandle {
             cpu_ticks: stat.utime + stat.stime + ticks_of_children,
             resident_pages: stat.rss,
             threads: stat.num_threads,
+            is_further_thread: stat.exit_signal == Some(-1),
         };
         Some(Self {
             folder: Some(folder),
@@ -102,6 +105,7 @@ impl ProcessHandle {
             cpu_ticks: 0,
             resident_pages: 0,
             threads: 1,
+            is_further_thread: false,
         };
         Self {
             folder: None,

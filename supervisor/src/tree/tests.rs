@@ -65,3 +65,16 @@ fn a_process_with_another_start_time_is_not_reopened() {
     process.started += 1;
     assert!(process.reopen().is_none());
 }
+
+#[test]
+fn a_thread_of_an_excluded_child_is_not_taken_for_a_new_child() {
+    // This process plays the child, and its parent the root.
+    let own = ProcessHandle::open(std::process::id() as i32).unwrap();
+    let (root, child) = (own.process.parent, own.process.pid);
+    let tree = Tree::below(Some(root)).excluding_proc_pids(&[child]);
+    let visit_from_new_thread = move || {
+        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        tree.visit_newest_children(|handle| assert_ne!(handle.process.pid, thread));
+    };
+    std::thread::spawn(visit_from_new_thread).join().unwrap();
+}

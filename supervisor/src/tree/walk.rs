@@ -137,6 +137,8 @@ impl Tree {
             if !self.excluded.contains(&pid)
                 && let Some(handle) = ProcessHandle::open(pid)
                 && handle.process.is_alive()
+                // The KILL of a thread would end its process, which may be an excluded one.
+                && !handle.process.is_further_thread
                 && Some(handle.process.parent) == self.root
             {
                 visit(&handle);
