@@ -1,7 +1,7 @@
 //! Tries the ways round the rules. Each has a test host ready that would notice it.
 
 use std::io::ErrorKind;
-use std::net::UdpSocket;
+use std::net::{IpAddr, UdpSocket};
 
 use boundary_tests::network::*;
 use hickory_proto::op::ResponseCode::NXDomain;
@@ -84,10 +84,16 @@ fn the_hosts_own_address_needs_a_rule_that_names_it() {
         let sandbox = Sandbox::start(ctx, "--allow-host *");
         let host = Server::listen(HOST, 443);
         assert_refused(sandbox.connect_to((HOST, 443)));
+        // An ISATAP tunnel would lead this address to the host's.
+        let translated: IpAddr = "2001:db8::5efe:192.0.2.1".parse().unwrap();
+        assert_refused(sandbox.connect_to((translated, 443)));
         assert!(!host.was_reached());
         sandbox.net("--allow-host 192.0.2.1");
         assert_joined(&(sandbox.connect_to((HOST, 443)).unwrap(), host.accept()));
-        let expected = ["192.0.2.1:443 restricted_address"];
+        let expected = [
+            "192.0.2.1:443 restricted_address",
+            "2001:db8::5efe:c000:201:443 restricted_address",
+        ];
         assert_eq!(denials(&sandbox.stop()), expected);
     });
 }

@@ -24,7 +24,10 @@ impl HostRoutes {
 
     /// The table is asked every time, because a host's addresses change while a sandbox lives.
     pub(crate) fn classify(&self, ip: IpAddr) -> Address {
-        Address::new(ip, self.is_own(ip.to_canonical()))
+        // A translator on the network would lead an IPv6 address back to our IPv4 one.
+        let embedded = Address::new(ip, false).embedded_ipv4();
+        let is_own = self.is_own(ip.to_canonical()) || embedded.is_some_and(|ip| self.is_own(ip));
+        Address::new(ip, is_own)
     }
 
     fn is_own(&self, ip: IpAddr) -> bool {

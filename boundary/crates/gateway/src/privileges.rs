@@ -133,6 +133,8 @@ fn compile_filter() -> Result<BpfProgram, BackendError> {
     let writing = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u64;
     let only_reading = argument_is(2, SeccompCmpOp::MaskedEq(writing), libc::O_RDONLY)?;
     rules.insert(libc::SYS_openat, vec![only_reading]);
+    let interface_index = argument_is(1, SeccompCmpOp::Eq, libc::SIOCGIFINDEX as i32)?;
+    rules.insert(libc::SYS_ioctl, vec![interface_index]);
 
     let otherwise = SeccompAction::Errno(libc::EPERM as u32);
     let architecture = std::env::consts::ARCH.try_into()?;

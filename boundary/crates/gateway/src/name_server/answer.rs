@@ -174,8 +174,11 @@ fn enter_address(gateway: &Gateway, name: &HostName, real: IpAddr) -> IpAddr {
         && book
             .get(real)
             .is_some_and(|entry| entry.names != [name.clone()]);
+    let is_a_stand_in = book
+        .get(real)
+        .is_some_and(|entry| entry.real_address != Some(real));
     // In the sandbox, an address of the loopback would lead to the sandbox itself.
-    if is_ambiguous || real.is_loopback() || real.is_unspecified() {
+    if is_ambiguous || is_a_stand_in || real.is_loopback() || real.is_unspecified() {
         return book.add_stand_in(name, Some(real));
     }
     book.add(name, real);

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 
 use resolv_conf::{Config, ScopedIp};
+use rustix::net::{AddressFamily, SocketType, netdevice, socket};
 
 use crate::rules::HostName;
 
@@ -36,7 +37,7 @@ impl ResolverSettings {
             servers.push(match server {
                 ScopedIp::V4(ip) => SocketAddr::from((*ip, PORT)),
                 ScopedIp::V6(ip, scope) => {
-                    let scope = scope.as_deref().and_then(|number| number.parse().ok());
+                    let scope = scope.as_deref().and_then(interface_index);
                     SocketAddrV6::new(*ip, PORT, 0, scope.unwrap_or(0)).into()
                 }
             });
@@ -66,6 +67,15 @@ impl ResolverSettings {
         }
         names
     }
+}
+
+/// Reads the scope of a link-local address, which is an interface's number or name.
+fn interface_index(scope: &str) -> Option<u32> {
+    if let Ok(number) = scope.parse() {
+        return Some(number);
+    }
+    let socket = socket(AddressFamily::INET, SocketType::DGRAM, None).ok()?;
+    netdevice::name_to_index(socket, scope).ok()
 }
 
 pub(super) fn addresses_in_hosts_file(name: &HostName) -> Vec<IpAddr> {
@@ -125,6 +135,7 @@ mod tests {
             servers(file),
             ["192.0.2.1:53", "[fe80::1%2]:53", "[2001:db8::1]:53"]
         );
+        assert_eq!(servers("nameserver fe80::1%lo\n"), ["[fe80::1%1]:53"]);
         assert_eq!(servers("")[0], "127.0.0.1:53");
     }
 
