@@ -1,7 +1,7 @@
 //! Checks that connections go through the host's upstream proxy, which the test plays.
 
 use std::io::Write;
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::thread;
 
 use boundary_tests::network::*;
@@ -104,15 +104,17 @@ fn plain_http_is_rewritten_for_a_proxy_that_will_not_tunnel_it() {
             sandbox.connect("example.org", 80).unwrap()
         });
         let outside = proxy.accept();
-        for path in ["/first", "/second"] {
-            let rest = "Host: example.org\r\n\r\n";
-            write!(inside, "GET {path} HTTP/1.1\r\n{rest}").unwrap();
-            let rewritten =
-                format!("GET http://example.org{path} HTTP/1.1\r\n{AUTHORIZATION}{rest}");
-            assert_receives(&outside, rewritten);
-            assert_carries(&outside, &inside, "HTTP/1.1 204 No Content\r\n\r\n");
-        }
-        drop(inside);
+        let request = "GET /a HTTP/1.1\r\nHost: example.org\r\nConnection: keep-alive\r\n\r\n";
+        inside.write_all(request.repeat(2).as_bytes()).unwrap();
+        inside.shutdown(Shutdown::Write).unwrap();
+        let rewritten = format!(
+            "GET http://example.org/a HTTP/1.1\r\n{AUTHORIZATION}Connection: close\r\n\
+             Host: example.org\r\n\r\n"
+        );
+        assert_receives(&outside, rewritten);
+        // Some proxies would hand a second request to the server, with the password in it.
+        assert_closed(&outside);
+        assert_carries(&outside, &inside, "HTTP/1.1 204 No Content\r\n\r\n");
         sandbox.stop();
     });
 }

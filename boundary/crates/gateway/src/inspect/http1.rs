@@ -9,10 +9,12 @@ const MAX_HEADERS: usize = 256;
 /// This much is kept of a first word that fills the buffer. It is longer than any common method.
 const KEPT_OF_LONG_WORD: usize = 16;
 const HTTP2_FIRST_LINE: &[u8] = b"PRI * HTTP/2.0\r\n";
+/// A proxy gets our credentials and our `Connection` header in place of these.
+const REPLACED_FOR_PROXY: [&str; 3] = ["connection", "proxy-authorization", "proxy-connection"];
 
 /// What turns a request to a server into one to a proxy.
 pub(crate) struct ProxyRewriting {
-    /// The host that was allowed, as a URL writes it. Every request goes there.
+    /// The host that was allowed, as a URL writes it. The request goes there.
     pub(crate) host: String,
     /// This is a whole header line, or empty.
     pub(crate) authorization: String,
@@ -36,6 +38,9 @@ enum Part {
     Chunk(u64),
     ChunkEnd,
     Trailers,
+    /// A proxy has been sent its one request, and closes the connection after the answer. Some would
+    /// hand a second request to the server unread, with our credentials in it.
+    Discarded,
 }
 
 pub(super) struct Http1 {
@@ -64,6 +69,7 @@ impl Http1 {
         cleared: &mut Cleared,
     ) -> Result<Next, Malformed> {
         match self.part {
+            Part::Discarded => *input = Input(&[]),
             Part::RequestLine => return self.read_request_line(input, cleared),
             Part::Body(left) => match pass(input, left, cleared) {
                 0 => self.part = Part::RequestLine,
@@ -86,6 +92,9 @@ impl Http1 {
                     cleared.bytes.append(&mut self.held);
                 }
             }
+        }
+        if self.rewriting.is_some() && matches!(self.part, Part::RequestLine) {
+            self.part = Part::Discarded;
         }
         Ok(Next::Http1)
     }
@@ -268,10 +277,11 @@ impl ProxyRewriting {
             authorization,
         } = self;
         let version = request.version.unwrap_or_default();
-        let mut head = format!("{method} http://{host}{path} HTTP/1.{version}\r\n{authorization}")
-            .into_bytes();
+        let first_line = format!("{method} http://{host}{path} HTTP/1.{version}");
+        let mut head = format!("{first_line}\r\n{authorization}Connection: close\r\n").into_bytes();
         for header in request.headers.iter() {
-            if !header.name.eq_ignore_ascii_case("proxy-authorization") {
+            let is_named = |name: &&str| header.name.eq_ignore_ascii_case(name);
+            if !REPLACED_FOR_PROXY.iter().any(is_named) {
                 head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
             }
         }

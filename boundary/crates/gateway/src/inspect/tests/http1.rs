@@ -166,10 +166,10 @@ fn rewritten(request: &str) -> Option<String> {
 }
 
 #[test]
-fn each_request_to_a_proxy_names_the_allowed_host_and_has_our_credentials() {
+fn a_proxy_gets_one_request_which_names_the_allowed_host_and_has_our_credentials() {
     let request = "PUT http://b.example/x HTTP/1.1\r\nproxy-authorization: its\r\nContent-Length: 2\r\n\r\nhi\r\n";
-    let expected = "PUT http://a.example/x HTTP/1.1\r\nProxy-Authorization: ours\r\nContent-Length: 2\r\n\r\nhi";
-    assert_eq!(rewritten(&request.repeat(2)), Some(expected.repeat(2)));
+    let expected = "PUT http://a.example/x HTTP/1.1\r\nProxy-Authorization: ours\r\nConnection: close\r\nContent-Length: 2\r\n\r\nhi";
+    assert_eq!(rewritten(&request.repeat(2)), Some(expected.into()));
 }
 
 #[test]
