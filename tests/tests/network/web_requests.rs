@@ -12,6 +12,13 @@ fn get(host: &str) -> String {
     format!("GET / HTTP/1.1\r\nHost: {host}\r\n\r\n")
 }
 
+/// Builds an HTTP/2 frame with a request whose only header is this authority.
+fn http2_request(host: &str) -> Vec<u8> {
+    let length = host.len() as u8;
+    let frame_header = [0, 0, length + 2, 1, 4, 0, 0, 0, 1];
+    [&frame_header[..], &[1, length], host.as_bytes()].concat()
+}
+
 /// Builds a ClientHello for this server name, in TLS records that hold at most `record_size` bytes.
 fn client_hello(name: &str, record_size: usize) -> Vec<u8> {
     let counted = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
@@ -42,10 +49,12 @@ fn a_request_for_a_neighbour_is_reset_before_any_of_it_leaves() {
         let sandbox = Sandbox::start(ctx, "--allow-host example.org");
         let (http, https) = (network.listen(SITE, 80), network.listen(SITE, 443));
         let by_url = "GET http://example.net/ HTTP/1.1\r\nHost: example.org\r\n\r\n";
+        let by_header = "GET http://example.org/ HTTP/1.1\r\nHost: example.net\r\n\r\n";
         for (server, request) in [
             (&http, get("example.net").into_bytes()),
             (&http, get("EXAMPLE.net.:80").into_bytes()),
             (&http, by_url.into()),
+            (&http, by_header.into()),
             (&https, client_hello("example.net", 1000)),
             (&https, client_hello("example.net", 3)),
         ] {
@@ -152,5 +161,35 @@ fn names_that_share_an_address_are_counted_and_revoked_apart() {
         assert_eq!(status["allowed"][0]["host"], NAMES[0]);
         assert_eq!(status["allowed"][1]["host"], NAMES[1]);
         assert_eq!(sandbox.run.stop().ending, Exited(0));
+    });
+}
+
+#[test]
+fn an_http2_connection_is_counted_under_its_first_request_or_not_at_all() {
+    const PREFACE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    with_network(|ctx, network| {
+        let names = &network.name_server;
+        names.set_addresses("www.example.org", &[SITE]);
+        let sandbox = Sandbox::start(ctx, "--allow-host example.org --allow-host www.example.org");
+        let server = network.listen(SITE, 80);
+        let [mut refused, allowed] = [(); 2].map(|()| {
+            let (inside, outside) = sandbox.open("example.org", &server);
+            assert_carries(&inside, &outside, PREFACE);
+            assert_carries(&outside, &inside, SETTINGS);
+            (inside, outside)
+        });
+        refused.0.write_all(&http2_request("example.net")).unwrap();
+        assert_reset(&refused.1);
+        let request = http2_request("www.example.org");
+        assert_carries(&allowed.0, &allowed.1, &request);
+        let expected = serde_json::json!([{
+            "host": "www.example.org",
+            "port": 80,
+            "connections": 1,
+            "bytes_sent": PREFACE.len() + request.len(),
+            "bytes_received": SETTINGS.len(),
+        }]);
+        assert_eq!(sandbox.stop()["allowed"], expected);
     });
 }

@@ -83,8 +83,7 @@ fn curl_is_refused_another_site_of_an_allowed_server() {
                 "reset by peer",
             );
             let refusal = format!("www.example.org:{port} server_name");
-            // The preface of HTTP/2 may pass before the request, so `allowed` may have an entry.
-            assert_eq!(evidence(ctx, "report.json", "denied"), [refusal]);
+            assert_evidence(ctx, &[], &[&refusal]);
         }
     });
 }

@@ -1,17 +1,23 @@
 //! Enters one connection and its bytes in the ledger.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use crate::ledger::{EntryId, Ledger};
 
-/// A connection is entered when it is named, carries its first byte or ends. Until then, the host
-/// that it names in HTTP or TLS may still replace the one that its address suggests.
+/// A connection that has carried more than this is entered, even if it has named no host. The
+/// settings that HTTP/2 exchanges before its first request are far smaller.
+const MAX_EARLY_BYTES: usize = 512;
+
+/// Until a connection is entered, the host that it names in HTTP or TLS may still replace the one
+/// that its address suggests, or get it refused. It is entered at the latest when it ends.
 pub(crate) struct Meter<'a> {
     ledger: &'a RefCell<Ledger>,
     host: String,
     port: u16,
     /// The inner option is `None` if the connection has no entry.
     entry: OnceCell<Option<EntryId>>,
+    /// The bytes that were sent and received before the connection was entered.
+    early_bytes: Cell<(usize, usize)>,
 }
 
 impl<'a> Meter<'a> {
@@ -21,6 +27,7 @@ impl<'a> Meter<'a> {
             host,
             port,
             entry: OnceCell::new(),
+            early_bytes: Cell::default(),
         }
     }
 
@@ -30,8 +37,13 @@ impl<'a> Meter<'a> {
     }
 
     pub(crate) fn enter_as(&self, host: &str) -> Option<EntryId> {
-        let count = || self.ledger.borrow_mut().count_connection(host, self.port);
-        *self.entry.get_or_init(count)
+        *self.entry.get_or_init(|| {
+            let mut ledger = self.ledger.borrow_mut();
+            let entry = ledger.count_connection(host, self.port)?;
+            let (sent, received) = self.early_bytes.take();
+            ledger.count_bytes(entry, sent, received);
+            Some(entry)
+        })
     }
 
     /// Keeps the connection out of the ledger, unless it is entered already.
@@ -40,7 +52,11 @@ impl<'a> Meter<'a> {
     }
 
     pub(crate) fn count(&self, sent: usize, received: usize) {
-        if let Some(entry) = self.enter() {
+        let (early_sent, early_received) = self.early_bytes.get();
+        let total = (early_sent + sent, early_received + received);
+        if self.entry.get().is_none() && total.0 + total.1 <= MAX_EARLY_BYTES {
+            self.early_bytes.set(total);
+        } else if let Some(entry) = self.enter() {
             self.ledger.borrow_mut().count_bytes(entry, sent, received);
         }
     }

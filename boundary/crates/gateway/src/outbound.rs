@@ -95,6 +95,7 @@ async fn carry(
         destination,
         given_address,
         inspector,
+        named: Vec::new(),
     });
     if check.is_none() {
         meter.enter();

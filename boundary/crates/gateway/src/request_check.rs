@@ -21,10 +21,12 @@ pub(crate) struct RequestCheck<'a> {
     /// The address that the sandbox connected to, which may be a stand-in.
     pub(crate) given_address: IpAddr,
     pub(crate) inspector: Inspector,
+    /// The hosts that the connection has named so far.
+    pub(crate) named: Vec<Destination>,
 }
 
 impl RequestCheck<'_> {
-    fn check_host(&self, host: &str) -> Result<(), DenialReason> {
+    fn check_host(&mut self, host: &str) -> Result<(), DenialReason> {
         // A request for the address itself names no neighbour.
         if host.parse() == Ok(self.given_address) {
             return Ok(());
@@ -37,7 +39,7 @@ impl RequestCheck<'_> {
             Err(DenialReason::DeniedByRule) => return Err(DenialReason::DeniedByRule),
             Err(_) => return Err(DenialReason::ServerName),
         }
-        self.meter.enter_as(&named.host());
+        self.named.push(named.clone());
         self.connection.set_basis(Basis::Rules(named));
         Ok(())
     }
@@ -62,6 +64,12 @@ impl Filter for RequestCheck<'_> {
                 self.refuse(name.as_ref().map_or(host, HostName::as_str), reason);
                 return None;
             }
+        }
+        if let Some(first) = self.named.first() {
+            self.meter.enter_as(&first.host());
+        } else if !cleared.bytes.is_empty() && !self.inspector.is_http2() {
+            // Only HTTP/2 has to send something before it names its host.
+            self.meter.enter();
         }
         Some(cleared.bytes)
     }

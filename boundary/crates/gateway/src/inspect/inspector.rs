@@ -34,6 +34,10 @@ impl Inspector {
         matches!(self.0, Protocol::Opaque)
     }
 
+    pub(crate) fn is_http2(&self) -> bool {
+        matches!(self.0, Protocol::Http2(_))
+    }
+
     /// Reads the client's next bytes. After an error the connection must be closed.
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<Cleared, Malformed> {
         let mut cleared = Cleared::default();
