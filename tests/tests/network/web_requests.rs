@@ -193,3 +193,51 @@ fn an_http2_connection_is_counted_under_its_first_request_or_not_at_all() {
         assert_eq!(sandbox.stop()["allowed"], expected);
     });
 }
+
+#[test]
+fn revoking_any_host_that_a_connection_has_named_closes_it() {
+    with_network(|ctx, network| {
+        let sandbox = Sandbox::start(ctx, "--allow-host example.org --allow-host www.example.org");
+        let (inside, outside) = sandbox.open("example.org", &network.listen(SITE, 80));
+        // The answer to the first request is still to come.
+        assert_carries(&inside, &outside, get("example.org"));
+        assert_carries(&inside, &outside, get("www.example.org"));
+        assert_eq!(sandbox.net("--revoke example.org")["open_connections"], 0);
+        assert_reset(&inside);
+        sandbox.stop();
+    });
+}
+
+#[test]
+fn a_connection_names_at_most_sixteen_hosts() {
+    with_network(|ctx, network| {
+        let sandbox = Sandbox::start(ctx, "--allow-host *.example.org");
+        let (mut inside, outside) = sandbox.open("six.example.org", &network.listen(SITE_V6, 80));
+        for number in (1..=16).chain([1]) {
+            assert_carries(&inside, &outside, get(&format!("{number}.example.org")));
+        }
+        inside.write_all(get("17.example.org").as_bytes()).unwrap();
+        assert_reset(&outside);
+        assert_eq!(denials(&sandbox.stop()), ["17.example.org:80 limit"]);
+    });
+}
+
+#[test]
+fn a_connection_that_was_not_read_is_closed_if_its_host_may_have_been_taken_away() {
+    with_network(|ctx, network| {
+        let names = &network.name_server;
+        names.set_addresses("www.example.org", &[SITE]);
+        let server = network.listen(SITE, 443);
+        for change in ["--deny-host www.example.org", "--revoke *"] {
+            let sandbox = Sandbox::start(ctx, "--allow-host * --allow-host example.org");
+            sandbox.resolve("www.example.org").unwrap();
+            let (inside, outside) = sandbox.open("example.org", &server);
+            assert_carries(&inside, &outside, client_hello("www.example.org", 1000));
+            let unrelated = "--deny-host example.net";
+            assert_eq!(sandbox.net(unrelated)["open_connections"], 1);
+            assert_eq!(sandbox.net(change)["open_connections"], 0, "{change}");
+            assert_reset(&inside);
+            sandbox.stop();
+        }
+    });
+}

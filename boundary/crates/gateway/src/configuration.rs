@@ -165,13 +165,11 @@ impl Configuration {
     }
 
     fn permits(&self, basis: &Basis) -> bool {
+        let rules = self.gateway.rules.borrow();
+        let is_allowed = |destination| rules.check_connection(destination).is_ok();
         match basis {
-            Basis::Rules(destination) => self
-                .gateway
-                .rules
-                .borrow()
-                .check_connection(destination)
-                .is_ok(),
+            Basis::Rules(destination) => is_allowed(destination),
+            Basis::AllOf(destinations) => destinations.iter().all(is_allowed),
             Basis::Published(address) => self
                 .published
                 .iter()

@@ -20,7 +20,10 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// What a connection depends on. It is closed when that is taken away.
 pub(crate) enum Basis {
+    /// The rules allow this destination, under any one of its names.
     Rules(Destination),
+    /// The rules allow each of these destinations.
+    AllOf(Vec<Destination>),
     /// The port that is published at this address of the host.
     Published(SocketAddr),
     /// The port of the host that appears at this port of the sandbox.

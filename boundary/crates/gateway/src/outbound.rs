@@ -52,18 +52,20 @@ fn admit(gateway: &Rc<Gateway>, handshake: Handshake) {
             let allowed = asked.with_name(name.cloned());
             gateway
                 .connections
-                .spawn(Basis::Rules(asked), |connection| {
-                    carry(Rc::clone(gateway), connection, handshake, allowed)
+                .spawn(Basis::Rules(asked.clone()), |connection| {
+                    carry(Rc::clone(gateway), connection, handshake, asked, allowed)
                 });
         }
         Err(reason) => gateway.count_denial(&asked.host(), Some(asked.port), reason),
     }
 }
 
+/// `asked` has all the names of the address, and `destination` the one under which it is allowed.
 async fn carry(
     gateway: Rc<Gateway>,
     connection: Connection,
     handshake: Handshake,
+    asked: Destination,
     destination: Destination,
 ) {
     let (host, port) = (destination.host(), destination.port);
@@ -99,6 +101,10 @@ async fn carry(
     });
     if check.is_none() {
         meter.enter();
+        if asked.is_web() {
+            // We will never know which host it names, should the rules come to tell them apart.
+            connection.set_basis(Basis::AllOf(asked.each_possible_host()));
+        }
     }
     let transfer = Transfer {
         inside,

@@ -13,6 +13,8 @@ use crate::meter::Meter;
 use crate::relay::Filter;
 use crate::rules::{Destination, HostName};
 
+const MAX_NAMED_HOSTS: usize = 16;
+
 pub(crate) struct RequestCheck<'a> {
     pub(crate) gateway: &'a Gateway,
     pub(crate) connection: &'a Connection,
@@ -39,8 +41,15 @@ impl RequestCheck<'_> {
             Err(DenialReason::DeniedByRule) => return Err(DenialReason::DeniedByRule),
             Err(_) => return Err(DenialReason::ServerName),
         }
-        self.named.push(named.clone());
-        self.connection.set_basis(Basis::Rules(named));
+        if self.named.contains(&named) {
+            return Ok(());
+        }
+        if self.named.len() == MAX_NAMED_HOSTS {
+            return Err(DenialReason::Limit);
+        }
+        // The answer to an earlier request may still be under way, so its host still counts.
+        self.named.push(named);
+        self.connection.set_basis(Basis::AllOf(self.named.clone()));
         Ok(())
     }
 

@@ -41,7 +41,16 @@ impl Destination {
         }
     }
 
-    fn is_web(&self) -> bool {
+    /// Returns the bare address, and then each of its names alone.
+    pub(crate) fn each_possible_host(&self) -> Vec<Self> {
+        let mut hosts = vec![self.with_name(None)];
+        for name in &self.names {
+            hosts.push(self.with_name(Some(name.clone())));
+        }
+        hosts
+    }
+
+    pub(crate) fn is_web(&self) -> bool {
         Ports::web().contains(self.port)
     }
 }
