@@ -81,6 +81,47 @@ fn readers_that_stall_leave_little_in_the_gateways_memory() {
 }
 
 #[test]
+fn requests_that_never_end_leave_little_in_the_gateways_memory() {
+    const CONNECTIONS: u64 = 1200;
+    with_network(|ctx, network| {
+        if !raise_file_limit(3 * CONNECTIONS) {
+            return skip("the hard limit on open files is too low");
+        }
+        let sandbox = Sandbox::start(ctx, "--allow-host example.org");
+        let server = network.listen(SITE, 80);
+        sandbox.resolve("example.org").unwrap();
+        let open = || {
+            let inside = sandbox.connect_to(server.address()).unwrap();
+            (inside, server.accept())
+        };
+        let unfinished = format!("GET /{} HTTP/1.1\r\n", "a".repeat(60_000));
+        let before = gateway_memory();
+        let mut connections = Vec::new();
+        for _ in 0..CONNECTIONS {
+            let (mut inside, outside) = open();
+            // The write fails if the gateway has reset the connection already.
+            let _ = inside.write_all(unfinished.as_bytes());
+            connections.push((inside, outside));
+        }
+        let (inside, outside) = open();
+        assert_carries(&inside, &outside, "GET / HTTP/1.1\r\n\r\n");
+        let growth = gateway_memory() - before;
+        assert!(growth < 56 << 10, "{growth} KiB");
+
+        drop(connections);
+        sandbox.net("--revoke example.org");
+        sandbox.net("--allow-host example.org");
+        let (mut inside, outside) = open();
+        inside.write_all(unfinished.as_bytes()).unwrap();
+        // An answer from the gateway's one thread means that it has read the first part.
+        sandbox.resolve("localhost").unwrap();
+        inside.write_all(b"\r\n").unwrap();
+        assert_receives(&outside, unfinished + "\r\n");
+        assert_eq!(denials(&sandbox.stop()), ["example.org:80 limit"]);
+    });
+}
+
+#[test]
 fn refusals_beyond_the_list_are_only_counted() {
     let each_kind = if is_emulated() { 200 } else { 3000 };
     with_network(|ctx, network| {

@@ -10,6 +10,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
 
+use crate::inspection_memory::InspectionMemory;
 use crate::rules::Destination;
 
 const MAX_CONNECTIONS: u64 = 4096;
@@ -34,6 +35,7 @@ pub(crate) struct Connections {
     open: RefCell<HashMap<u64, (Basis, JoinHandle<()>)>>,
     last_id: Cell<u64>,
     limit: usize,
+    pub(crate) inspection_memory: InspectionMemory,
 }
 
 impl Connections {
@@ -48,6 +50,7 @@ impl Connections {
             open: RefCell::default(),
             last_id: Cell::new(0),
             limit: MAX_CONNECTIONS.min(sockets / 2) as usize,
+            inspection_memory: InspectionMemory::default(),
         }
     }
 

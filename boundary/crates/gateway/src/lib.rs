@@ -26,6 +26,7 @@ pub mod fuzzing;
 mod gateway;
 mod host_routes;
 mod inspect;
+mod inspection_memory;
 mod interception;
 mod ledger;
 mod link;

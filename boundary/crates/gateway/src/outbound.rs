@@ -97,6 +97,7 @@ async fn carry(
         destination,
         given_address,
         inspector,
+        memory: gateway.connections.inspection_memory.new_share(),
         named: Vec::new(),
     });
     if check.is_none() {

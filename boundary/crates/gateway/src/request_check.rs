@@ -9,6 +9,7 @@ use boundary_report::DenialReason;
 use crate::connections::{Basis, Connection};
 use crate::gateway::Gateway;
 use crate::inspect::Inspector;
+use crate::inspection_memory::MemoryShare;
 use crate::meter::Meter;
 use crate::relay::Filter;
 use crate::rules::{Destination, HostName};
@@ -23,6 +24,7 @@ pub(crate) struct RequestCheck<'a> {
     /// The address that the sandbox connected to, which may be a stand-in.
     pub(crate) given_address: IpAddr,
     pub(crate) inspector: Inspector,
+    pub(crate) memory: MemoryShare<'a>,
     /// The hosts that the connection has named so far.
     pub(crate) named: Vec<Destination>,
 }
@@ -66,6 +68,10 @@ impl Filter for RequestCheck<'_> {
             self.refuse(&self.destination.host(), DenialReason::MalformedRequest);
             return None;
         };
+        if !self.memory.grow_to(self.inspector.buffer_bytes()) {
+            self.refuse(&self.destination.host(), DenialReason::Limit);
+            return None;
+        }
         for host in &cleared.hosts {
             if let Err(reason) = self.check_host(host) {
                 // A name is counted under one spelling, whichever the request has.

@@ -32,6 +32,10 @@ pub(super) struct ClientHello {
 }
 
 impl ClientHello {
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.records.capacity() + self.record.capacity() + self.message.capacity()
+    }
+
     /// Reads at most one record. Returns true once the message is whole and has been cleared.
     pub(super) fn read(
         &mut self,

@@ -62,6 +62,10 @@ impl Http1 {
         }
     }
 
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.held.capacity()
+    }
+
     /// Reads at most one line, or one stretch of a body.
     pub(super) fn read(
         &mut self,

@@ -16,6 +16,11 @@ const PADDED: u8 = 0x08;
 const PRIORITY: u8 = 0x20;
 const PRIORITY_SIZE: usize = 5;
 
+/// The table of earlier headers has this size, unless a block begins by changing it (RFC 7541).
+const DEFAULT_TABLE_SIZE: usize = 4096;
+/// These are the first three bits of such a block.
+const TABLE_SIZE_UPDATE: u8 = 0b001;
+
 /// A request names its host once, or twice if it also has a `host` header.
 const MAX_HOSTS: usize = 2;
 
@@ -28,19 +33,27 @@ pub(super) struct Http2 {
     held: Vec<u8>,
     block: Vec<u8>,
     decoder: Decoder<'static>,
+    /// The decoder refuses a table that is larger than this.
+    max_table_size: usize,
 }
 
 impl Http2 {
     pub(super) fn new() -> Self {
         let mut decoder = Decoder::new();
-        decoder.set_max_allowed_table_size(MAX_HELD_BYTES);
+        decoder.set_max_allowed_table_size(DEFAULT_TABLE_SIZE);
         Self {
             to_pass: REST_OF_PREFACE.len(),
             frame: Vec::new(),
             held: Vec::new(),
             block: Vec::new(),
             decoder,
+            max_table_size: DEFAULT_TABLE_SIZE,
         }
+    }
+
+    /// The decoder does not tell how full its table is, so that counts as full.
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.frame.capacity() + self.held.capacity() + self.block.capacity() + self.max_table_size
     }
 
     /// Reads at most one frame.
@@ -87,6 +100,10 @@ impl Http2 {
     }
 
     fn clear_block(&mut self, cleared: &mut Cleared) -> Result<(), Malformed> {
+        if self.block.first().map(|byte| byte >> 5) == Some(TABLE_SIZE_UPDATE) {
+            self.max_table_size = MAX_HELD_BYTES;
+            self.decoder.set_max_allowed_table_size(MAX_HELD_BYTES);
+        }
         let mut hosts = 0;
         let mut is_valid = true;
         let decoded = self.decoder.decode_with_cb(&self.block, |name, value| {

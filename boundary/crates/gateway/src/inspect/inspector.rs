@@ -38,6 +38,16 @@ impl Inspector {
         matches!(self.0, Protocol::Http2(_))
     }
 
+    /// Returns how much memory the inspector keeps between two calls of [`Self::feed`].
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        match &self.0 {
+            Protocol::Tls(hello) => hello.buffer_bytes(),
+            Protocol::Http1(http) => http.buffer_bytes(),
+            Protocol::Http2(http) => http.buffer_bytes(),
+            Protocol::Unknown(_) | Protocol::Opaque => 0,
+        }
+    }
+
     /// Reads the client's next bytes. After an error the connection must be closed.
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Result<Cleared, Malformed> {
         let mut cleared = Cleared::default();

@@ -1,6 +1,7 @@
 //! Tests the reading of HTTP/2 without TLS.
 
 use super::{assert_held_to_its_end, assert_passes, assert_refused};
+use crate::inspect::Inspector;
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const DATA: u8 = 0;
@@ -82,4 +83,14 @@ fn a_block_cannot_fill_the_memory() {
     assert_refused(connection(&[request(FIRST), request(&[0xbe; 1000])]));
     let table_of_two_mebibytes = b"\x3f\xff\xff\x7f\x82";
     assert_refused(connection(&[request(table_of_two_mebibytes)]));
+}
+
+#[test]
+fn a_larger_table_is_taken_and_counts_as_memory() {
+    let table_of_64_kibibytes = b"\x3f\xe1\xff\x03";
+    let stream = connection(&[request(&[table_of_64_kibibytes, FIRST].concat())]);
+    assert_passes(&stream, &[HOST]);
+    let mut inspector = Inspector::default();
+    inspector.feed(&stream).unwrap();
+    assert!(inspector.buffer_bytes() >= 64 << 10);
 }
