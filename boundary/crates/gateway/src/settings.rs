@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::port_map::{HostPort, Publish};
 use crate::rules::Rule;
 
-/// Changes to a network, which are made all together or not at all. Removals are made first.
+/// Changes to a network, which are made all together or not at all. Rules are removed before
+/// any are added, but new ports are opened first, since that can fail.
 ///
 /// A gateway refuses a change that it does not know, and empty lists are not sent, so a later
 /// release can add one.
