@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use boundary_tests::network::{HOST, NAME_SERVER, NetworkNamespace, SITE, Server, enter_new_host};
 use boundary_tests::{await_value, processes};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
 
 use crate::footprint::measure_idle;
 use crate::stats::{Contender, Results, interleave};
@@ -49,8 +49,7 @@ pub fn measure(bench: &Bench) {
 
 fn compare_traffic(bench: &Bench, world: &NetworkNamespace) {
     world.within(start_servers);
-    let mut instances = Vec::new();
-    let networks = start_contenders(bench, &mut instances);
+    let (instances, networks) = start_contenders(bench);
 
     for (title, transfer) in [("upload", upload as fn()), ("download", download)] {
         println!("{} MiB, {title}", TRANSFER_BYTES >> 20);
@@ -69,15 +68,20 @@ fn compare_traffic(bench: &Bench, world: &NetworkNamespace) {
     let server = world.within(|| Server::listen(SITE, CROWD_PORT));
     let time = filtered.within(|| timed(|| serve_crowd(&server)));
     println!("=> {CROWD} connections at once: all served in {time:.0?}");
+    // Under pasta a workload is PID 1 of a namespace, where TERM has no effect.
+    for workload in processes::named("sleep") {
+        kill_process(Pid::from_raw(workload.pid).unwrap(), Signal::KILL).unwrap();
+    }
     stop_all(instances);
 }
 
-fn start_contenders(bench: &Bench, instances: &mut Vec<Running>) -> Networks {
+fn start_contenders(bench: &Bench) -> (Vec<Running>, Networks) {
     // The test host has no default route from which pasta could learn these.
     let pasta = format!(
         "pasta --quiet --runas 0:0 --config-net --ipv4-only --interface veth0 --address {HOST} \
          --netmask 24 --gateway {NAME_SERVER} --dns none --no-map-gw -t none -u none -T none -U none --"
     );
+    let mut instances = Vec::new();
     let mut workloads = Vec::new();
     for wrapper in ["env", FILTERED, &pasta, "unshare --net"] {
         instances.push(bench.start(wrapper, SLEEPER));
@@ -91,12 +95,13 @@ fn start_contenders(bench: &Bench, instances: &mut Vec<Running>) -> Networks {
     );
     instances.push(bench.start("env", &slirp));
     let network = |index: usize| NetworkNamespace::of_process(workloads[index]);
-    [
+    let networks = [
         ("no gateway", network(0)),
         ("filtered", network(1)),
         ("pasta", network(2)),
         ("slirp4netns", network(3)),
-    ]
+    ];
+    (instances, networks)
 }
 
 fn compare(networks: &Networks, rounds: usize, client: fn()) -> Results {
