@@ -85,9 +85,9 @@ impl<Out: Message, In: Message> Channel<Out, In> {
         self.flush();
         while !self.closed {
             match packet::receive(&self.socket) {
+                Ok(packet) if packet.is_empty() => self.closed = true,
                 Ok(packet) => match serde_json::from_slice(&packet) {
                     Ok(message) => return Some(message),
-                    // The empty packet that marks the end of the stream does not parse either.
                     Err(_) => self.closed = true,
                 },
                 Err(Errno::AGAIN) => break,
