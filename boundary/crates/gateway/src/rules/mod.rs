@@ -1,7 +1,6 @@
 //! Decides what the sandbox may reach. Nothing here makes a system call.
 
 mod address_class;
-mod advice;
 mod decision;
 mod host_name;
 mod ports;
@@ -9,6 +8,7 @@ mod rule;
 mod rule_set;
 #[cfg(test)]
 mod tests;
+mod user_input;
 
 pub(crate) use self::address_class::{Address, AddressClass};
 pub(crate) use self::decision::{Destination, Rules};

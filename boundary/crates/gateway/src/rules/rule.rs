@@ -8,7 +8,7 @@ use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 use super::ports::Ports;
-use super::{HostName, SyntaxError, advice};
+use super::{HostName, SyntaxError};
 
 /// Some hosts and some of their ports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,15 +37,6 @@ impl Rule {
             HostPattern::Range(range) => range.addr().is_loopback(),
             HostPattern::Any => false,
         }
-    }
-}
-
-impl FromStr for Rule {
-    type Err = SyntaxError;
-
-    fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let text = text.trim();
-        parse_rule(text).map_err(|error| advice::for_common_mistake(text).unwrap_or(error))
     }
 }
 

@@ -1,12 +1,22 @@
-//! Recognises what people type in place of a rule, and says what to write instead.
+//! Reads a rule that a person typed, and for a common mistake says what to write instead.
 
 use std::net::{IpAddr, Ipv6Addr};
+use std::str::FromStr;
 
 use super::SyntaxError;
-use super::rule::parse_rule;
+use super::rule::{Rule, parse_rule};
+
+impl FromStr for Rule {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let text = text.trim();
+        parse_rule(text).map_err(|error| advice_for(text).unwrap_or(error))
+    }
+}
 
 /// `text` is not a valid rule. Returns `None` if its mistake is not a common one.
-pub(super) fn for_common_mistake(text: &str) -> Option<SyntaxError> {
+fn advice_for(text: &str) -> Option<SyntaxError> {
     let advisers = [for_url, for_list, for_user, for_path, for_zone];
     let advice = advisers.iter().find_map(|adviser| adviser(text))?;
     Some(SyntaxError::new(advice))
