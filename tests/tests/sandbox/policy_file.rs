@@ -73,7 +73,7 @@ fn an_error_is_reported_with_its_line() {
                 r#"line 1: there is no key "keep_env"; did you mean "keep-env"?"#,
             ),
             ("\nwrite = 'out'", "line 2"),
-            ("net = 'all'", "`none` or `host`"),
+            ("net = 'all'", "`none`, `filtered`, `host`"),
             ("version = 2", "version 1"),
             ("write = ['missing']", "missing"),
         ] {

@@ -96,6 +96,7 @@ fn one_run_cannot_expose_a_hidden_repository_to_the_next() {
         git init -q unchecked
         echo ~/secret/.git/objects | tee .git/objects/info/alternates >unchecked/.git/objects/info/alternates
         echo "gitdir: $HOME/../visible/.git" >stranger/.git
+        next_tick
         for folder in . nested file link stale common objects stranger unchecked; do
             (cd $folder; boxed '[ ! -e ~/secret ]')
         done
