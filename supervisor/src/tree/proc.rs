@@ -33,6 +33,8 @@ pub struct Process {
     pub started: u64,
     /// The CPU time of the process and of the children that it has reaped.
     pub cpu_ticks: u64,
+    /// This much of `cpu_ticks` was used by the children.
+    pub cpu_ticks_of_children: u64,
     pub resident_pages: u64,
     pub threads: i64,
     /// `/proc` lists only processes, but opens the id of any further thread as if it were one.
@@ -81,6 +83,7 @@ impl ProcessHandle {
             state: stat.state,
             started: stat.starttime,
             cpu_ticks: stat.utime + stat.stime + ticks_of_children,
+            cpu_ticks_of_children: ticks_of_children,
             resident_pages: stat.rss,
             threads: stat.num_threads,
             is_further_thread: stat.exit_signal == Some(-1),
@@ -103,6 +106,7 @@ impl ProcessHandle {
             state: HIDDEN,
             started: 0,
             cpu_ticks: 0,
+            cpu_ticks_of_children: 0,
             resident_pages: 0,
             threads: 1,
             is_further_thread: false,

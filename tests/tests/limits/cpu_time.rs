@@ -60,6 +60,17 @@ fn a_reaped_child_an_orphan_and_a_zombie_are_added_up() {
 }
 
 #[test]
+fn the_report_reaches_the_limit_although_the_supervisor_is_busy_too() {
+    only_where(one_setting, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        let outcome = setup
+            .run("--cpu-time 0.3 --max-output 1K -- cat /dev/zero")
+            .finish();
+        assert_stopped_after(0.3, ctx, &setup, &outcome);
+    });
+}
+
+#[test]
 fn sleeping_does_not_count() {
     only_where(one_setting, |ctx| {
         let setup = CgroupSetup::new(ctx);

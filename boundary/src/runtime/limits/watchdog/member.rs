@@ -92,9 +92,13 @@ impl Member {
 
     /// Returns the CPU time of the process and of the children that it has reaped.
     pub(super) fn cpu_time(&self) -> Duration {
-        let millis = self.process.cpu_ticks * 1000 / clock_ticks_per_second();
+        let duration = |ticks: u64| Duration::from_millis(ticks * 1000 / clock_ticks_per_second());
+        // A command's report leaves out its supervisor's own time, so the limit must too.
+        if self.is_ours {
+            return duration(self.process.cpu_ticks_of_children);
+        }
         // The clock leaves out the children, but also counts a process that has used under a tick.
-        Duration::from_millis(millis).max(self.clock_time.unwrap_or_default())
+        duration(self.process.cpu_ticks).max(self.clock_time.unwrap_or_default())
     }
 
     /// Returns the process's share, supposing that whatever it has gained since is its own.
