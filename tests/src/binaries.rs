@@ -29,7 +29,8 @@ impl Binary {
     pub(crate) fn path(&self) -> PathBuf {
         static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
             if cfg!(debug_assertions) {
-                build(&["--workspace"])
+                // With the examples, Cargo picks the features of `cargo test` and reuses its work.
+                build(&["--workspace", "--examples"])
             } else {
                 build(&["--workspace", "--release"])
             }
