@@ -76,9 +76,10 @@ fn compare_traffic(bench: &Bench, world: &NetworkNamespace) {
 }
 
 fn start_contenders(bench: &Bench) -> (Vec<Running>, Networks) {
-    // The test host has no default route from which pasta could learn these.
+    // The test host has no default route from which pasta could learn these. With its default MTU,
+    // pasta stalls or resets a fast upload.
     let pasta = format!(
-        "pasta --quiet --runas 0:0 --config-net --ipv4-only --interface veth0 --address {HOST} \
+        "pasta --quiet --mtu 9000 --runas 0:0 --config-net --ipv4-only --interface veth0 --address {HOST} \
          --netmask 24 --gateway {NAME_SERVER} --dns none --no-map-gw -t none -u none -T none -U none --"
     );
     let mut instances = Vec::new();
