@@ -180,6 +180,10 @@ async fn sort_connections(
         } else {
             handshakes.deliver(stream, source, destination);
         }
+        // An `accept` that finds nothing is slow, so a lone connection's first bytes go before it.
+        if !handshakes.has_several() {
+            yield_now().await;
+        }
     }
 }
 

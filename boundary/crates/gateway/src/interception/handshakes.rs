@@ -71,6 +71,11 @@ impl Handshakes {
         }
     }
 
+    /// Returns whether more than one connection is being opened.
+    pub(crate) fn has_several(&self) -> bool {
+        self.pending.borrow().len() > 1
+    }
+
     /// A packet that cannot be sent is lost, and the client then repeats its SYN.
     fn send(&self, packet: &[u8], to: IpAddr) {
         let socket = match to {
