@@ -22,7 +22,10 @@ fn a_command_can_neither_see_nor_signal_the_gateway() {
     with_network(|ctx, _| {
         let sandbox = Sandbox::start(ctx, "");
         let gateway = processes::await_named(GATEWAY);
-        let names = ctx.exec_sh("", "cat /proc/[0-9]*/comm").output();
+        // The supervisor of an earlier command may exit while the list is read.
+        let names = ctx
+            .exec_sh("", "cat /proc/[0-9]*/comm 2>/dev/null || true")
+            .output();
         assert!(
             names.contains("sh\n") && !names.contains(GATEWAY),
             "{names}"
