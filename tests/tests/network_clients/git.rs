@@ -38,11 +38,12 @@ fn assert_clones_and_pushes(
     port: u16,
     complaint: &str,
 ) {
+    // Git can deadlock with its own helper when it streams a push that outgrows its buffer.
     let script = format!(
         r#"export GIT_SSH_COMMAND="cd $PWD; ssh -F ssh_config"
         git clone -q {url} /tmp/clone; cd /tmp/clone; cat README
         head -c 2M /dev/urandom >large; git add large; {COMMIT} -m large
-        git push -q; git rev-parse HEAD >$OLDPWD/pushed"#
+        git -c http.postBuffer=8M push -q; git rev-parse HEAD >$OLDPWD/pushed"#
     );
     let client = Client {
         script: &script,
