@@ -85,6 +85,7 @@ impl<Out: Message, In: Message> Channel<Out, In> {
         self.flush();
         while !self.closed {
             match packet::receive(&self.socket) {
+                // An empty packet marks the end of the stream.
                 Ok(packet) if packet.is_empty() => self.closed = true,
                 Ok(packet) => match serde_json::from_slice(&packet) {
                     Ok(message) => return Some(message),

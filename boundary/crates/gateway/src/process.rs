@@ -181,6 +181,7 @@ async fn sort_connections(
             handshakes.deliver(stream, source, destination);
         }
         // An `accept` that finds nothing is slow, so a lone connection's first bytes go before it.
+        // With several, a pause after each could leave the last ones waiting until they time out.
         if !handshakes.has_several() {
             yield_now().await;
         }
