@@ -45,6 +45,6 @@ pub use matrix::{Containment, Setting, User, everywhere, one_containment, only_w
 pub use run::Ending::{self, Exited, Killed};
 pub use run::{Capture, Outcome, Run};
 pub use waiting::{
-    Jitter, LIVENESS_LIMIT, await_that, await_value, is_emulated, monotonic_seconds, time_to_start,
-    until_exists,
+    Jitter, LIVENESS_LIMIT, await_later_file_times, await_that, await_value, is_emulated,
+    monotonic_seconds, time_to_start, until_exists,
 };

@@ -47,6 +47,13 @@ pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
     await_value(what, || if holds() { Some(()) } else { None });
 }
 
+/// Waits until a change to a file gets a later time than every change so far. Before Linux 6.13,
+/// that takes a tick of the kernel's clock.
+pub fn await_later_file_times() {
+    let exact = clock_gettime(ClockId::Realtime);
+    await_that("a tick", || clock_gettime(ClockId::RealtimeCoarse) > exact);
+}
+
 /// Returns a shell command that waits until the file exists.
 pub fn until_exists(file: &str) -> String {
     format!("until [ -e {file} ]; do sleep 0.01; done")

@@ -11,6 +11,7 @@ pub mod entry_point;
 mod errno;
 pub mod error;
 pub mod exit;
+pub mod file_clock;
 pub mod kernel_file;
 pub mod namespace;
 pub mod poll;

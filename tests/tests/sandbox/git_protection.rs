@@ -3,6 +3,8 @@
 
 use std::fs;
 
+use boundary_tests::await_later_file_times;
+
 use crate::fake_host::*;
 
 fn make_git_folder(host: &FakeHost, folder: &str) {
@@ -122,6 +124,7 @@ fn odd_git_files_do_not_hold_up_the_start() {
         for name in ["HEAD", "config", "commondir", "objects/info/alternates"] {
             host.command(&format!("mkfifo pipes/.git/{name}")).output();
         }
+        await_later_file_times();
         host.assert_allowed("--cwd pipes", "write:file");
     });
 }

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use boundary_sys::file_clock::Timestamp;
+
 #[derive(Debug, Default)]
 pub(crate) struct RepositoryPlan {
     /// These hooks folders must be created on the host, because only what exists can be sealed.
@@ -30,9 +32,6 @@ pub(crate) struct RepositoryPlan {
     /// The `.git` files of these work trees are checked after the run, unless they are sealed.
     pub(crate) unsealed_work_trees: Vec<PathBuf>,
 }
-
-/// The seconds and nanoseconds since 1970.
-pub(crate) type Timestamp = (i64, i64);
 
 /// This tells a file from one that has taken its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

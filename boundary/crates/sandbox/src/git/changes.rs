@@ -4,25 +4,18 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::time::{ClockId, clock_gettime};
+use boundary_sys::file_clock;
 
 use super::visibility::writable_entries;
 use crate::layout::Layout;
-use crate::repository_plan::Timestamp;
 
 /// Notes the state from which changes are counted. This is the last step of planning.
 pub(crate) fn note_start(layout: &mut Layout) {
-    layout.repositories.started = now();
+    layout.repositories.started = file_clock::now();
     for folder in writable_entries(layout) {
         let count = free_inodes(&folder);
         layout.repositories.free_inodes.push((folder, count));
     }
-}
-
-/// The kernel takes the times of files from this clock, which lags behind the exact one.
-fn now() -> Timestamp {
-    let time = clock_gettime(ClockId::RealtimeCoarse);
-    (time.tv_sec, time.tv_nsec)
 }
 
 /// Returns nothing for a file system that does not count its inodes, such as Btrfs.
@@ -37,7 +30,7 @@ fn free_inodes(folder: &Path) -> Option<u64> {
 /// Returns whether the run was short, and left the number of files and the submodules as they were.
 pub(super) fn was_uneventful(layout: &Layout) -> bool {
     let plan = &layout.repositories;
-    if now() > (plan.started.0 + 1, plan.started.1) {
+    if file_clock::coarse_now() > (plan.started.0 + 1, plan.started.1) {
         return false;
     }
     let is_changed = |folder: &Path, name| {
