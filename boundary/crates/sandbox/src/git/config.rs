@@ -10,10 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+pub(super) use boundary_git::config::Setting;
+use boundary_git::config::parse;
 use rustix::fs::{Mode, OFlags};
-
-pub(super) use super::config_syntax::Setting;
-use super::config_syntax::parse;
 
 /// A file and all that it includes may hold this many bytes together.
 const MAX_BYTES: u64 = 1 << 20;

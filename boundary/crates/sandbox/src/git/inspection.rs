@@ -6,6 +6,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
+use boundary_git::harmless::{is_built_in_strategy, is_valid_head};
 use boundary_supervisor::event_log::EventLog;
 
 use super::alternates::named_folder;
@@ -16,8 +17,8 @@ use super::named_paths::NamedPaths;
 use super::quarantine::{OwnerAccess, Quarantine, open_folder};
 use super::repository::{
     ALTERNATES_FILE, CONFIG_FILES, HOOK_NAMES, MAX_FILE_SIZE, REMEMBERED_FILES, SEQUENCER_OPTIONS,
-    STRATEGY_FILE, TODO_FILES, is_built_in_strategy, is_git_folder, is_valid_head,
-    owner_of_work_tree_folder, read_file, resolve_dot_git, resolve_pointer,
+    STRATEGY_FILE, TODO_FILES, is_git_folder, owner_of_work_tree_folder, read_file,
+    resolve_dot_git, resolve_pointer,
 };
 use super::siblings::{warn_if_thrown_away, was_linked_from_outside};
 use super::visibility::{is_hidden, is_writable};

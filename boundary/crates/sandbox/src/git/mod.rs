@@ -3,11 +3,9 @@
 mod alternates;
 mod changes;
 mod config;
-mod config_syntax;
 mod first_use;
 mod harmless;
 mod hooks;
-mod index;
 mod inspection;
 mod listing;
 mod named_paths;

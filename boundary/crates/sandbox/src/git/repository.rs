@@ -135,21 +135,6 @@ pub(super) fn is_git_folder(folder: &Path) -> bool {
     has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
 }
 
-/// Returns whether git accepts this text in `HEAD`. Otherwise it passes over the git folder.
-pub(super) fn is_valid_head(text: &[u8]) -> bool {
-    if let Some(name) = text.strip_prefix(b"ref:") {
-        // Git reads only the start of the file, so a name behind much padding does not count.
-        return name.starts_with(b" refs/") || name.starts_with(b"refs/");
-    }
-    text.len() >= 40 && text[..40].iter().all(u8::is_ascii_hexdigit)
-}
-
-/// Returns whether git has this merge strategy built in. Any other name is a program.
-pub(super) fn is_built_in_strategy(name: &[u8]) -> bool {
-    let strategies = ["ort", "recursive", "resolve", "octopus", "ours", "subtree"];
-    strategies.iter().any(|known| known.as_bytes() == name)
-}
-
 /// Returns `COMMON` for a folder `COMMON/worktrees/NAME`.
 pub(super) fn owner_of_work_tree_folder(git_folder: &Path) -> Option<&Path> {
     let worktrees = git_folder.parent()?;

@@ -12,13 +12,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use boundary_git::config::parse;
 use boundary_report::SandboxMode;
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::writer::print_error;
 use rustix::fs::Mode;
 
 use super::changes::{has_changed, was_uneventful};
-use super::config_syntax::parse;
 use super::inspection::Inspector;
 use super::quarantine::PREFIX;
 use super::repository::{MAX_FILE_SIZE, is_git_folder, read_file};

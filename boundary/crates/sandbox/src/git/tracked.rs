@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::config::ConfigFile;
-use super::index::for_each_compared_path;
+use boundary_git::index;
+
 use super::repository::{Repository, read_file};
 use super::visibility::is_writable;
 use crate::layout::{Layout, View};
@@ -33,40 +33,27 @@ pub(crate) fn close_tracked_paths(layout: &mut Layout, hidden: &[PathBuf]) {
             && let Some(index) = read_file(&repository.git_folder.join("index"), allowance)
         {
             allowance -= index.len() as u64;
-            let tracked = tracked_among(&paths, &index, hash_size(&repository));
+            let tracked = tracked_among(&paths, &index);
             close(layout, work_tree, &tracked);
         }
     }
 }
 
 /// Returns those of the relative paths that are in the index, or are folders of what is in it.
-fn tracked_among<'a>(
-    paths: &BTreeSet<&'a [u8]>,
-    index: &[u8],
-    hash_size: usize,
-) -> BTreeSet<&'a [u8]> {
+fn tracked_among<'a>(paths: &BTreeSet<&'a [u8]>, index: &[u8]) -> BTreeSet<&'a [u8]> {
     let mut tracked = BTreeSet::new();
     // Git refuses an index that is not valid, so nothing is committed from one.
-    let _ = for_each_compared_path(index, hash_size, |entry| {
-        for end in 1..=entry.len() {
-            if matches!(entry.get(end), None | Some(b'/')) {
-                tracked.extend(paths.get(&entry[..end]).copied());
+    let Some(hash_size) = index::hash_size(index) else {
+        return tracked;
+    };
+    index::for_each_entry(index, hash_size, |entry| {
+        for end in 1..=entry.path.len() {
+            if entry.is_compared() && matches!(entry.path.get(end), None | Some(b'/')) {
+                tracked.extend(paths.get(&entry.path[..end]).copied());
             }
         }
     });
     tracked
-}
-
-fn hash_size(repository: &Repository) -> usize {
-    let config = ConfigFile::read(&repository.common_folder.join("config"), Path::new("/"));
-    for setting in config.own_settings() {
-        if setting.is("extensions", "objectformat")
-            && setting.value.as_deref() == Some(OsStr::new("sha256"))
-        {
-            return 32;
-        }
-    }
-    20
 }
 
 fn close(layout: &mut Layout, work_tree: &Path, tracked: &BTreeSet<&[u8]>) {

@@ -3,26 +3,34 @@
 //! What the sandbox protects depends on reading a file exactly as git does, odd cases included.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 /// One setting. Git ignores the case of sections and keys, so they are in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Setting {
-    pub(super) section: String,
-    pub(super) subsection: Option<Vec<u8>>,
-    pub(super) key: String,
+pub struct Setting {
+    pub section: String,
+    pub subsection: Option<Vec<u8>>,
+    pub key: String,
     /// The value without its quotes and escapes. A key that stands alone has none, and means true.
-    pub(super) value: Option<OsString>,
+    pub value: Option<OsString>,
 }
 
 impl Setting {
     /// Returns whether this is `section.key`, with no subsection.
-    pub(super) fn is(&self, section: &str, key: &str) -> bool {
+    pub fn is(&self, section: &str, key: &str) -> bool {
         self.section == section && self.subsection.is_none() && self.key == key
     }
 
+    /// Returns the setting, under a header of its own, as the text of a file.
+    pub fn to_text(&self) -> Vec<u8> {
+        let mut text = Vec::new();
+        self.write_to(&mut text);
+        text
+    }
+
     /// Appends the setting, under a header of its own, to the text of a file.
-    pub(super) fn write_to(&self, text: &mut Vec<u8>) {
+    pub fn write_to(&self, text: &mut Vec<u8>) {
         text.push(b'[');
         text.extend(self.section.as_bytes());
         if let Some(subsection) = &self.subsection {
@@ -52,17 +60,33 @@ fn write_quoted(text: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 /// Returns the settings up to the first line that git would refuse, and the number of that line.
-pub(super) fn parse(text: &[u8]) -> (Vec<Setting>, Option<usize>) {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-    let mut parser = Parser { rest: text };
+pub fn parse(text: &[u8]) -> (Vec<Setting>, Option<usize>) {
+    let mut parser = Parser::new(text);
     let mut settings = Vec::new();
-    if parser.read_settings(&mut settings).is_some() {
+    let is_valid = parser.read_settings(|setting, _| settings.push(setting));
+    if is_valid.is_some() {
         return (settings, None);
     }
     // The last byte that was read is the offending one, and it may be the end of its line.
     let accepted = &text[..text.len() - parser.rest.len() - 1];
     let line = accepted.split(|&byte| byte == b'\n').count();
     (settings, Some(line))
+}
+
+/// Returns the text without the settings that `is_unwanted` picks, and with all else as it was
+/// written. It returns `None` if git would refuse the text.
+pub fn remove_settings(text: &[u8], is_unwanted: impl Fn(&Setting) -> bool) -> Option<Vec<u8>> {
+    let mut kept = Vec::new();
+    let mut copied = 0;
+    Parser::new(text).read_settings(|setting, place| {
+        if is_unwanted(&setting) {
+            kept.extend(text[copied..place.start].trim_ascii_end());
+            kept.push(b'\n');
+            copied = place.end;
+        }
+    })?;
+    kept.extend(&text[copied..]);
+    Some(kept)
 }
 
 /// A header may be this many bytes long. Each setting has a copy of its header, so without a limit
@@ -72,9 +96,22 @@ const MAX_HEADER_BYTES: usize = 4096;
 /// The methods that return an `Option` return `None` for bad syntax.
 struct Parser<'a> {
     rest: &'a [u8],
+    /// The length of the whole text.
+    length: usize,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(text: &'a [u8]) -> Self {
+        Self {
+            rest: text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text),
+            length: text.len(),
+        }
+    }
+
+    fn position(&self) -> usize {
+        self.length - self.rest.len()
+    }
+
     /// Returns the next byte. CRLF and the end of the text both count as a line feed.
     fn next(&mut self) -> u8 {
         let (byte, rest) = match self.rest {
@@ -90,15 +127,18 @@ impl Parser<'_> {
         while self.next() != b'\n' {}
     }
 
-    fn read_settings(&mut self, settings: &mut Vec<Setting>) -> Option<()> {
+    /// Calls `visit` with each setting and its place in the text, from its key to the next line.
+    fn read_settings(&mut self, mut visit: impl FnMut(Setting, Range<usize>)) -> Option<()> {
         let mut header = Setting::default();
         while !self.rest.is_empty() {
+            let start = self.position();
             match self.next() {
                 b'\n' | b' ' | b'\t' | b'\r' => {}
                 b'#' | b';' => self.skip_line(),
                 b'[' => header = self.read_header()?,
                 first if first.is_ascii_alphabetic() => {
-                    settings.push(self.read_setting(first, header.clone())?);
+                    let setting = self.read_setting(first, header.clone())?;
+                    visit(setting, start..self.position());
                 }
                 _ => return None,
             }
@@ -212,4 +252,17 @@ impl Parser<'_> {
 
 fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'-'
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn removing_a_setting_keeps_comments_and_its_neighbours() {
+        let text = b"# top\n[a]\n\tx = 1 \\\n2\n\ty = 3 ; why\n[b] x\n\tz\n";
+        let kept = remove_settings(text, |setting| setting.key == "x").unwrap();
+        assert_eq!(kept, b"# top\n[a]\n\ty = 3 ; why\n[b]\n\tz\n");
+        assert_eq!(remove_settings(b"[a", |_| true), None);
+    }
 }

@@ -1,0 +1,5 @@
+//! The formats of git's files, for the sandbox and the workspaces. Nothing here touches a file.
+
+pub mod config;
+pub mod harmless;
+pub mod index;
