@@ -31,6 +31,15 @@ impl Error {
     }
 }
 
+impl From<boundary_workspace::Error> for Error {
+    fn from(error: boundary_workspace::Error) -> Self {
+        match error {
+            boundary_workspace::Error::Step(error) => Self::Step(error),
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}
+
 /// Returns an [`Error::Refused`] with this message.
 macro_rules! refuse {
     ($($message:tt)*) => {

@@ -21,8 +21,17 @@ impl Format {
     }
 }
 
+/// JSON escapes only the control characters below the space, and a terminal obeys others too.
 pub(super) fn json_line(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default() + "\n"
+    let mut line = String::new();
+    for character in serde_json::to_string(value).unwrap_or_default().chars() {
+        if character.is_control() {
+            line += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            line.push(character);
+        }
+    }
+    line + "\n"
 }
 
 /// Writes an answer to stdout. It restores the caller's signal state first, so that a blocked write

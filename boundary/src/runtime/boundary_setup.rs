@@ -70,7 +70,11 @@ pub(super) fn become_subreaper() -> Result<(), StepError> {
 }
 
 /// Maps our own ids to themselves in the new user namespace, and maps no others.
-fn map_own_ids(uid: Uid, gid: Gid, groups: Option<DelegatedGroups>) -> Result<(), StepError> {
+pub(super) fn map_own_ids(
+    uid: Uid,
+    gid: Gid,
+    groups: Option<DelegatedGroups>,
+) -> Result<(), StepError> {
     let uid_map = format!("{0} {0} 1", uid.as_raw());
     kernel_file::write(CWD, "/proc/self/uid_map", &uid_map)
         .step("write uid_map in the user namespace")?;

@@ -9,12 +9,15 @@ use boundary_supervisor::workload::CommandHooks;
 use boundary_sys::error::StepError;
 use boundary_sys::poll::Poll;
 use boundary_sys::signal::Signal;
+use boundary_workspace::Session;
 use rustix::process::Pid;
 
 use crate::runtime::containment::ContainmentChoice;
+use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::network::GatewayLink;
 use crate::runtime::terminal::gate::StartGate;
+use crate::runtime::workspace::start_rename_helper;
 
 /// Everything that restricts a command. The launcher plans it, the boundary process builds it, and
 /// each command enters it between `fork` and `exec`.
@@ -24,6 +27,8 @@ pub(crate) struct Confinement {
     pub(super) gate: Option<StartGate>,
     /// This is set if the sandbox's network is filtered.
     pub(super) gateway: Option<GatewayLink>,
+    /// This is set if a workspace keeps what the sandbox writes.
+    pub(super) workspace: Option<Session>,
     sandbox: Option<Sandbox>,
     limits: Option<LimitEnforcer>,
     /// This is true if several commands share the limits, so the usage belongs to no single one.
@@ -58,6 +63,22 @@ impl Confinement {
         }
     }
 
+    /// Starts the helper that a workspace needs. The launcher calls this before it forks.
+    pub(super) fn start_rename_helper(&mut self) -> Result<Option<HelperProcess>, StepError> {
+        match (&mut self.sandbox, &self.workspace) {
+            (Some(sandbox), Some(session)) => start_rename_helper(sandbox, session).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// Closes the launcher's copies of what only the boundary process needs.
+    pub(super) fn leave_to_boundary(&mut self) {
+        self.gate = None;
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.set_rename_helper(None);
+        }
+    }
+
     /// Builds the limits and the sandbox, and notes in the report what is in force. The boundary
     /// process calls this before it says that it is ready.
     pub(super) fn build(
@@ -84,6 +105,9 @@ impl Confinement {
                 gateway.await_set_up()?;
             }
             report.sandbox = Some(sandbox.report().clone());
+        }
+        if let Some(session) = &self.workspace {
+            session.note_own_pid_namespace()?;
         }
         Ok(())
     }

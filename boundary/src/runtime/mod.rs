@@ -20,3 +20,4 @@ mod orphan_cleanup;
 pub(crate) mod restrictions;
 mod ssh_config;
 mod terminal;
+pub(crate) mod workspace;

@@ -11,6 +11,7 @@ mod sandbox_errors;
 pub(crate) mod sandbox_policy;
 pub(crate) mod user;
 pub(crate) mod values;
+mod workspace_name;
 
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
@@ -44,6 +45,8 @@ pub(crate) struct Spec {
     pub(crate) sandbox: Option<boundary_sandbox::Config>,
     /// This is set if the sandbox's network is filtered.
     pub(crate) network: Option<NetworkSpec>,
+    /// This is set if a workspace keeps what the sandbox writes.
+    pub(crate) workspace: Option<boundary_workspace::Location>,
     pub(crate) limits: Limits,
     pub(crate) live: Option<LiveSpec>,
     /// One byte is written to this descriptor once the boundary is set up.
@@ -73,6 +76,7 @@ impl Spec {
             containment: None,
             sandbox: None,
             network: None,
+            workspace: None,
             limits: Limits::default(),
             live: None,
             ready: None,

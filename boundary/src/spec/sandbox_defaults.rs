@@ -134,6 +134,11 @@ fn homes(command: &Workload, caller: &Workload, root: Option<&Path>) -> Vec<Path
     homes
 }
 
+/// Returns the homes that a sandbox would replace for this caller.
+pub(crate) fn callers_homes(caller: &Workload) -> Vec<PathBuf> {
+    homes(caller, caller, None)
+}
+
 /// Returns the home that `/etc/passwd` gives the effective user, if it is usable.
 fn account_home(caller: &Workload) -> Option<PathBuf> {
     let mut account = caller.clone();

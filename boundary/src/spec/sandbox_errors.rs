@@ -36,6 +36,10 @@ impl From<PlanError> for Error {
             PlanError::InvalidOverlay(path) => {
                 format!("--overlay {path:?}: it takes a folder other than /")
             }
+            PlanError::KeptFolderIsHidden(path) => format!(
+                "the workspace has changes to all of {path:?}, which this run would hide; add \
+                 --overlay {path:?}, or use another workspace"
+            ),
             PlanError::HidesWorkingDirectory(path) => format!(
                 "--hide {path:?} would hide the working directory; run from elsewhere, or use --cwd"
             ),

@@ -15,6 +15,7 @@ use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
 use super::option_types::{OptionField, holds_no_path, options_struct};
+use super::workspace_name::WorkspaceName;
 use crate::error::{Result, refuse};
 
 options_struct! {
@@ -51,9 +52,15 @@ options_struct! {
         #[arg(long, value_name = "GLOB")]
         pub hide_matching: Vec<PathBuf>,
 
-        /// Make this folder writable, and throw the writes away
+        /// Make this folder writable, and keep the writes from the host
         #[arg(long, value_name = "PATH")]
         pub overlay: Vec<PathBuf>,
+
+        /// Keep the writes on disk under this name or in this folder, for `boundary workspace`;
+        /// implies --sandbox
+        #[arg(long, value_name = "NAME")]
+        #[cfg_attr(feature = "assets", schemars(with = "Option<String>"))]
+        pub workspace: Option<WorkspaceName>,
 
         /// Use this folder as the root
         #[arg(long, value_name = "DIR")]
@@ -105,7 +112,7 @@ options_struct! {
 }
 
 /// These flags turn the sandbox on. Every other flag of [`SandboxPolicy`] needs one of them.
-const ENABLING_FLAGS: [&str; 2] = ["sandbox", "policy"];
+const ENABLING_FLAGS: [&str; 3] = ["sandbox", "policy", "workspace"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ValueEnum)]
 #[cfg_attr(feature = "assets", derive(schemars::JsonSchema))]
@@ -156,7 +163,7 @@ impl SandboxPolicy {
             policy.merge_flags(self);
             return Ok(Some(policy));
         }
-        if self.sandbox.is_some() {
+        if self.sandbox.is_some() || self.workspace.is_some() {
             return Ok(Some(self));
         }
         if let Some(flag) = self.first_network_flag() {
@@ -209,6 +216,8 @@ impl SandboxPolicy {
             hide,
             hide_matching,
             overlay,
+            // The launcher opens the workspace, and then fills in `workspace_folders`.
+            workspace: _,
             root,
             // `network_spec` passes these to the gateway.
             net: _,
@@ -234,6 +243,7 @@ impl SandboxPolicy {
             keep_fd,
             policy_file,
             paths,
+            workspace_folders: None,
         }
     }
 }

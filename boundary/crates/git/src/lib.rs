@@ -3,3 +3,4 @@
 pub mod config;
 pub mod harmless;
 pub mod index;
+pub mod packed_refs;

@@ -19,7 +19,7 @@ pub struct Config {
     pub hide: Vec<PathBuf>,
     /// The paths that these globs match appear empty. A glob may match nothing.
     pub hide_matching: Vec<PathBuf>,
-    /// The command can write to these folders, but its changes are discarded.
+    /// The command can write to these folders, but its changes do not reach the host.
     pub overlay: Vec<PathBuf>,
     /// This folder replaces the host's `/`.
     pub root: Option<PathBuf>,
@@ -29,6 +29,9 @@ pub struct Config {
     /// The command must not be able to edit this file, which configures its next run.
     pub policy_file: Option<PathBuf>,
     pub paths: WorkingPaths,
+    /// This is set if a workspace keeps what the command writes. It lists the folders of the host
+    /// that the workspace's earlier runs have changed.
+    pub workspace_folders: Option<Vec<PathBuf>>,
 }
 
 impl Config {
@@ -52,6 +55,7 @@ impl Config {
                 owner: None,
                 command: Invocation::default(),
             },
+            workspace_folders: None,
         }
     }
 }
@@ -128,6 +132,28 @@ pub struct ProtectedFiles {
     pub sealed: Vec<PathBuf>,
     /// The command cannot rename or remove these folders, which will receive files later.
     pub pinned: Vec<PathBuf>,
+}
+
+/// What a folder that a workspace keeps is to the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeptRole {
+    /// The command was given this folder to work in.
+    Granted,
+    Toolchain,
+    /// The sandbox has a folder of its own here, as at `/tmp`.
+    Replaced,
+}
+
+/// The real paths of the folders on disk from which a kept folder's overlay is made.
+#[derive(Debug)]
+pub struct KeptLayers {
+    /// This takes the writes.
+    pub upper: PathBuf,
+    pub work: PathBuf,
+    /// This holds earlier changes, and lies between `upper` and the host's folder.
+    pub base: Option<PathBuf>,
+    /// This is true if `upper` has yet to get the mode and the owner of the folder.
+    pub is_new: bool,
 }
 
 /// The namespaces that the process which builds a sandbox is in.

@@ -21,6 +21,8 @@ pub enum Error {
     RootIsNotAFolder(PathBuf),
     #[error("an overlay on {0:?} needs a folder other than /")]
     InvalidOverlay(PathBuf),
+    #[error("the workspace has changes to all of {0:?}, which this run hides")]
+    KeptFolderIsHidden(PathBuf),
     #[error("hiding {0:?} would hide the working directory")]
     HidesWorkingDirectory(PathBuf),
     #[error("cannot hide what {glob:?} matches: {problem}")]

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::config::KeptRole;
 use crate::repository_plan::RepositoryPlan;
 
 /// What the command finds at a path.
@@ -52,21 +53,47 @@ impl View {
         )
     }
 
-    fn is_link(&self) -> bool {
+    /// Returns whether this only restricts what another entry has put at the path.
+    pub(crate) fn is_cover(&self) -> bool {
+        matches!(self, Self::Hidden | Self::Sealed | Self::Pinned)
+    }
+
+    pub(crate) fn is_link(&self) -> bool {
         matches!(self, Self::Link(_))
     }
 }
 
-/// A folder of the host that can be written to, but whose changes are discarded.
+/// A folder of the host that can be written to, but whose changes do not reach the host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Overlay {
     /// The real path of the host's folder.
     pub(crate) source: PathBuf,
     /// The files with these names are removed from the overlay.
     pub(crate) excluded: &'static [&'static str],
-    /// This is true if the overlay was asked for. If it was not, a read-only folder is an
-    /// acceptable substitute.
-    pub(crate) is_required: bool,
+    pub(crate) purpose: Purpose,
+    /// This is true if only a copy of the folder's own files shows, with empty subfolders. It is
+    /// for a folder that has mounts below it, which only the host's root may overlay.
+    pub(crate) is_shallow_copy: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The configuration asks for the overlay. For any other, a read-only folder will do.
+    Granted,
+    Toolchain,
+    /// The overlay only keeps the host's later changes from removing our mounts.
+    Detaching,
+}
+
+impl Overlay {
+    pub(crate) fn new(source: impl Into<PathBuf>, purpose: Purpose) -> Self {
+        Self {
+            source: source.into(),
+            excluded: &[],
+            purpose,
+            is_shallow_copy: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +109,9 @@ pub(crate) struct Layout {
     /// The positions in `entries` for each path, which keep a lookup from reading the whole list.
     positions: BTreeMap<PathBuf, Vec<usize>>,
     pub(crate) repositories: RepositoryPlan,
+    pub(crate) has_workspace: bool,
+    /// The folders that a workspace keeps. At each, only one entry mounts anything.
+    pub(crate) kept: BTreeMap<PathBuf, KeptRole>,
     /// These tell the user what a tool will miss in the sandbox.
     pub(crate) warnings: Vec<String>,
 }
@@ -100,8 +130,19 @@ impl Layout {
 
     /// Removes the entries at exactly this path.
     pub(crate) fn remove(&mut self, path: &Path) {
-        self.entries.retain(|entry| entry.path != path);
+        self.retain(|_, entry| entry.path != path);
+    }
+
+    /// Keeps the entries for which `is_wanted`, given the position and the entry, returns true.
+    pub(crate) fn retain(&mut self, is_wanted: impl Fn(usize, &Entry) -> bool) {
+        let entries = std::mem::take(&mut self.entries).into_iter().enumerate();
+        let wanted = entries.filter(|(position, entry)| is_wanted(*position, entry));
+        self.entries = wanted.map(|(_, entry)| entry).collect();
         self.renumber();
+    }
+
+    pub(crate) fn replace_view(&mut self, position: usize, view: View) {
+        self.entries[position].view = view;
     }
 
     fn renumber(&mut self) {
@@ -166,6 +207,16 @@ impl Layout {
             |view: &View| matches!(view, View::Pinned | View::Sealed | View::Link(_));
         let mut views = path.ancestors().flat_map(|folder| self.views_at(folder));
         views.find(|view| !is_passed_over(view)) == Some(&View::Writable)
+    }
+
+    /// Returns whether a change at this path can reach the host, at once or through a workspace.
+    pub(crate) fn can_be_changed(&self, path: &Path) -> bool {
+        match self.view_of(path) {
+            Some(View::Overlay(overlay)) => {
+                self.has_workspace && overlay.purpose == Purpose::Granted
+            }
+            view => view == Some(&View::Writable),
+        }
     }
 
     /// Returns whether there is an entry other than a link at exactly this path.

@@ -21,13 +21,17 @@ mod layers;
 mod layout;
 mod loopback;
 mod mount;
+mod mount_table;
 mod plan;
+pub mod renames;
 mod repository_plan;
 mod sandbox;
 mod seccomp;
 
-pub use self::config::{Config, Invocation, Namespaces, Network, ProtectedFiles, WorkingPaths};
+pub use self::config::{
+    Config, Invocation, KeptLayers, KeptRole, Namespaces, Network, ProtectedFiles, WorkingPaths,
+};
 pub use self::error::{Error, PathRole};
-pub use self::git::add_git_settings;
-pub use self::plan::{host_path_variables, name_pattern};
+pub use self::git::{GitOnHost, add_git_settings};
+pub use self::plan::{git_on_host, host_path_variables, name_pattern};
 pub use self::sandbox::Sandbox;

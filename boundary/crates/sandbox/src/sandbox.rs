@@ -1,5 +1,6 @@
 //! The [`Sandbox`], which applies each layer in the right process and in the right order.
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
 use rustix::thread::{UnshareFlags, set_no_new_privs};
 
-use crate::config::{Config, Namespaces, Network, ProtectedFiles};
+use crate::config::{Config, KeptLayers, KeptRole, Namespaces, Network, ProtectedFiles};
 use crate::error::Result;
 use crate::landlock::{self, WritablePaths};
 use crate::layers::{Importance, Layers};
@@ -22,7 +23,7 @@ use crate::loopback::PendingNetwork;
 use crate::mount::{self, Mounter, is_folder};
 use crate::plan::{self, Host};
 use crate::seccomp::Filter;
-use crate::{capabilities, git};
+use crate::{capabilities, git, renames};
 
 /// A planned sandbox. The crate's documentation says which process calls which method.
 pub struct Sandbox {
@@ -41,6 +42,8 @@ pub struct Sandbox {
     reserved_terminals: Vec<OwnedFd>,
     /// The Landlock rules of the command that is about to start.
     landlock_ruleset: Option<OwnedFd>,
+    kept_layers: BTreeMap<PathBuf, KeptLayers>,
+    rename_helper: Option<renames::CommandEnd>,
 }
 
 impl Sandbox {
@@ -65,6 +68,8 @@ impl Sandbox {
             is_proc_writable: false,
             reserved_terminals: Vec::new(),
             landlock_ruleset: None,
+            kept_layers: BTreeMap::new(),
+            rename_helper: None,
         })
     }
 
@@ -80,6 +85,26 @@ impl Sandbox {
         let mut sandbox = Self::plan(config, &ProtectedFiles::default())?;
         sandbox.is_quiet = true;
         Ok(sandbox)
+    }
+
+    /// Returns the folders that the workspace must keep. The one around the working directory
+    /// comes first.
+    pub fn folders_to_keep(&self) -> Vec<(PathBuf, KeptRole)> {
+        let mut folders = Vec::from_iter(self.layout.kept.clone());
+        let cwd = &self.config.paths.cwd;
+        folders.sort_by_key(|(path, role)| *role != KeptRole::Granted || !cwd.starts_with(path));
+        folders
+    }
+
+    /// Gives each of [`Self::folders_to_keep`] its layers.
+    pub fn keep_in(&mut self, layers: BTreeMap<PathBuf, KeptLayers>) {
+        self.kept_layers = layers;
+    }
+
+    /// Passes the commands' renames to a process that runs [`renames::serve`]. With `None`, this
+    /// process lets go of that link.
+    pub fn set_rename_helper(&mut self, helper: Option<renames::CommandEnd>) {
+        self.rename_helper = helper;
     }
 
     /// Lets the command find the terminals among its standard descriptors by name. This is not
@@ -157,8 +182,9 @@ impl Sandbox {
     fn record_missing_namespaces(&mut self, reason: &str) -> Result<(), StepError> {
         let error = StepError::because("make namespaces", reason);
         // No mode can do without the root, because the host's root would run another program, nor
-        // without the filter, because the host's network is open.
-        if self.root.is_some() || self.config.network == Network::Filtered {
+        // without the filter, because the host's network is open, nor without a workspace's mounts.
+        let is_filtered = self.config.network == Network::Filtered;
+        if self.root.is_some() || is_filtered || self.layout.has_workspace {
             return Err(error);
         }
         let mut missing = vec![SandboxLayer::Files, SandboxLayer::Processes];
@@ -180,8 +206,12 @@ impl Sandbox {
             owner: self.config.paths.owner,
             tmpfs_size,
             namespaces,
+            kept_layers: &self.kept_layers,
         };
         let mounted = mounter.mount()?;
+        if let Some(helper) = &mut self.rename_helper {
+            helper.set_devices(&mounted.kept_devices);
+        }
         self.reserved_terminals = mounted.reserved_terminals;
         for overlay in mounted.refused_overlays {
             let importance = if overlay.is_required {
@@ -283,10 +313,16 @@ impl Sandbox {
         if let Some(ruleset) = &self.landlock_ruleset {
             landlock::restrict_self(ruleset.as_fd())?;
         }
-        if let Some(filter) = &self.seccomp_filter {
-            filter.apply()?;
+        let Some(filter) = &self.seccomp_filter else {
+            return Ok(());
+        };
+        // Where the kernel gives no listener, renaming a folder of the host fails with `EXDEV`.
+        if let Some(helper) = &self.rename_helper
+            && let Ok(listener) = filter.apply_with_listener()
+        {
+            return helper.send(&listener);
         }
-        Ok(())
+        filter.apply()
     }
 
     /// Disarms the git files that the command created where no mount could prevent it. The last

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::sandbox as sys;
+use boundary_sys::seccomp_listener::Listener;
 use seccompiler::SeccompCmpArgLen::{Dword, Qword};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule, sock_filter,
 };
+
+use crate::renames;
 
 /// The calls that are refused whatever their arguments.
 ///
@@ -30,7 +33,17 @@ const REFUSED_CALLS: &[libc::c_long] = &[
     libc::SYS_syslog,
 ];
 
-pub(crate) struct Filter(BpfProgram);
+const NUMBER_OFFSET: u32 = 0;
+const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
+const JUMP_IF_AT_LEAST: u32 = libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K;
+const JUMP_IF_EQUAL: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
+const RETURN: u32 = libc::BPF_RET | libc::BPF_K;
+
+pub(crate) struct Filter {
+    plain: BpfProgram,
+    /// This one also passes each rename to a listener.
+    with_renames: Vec<libc::sock_filter>,
+}
 
 impl Filter {
     /// Compiles the filter, after checking that the kernel has seccomp.
@@ -41,13 +54,21 @@ impl Filter {
         })?;
         let mut program = unimplemented_calls().to_vec();
         program.extend(rules);
-        Ok(Self(program))
+        Ok(Self {
+            with_renames: pass_renames_on(&program),
+            plain: program,
+        })
+    }
+
+    /// Installs the filter that passes renames on. No-new-privileges must be set.
+    pub(crate) fn apply_with_listener(&self) -> rustix::io::Result<Listener> {
+        Listener::install(&self.with_renames)
     }
 
     /// Installs the filter in this process, and sets no-new-privileges.
     pub(crate) fn apply(&self) -> Result<(), StepError> {
         const STEP: &str = "install the seccomp filter";
-        match seccompiler::apply_filter(&self.0) {
+        match seccompiler::apply_filter(&self.plain) {
             Ok(()) => Ok(()),
             Err(seccompiler::Error::Prctl(error) | seccompiler::Error::Seccomp(error)) => {
                 Err(error).step(STEP)
@@ -116,22 +137,33 @@ fn argument_rule(
 /// by one bit of the call's number.
 fn unimplemented_calls() -> [sock_filter; 4] {
     const X32_BIT: u32 = 0x4000_0000;
-    const NUMBER_OFFSET: u32 = 0;
-    const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
-    const JUMP_IF_AT_LEAST: u32 = libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K;
-    const JUMP_IF_EQUAL: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
-    const RETURN: u32 = libc::BPF_RET | libc::BPF_K;
-
-    let instruction = |code: u32, operand, skip_if_true, skip_if_false| sock_filter {
-        code: code as u16,
-        k: operand,
-        jt: skip_if_true,
-        jf: skip_if_false,
-    };
     [
         instruction(LOAD, NUMBER_OFFSET, 0, 0),
         instruction(JUMP_IF_AT_LEAST, X32_BIT, 1, 0),
         instruction(JUMP_IF_EQUAL, libc::SYS_clone3 as u32, 0, 1),
         instruction(RETURN, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0),
     ]
+}
+
+/// Returns the program with a check for renames in place of its last instruction, which allows a
+/// call that no rule names.
+fn pass_renames_on(program: &[sock_filter]) -> Vec<libc::sock_filter> {
+    let mut extended = program[..program.len() - 1].to_vec();
+    extended.push(instruction(LOAD, NUMBER_OFFSET, 0, 0));
+    for &call in renames::CALLS {
+        extended.push(instruction(JUMP_IF_EQUAL, call as u32, 0, 1));
+        extended.push(instruction(RETURN, libc::SECCOMP_RET_USER_NOTIF, 0, 0));
+    }
+    extended.push(instruction(RETURN, libc::SECCOMP_RET_ALLOW, 0, 0));
+    let convert = |sock_filter { code, jt, jf, k }| libc::sock_filter { code, jt, jf, k };
+    extended.into_iter().map(convert).collect()
+}
+
+fn instruction(code: u32, operand: u32, skip_if_true: u8, skip_if_false: u8) -> sock_filter {
+    sock_filter {
+        code: code as u16,
+        k: operand,
+        jt: skip_if_true,
+        jf: skip_if_false,
+    }
 }

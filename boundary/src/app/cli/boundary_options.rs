@@ -77,6 +77,9 @@ impl BoundaryOptions {
                 check_kept_descriptors(&policy, descriptors)?;
             }
             spec.network = policy.network_spec()?;
+            if let Some(name) = &policy.workspace {
+                spec.workspace = Some(name.location()?);
+            }
             let paths = apply_sandbox_defaults(&policy, &spec.workload, &mut overrides)?;
             spec.sandbox = Some(policy.into_config(paths));
         }

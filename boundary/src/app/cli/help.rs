@@ -58,3 +58,10 @@ Examples:
 );
 pub(super) const HOLD: &str = concat!(values!(), live_examples!());
 pub(super) const EXEC: &str = concat!(values!(), statuses!(), live_examples!());
+pub(super) const WORKSPACE: &str = "\
+Examples:
+  boundary run --workspace try -- ./agent    the folder itself is untouched
+  boundary workspace diff try
+  boundary workspace apply try src           only the changes in src
+  boundary workspace snapshot try good
+  boundary workspace fork try@good other";

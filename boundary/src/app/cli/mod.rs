@@ -12,6 +12,7 @@ mod queries;
 mod run;
 mod shortcut;
 mod state_options;
+mod workspace;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -74,6 +75,9 @@ enum Cli {
     /// Show or change the filtered network of a live boundary
     #[command(override_usage = "boundary net <--state DIR|--name NAME> [OPTIONS]")]
     Net(Box<net::Net>),
+    /// Review, apply, snapshot or fork what a run with --workspace has changed
+    #[command(subcommand, after_help = help::WORKSPACE)]
+    Workspace(workspace::WorkspaceCommand),
     /// List your named boundaries
     List {
         /// Print one JSON array
@@ -182,6 +186,7 @@ impl Cli {
             Self::Wait { json, target } => target.wait(Format::from_json_flag(json), &caller),
             Self::Logs(target) => target.logs(&caller),
             Self::Net(net) => net.execute(&caller),
+            Self::Workspace(command) => command.execute(&caller),
             Self::List { json } => queries::list(Format::from_json_flag(json), &caller),
             Self::Doctor {
                 apparmor_profile: true,

@@ -64,8 +64,8 @@ impl InheritedChildren {
 pub(super) struct ChildBoundary {
     /// This is `None` once the process is reaped, since its PID may then be reused.
     pid: Option<Pid>,
-    /// The gateway of a filtered network, which is our child too, until it is reaped.
-    pub(super) gateway: Option<Pid>,
+    /// Helpers such as the gateway, which are our children too, until they are reaped.
+    pub(super) helpers: Vec<Pid>,
     policy: StopPolicy,
     inherited_children: InheritedChildren,
     kill_note: KillNote,
@@ -82,7 +82,7 @@ impl ChildBoundary {
     ) -> Self {
         Self {
             pid: Some(pid),
-            gateway: None,
+            helpers: Vec::new(),
             policy,
             inherited_children,
             kill_note,
@@ -112,10 +112,12 @@ impl ChildBoundary {
     fn reap(&mut self) {
         process::reap_children(|event| match event {
             ChildEvent::Ended(pid, _) if self.pid == Some(pid) => self.pid = None,
-            ChildEvent::Ended(pid, _) if self.gateway == Some(pid) => self.gateway = None,
-            // A suspended boundary process could not keep its deadlines, and a suspended gateway
-            // would leave every connection hanging.
-            ChildEvent::Suspended(pid, _) if [self.pid, self.gateway].contains(&Some(pid)) => {
+            ChildEvent::Ended(pid, _) => self.helpers.retain(|helper| *helper != pid),
+            // A suspended boundary process could not keep its deadlines, and a suspended helper
+            // would leave every connection or rename hanging.
+            ChildEvent::Suspended(pid, _)
+                if self.pid == Some(pid) || self.helpers.contains(&pid) =>
+            {
                 let _ = signal::send(pid, Signal::CONT);
             }
             _ => {}
@@ -131,7 +133,7 @@ impl ChildBoundary {
             grace += EXTRA_GRACE;
         }
         self.container_cleanup = Some(OrphanCleanup::with_grace(
-            Tree::own_with_namespace().excluding(self.pid.into_iter().chain(self.gateway)),
+            Tree::own_with_namespace().excluding(self.helpers.iter().copied().chain(self.pid)),
             self.policy.signal,
             grace,
             self.policy.kill_wait,

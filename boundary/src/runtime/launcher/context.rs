@@ -14,6 +14,7 @@ use boundary_supervisor::message::FinalReport;
 use boundary_supervisor::workload::RootTerminals;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::signal::SignalFd;
+use rustix::process::Pid;
 
 use super::early_stop::EarlyStop;
 use super::publish::{log_start, publish};
@@ -22,6 +23,7 @@ use super::stop_triggers::StopTriggers;
 use crate::error::{Error, Result};
 use crate::runtime::caller::Caller;
 use crate::runtime::evidence::{EventLogFile, open_event_log, open_report};
+use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::network::GatewayProcess;
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::Spec;
@@ -38,6 +40,8 @@ pub(super) struct LaunchContext {
     /// A supervisor that is lost may have left these with the user of `--user`.
     pub(super) root_terminals: RootTerminals,
     pub(super) gateway: Option<GatewayProcess>,
+    /// This is set if the boundary has a workspace.
+    pub(super) rename_helper: Option<HelperProcess>,
     event_log_file: Option<EventLogFile>,
     has_logged_stop: bool,
     is_quiet: bool,
@@ -94,9 +98,17 @@ impl LaunchContext {
             started: caller.started,
             watch,
             gateway: None,
+            rename_helper: None,
             has_logged_stop: false,
             is_quiet: spec.evidence.quiet,
         })))
+    }
+
+    /// Returns the helpers that work for the boundary from outside.
+    pub(super) fn helper_pids(&self) -> Vec<Pid> {
+        let mut pids = Vec::from_iter(self.gateway.as_ref().map(GatewayProcess::pid));
+        pids.extend(self.rename_helper.as_ref().map(HelperProcess::pid));
+        pids
     }
 
     /// Writes the first event of the run.
@@ -148,6 +160,9 @@ impl LaunchContext {
     pub(super) fn finish(mut self, mut final_report: FinalReport) -> Report {
         if let Some(gateway) = self.gateway.take() {
             gateway.link.finish(&mut final_report.report);
+        }
+        if let Some(helper) = self.rename_helper.take() {
+            helper.stop();
         }
         if final_report.report.cause == Cause::SupervisorLost {
             self.root_terminals.take_back();

@@ -28,6 +28,7 @@ use crate::runtime::init::{self, InitContext, Service};
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::network::GatewayProcess;
 use crate::runtime::terminal::Terminal;
+use crate::runtime::workspace;
 use crate::spec::{LiveSpec, Spec};
 use crate::state::entries::STOP;
 use crate::state::folder::StateFolder;
@@ -75,17 +76,9 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
         confinement.clean_up_quickly(&context.evidence.event_log);
         context.exit_after(stop);
     }
-    if let Some(network) = spec.network.take() {
-        match GatewayProcess::start(network, network_control, &context.evidence.event_log) {
-            Ok(gateway) => {
-                confinement.gateway = Some(gateway.link.clone());
-                context.gateway = Some(gateway);
-            }
-            Err(error) => {
-                confinement.clean_up_quickly(&context.evidence.event_log);
-                return Ok(context.fail(error.into()));
-            }
-        }
+    if let Err(error) = start_helpers(&mut spec, network_control, &mut confinement, &mut context) {
+        confinement.clean_up_quickly(&context.evidence.event_log);
+        return Ok(context.fail(error));
     }
     let terminal = share_terminal(&mut spec, &descriptors, &mut confinement);
 
@@ -133,7 +126,8 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             // These now belong to the boundary process, and our copies would keep them open.
             descriptors.close_unlocked();
             leave_working_directory();
-            drop((confinement.gate.take(), service));
+            confinement.leave_to_boundary();
+            drop(service);
             context.evidence.report = *report;
             if let Some(ready) = spec.ready.take()
                 && !channel.is_closed()
@@ -142,7 +136,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             }
             let mut child =
                 ChildBoundary::new(boundary, spec.policy, inherited_children, kill_note);
-            child.gateway = context.gateway.as_ref().map(GatewayProcess::pid);
+            child.helpers = context.helper_pids();
             let boundary = BoundaryPeer::Child(Box::new(child));
             Launcher::new(spec, context, channel, boundary, terminal).run()
         }
@@ -154,9 +148,31 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     };
     confinement.clean_up_quickly(&event_log);
     let was_stopped = report.cause != Cause::Exited || report.signal.is_some();
-    confinement
-        .quarantine_planted_repositories(&event_log, &|| was_stopped || is_fatal_signal_pending());
+    let is_stopping = move || was_stopped || is_fatal_signal_pending();
+    confinement.quarantine_planted_repositories(&event_log, &is_stopping);
+    // A survivor still has the layers mounted.
+    if let Some(session) = confinement.workspace.take()
+        && report.survivor_count == 0
+    {
+        workspace::end_session(session, is_stopping);
+    }
     Ok(report)
+}
+
+/// Starts the processes that work for the sandbox from outside.
+fn start_helpers(
+    spec: &mut Spec,
+    network_control: Option<OwnedFd>,
+    confinement: &mut Confinement,
+    context: &mut LaunchContext,
+) -> Result<()> {
+    if let Some(network) = spec.network.take() {
+        let gateway = GatewayProcess::start(network, network_control, &context.evidence.event_log)?;
+        confinement.gateway = Some(gateway.link.clone());
+        context.gateway = Some(gateway);
+    }
+    context.rename_helper = confinement.start_rename_helper()?;
+    Ok(())
 }
 
 /// What each process holds in the state folder of a live boundary.
@@ -205,14 +221,24 @@ fn plan_confinement(
     evidence: &Evidence,
 ) -> Result<Confinement> {
     let is_live = state_path.is_some();
-    let mut sandbox = None;
+    let (mut sandbox, mut session) = (None, None);
     if let Some(config) = spec.sandbox.take() {
-        let mut planned = Sandbox::plan(config, &protected_files(spec, state_path, evidence))?;
+        let protected = protected_files(spec, state_path, evidence);
+        let mut planned = match &spec.workspace {
+            Some(location) => {
+                let (planned, begun) = workspace::plan_sandbox(location, config, protected)?;
+                session = Some(begun);
+                planned
+            }
+            None => Sandbox::plan(config, &protected)?,
+        };
         planned.is_quiet = spec.evidence.quiet;
         sandbox = Some(planned);
     }
     let limits = LimitEnforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
-    Ok(Confinement::new(sandbox, limits, is_live))
+    let mut confinement = Confinement::new(sandbox, limits, is_live);
+    confinement.workspace = session;
+    Ok(confinement)
 }
 
 /// Lists our own files, which a sandboxed command must not tamper with.
@@ -223,6 +249,7 @@ fn protected_files(
 ) -> ProtectedFiles {
     let mut hidden = Vec::from_iter(state_path);
     hidden.push(names::names_folder());
+    hidden.extend(boundary_workspace::named_workspaces_folder());
     let mut report_folders = Vec::new();
     for sink in &evidence.sinks {
         if let Some(path) = sink.path()

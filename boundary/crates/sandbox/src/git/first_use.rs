@@ -15,7 +15,7 @@ use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
 use rustix::process::geteuid;
 
 use super::repository::{MAX_FILE_SIZE, read_file};
-use super::visibility::{is_writable, writable_entries};
+use super::visibility::{changeable_entries, is_writable};
 use crate::config::WorkingPaths;
 use crate::layout::Layout;
 
@@ -75,7 +75,7 @@ pub(crate) fn record_writable_folders(layout: &Layout) {
         text.extend(alternate.as_os_str().as_bytes());
         text.push(0);
     }
-    for folder in writable_entries(layout) {
+    for folder in changeable_entries(layout) {
         // A record for `/` would cover the whole machine for good.
         if folder.parent().is_some()
             && let Some(name) = record_name(&folder)

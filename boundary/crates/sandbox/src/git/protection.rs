@@ -59,7 +59,7 @@ pub(crate) fn protect_repositories(
         if folder.join(".git").symlink_metadata().is_ok() {
             planner.protect_dot_git(folder)?;
         }
-        if planner.is_writable(folder) {
+        if planner.can_be_changed(folder) {
             planner.protect_children(folder)?;
         }
     }
@@ -71,6 +71,11 @@ impl Planner<'_> {
         is_writable(self.sealer.layout, path)
     }
 
+    /// Nothing is sealed in a workspace, but git must not prune a hidden work tree there either.
+    fn can_be_changed(&self, path: &Path) -> bool {
+        self.sealer.layout.can_be_changed(path)
+    }
+
     fn protect_repository(&mut self, repository: &Repository) -> Result<(), StepError> {
         let mut pending = vec![
             repository.git_folder.clone(),
@@ -80,7 +85,7 @@ impl Planner<'_> {
             let visited = &mut self.sealer.layout.repositories.git_folders;
             if visited.insert(folder.clone()) {
                 self.protect_git_folder(&folder)?;
-                if self.is_writable(&folder) {
+                if self.can_be_changed(&folder) {
                     find_git_folders(&mut self.sealer, &folder.join("modules"), 0, &mut pending)?;
                     find_git_folders(&mut self.sealer, &folder.join("worktrees"), 0, &mut pending)?;
                 }
@@ -196,7 +201,7 @@ impl Planner<'_> {
         folder: &Path,
         is_sealed: bool,
     ) -> Result<(), StepError> {
-        if self.is_writable(folder) {
+        if self.can_be_changed(folder) {
             siblings::keep_if_hidden(self.sealer.layout, self.config, folder);
         }
         // Git must be able to remove a work tree that is gone, or that the command can remove.
@@ -252,7 +257,7 @@ impl Planner<'_> {
                 &child.join(".git/worktrees"),
                 MAX_CHILDREN,
             )? {
-                if self.is_writable(&git_folder) {
+                if self.can_be_changed(&git_folder) {
                     siblings::keep_if_hidden(self.sealer.layout, self.config, &git_folder);
                 }
             }

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use boundary_git::index;
 
 use super::repository::{Repository, read_file};
-use super::visibility::is_writable;
 use crate::layout::{Layout, View};
 
 /// The indexes that are read may have this many bytes together.
@@ -29,7 +28,7 @@ pub(crate) fn close_tracked_paths(layout: &mut Layout, hidden: &[PathBuf]) {
     let mut allowance = MAX_INDEX_BYTES;
     for (work_tree, paths) in by_work_tree {
         if let Some(repository) = Repository::at(work_tree)
-            && is_writable(layout, &repository.git_folder)
+            && layout.can_be_changed(&repository.git_folder)
             && let Some(index) = read_file(&repository.git_folder.join("index"), allowance)
         {
             allowance -= index.len() as u64;

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::repository::{Repository, named_by_dot_git};
 use crate::config::{Config, WorkingPaths};
-use crate::layout::{Layout, View};
+use crate::layout::{Layout, Overlay, Purpose, View};
 
 /// These variables name parts of a repository.
 const PATH_VARIABLES: [&str; 6] = [
@@ -21,7 +21,7 @@ const PATH_VARIABLES: [&str; 6] = [
 
 /// The folders in which the command is expected to use git.
 pub(crate) struct Tops {
-    /// The writable folders, and the work tree around the working directory.
+    /// The folders that the command can change, and the work tree around the working directory.
     pub(super) folders: BTreeSet<PathBuf>,
     pub(super) repositories: Vec<Repository>,
 }
@@ -29,7 +29,7 @@ pub(crate) struct Tops {
 /// Shows the work tree around the working directory, and the git folders that point back to their
 /// work trees. The grants must be in the layout already.
 pub(crate) fn show_repositories(layout: &mut Layout, paths: &WorkingPaths) -> Tops {
-    let mut folders = writable_entries(layout);
+    let mut folders = changeable_entries(layout);
     if let Some(work_tree) = enclosing_work_tree(layout, paths) {
         // A build in a subfolder needs to read the rest of its repository.
         show_if_replaced(layout, work_tree);
@@ -38,7 +38,7 @@ pub(crate) fn show_repositories(layout: &mut Layout, paths: &WorkingPaths) -> To
     let mut repositories = Vec::new();
     for folder in &folders {
         if let Some(repository) = Repository::at(folder) {
-            show_git_folder(layout, paths, &repository, is_writable(layout, folder));
+            show_git_folder(layout, paths, &repository, folder);
             repositories.push(repository);
         }
     }
@@ -54,12 +54,7 @@ pub(crate) fn show_repositories(layout: &mut Layout, paths: &WorkingPaths) -> To
     }
 }
 
-fn show_git_folder(
-    layout: &mut Layout,
-    paths: &WorkingPaths,
-    repository: &Repository,
-    is_work_tree_writable: bool,
-) {
+fn show_git_folder(layout: &mut Layout, paths: &WorkingPaths, repository: &Repository, top: &Path) {
     let is_inside = |work_tree| repository.git_folder.starts_with(work_tree);
     if repository.work_tree.as_ref().is_none_or(is_inside) {
         return;
@@ -67,11 +62,16 @@ fn show_git_folder(
     let Some(folder) = repository.confirmed_folder(paths) else {
         return;
     };
-    if layout.has_entry(folder) || is_writable(layout, folder) || paths.has_home_within(folder) {
+    if layout.has_entry(folder) || layout.can_be_changed(folder) || paths.has_home_within(folder) {
         return;
     }
-    if is_work_tree_writable {
+    if is_writable(layout, top) {
         layout.add(folder, View::Writable);
+    } else if layout.can_be_changed(top) {
+        layout.add(
+            folder,
+            View::Overlay(Overlay::new(folder, Purpose::Granted)),
+        );
     } else {
         show_if_replaced(layout, folder);
     }
@@ -87,7 +87,10 @@ fn repository_from_variables(
     Some(Repository::new(Some(work_tree), git_folder))
 }
 
-fn enclosing_work_tree<'a>(layout: &Layout, paths: &'a WorkingPaths) -> Option<&'a Path> {
+pub(super) fn enclosing_work_tree<'a>(
+    layout: &Layout,
+    paths: &'a WorkingPaths,
+) -> Option<&'a Path> {
     for folder in paths.writable_cwd.as_ref()?.ancestors() {
         // A repository at a home or at a folder such as `/tmp` would expose all of that folder.
         if layout.views_at(folder).any(View::is_tmpfs) || paths.has_home_within(folder) {
@@ -167,6 +170,19 @@ pub(super) fn writable_entries(layout: &Layout) -> BTreeSet<PathBuf> {
     let mut paths = BTreeSet::new();
     for entry in layout.entries() {
         if entry.view == View::Writable && is_writable(layout, &entry.path) {
+            paths.insert(entry.path.clone());
+        }
+    }
+    paths
+}
+
+/// Returns those paths, and the ones whose changes a workspace keeps for review.
+pub(super) fn changeable_entries(layout: &Layout) -> BTreeSet<PathBuf> {
+    let mut paths = BTreeSet::new();
+    for entry in layout.entries() {
+        if matches!(entry.view, View::Writable | View::Overlay(_))
+            && layout.can_be_changed(&entry.path)
+        {
             paths.insert(entry.path.clone());
         }
     }

@@ -4,19 +4,23 @@
 //! then made read-only, and the entries are placed on it from the outside in.
 
 mod calls;
+mod kept;
+mod lower_folders;
 mod mount_points;
-mod mount_table;
 mod overlay;
+mod overlay_entries;
 mod proc;
 mod terminals;
 mod tmpfs;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::{Step, StepError};
+use boundary_sys::sandbox::make_mount_writable;
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, Uid};
 use rustix::io::{self, Errno};
 use rustix::mount::{self, MountAttrFlags, MountPropagationFlags};
@@ -27,11 +31,12 @@ use self::calls::{
     NO_SUID, NO_SUID_OR_DEVICES, READ_ONLY, attach, clone_restricted, clone_tree, create_file,
     exists, file_type_at, open_path, restrict_tree,
 };
+use self::kept::{OpenLayers, open_without_links};
 use self::mount_points::{change_root, ensure_folder, errno_of, mount_at};
-use self::mount_table::MountTable;
+use self::overlay_entries::{OverlayMaker, PendingEntry, RefusedOverlay};
 pub(crate) use self::proc::open_process_folders;
 use self::tmpfs::Tmpfs;
-use crate::config::Namespaces;
+use crate::config::{KeptLayers, Namespaces};
 use crate::layout::{Entry, Layout, View};
 
 /// A layout, with everything else that mounting it depends on.
@@ -44,30 +49,17 @@ pub(crate) struct Mounter<'a> {
     /// The new folders and the overlays together can hold this many bytes.
     pub(crate) tmpfs_size: Option<u64>,
     pub(crate) namespaces: &'a Namespaces,
+    /// The layers of each folder that a workspace keeps.
+    pub(crate) kept_layers: &'a BTreeMap<PathBuf, KeptLayers>,
 }
 
 /// What mounting a layout leaves to its caller.
 pub(crate) struct Mounted {
     pub(crate) refused_overlays: Vec<RefusedOverlay>,
+    /// The device number of each overlay that a workspace keeps.
+    pub(crate) kept_devices: Vec<u64>,
     /// These must stay open, or the host's terminals lose their place in `/dev/pts`.
     pub(crate) reserved_terminals: Vec<OwnedFd>,
-}
-
-/// An overlay that the kernel refused, whose folder is shown read-only instead, or something that
-/// the kernel refuses in every overlay.
-pub(crate) struct RefusedOverlay {
-    pub(crate) error: StepError,
-    pub(crate) is_required: bool,
-}
-
-/// An entry that has yet to be placed.
-struct PendingEntry<'a> {
-    entry: &'a Entry,
-    /// The detached mount, if the entry shows a part of the host. For an overlay this is the lower
-    /// folder until [`Mounter::create_overlays`] has run.
-    source: Option<OwnedFd>,
-    /// These mounts of an overlay belong at their paths below the entry's.
-    submounts: Vec<(PathBuf, OwnedFd)>,
 }
 
 impl Mounter<'_> {
@@ -84,23 +76,35 @@ impl Mounter<'_> {
         let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
         mount::mount_change(c"/", private).step("detach from the host's mounts")?;
 
-        // A clone inherits the flags of its original, so cloning must precede the restriction.
+        // What lies below the tmpfs's mount point is opened before that covers it.
         let mut pending = self.open_sources()?;
-        self.restrict_host_tree()?;
-
-        // The root is opened before the tmpfs can cover it.
         let root = match self.root {
             Some(path) => Some(open_path(path).step_with(|| format!("use {path:?} for --root"))?),
             None => None,
         };
         let mut tmpfs = Tmpfs::mount(self.tmpfs_size).step("mount a tmpfs")?;
-        let refused_overlays = self.create_overlays(&mut tmpfs, &mut pending)?;
+        let mut overlays = OverlayMaker {
+            tmpfs: &mut tmpfs,
+            namespaces: self.namespaces,
+            owner: self.owner,
+            refused: Vec::new(),
+            kept_devices: Vec::new(),
+        };
+        overlays.create_all(&mut pending)?;
+        let (refused_overlays, kept_devices) = (overlays.refused, overlays.kept_devices);
+
+        // Clones and overlays take their flags from the host's mounts, so this must follow them.
+        self.restrict_host_tree()?;
+        make_mount_writable(&tmpfs).step("mount a tmpfs")?;
         if let Some(root) = root {
             change_root(&mut tmpfs, &root).step("change to --root")?;
         }
         let mut reserved_terminals = Vec::new();
         for pending in pending {
             let path = &pending.entry.path;
+            if !self.check_route(pending.entry)? {
+                continue;
+            }
             let reserved = self
                 .place(&mut tmpfs, pending)
                 .step_with(|| format!("set up {path:?} in the sandbox"))?;
@@ -109,8 +113,35 @@ impl Mounter<'_> {
         tmpfs.finish().step("make the new folders read-only")?;
         Ok(Mounted {
             refused_overlays,
+            kept_devices,
             reserved_terminals,
         })
+    }
+
+    /// An earlier command may have left a link in a kept folder, which must not redirect a mount.
+    /// This returns false for an entry that has no use behind such a link.
+    fn check_route(&self, Entry { path, view }: &Entry) -> Result<bool, StepError> {
+        let mut above = path.ancestors().skip(1);
+        let Some(kept) = above.find(|folder| self.layout.kept.contains_key(*folder)) else {
+            return Ok(true);
+        };
+        // With another root, the way to the kept folder may lead through that root's own links.
+        let relative = path.strip_prefix(kept).unwrap_or(path);
+        let Ok(top) = open_path(kept) else {
+            return Ok(true);
+        };
+        let is_redirected = |path: &Path| open_without_links(&top, path).err() == Some(Errno::LOOP);
+        if view.is_cover() || matches!(view, View::Link(_) | View::File(_)) {
+            return Ok(!relative.parent().is_some_and(is_redirected));
+        }
+        if is_redirected(relative) {
+            return Err(StepError::because(
+                format!("set up {path:?} in the sandbox"),
+                "the workspace has a link on the way to it; restore a snapshot, or delete the link \
+                 in a run that does not need this path",
+            ));
+        }
+        Ok(true)
     }
 
     /// Places an entry. For a pseudo-terminal, this returns the descriptor that reserves its place.
@@ -137,11 +168,19 @@ impl Mounter<'_> {
             if is_root(entry) {
                 continue;
             }
-            let source = open_source(entry).step_with(|| bring_in_step(entry))?;
+            let source = open_source(entry)
+                .step_with(|| format!("bring {:?} into the sandbox", entry.path))?;
+            let mut layers = None;
+            if let Some(kept) = self.kept_layers.get(&entry.path)
+                && !entry.view.is_cover()
+            {
+                layers = Some(OpenLayers::open(kept).step("open the workspace's layers")?);
+            }
             pending.push(PendingEntry {
                 entry,
                 source,
                 submounts: Vec::new(),
+                layers,
             });
         }
         Ok(pending)
@@ -167,55 +206,6 @@ impl Mounter<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Replaces each overlay's source with the overlay, or with a read-only clone if it is refused.
-    fn create_overlays(
-        &self,
-        tmpfs: &mut Tmpfs,
-        pending: &mut [PendingEntry],
-    ) -> Result<Vec<RefusedOverlay>, StepError> {
-        let mut refused = Vec::new();
-        let is_overlay = |pending: &PendingEntry| matches!(pending.entry.view, View::Overlay(_));
-        if !pending.iter().any(is_overlay) {
-            return Ok(refused);
-        }
-        let mounts = MountTable::read().step("list the mounts")?;
-        for PendingEntry {
-            entry,
-            source,
-            submounts,
-        } in pending
-        {
-            let (View::Overlay(overlay), Some(source)) = (&entry.view, source) else {
-                continue;
-            };
-            match overlay::create_tree(
-                tmpfs,
-                &entry.path,
-                overlay,
-                source,
-                &mounts,
-                self.namespaces,
-            ) {
-                Ok(tree) => (*source, *submounts) = (tree.top, tree.submounts),
-                Err(error) => {
-                    refused.push(RefusedOverlay {
-                        error,
-                        is_required: overlay.is_required,
-                    });
-                    *source = clone_restricted(&*source, "", READ_ONLY)
-                        .step_with(|| bring_in_step(entry))?;
-                }
-            }
-        }
-        if let Err(error) = overlay::check_folders_can_be_replaced(self.namespaces) {
-            refused.push(RefusedOverlay {
-                error,
-                is_required: false,
-            });
-        }
-        Ok(refused)
     }
 
     /// Places an entry that takes nothing from the host.
@@ -284,10 +274,6 @@ impl Mounter<'_> {
 
 fn is_root(entry: &Entry) -> bool {
     entry.path.parent().is_none()
-}
-
-fn bring_in_step(entry: &Entry) -> String {
-    format!("bring {:?} into the sandbox", entry.path)
 }
 
 fn restrict_path(path: &str, flags: MountAttrFlags) -> io::Result<()> {

@@ -12,10 +12,10 @@ use rustix::io::{self, Errno};
 use rustix::mount::{self, FsMountFlags, FsOpenFlags};
 
 use super::calls::{NO_SUID_OR_DEVICES, READ_ONLY, clone_restricted};
-use super::mount_table::MountTable;
 use super::tmpfs::Tmpfs;
 use crate::config::Namespaces;
 use crate::layout::Overlay;
+use crate::mount_table::MountTable;
 
 /// The detached mounts that together show one folder.
 pub(super) struct OverlayTree {

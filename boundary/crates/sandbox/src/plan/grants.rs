@@ -7,7 +7,7 @@ use super::route::{Resolver, Route};
 use crate::config::{Config, WorkingPaths};
 use crate::error::{Error, PathRole, Result};
 use crate::git;
-use crate::layout::{Entry, Layout, Overlay, View};
+use crate::layout::{Entry, Layout, Overlay, Purpose, View};
 
 /// The paths that the command may read, write or overlay.
 #[derive(Default)]
@@ -22,8 +22,8 @@ pub(super) struct Grants {
 }
 
 impl Grants {
-    /// Resolves the configuration's lists. It adds the working directory as writable, unless one
-    /// of the lists names it.
+    /// Resolves the configuration's lists. It adds the working directory, unless one of the lists
+    /// names it. That is writable, or an overlay if there is a workspace.
     pub(super) fn resolve(config: &Config) -> Result<Self> {
         let mut grants = Self::default();
         for given in &config.read {
@@ -35,12 +35,7 @@ impl Grants {
             if !path.is_dir() || path.parent().is_none() {
                 return Err(Error::InvalidOverlay(given.clone()));
             }
-            let overlay = Overlay {
-                source: path.clone(),
-                excluded: &[],
-                is_required: true,
-            };
-            grants.add(path, View::Overlay(overlay));
+            grants.add_overlay(path);
         }
         for given in &config.write {
             let path = grants.resolve_path(given, PathRole::Write)?;
@@ -49,9 +44,35 @@ impl Grants {
         if let Some(cwd) = &config.paths.writable_cwd
             && !grants.contains(cwd)
         {
-            grants.add(cwd.clone(), View::Writable);
+            if config.workspace_folders.is_some() {
+                grants.add_overlay(cwd.clone());
+            } else {
+                grants.add(cwd.clone(), View::Writable);
+            }
+        }
+        for folder in config.workspace_folders.iter().flatten() {
+            grants.widen_to(folder, &config.paths)?;
         }
         Ok(grants)
+    }
+
+    /// A run in a part of a folder that the workspace keeps must see the changes to that folder.
+    fn widen_to(&mut self, kept: &Path, paths: &WorkingPaths) -> Result<()> {
+        let is_inside =
+            |entry: &Entry| matches!(entry.view, View::Overlay(_)) && entry.path.starts_with(kept);
+        if self.contains(kept) || !self.entries.iter().any(is_inside) {
+            return Ok(());
+        }
+        if paths.has_home_within(kept) || ["/tmp", "/var/tmp"].map(Path::new).contains(&kept) {
+            return Err(Error::KeptFolderIsHidden(kept.into()));
+        }
+        self.add_overlay(kept.into());
+        Ok(())
+    }
+
+    fn add_overlay(&mut self, path: PathBuf) {
+        let overlay = Overlay::new(&path, Purpose::Granted);
+        self.add(path, View::Overlay(overlay));
     }
 
     fn add(&mut self, path: PathBuf, view: View) {

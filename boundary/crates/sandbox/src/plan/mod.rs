@@ -9,6 +9,7 @@ mod grants;
 mod hidden;
 mod home;
 mod installations;
+mod kept;
 mod linked_settings;
 mod matching;
 mod names;
@@ -25,6 +26,8 @@ mod toolchains;
 mod variables;
 
 use std::path::{Path, PathBuf};
+
+use boundary_report::SandboxMode;
 
 use self::grants::Grants;
 use self::home::ExplicitPaths;
@@ -78,6 +81,7 @@ pub(crate) fn layout(
 ) -> Result<Layout> {
     let paths = &config.paths;
     let mut layout = Layout::default();
+    layout.has_workspace = config.workspace_folders.is_some();
     system::add_entries(&mut layout, config);
     etc::add_entries(&mut layout, config);
 
@@ -125,8 +129,25 @@ pub(crate) fn layout(
     if config.network == Network::Filtered {
         resolver::add_entries(&mut layout, root);
     }
+    if let Some(known) = &config.workspace_folders {
+        kept::choose_folders(&mut layout, known, paths)?;
+    }
     layout.sort_for_mounting();
     Ok(layout)
+}
+
+/// Returns what git on the host uses in a real folder. `homes` are the caller's.
+pub fn git_on_host(folder: &Path, homes: Vec<PathBuf>) -> Result<git::GitOnHost> {
+    let mut config = Config::empty(SandboxMode::Default);
+    config.paths.cwd = folder.into();
+    config.paths.writable_cwd = Some(folder.into());
+    config.paths.homes = homes;
+    let host = Host {
+        sockets: Vec::new(),
+        git_variables: git::GitVariables::of_caller(),
+    };
+    let layout = layout(&config, None, &ProtectedFiles::default(), &host)?;
+    Ok(git::GitOnHost::from_plan(&layout, &config))
 }
 
 /// Brings back from the replaced folders what the command's programs and variables point to. This

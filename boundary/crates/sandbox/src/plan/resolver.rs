@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags};
 
-use crate::layout::{Layout, Overlay, View};
+use crate::layout::{Layout, Overlay, Purpose, View};
 use crate::loopback::HOST_IPV4;
 
 const ETC: &str = "/etc";
@@ -59,12 +59,7 @@ fn may_be_replaced(path: &Path) -> bool {
 /// host joins a network, and the kernel then removes a mount that is on the host's own file.
 fn detach_etc_from_host(layout: &mut Layout) {
     if layout.view_of(Path::new(ETC)).is_none() {
-        let overlay = Overlay {
-            source: ETC.into(),
-            excluded: &[],
-            is_required: false,
-        };
-        layout.add(ETC, View::Overlay(overlay));
+        layout.add(ETC, View::Overlay(Overlay::new(ETC, Purpose::Detaching)));
         layout.add(ETC, View::Sealed);
     }
 }

@@ -178,7 +178,7 @@ impl<'a> Revealer<'a> {
     /// Returns whether a command of this run or of an earlier one could write the file or link at
     /// this real path. Any git work tree counts, since that is where commands usually run.
     pub(super) fn may_be_planted(&self, path: &Path) -> bool {
-        if self.layout.is_writable_on_host(path) {
+        if self.layout.is_writable_on_host(path) || self.layout.can_be_changed(path) {
             return true;
         }
         // Whoever may write to a whole home can read it too, and gains nothing from a link.

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::home::ExplicitPaths;
 use super::installations::show_folder;
 use super::reveal::{Origin, Revealer, read_start};
-use crate::layout::{Layout, Overlay, View};
+use crate::layout::{Layout, Overlay, Purpose, View};
 
 const CARGO_SECRETS: &[&str] = &["credentials", "credentials.toml"];
 const GRADLE_SECRETS: &[&str] = &["gradle.properties", "init.gradle", "init.d", "daemon"];
@@ -132,14 +132,18 @@ fn add_toolchain(
     }
     revealer.restore_links(&route);
     // An overlay of a folder that contains a home would show the whole home.
-    if !explicit.covers(source) && !revealer.must_stay_hidden(source) {
+    let is_granted = explicit.covers(source) || is_kept_for_review(revealer.layout, source);
+    if !is_granted && !revealer.must_stay_hidden(source) {
         let overlay = Overlay {
-            source: source.clone(),
             excluded: secrets,
-            is_required: false,
+            ..Overlay::new(source, Purpose::Toolchain)
         };
         revealer.layout.add(source, View::Overlay(overlay));
     }
+}
+
+fn is_kept_for_review(layout: &Layout, path: &Path) -> bool {
+    layout.can_be_changed(path) && !layout.is_writable_on_host(path)
 }
 
 /// Hides a toolchain's credentials wherever they show outside its overlay: through a link, in a

@@ -7,10 +7,10 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-pub(super) struct MountTable(BTreeSet<PathBuf>);
+pub(crate) struct MountTable(BTreeSet<PathBuf>);
 
 impl MountTable {
-    pub(super) fn read() -> io::Result<Self> {
+    pub(crate) fn read() -> io::Result<Self> {
         // The file reports no size, and a small buffer would take many reads.
         let mut text = Vec::with_capacity(16 * 1024);
         File::open("/proc/self/mounts")?.read_to_end(&mut text)?;
@@ -29,7 +29,7 @@ impl MountTable {
     }
 
     /// Returns the mount points below `folder`, relative to it. Outer ones come first.
-    pub(super) fn below(&self, folder: &Path) -> Vec<&Path> {
+    pub(crate) fn below(&self, folder: &Path) -> Vec<&Path> {
         let mut found = Vec::new();
         for mount_point in self.0.range(folder.to_owned()..) {
             let Ok(relative) = mount_point.strip_prefix(folder) else {

@@ -1,0 +1,111 @@
+//! Finds out what a call wants renamed, and does that if it is a folder of the workspace.
+
+use std::ffi::OsStr;
+use std::os::fd::{OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
+
+use boundary_sys::seccomp_listener::Call;
+use rustix::fs::{self, AtFlags, FileType, RenameFlags};
+use rustix::io::{self, Errno};
+
+use super::caller::Caller;
+use super::rebuild::{self, mount_of};
+
+/// The system calls that rename.
+pub(crate) const CALLS: &[libc::c_long] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_rename,
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    libc::SYS_renameat,
+    libc::SYS_renameat2,
+];
+
+pub(super) struct FolderRename<'a> {
+    from: PathBuf,
+    to: PathBuf,
+    flags: RenameFlags,
+    devices: &'a [u64],
+}
+
+/// An entry of a folder, which need not exist.
+struct Place<'a> {
+    folder: OwnedFd,
+    name: &'a OsStr,
+}
+
+impl<'a> FolderRename<'a> {
+    /// Returns `None` unless the call may move a folder of one of these devices.
+    pub(super) fn of(call: &Call, caller: &Caller, devices: &'a [u64]) -> Option<Self> {
+        let [first, second, third, fourth, fifth, _] = call.arguments;
+        let ((from_start, from), (to_start, to)) = match call.number {
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_rename => ((libc::AT_FDCWD, first), (libc::AT_FDCWD, second)),
+            _ => ((first as RawFd, second), (third as RawFd, fourth)),
+        };
+        let mut flags = RenameFlags::empty();
+        if call.number == libc::SYS_renameat2 {
+            flags = RenameFlags::from_bits(fifth as u32)?;
+        }
+        let from = caller.read_path(from_start, from).ok()?;
+        let source = Place::open(caller, &from, devices).ok()?;
+        if !source.is_folder() && !flags.contains(RenameFlags::EXCHANGE) {
+            return None;
+        }
+        Some(Self {
+            to: caller.read_path(to_start, to).ok()?,
+            from,
+            flags,
+            devices,
+        })
+    }
+
+    /// The paths are looked up again here, because this runs with the caller's ids.
+    pub(super) fn carry_out(
+        &self,
+        caller: &Caller,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> io::Result<()> {
+        let from = Place::open(caller, &self.from, self.devices)?;
+        let to = Place::open(caller, &self.to, self.devices)?;
+        // The kernel protects only the mount points of our own mount namespace from us.
+        let mount = mount_of(&from.folder, "")?;
+        if mount_of(&to.folder, "")? != mount || from.is_on_other(mount) || to.is_on_other(mount) {
+            return Err(Errno::BUSY);
+        }
+        let rename = || fs::renameat_with(&from.folder, from.name, &to.folder, to.name, self.flags);
+        let mut result = rename();
+        let mut moved = vec![&from];
+        if self.flags.contains(RenameFlags::EXCHANGE) {
+            moved.push(&to);
+        }
+        for place in moved {
+            if result == Err(Errno::XDEV) && place.is_folder() {
+                rebuild::in_upper_layer(&place.folder, place.name, is_wanted)?;
+                result = rename();
+            }
+        }
+        result
+    }
+}
+
+impl<'a> Place<'a> {
+    fn open(caller: &Caller, path: &'a Path, devices: &[u64]) -> io::Result<Self> {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(Errno::INVAL);
+        };
+        let folder = caller.open_folder(parent)?;
+        if !devices.contains(&fs::fstat(&folder)?.st_dev) {
+            return Err(Errno::XDEV);
+        }
+        Ok(Self { folder, name })
+    }
+
+    fn is_folder(&self) -> bool {
+        let stat = fs::statat(&self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW);
+        stat.is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir())
+    }
+
+    fn is_on_other(&self, mount: u64) -> bool {
+        mount_of(&self.folder, self.name).is_ok_and(|own| own != mount)
+    }
+}

@@ -1,0 +1,201 @@
+//! Snapshots, and what can be done with them: going back to one, forking it, and removing it.
+
+use std::time::Duration;
+
+use boundary_sys::file_clock;
+
+use crate::error::{Result, refuse};
+use crate::layer::{Draft, LayerWriter, Originals, StoredFolder};
+use crate::progress::Progress;
+use crate::settle::{draft_of, finish_last_run};
+use crate::store::{LayerId, LayerStore, Location, Snapshot, Workspace, check_label};
+
+/// A live workspace that changes while it is copied is copied again, this many times at most.
+const MAX_ATTEMPTS: usize = 10;
+
+/// Saves the present files under a label. The commands of a live boundary should be paused.
+pub fn snapshot(workspace: &mut Workspace, label: &str) -> Result<()> {
+    check_label(label)?;
+    if workspace.find_snapshot(label).is_ok() {
+        refuse!(
+            "the workspace {} already has a snapshot {label:?}; choose another label, or remove it",
+            workspace.location
+        );
+    }
+    let saved = with_present_state(workspace, |workspace, layer| {
+        workspace.manifest.snapshots.push(Snapshot {
+            label: label.into(),
+            layer,
+            created: file_clock::coarse_now().0,
+        });
+        Ok(())
+    });
+    saved.and(workspace.free_unused_layers())
+}
+
+/// Throws away all changes since a snapshot. The other snapshots stay.
+pub fn restore(workspace: &mut Workspace, label: &str) -> Result<()> {
+    let layer = workspace.find_snapshot(label)?.layer.clone();
+    let _claim = workspace.claim()?;
+    workspace.start_from(layer)?;
+    workspace.free_unused_layers()
+}
+
+/// Makes a new workspace from a snapshot, or from the present files.
+pub fn fork(source: &mut Workspace, label: Option<&str>, target: &Location) -> Result<()> {
+    let progress = source.progress.clone();
+    // This comes first, because waiting for the lock of the source itself would never end.
+    if Workspace::peek(target, progress.clone())?.is_some() {
+        return Err(exists_already(target));
+    }
+    let (mut fork, is_new) = Workspace::open_or_prepare(target, progress)?;
+    if !is_new {
+        return Err(exists_already(target));
+    }
+    let mut start_fork = |source: &mut Workspace, layer| start_fork(source, layer, &mut fork);
+    let result = match label {
+        Some(label) => match source.find_snapshot(label).cloned() {
+            Ok(snapshot) => start_fork(source, snapshot.layer),
+            Err(error) => Err(error),
+        },
+        None => {
+            let forked = with_present_state(source, start_fork);
+            forked.and(source.free_unused_layers())
+        }
+    };
+    if result.is_err() {
+        fork.discard();
+    }
+    result
+}
+
+fn exists_already(location: &Location) -> crate::error::Error {
+    let message = format!("the workspace {location} exists; choose another name, or remove it");
+    crate::error::Error::Refused(message)
+}
+
+fn start_fork(source: &Workspace, layer: Option<LayerId>, fork: &mut Workspace) -> Result<()> {
+    fork.manifest.folders.clone_from(&source.manifest.folders);
+    let Some(layer) = layer else {
+        return fork.save();
+    };
+    let store = fork.store()?;
+    let _hold = store.hold()?;
+    let original = source.stored_layer(&layer)?;
+    if original.path.parent() == Some(&store.tree.path) {
+        fork.manifest.base = Some(layer);
+        return fork.save();
+    }
+    let mut drafts = Vec::new();
+    for number in 0..source.manifest.folders.len() {
+        let mut originals = None;
+        if Originals::are_in(&original, number)? {
+            originals = Some(Originals::read([&original].into_iter(), number)?);
+        }
+        drafts.push(Draft {
+            number,
+            stored: StoredFolder::read(None, Some(&original), number, &source.progress)?,
+            originals,
+        });
+    }
+    fork.manifest.base = Some(LayerWriter::new(&store, &source.progress)?.write(&drafts)?);
+    fork.save()
+}
+
+pub fn remove_snapshot(workspace: &mut Workspace, label: &str) -> Result<()> {
+    workspace.find_snapshot(label)?;
+    let snapshots = &mut workspace.manifest.snapshots;
+    snapshots.retain(|snapshot| snapshot.label != label);
+    workspace.save()?;
+    workspace.free_unused_layers()
+}
+
+/// Removes a workspace with its snapshots. The layers that its forks need stay.
+pub fn remove(location: &Location, progress: &Progress) -> Result<()> {
+    Workspace::remove_at(location, progress)
+}
+
+/// Calls `name_layer` with a layer that holds the present files, and then saves the manifest.
+fn with_present_state(
+    workspace: &mut Workspace,
+    name_layer: impl FnOnce(&mut Workspace, Option<LayerId>) -> Result<()>,
+) -> Result<()> {
+    let is_live = workspace.is_in_use()?;
+    if !is_live {
+        finish_last_run(workspace)?;
+    }
+    let store = workspace.store()?;
+    let _hold = store.hold()?;
+    if is_live {
+        let layer = copy_live_state(workspace, &store)?;
+        name_layer(workspace, Some(layer))?;
+        return workspace.save();
+    }
+    if !has_upper_changes(workspace)? {
+        name_layer(workspace, workspace.manifest.base.clone())?;
+        return workspace.save();
+    }
+    // The new layer shares the upper layer's files, so nothing may write to that one again.
+    let drafts = read_drafts(workspace)?;
+    let layer = LayerWriter::new(&store, &workspace.progress)?.write(&drafts)?;
+    workspace.start_from(Some(layer.clone()))?;
+    name_layer(workspace, Some(layer))?;
+    workspace.save()
+}
+
+fn has_upper_changes(workspace: &Workspace) -> Result<bool> {
+    let Some(upper) = workspace.upper_layer()? else {
+        return Ok(false);
+    };
+    for number in 0..workspace.manifest.folders.len() {
+        if !upper.list(number.to_string())?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn read_drafts(workspace: &Workspace) -> Result<Vec<Draft>> {
+    let numbers = 0..workspace.manifest.folders.len();
+    numbers
+        .map(|number| draft_of(workspace, number, |_| Ok(())))
+        .collect()
+}
+
+/// Copies the state of one instant. A pause cannot hold a command that starts after it, so each
+/// copy is checked.
+fn copy_live_state(workspace: &Workspace, store: &LayerStore) -> Result<LayerId> {
+    let mut snapshots = workspace.manifest.snapshots.iter().rev();
+    let mut earlier = snapshots.find_map(|snapshot| snapshot.layer.clone());
+    for _ in 0..MAX_ATTEMPTS {
+        await_next_tick();
+        let drafts = read_drafts(workspace)?;
+        let mut writer = LayerWriter::new(store, &workspace.progress)?;
+        writer.copy_from_upper(earlier.and_then(|id| workspace.stored_layer(&id).ok()));
+        let layer = writer.write(&drafts)?;
+        let drafts_now = read_drafts(workspace)?;
+        let mut both = drafts.iter().zip(&drafts_now);
+        if both.all(|(before, after)| upper_entries(before).eq(upper_entries(after))) {
+            return Ok(layer);
+        }
+        earlier = Some(layer);
+    }
+    refuse!(
+        "the files of the workspace {} kept changing, though its commands were to be paused; try \
+         again when they are idle",
+        workspace.location
+    )
+}
+
+fn upper_entries(draft: &Draft) -> impl Iterator<Item = impl PartialEq> {
+    let entries = draft.stored.entries.iter();
+    entries.filter(|(_, stored)| stored.is_in_upper)
+}
+
+/// Makes sure that a change from now on gives a file a new time, on any kernel.
+fn await_next_tick() {
+    let tick = file_clock::coarse_now();
+    while file_clock::coarse_now() == tick {
+        std::thread::sleep(Duration::from_micros(500));
+    }
+}

@@ -1,0 +1,61 @@
+//! Hashes what matters in two files of git's, which change all the time for no reason of note.
+
+use std::path::Path;
+
+use boundary_git::config::{Setting, parse};
+use boundary_git::harmless::is_harmless;
+use boundary_git::index;
+
+use crate::error::Result;
+use crate::files::Tree;
+use crate::files::content::{Digest, digest};
+
+pub(crate) const MAX_INDEX_BYTES: u64 = 128 << 20;
+pub(crate) const MAX_CONFIG_BYTES: u64 = 1 << 20;
+
+/// Returns a digest of an index without its cached times, or of a configuration's remotes and
+/// upstreams. Any other file has none.
+pub(crate) fn git_digest(tree: &Tree, path: &Path) -> Result<Option<Digest>> {
+    let essence = match path.file_name().and_then(|name| name.to_str()) {
+        Some("index") => tree.read(path, MAX_INDEX_BYTES)?.and_then(index_entries),
+        Some("config") => tree.read(path, MAX_CONFIG_BYTES)?.and_then(settings_text),
+        _ => None,
+    };
+    Ok(essence.map(|bytes| digest(&bytes)))
+}
+
+fn index_entries(index: Vec<u8>) -> Option<Vec<u8>> {
+    let mut entries = Vec::new();
+    let extensions = index::for_each_entry(&index, index::hash_size(&index)?, |entry| {
+        entries.extend(entry.mode.to_be_bytes());
+        entries.extend(entry.flags.into_iter().flat_map(u16::to_be_bytes));
+        entries.extend(entry.object);
+        entries.extend(entry.path);
+        entries.push(0);
+    })?;
+    // A split index has most of its entries in another file, which this extension names.
+    if extensions.windows(4).any(|signature| signature == b"link") {
+        return None;
+    }
+    Some(entries)
+}
+
+fn settings_text(config: Vec<u8>) -> Option<Vec<u8>> {
+    let settings = carried_settings(&config)?;
+    Some(settings.iter().flat_map(Setting::to_text).collect())
+}
+
+/// Returns the settings that `apply` carries, by name, or `None` if git would refuse the text.
+pub(crate) fn carried_settings(config: &[u8]) -> Option<Vec<Setting>> {
+    let (mut settings, None) = parse(config) else {
+        return None;
+    };
+    settings.retain(is_carried_setting);
+    // The sort is stable, because the order of one key's values matters.
+    settings.sort_by_cached_key(|s| (s.section.clone(), s.subsection.clone(), s.key.clone()));
+    Some(settings)
+}
+
+pub(crate) fn is_carried_setting(setting: &Setting) -> bool {
+    matches!(&*setting.section, "remote" | "branch" | "submodule") && is_harmless(setting)
+}

@@ -1,0 +1,171 @@
+//! What the host had at a path when the workspace first changed it. This tells the workspace's
+//! changes from the host's.
+//!
+//! These types are stored with postcard, so their fields and their order are part of the format.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use boundary_sys::error::StepError;
+use boundary_sys::file_clock::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, refuse};
+use crate::files::content::{Digest, digest};
+use crate::files::{Kind, Node, Tree};
+
+/// A larger file is recognized by its inode and times, so merely touching it counts as a change.
+pub(super) const MAX_HASHED_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Original {
+    pub(crate) state: State,
+    /// For an index, a configuration or a ref, this is a digest of what it meant to git.
+    pub(crate) git_digest: Option<Digest>,
+    /// This is true if all that the host had below the path has a record, so the rest was absent.
+    pub(super) is_listed: bool,
+    /// This is true if the path was applied while a boundary had the layers mounted.
+    pub(super) was_applied_live: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum State {
+    /// The host changed the path during the run, so what the command saw is not known.
+    #[default]
+    Unknown,
+    Absent,
+    Folder {
+        permissions: u32,
+    },
+    File {
+        permissions: u32,
+        size: u64,
+        identity: Identity,
+    },
+    Link(Digest),
+    Special,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Identity {
+    Content(Digest),
+    Inode { number: u64, changed: Timestamp },
+}
+
+impl Identity {
+    fn of_inode(node: &Node) -> Self {
+        Self::Inode {
+            number: node.inode,
+            changed: node.changed,
+        }
+    }
+}
+
+impl State {
+    /// Describes what is at a path. A file's content is read only if `may_hash` is true.
+    pub(super) fn of(tree: &Tree, path: &Path, node: &Node, may_hash: bool) -> Result<Self> {
+        let permissions = node.permissions();
+        Ok(match node.kind {
+            Kind::Folder => Self::Folder { permissions },
+            Kind::Link => match tree.read_link(path)? {
+                Some(target) => Self::Link(digest(&target)),
+                None => Self::Unknown,
+            },
+            Kind::File => {
+                // A command can replace a file that neither it nor we may read.
+                let mut identity = Identity::of_inode(node);
+                if may_hash && let Ok(Some(bytes)) = tree.read(path, MAX_HASHED_BYTES) {
+                    identity = Identity::Content(digest(&bytes));
+                }
+                Self::File {
+                    permissions,
+                    size: node.size,
+                    identity,
+                }
+            }
+            Kind::Whiteout | Kind::Special(_) => Self::Special,
+        })
+    }
+
+    /// Returns whether what is at a path is still in this state.
+    pub(crate) fn matches(&self, tree: &Tree, path: &Path, node: &Node) -> Result<bool> {
+        let Self::File {
+            permissions,
+            size,
+            identity,
+        } = *self
+        else {
+            let may_match = node.kind != Kind::File && *self != Self::Unknown;
+            return Ok(may_match && *self == Self::of(tree, path, node, false)?);
+        };
+        if (node.kind, node.permissions(), node.size) != (Kind::File, permissions, size) {
+            return Ok(false);
+        }
+        let Identity::Content(expected) = identity else {
+            return Ok(identity == Identity::of_inode(node));
+        };
+        let bytes = tree.read(path, MAX_HASHED_BYTES)?;
+        Ok(bytes.is_some_and(|bytes| digest(&bytes) == expected))
+    }
+}
+
+/// The records of one kept folder, by relative path.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Originals(pub(crate) BTreeMap<PathBuf, Original>);
+
+impl Originals {
+    fn file_name(number: usize) -> String {
+        format!("{number}.originals")
+    }
+
+    pub(crate) fn are_in(layer: &Tree, number: usize) -> Result<bool> {
+        layer.has(Self::file_name(number))
+    }
+
+    /// Reads the records from the first of the layers that has any.
+    pub(crate) fn read<'a>(layers: impl Iterator<Item = &'a Tree>, number: usize) -> Result<Self> {
+        let name = Self::file_name(number);
+        for layer in layers {
+            let Some(bytes) = layer.read(&name, u32::MAX.into())? else {
+                continue;
+            };
+            // A power cut can leave the file empty. Every path that the host has is then a conflict.
+            if bytes.is_empty() {
+                break;
+            }
+            let Ok(records) = postcard::from_bytes::<Vec<(Vec<u8>, Original)>>(&bytes) else {
+                refuse!(
+                    "{:?} is damaged; remove it, and then check each conflict that is reported",
+                    layer.path.join(name)
+                );
+            };
+            let with_path = |(path, original)| (OsString::from_vec(path).into(), original);
+            return Ok(Self(records.into_iter().map(with_path).collect()));
+        }
+        Ok(Self::default())
+    }
+
+    pub(crate) fn write(&self, layer: &Tree, number: usize) -> Result<()> {
+        let mut records = Vec::new();
+        for (path, original) in &self.0 {
+            records.push((path.as_os_str().as_bytes(), original));
+        }
+        let bytes = postcard::to_stdvec(&records)
+            .map_err(|error| StepError::because("record the host's files", error))?;
+        layer.replace_file(&Self::file_name(number), &bytes)
+    }
+
+    pub(crate) fn has_live_apply(&self) -> bool {
+        self.0.values().any(|original| original.was_applied_live)
+    }
+
+    /// Prepares the records for a new layer, which has a whiteout wherever it needs one.
+    pub(crate) fn without_live_apply(mut self) -> Self {
+        for original in self.0.values_mut() {
+            original.was_applied_live = false;
+        }
+        self
+    }
+}

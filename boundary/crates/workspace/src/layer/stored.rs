@@ -1,0 +1,169 @@
+//! Merges the upper and the base layer of one kept folder, by the rules of the kernel's overlays.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use boundary_sys::error::Step;
+
+use crate::error::{Result, refuse};
+use crate::files::{Node, Tree, attributes};
+use crate::progress::Progress;
+
+/// A path below a kept folder may have this many bytes. Each entry holds its whole path, so the
+/// memory would otherwise grow with the square of a tree's depth.
+const MAX_PATH_BYTES: usize = 32 << 10;
+
+/// What the layers hold at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stored {
+    pub(crate) node: Node,
+    pub(crate) is_in_upper: bool,
+    /// This is true if nothing that the host has below the path shows.
+    pub(crate) hides_host: bool,
+}
+
+impl Stored {
+    pub(crate) const WHITEOUT: Self = Self {
+        node: Node::WHITEOUT,
+        is_in_upper: true,
+        hides_host: true,
+    };
+}
+
+/// The entries by their relative paths, so each folder comes right before what is in it. The top
+/// has the empty path.
+pub(crate) type Entries = BTreeMap<PathBuf, Stored>;
+
+pub(crate) struct StoredFolder {
+    upper: Option<Tree>,
+    base: Option<Tree>,
+    /// This is empty if neither layer has the folder.
+    pub(crate) entries: Entries,
+}
+
+/// A path that has yet to be read, with the layers that may have it.
+struct Pending {
+    path: PathBuf,
+    may_be_in_upper: bool,
+    may_be_in_base: bool,
+    hides_host: bool,
+}
+
+impl StoredFolder {
+    /// Reads the folder with this number from whichever of the layers exist.
+    pub(crate) fn read(
+        upper_layer: Option<&Tree>,
+        base_layer: Option<&Tree>,
+        number: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let open = |layer: Option<&Tree>| match layer {
+            Some(layer) => layer.subtree(number.to_string()),
+            None => Ok(None),
+        };
+        let mut folder = Self {
+            upper: open(upper_layer)?,
+            base: open(base_layer)?,
+            entries: Entries::new(),
+        };
+        let mut pending = vec![Pending {
+            path: PathBuf::new(),
+            may_be_in_upper: true,
+            may_be_in_base: true,
+            hides_host: false,
+        }];
+        while let Some(next) = pending.pop() {
+            progress.advance("reading")?;
+            if let Some(stored) = folder.read_entry(&next, &mut pending)? {
+                folder.entries.insert(next.path, stored);
+            }
+        }
+        Ok(folder)
+    }
+
+    /// Returns the entry at a path, and adds the paths below it to `pending`.
+    fn read_entry(&self, entry: &Pending, pending: &mut Vec<Pending>) -> Result<Option<Stored>> {
+        let path = &entry.path;
+        let mut stored: Option<Stored> = None;
+        let mut children: BTreeMap<_, (bool, bool)> = BTreeMap::new();
+        let mut hides_host = entry.hides_host;
+        for (layer, is_upper, may_have_it) in [
+            (&self.upper, true, entry.may_be_in_upper),
+            (&self.base, false, entry.may_be_in_base),
+        ] {
+            let Some(layer) = layer.as_ref().filter(|_| may_have_it) else {
+                continue;
+            };
+            let Some(node) = layer.node(path)? else {
+                continue;
+            };
+            check_length(layer, path)?;
+            stored.get_or_insert(Stored {
+                node,
+                is_in_upper: is_upper,
+                hides_host,
+            });
+            if node.is_folder() {
+                for name in layer.list(path)? {
+                    let (in_upper, in_base) = children.entry(name).or_default();
+                    *(if is_upper { in_upper } else { in_base }) = true;
+                }
+            }
+            if !node.is_folder() || is_opaque(layer, path)? {
+                hides_host = true;
+                break;
+            }
+        }
+        for (name, (may_be_in_upper, may_be_in_base)) in children {
+            pending.push(Pending {
+                path: path.join(name),
+                may_be_in_upper,
+                may_be_in_base,
+                hides_host,
+            });
+        }
+        Ok(stored.map(|stored| Stored {
+            hides_host,
+            ..stored
+        }))
+    }
+
+    /// Returns the layer that holds one of this folder's entries.
+    pub(crate) fn tree_of(&self, stored: &Stored) -> &Tree {
+        let layer = if stored.is_in_upper {
+            self.upper.as_ref().or(self.base.as_ref())
+        } else {
+            self.base.as_ref()
+        };
+        layer.expect("an entry comes from a layer that exists")
+    }
+
+    pub(crate) fn is_in_base(&self, path: &Path) -> Result<bool> {
+        match &self.base {
+            Some(base) => base.has(path),
+            None => Ok(false),
+        }
+    }
+}
+
+fn is_opaque(layer: &Tree, path: &Path) -> Result<bool> {
+    // The kernel ignores the mark on the top of a layer.
+    if path.as_os_str().is_empty() || layer.folder(path)?.is_none() {
+        return Ok(false);
+    }
+    let folder = layer.open_for_reading(path);
+    let folder = folder.step_with(|| layer.step("read", path))?;
+    Ok(attributes::is_opaque(folder))
+}
+
+fn check_length(layer: &Tree, path: &Path) -> Result<()> {
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        let start: PathBuf = path.iter().take(3).collect();
+        refuse!(
+            "a path below {:?} has over {MAX_PATH_BYTES} bytes; delete it in a run with this \
+             workspace",
+            layer.path.join(start)
+        );
+    }
+    Ok(())
+}

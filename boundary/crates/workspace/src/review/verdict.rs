@@ -1,0 +1,61 @@
+//! What becomes of one path that a workspace has touched.
+
+use super::change::Details;
+use crate::error::Result;
+use crate::files::Kind;
+use crate::layer::{Comparison, Pair};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Verdict {
+    /// The path is not selected, was only touched, or is of no interest.
+    Unlisted,
+    /// The host has the same already.
+    Same,
+    Ignored,
+    /// The change is never applied, for this reason.
+    Left(String),
+    Apply(Details),
+}
+
+impl Verdict {
+    /// Judges a path by its content alone.
+    pub(super) fn of_plain(comparison: &Comparison, pair: &Pair) -> Result<Self> {
+        if comparison.is_same_on_host(pair)? {
+            return Ok(Self::Same);
+        }
+        if comparison.is_only_touched(pair)? {
+            return Ok(Self::Unlisted);
+        }
+        let mut details = Details {
+            is_conflict: comparison.has_host_changed(pair)?,
+            ..Details::default()
+        };
+        match pair.new_node() {
+            Some(new) if matches!(new.kind, Kind::Special(_)) => {
+                return Ok(Self::Left("it is a FIFO, a socket or a device".into()));
+            }
+            Some(new) if new.kind == Kind::File && new.mode != new.permissions() => {
+                details.held_back = Some("its set-id bits are not carried".into());
+            }
+            _ => {}
+        }
+        Ok(Self::Apply(details))
+    }
+
+    /// Turns a change into one that is left. A folder is not named, since the files in it are.
+    pub(super) fn leave(self, pair: &Pair, reason: &str) -> Self {
+        let mut nodes = pair.new_node().into_iter().chain(pair.host);
+        match self {
+            Self::Apply(_) if nodes.all(|node| node.is_folder()) => Self::Unlisted,
+            Self::Apply(_) => Self::Left(reason.into()),
+            other => other,
+        }
+    }
+
+    pub(super) fn what_is_held_back(&self) -> Option<&str> {
+        match self {
+            Self::Apply(details) => details.held_back.as_deref(),
+            _ => None,
+        }
+    }
+}

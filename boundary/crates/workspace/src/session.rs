@@ -1,0 +1,219 @@
+//! One boundary's use of a workspace, from before its mounts until after its end.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::file_clock;
+use rustix::fs::{self, AtFlags, Mode};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::error::{Result, refuse};
+use crate::files::{Kind, Tree, attributes, remove_all};
+use crate::progress::Progress;
+use crate::settle::finish_last_run;
+use crate::store::{FolderKind, KeptFolder, Location, RunMarker, Workspace};
+
+/// The real paths of the folders from which one overlay is made.
+pub struct LayerPaths {
+    pub upper: PathBuf,
+    /// The kernel keeps its temporary files here.
+    pub work: PathBuf,
+    pub base: Option<PathBuf>,
+    /// This is true if the top of `upper` has no mode and owner of its own yet.
+    pub is_new: bool,
+}
+
+pub struct Session {
+    workspace: Workspace,
+    claim: OwnedFd,
+    is_new: bool,
+    was_cut_off_by_reboot: bool,
+    marker: Option<File>,
+    /// The numbers of the folders that this run mounts.
+    mounted: Vec<usize>,
+}
+
+impl Session {
+    /// Takes a workspace for one boundary, and creates it if need be.
+    pub fn begin(location: &Location) -> Result<Self> {
+        let (mut workspace, is_new) = Workspace::open_or_prepare(location, Progress::default())?;
+        let claim = workspace.claim()?;
+        let boot = file_clock::coarse_now().0 - clock_gettime(ClockId::Boottime).tv_sec;
+        let marker = RunMarker::read(&workspace.folder)?;
+        // If this fails, the marker stays, and the two runs are recorded as one.
+        let _ = finish_last_run(&mut workspace);
+        Ok(Self {
+            workspace,
+            claim,
+            is_new,
+            was_cut_off_by_reboot: marker.is_some_and(|marker| marker.started.0 < boot - 1),
+            marker: None,
+            mounted: Vec::new(),
+        })
+    }
+
+    /// Returns whether the machine went down during the last run, whose last writes may be lost.
+    pub fn was_cut_off_by_reboot(&self) -> bool {
+        self.was_cut_off_by_reboot
+    }
+
+    /// Returns the folder that holds the workspace, and the layers that it shares.
+    pub fn storage(&self) -> &Path {
+        let folder = &self.workspace.folder.path;
+        match folder.parent() {
+            Some(parent) if self.workspace.manifest.shares_layers => parent,
+            _ => folder,
+        }
+    }
+
+    /// Returns the host's folders that earlier runs have changed for review.
+    pub fn reviewed_folders(&self) -> Vec<PathBuf> {
+        let folders = self.workspace.manifest.reviewed_folders();
+        folders.map(|(_, folder)| folder.path.clone()).collect()
+    }
+
+    /// Prepares the layers of each folder, and marks the start of the run. The first reviewed
+    /// folder that a workspace ever keeps is the one that its patches start from.
+    pub fn keep(&mut self, folders: &[(PathBuf, FolderKind)]) -> Result<Vec<LayerPaths>> {
+        let known_count = self.workspace.manifest.folders.len();
+        for (path, kind) in folders {
+            let number = self.number_of(path, *kind)?;
+            self.mounted.push(number);
+        }
+        let workspace = &mut self.workspace;
+        if self.is_new || workspace.manifest.folders.len() > known_count {
+            workspace.save()?;
+            self.is_new = false;
+        }
+        let (upper, base) = (workspace.make_upper_layer()?, workspace.base_layer()?);
+        let scratch = workspace.scratch()?;
+        let mut layers = Vec::new();
+        for number in &self.mounted {
+            let name = number.to_string();
+            layers.push(prepare_layers(&name, &upper, base.as_ref(), &scratch)?);
+        }
+        let started = match RunMarker::read(&workspace.folder)? {
+            Some(earlier) => earlier.started,
+            None => file_clock::now(),
+        };
+        self.marker = Some(RunMarker::create(&workspace.folder, started)?);
+        workspace.unlock();
+        Ok(layers)
+    }
+
+    fn number_of(&mut self, path: &Path, kind: FolderKind) -> Result<usize> {
+        if path.starts_with(self.storage()) {
+            let storage = self.storage();
+            refuse!("{storage:?} cannot hold both the workspace and {path:?}; keep the two apart");
+        }
+        let folder = KeptFolder {
+            path: path.into(),
+            kind,
+        };
+        let known = &self.workspace.manifest.folders;
+        let number = known.iter().position(|known| *known == folder);
+        if number.is_none() && kind == FolderKind::Reviewed {
+            self.check_covers_no_change(path)?;
+        }
+        let known = &mut self.workspace.manifest.folders;
+        Ok(number.unwrap_or_else(|| {
+            known.push(folder);
+            known.len() - 1
+        }))
+    }
+
+    /// A folder inside a kept one gets layers of its own once something is mounted on or below it.
+    fn check_covers_no_change(&self, path: &Path) -> Result<()> {
+        let workspace = &self.workspace;
+        let layers = [workspace.upper_layer()?, workspace.base_layer()?];
+        for (number, outer) in workspace.manifest.reviewed_folders() {
+            let Ok(relative) = path.strip_prefix(&outer.path) else {
+                continue;
+            };
+            let in_layer = Path::new(&number.to_string()).join(relative);
+            for layer in layers.iter().flatten() {
+                let is_file = |node: crate::files::Node| node.kind != Kind::Folder;
+                if layer.node(&in_layer)?.is_some_and(is_file) || !layer.list(&in_layer)?.is_empty()
+                {
+                    refuse!(
+                        "the mounts below {:?} have changed, and would cover the workspace's \
+                         changes in {path:?}; apply those first, or use another workspace",
+                        outer.path
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets a snapshot find the commands. The boundary process calls this in its PID namespace.
+    pub fn note_own_pid_namespace(&self) -> Result<(), StepError> {
+        match &self.marker {
+            Some(marker) => RunMarker::add_own_pid_namespace(marker),
+            None => Ok(()),
+        }
+    }
+
+    /// Records the run's changes, once the layers are no longer mounted. If this fails, or another
+    /// operation is under way, the next use of the workspace does it.
+    pub fn end(&mut self, progress: Progress) -> Result<()> {
+        let workspace = &mut self.workspace;
+        if self.is_new {
+            workspace.discard();
+        } else if workspace.try_relock()? {
+            let scratch = workspace.scratch()?;
+            for number in &self.mounted {
+                if let Some(work) = scratch.subtree(number.to_string())? {
+                    clear_work_folder(&work)?;
+                }
+            }
+            workspace.progress = progress;
+            finish_last_run(workspace)?;
+        }
+        Ok(())
+    }
+}
+
+/// The workspace counts as in use for as long as any process has this descriptor.
+impl AsFd for Session {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.claim.as_fd()
+    }
+}
+
+fn prepare_layers(
+    name: &str,
+    upper_layer: &Tree,
+    base_layer: Option<&Tree>,
+    scratch: &Tree,
+) -> Result<LayerPaths> {
+    let work = scratch.make_subtree(name)?;
+    clear_work_folder(&work)?;
+    let upper = upper_layer.make_subtree(name)?;
+    let mut is_new = upper.list("").is_ok_and(|names| names.is_empty());
+    let mut base = None;
+    if let Some(layer) = base_layer
+        && let Some(top) = layer.node(name)?
+    {
+        base = Some(layer.path.join(name));
+        if is_new {
+            attributes::set_owner(&upper, "", &top);
+            let mode = Mode::from_raw_mode(top.mode);
+            fs::chmodat(upper_layer, name, mode, AtFlags::empty()).step("prepare a layer")?;
+            is_new = false;
+        }
+    }
+    Ok(LayerPaths {
+        upper: upper.path,
+        work: work.path,
+        base,
+        is_new,
+    })
+}
+
+/// An overlay that skips `fsync` leaves a mark here, and the kernel mounts none while it remains.
+fn clear_work_folder(work: &Tree) -> Result<()> {
+    remove_all(work, "work", &Progress::default())
+}

@@ -1,0 +1,213 @@
+//! Implements `boundary workspace diff` and `apply`.
+
+use std::ffi::OsString;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use boundary_report::Exit;
+use boundary_supervisor::writer::print_error;
+use boundary_sys::error::{Step, StepError};
+use boundary_workspace::{
+    Audience, ChangeKind, GitSettings, HostGit, Outcome, Review, Selection, Summary, Workspace,
+    quote,
+};
+use clap::{Args, ColorChoice};
+
+use super::progress::ProgressLine;
+use super::{open, open_paused};
+use crate::app::output::{json_line, print};
+use crate::error::Result;
+use crate::runtime::caller::Caller;
+use crate::spec::sandbox_defaults::callers_homes;
+
+/// A list on stderr names this many paths. The JSON has them all.
+const MAX_NAMED: usize = 50;
+
+#[derive(Args, Debug, PartialEq)]
+struct Scope {
+    /// A workspace's name, or its folder
+    name: OsString,
+    /// Only these files and folders
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Include what the host's git ignores
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args, Debug, PartialEq)]
+pub(in crate::app::cli) struct Diff {
+    #[command(flatten)]
+    scope: Scope,
+    /// Count the changed lines of each file
+    #[arg(long, conflicts_with = "json")]
+    stat: bool,
+    /// With `always`, write for a terminal even into a pipe, as for `less -R`
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    color: ColorChoice,
+}
+
+#[derive(Args, Debug, PartialEq)]
+pub(in crate::app::cli) struct Apply {
+    #[command(flatten)]
+    scope: Scope,
+    /// List the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Also replace what the host has changed
+    #[arg(long)]
+    force: bool,
+}
+
+impl Scope {
+    fn review(&self, workspace: &Workspace, caller: &Caller) -> Result<Review> {
+        let selection = Selection {
+            paths: self.paths.clone(),
+            includes_ignored: self.all,
+        };
+        let git = CallersGit {
+            homes: callers_homes(&caller.workload(Vec::new())),
+        };
+        Ok(Review::new(workspace, &selection, &git)?)
+    }
+}
+
+impl Diff {
+    pub(super) fn execute(self, line: &ProgressLine, caller: &Caller) -> Result<Exit> {
+        let mut workspace = open(&self.scope.name, line)?;
+        let review = self.scope.review(&workspace, caller)?;
+        // A pager may take hours to read the patch.
+        workspace.unlock();
+        line.finish();
+        if self.scope.json {
+            return print(json_line(review.summary()), caller);
+        }
+        let mut stdout = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+        let mut left_out = Vec::new();
+        if self.stat {
+            boundary_workspace::write_stat(&review, &mut stdout, self.audience())?;
+        } else {
+            left_out = boundary_workspace::write_patch(&review, &mut stdout, self.audience())?;
+        }
+        stdout.flush().step("write to stdout")?;
+        name_each(
+            "too large for a patch, which only `apply` carries",
+            left_out,
+        );
+        name_what_is_left_out(review.summary());
+        name_conflicts(review.summary());
+        Ok(Exit::Code(0))
+    }
+
+    fn audience(&self) -> Audience {
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        match self.color {
+            ColorChoice::Always => Audience::Terminal { has_colour: true },
+            _ if !std::io::stdout().is_terminal() => Audience::Program,
+            choice => Audience::Terminal {
+                has_colour: choice == ColorChoice::Auto && !is_set("NO_COLOR") && !is_dumb,
+            },
+        }
+    }
+}
+
+impl Apply {
+    pub(super) fn execute(self, line: &ProgressLine, caller: &Caller) -> Result<Exit> {
+        let (mut workspace, pause) = open_paused(&self.scope.name, line)?;
+        let review = self.scope.review(&workspace, caller)?;
+        let (summary, is_refused) = if self.dry_run {
+            let summary = review.summary().clone();
+            let is_refused = !summary.conflicts.is_empty() && !self.force;
+            (summary, is_refused)
+        } else {
+            match boundary_workspace::apply(&mut workspace, review, self.force)? {
+                Outcome::Applied(summary) => (summary, false),
+                Outcome::Conflicts(summary) => (summary, true),
+            }
+        };
+        drop((pause, workspace));
+        line.finish();
+
+        if self.scope.json {
+            print(json_line(&summary), caller)?;
+        } else {
+            if self.dry_run || !is_refused {
+                print(list_changes(&summary), caller)?;
+            }
+            name_what_is_left_out(&summary);
+            if is_refused {
+                name_conflicts(&summary);
+                print_error(
+                    "nothing was applied; name only the other paths, or replace the host's changes \
+                     with --force",
+                );
+            }
+        }
+        Ok(Exit::Code(u8::from(is_refused)))
+    }
+}
+
+fn list_changes(summary: &Summary) -> String {
+    let mut text = String::new();
+    for changed in &summary.changes {
+        let verb = match changed.change {
+            ChangeKind::Added => "added",
+            ChangeKind::Modified => "modified",
+            ChangeKind::Deleted => "deleted",
+        };
+        text += &format!("{verb:8}  {}\n", quote(&changed.exact_path()));
+    }
+    for line in summary.describe_git_changes() {
+        text += &format!("{:8}  {line}\n", "git");
+    }
+    text
+}
+
+fn name_what_is_left_out(summary: &Summary) {
+    let left = summary.left.iter();
+    let described = left.map(|left| format!("{}: {}", quote(left.path.as_ref()), left.reason));
+    name_each("never applied", described.collect());
+    if summary.ignored_count > 0 {
+        print_error(format_args!(
+            "changed files left out because git ignores them: {}; --all includes them",
+            summary.ignored_count
+        ));
+    }
+}
+
+fn name_conflicts(summary: &Summary) {
+    let paths = summary.conflicts.iter().map(|path| quote(path.as_ref()));
+    name_each("conflict, changed on the host too", paths.collect());
+}
+
+fn name_each(what: &str, items: Vec<String>) {
+    for item in items.iter().take(MAX_NAMED) {
+        print_error(format_args!("{what}: {item}"));
+    }
+    if items.len() > MAX_NAMED {
+        print_error(format_args!("{what}: {} more", items.len() - MAX_NAMED));
+    }
+}
+
+/// The git that the caller would run on the host.
+struct CallersGit {
+    homes: Vec<PathBuf>,
+}
+
+impl HostGit for CallersGit {
+    fn settings(&self, folder: &Path) -> Result<GitSettings, StepError> {
+        let found = boundary_sandbox::git_on_host(folder, self.homes.clone()).map_err(|error| {
+            StepError::because(format!("read git's settings in {folder:?}"), error)
+        })?;
+        Ok(GitSettings {
+            work_tree: found.work_tree,
+            git_folder: found.git_folder,
+            exclude_files: found.exclude_files,
+            obeyed: found.obeyed,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! Begins and ends a boundary's use of a workspace. The launcher does both.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use boundary_sandbox::{Config, KeptLayers, KeptRole, ProtectedFiles, Sandbox};
+use boundary_supervisor::writer::print_line;
+use boundary_workspace::{Error, FolderKind, Location, Progress, Session};
+use rustix::io::Errno;
+
+use super::override_own_permissions;
+use crate::error::Result;
+
+/// Recording a run's changes may delay a stop by this much. The next use then does the rest.
+const TIME_IN_A_STOP: Duration = Duration::from_millis(400);
+/// Asking whether we are being stopped takes a system call, so it is done once in this many files.
+const FILES_PER_CHECK: u32 = 256;
+
+/// Plans a sandbox whose writes go to the workspace.
+pub(crate) fn plan_sandbox(
+    location: &Location,
+    mut config: Config,
+    mut protected: ProtectedFiles,
+) -> Result<(Sandbox, Session)> {
+    let mut session = Session::begin(location)?;
+    if session.was_cut_off_by_reboot() {
+        print_line(format_args!(
+            "warning: the machine went down during the last run in the workspace {location}, so \
+             that run's last writes may be missing"
+        ));
+    }
+    config.workspace_folders = Some(session.reviewed_folders());
+    protected.hidden.push(session.storage().into());
+    let planned = match Sandbox::plan(config, &protected) {
+        Ok(sandbox) => give_layers(sandbox, &mut session),
+        Err(error) => Err(error.into()),
+    };
+    match planned {
+        Ok(sandbox) => Ok((sandbox, session)),
+        Err(error) => {
+            let _ = session.end(Progress::default());
+            Err(error)
+        }
+    }
+}
+
+fn give_layers(mut sandbox: Sandbox, session: &mut Session) -> Result<Sandbox> {
+    let mut folders = Vec::new();
+    for (path, role) in sandbox.folders_to_keep() {
+        let kind = match role {
+            KeptRole::Granted => FolderKind::Reviewed,
+            KeptRole::Toolchain => FolderKind::Cache,
+            KeptRole::Replaced => FolderKind::Private,
+        };
+        folders.push((path, kind));
+    }
+    let mut layers = BTreeMap::new();
+    for (paths, (folder, _)) in session.keep(&folders)?.into_iter().zip(folders) {
+        let kept = KeptLayers {
+            upper: paths.upper,
+            work: paths.work,
+            base: paths.base,
+            is_new: paths.is_new,
+        };
+        layers.insert(folder, kept);
+    }
+    sandbox.keep_in(layers);
+    Ok(sandbox)
+}
+
+/// Records the run's changes, once the boundary process is gone. What is not done now is done by
+/// the next use of the workspace, so a failure is not reported.
+pub(crate) fn end_session(mut session: Session, is_stopping: impl Fn() -> bool + 'static) {
+    let (started, count) = (Instant::now(), std::cell::Cell::new(0_u32));
+    let progress = Progress::new(move |_| {
+        count.set(count.get() + 1);
+        if count.get() % FILES_PER_CHECK == 0 && started.elapsed() > TIME_IN_A_STOP && is_stopping()
+        {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    });
+    if let Err(Error::Step(error)) = session.end(progress.clone())
+        && error.is(Errno::ACCESS)
+    {
+        override_own_permissions();
+        let _ = session.end(progress);
+    }
+}
