@@ -10,6 +10,7 @@ mod app;
 mod attempt;
 mod burn;
 mod caller;
+mod edit;
 mod hog;
 mod hopper;
 mod inherited;
@@ -44,6 +45,7 @@ enum Workload {
     Attempt(attempt::Attempt),
     Burn(burn::Burn),
     Call(caller::Call),
+    Edit(edit::Edit),
     Exec(caller::Exec),
     Hog(hog::Hog),
     Hop(hopper::Hop),
@@ -63,6 +65,7 @@ fn run() -> i32 {
         Workload::Attempt(attempt) => attempt.run(),
         Workload::Burn(burn) => burn.run(&record),
         Workload::Call(call) => call.run(&record),
+        Workload::Edit(edit) => edit.run(),
         Workload::Exec(exec) => exec.run(),
         Workload::Hog(hog) => hog.run(&record),
         Workload::Hop(hop) => hop.run(&record),

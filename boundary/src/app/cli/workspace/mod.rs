@@ -1,6 +1,7 @@
 //! Implements `boundary workspace`.
 
 mod listing;
+mod opening;
 mod progress;
 mod review;
 
@@ -8,14 +9,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use boundary_report::Exit;
-use boundary_workspace::{Location, Workspace, check_label};
+use boundary_workspace::{Location, check_label};
 use clap::Subcommand;
 
+use self::opening::{open, open_paused};
 use self::progress::ProgressLine;
 use crate::app::output::Format;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
-use crate::runtime::workspace::{Pause, override_own_permissions};
 
 #[derive(Debug, PartialEq, Subcommand)]
 pub(super) enum WorkspaceCommand {
@@ -99,24 +100,6 @@ impl WorkspaceCommand {
         }
         Ok(Exit::Code(0))
     }
-}
-
-fn open(name: &OsStr, line: &ProgressLine) -> Result<Workspace> {
-    let workspace = Workspace::open(&Location::parse(name)?, line.progress())?;
-    override_own_permissions();
-    Ok(workspace)
-}
-
-/// Opens a workspace, and pauses the commands of the boundary that uses it, if there is one.
-fn open_paused(name: &OsStr, line: &ProgressLine) -> Result<(Workspace, Option<Pause>)> {
-    let workspace = Workspace::open(&Location::parse(name)?, line.progress())?;
-    // This comes first, because a process in another user namespace may not trace the commands.
-    let mut pause = None;
-    if let Some(pid_namespace) = workspace.pid_namespace_of_user()? {
-        pause = Some(Pause::begin(pid_namespace)?);
-    }
-    override_own_permissions();
-    Ok((workspace, pause))
 }
 
 /// Splits `NAME@LABEL`. An `@` before the last slash is part of a folder's path.

@@ -13,8 +13,8 @@ use boundary_workspace::{
 };
 use clap::{Args, ColorChoice};
 
+use super::opening::{open, open_paused};
 use super::progress::ProgressLine;
-use super::{open, open_paused};
 use crate::app::output::{json_line, print};
 use crate::error::Result;
 use crate::runtime::caller::Caller;
