@@ -32,6 +32,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A [`Workspace`] keeps what a sandbox writes, so that it can be reviewed before it is applied.
+//!
 //! With the feature `tokio`, the same builder has `spawn_async`, `run_async` and `output_async`.
 
 mod app;
@@ -54,9 +56,25 @@ pub use boundary_report::{
     LimitsReport, NetworkReport, Report, SandboxLayer, SandboxMode, SandboxReport, Survivor,
 };
 pub use boundary_sys::signal::Signal;
+/// Whether a path was added, modified or deleted.
+pub use boundary_workspace::ChangeKind;
+/// A path that differs from the host's. Use [`ChangedPath::exact_path`] to name the file.
+pub use boundary_workspace::ChangedPath;
+/// What kind of file a changed path is.
+pub use boundary_workspace::FileKind;
+/// A change that is never applied, with the reason.
+pub use boundary_workspace::LeftPath;
+/// A snapshot of a workspace.
+pub use boundary_workspace::ListedSnapshot;
+/// A workspace, as [`Workspace::list`] and [`Workspace::describe`] give it.
+pub use boundary_workspace::ListedWorkspace;
+/// A branch, a tag or another ref of git that differs from the host's.
+pub use boundary_workspace::MovedRef;
+/// What differs from the host, as [`Workspace::changes`] and [`Workspace::apply`] give it.
+pub use boundary_workspace::Summary;
 #[cfg(feature = "tokio")]
 pub use client::tokio;
-pub use client::{Child, Command, Network, Output};
+pub use client::{ApplyError, ApplyOptions, Child, Command, Network, Output, Selection, Workspace};
 
 /// Runs the whole program. It forks, so it is for this package's own binary only.
 #[doc(hidden)]

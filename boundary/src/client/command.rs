@@ -12,6 +12,7 @@ use boundary_report::{Containment, Report};
 use boundary_sys::signal::Signal;
 
 use super::launcher_process::LauncherProcess;
+use super::program::find_program;
 use super::{Child, Output};
 
 /// The launcher's variables with this prefix are the command's.
@@ -158,6 +159,12 @@ impl Command {
         self.flag("--sandbox")
     }
 
+    /// Runs it in the sandbox, and keeps its writes from the host in the
+    /// [`Workspace`](crate::Workspace) of this name. A name with a slash is a folder.
+    pub fn workspace(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.option("--workspace", name)
+    }
+
     /// Gives the sandbox the filtered network, which the next four methods imply. What it carried
     /// is in [`Report::network`].
     pub fn filtered_network(&mut self) -> &mut Self {
@@ -252,7 +259,7 @@ impl Command {
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
             }
         }
-        let mut launcher = process::Command::new(self.find_runtime()?);
+        let mut launcher = process::Command::new(find_program(self.runtime.as_deref())?);
         match &self.state {
             Some(state) => launcher.args(["exec", "--quiet", "--state"]).arg(state),
             None => launcher.args(["run", "--quiet"]),
@@ -294,34 +301,6 @@ impl Command {
                 launcher.arg(assignment("--unset-env", name));
             }
         }
-    }
-
-    /// Finds the `boundary` program. It searches this process's `PATH`, and not the command's.
-    fn find_runtime(&self) -> io::Result<PathBuf> {
-        if let Some(program) = &self.runtime {
-            return Ok(program.clone());
-        }
-        if let Some(program) = std::env::var_os("BOUNDARY_BIN") {
-            return Ok(program.into());
-        }
-        let mut folders = Vec::new();
-        if let Ok(own_program) = std::env::current_exe()
-            && let Some(folder) = own_program.parent()
-        {
-            folders.push(folder.to_owned());
-        }
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        folders.extend(std::env::split_paths(&path));
-        for folder in folders {
-            let program = folder.join("boundary");
-            if program.is_file() {
-                return Ok(program);
-            }
-        }
-        Err(io::Error::new(
-            io::ErrorKind::NotFound,
-            "the `boundary` program is not in PATH; install it, or name it in BOUNDARY_BIN",
-        ))
     }
 }
 

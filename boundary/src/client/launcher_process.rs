@@ -12,6 +12,8 @@ use rustix::io::ioctl_fionread;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 use tempfile::TempDir;
 
+use super::program::spawn_program;
+
 const REPORT_FILE: &str = "report.json";
 const STOP_FILE: &str = "stop";
 /// An error quotes at most this many bytes from the end of stderr.
@@ -41,12 +43,7 @@ impl LauncherProcess {
             .arg(folder.path().join(REPORT_FILE))
             .arg("--stop-file")
             .arg(folder.path().join(STOP_FILE));
-        let child = launcher.arg("--").args(argv).spawn().map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot start {:?}: {error}", launcher.get_program()),
-            )
-        })?;
+        let child = spawn_program(launcher.arg("--").args(argv))?;
         Ok(Self {
             child,
             unread_output: Vec::new(),

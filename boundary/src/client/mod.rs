@@ -5,9 +5,12 @@ mod child;
 mod command;
 mod launcher_process;
 mod network;
+mod program;
 #[cfg(feature = "tokio")]
 pub mod tokio;
+mod workspace;
 
 pub use self::child::{Child, Output};
 pub use self::command::Command;
 pub use self::network::Network;
+pub use self::workspace::{ApplyError, ApplyOptions, Selection, Workspace};
