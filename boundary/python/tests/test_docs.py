@@ -21,5 +21,6 @@ def examples():
 
 @pytest.mark.usefixtures("requires_sandbox")
 @pytest.mark.parametrize("code", examples())
-def test_an_example_runs(code, tmp_path):
+def test_an_example_runs(code, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, timeout=120)

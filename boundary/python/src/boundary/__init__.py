@@ -4,26 +4,33 @@ This package is a client of the `boundary` program, which is installed with it.
 `boundary.aio` has the same calls for asyncio.
 """
 
-from ._blocking import Boundary, Input, Job, Network, Output, run
+from ._blocking import Boundary, Input, Job, Network, Output, Workspace, run
 from ._network_status import ForwardedHostPort, NetworkEvent, NetworkStatus, PublishedPort
 from ._options import Sandbox
 from ._program import executable
 from ._report import AllowedTraffic, DeniedTraffic, Gap, Leftover, NetworkReport, Report, SandboxReport, Survivor
 from ._result import BoundaryError, BoundaryWarning, CommandError, Result
 from ._start_error import StartError
+from ._workspace_results import ChangedPath, ConflictError, LeftPath, ListedSnapshot, ListedWorkspace, MovedRef, Summary
 
 __all__ = [
     "AllowedTraffic",
     "Boundary",
     "BoundaryError",
     "BoundaryWarning",
+    "ChangedPath",
     "CommandError",
+    "ConflictError",
     "DeniedTraffic",
     "ForwardedHostPort",
     "Gap",
     "Input",
     "Job",
+    "LeftPath",
     "Leftover",
+    "ListedSnapshot",
+    "ListedWorkspace",
+    "MovedRef",
     "Network",
     "NetworkEvent",
     "NetworkReport",
@@ -35,7 +42,9 @@ __all__ = [
     "Sandbox",
     "SandboxReport",
     "StartError",
+    "Summary",
     "Survivor",
+    "Workspace",
     "executable",
     "run",
 ]

@@ -17,6 +17,8 @@ from ._network_status import NetworkEvent, NetworkStatus
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
 from ._output import OutputBuffer
 from ._result import Result
+from ._workspace import WorkspaceBase
+from ._workspace_results import ListedWorkspace, Summary
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -66,6 +68,11 @@ class Boundary(BoundaryBase):
     def network(self) -> Network:
         """The filtered network, whose rules and ports can be changed while the boundary is open."""
         return Network(self)
+
+    @property
+    def workspace(self) -> Workspace:
+        """The workspace that the option `workspace` named. It can still be used after the boundary has closed."""
+        return Workspace(self._require_workspace_name())
 
     def open(self) -> Self:
         """Starts the boundary, and returns once it accepts commands."""
@@ -140,6 +147,14 @@ class Network(NetworkBase[NetworkStatus, int, list[NetworkEvent]]):
     """The filtered network of a live boundary."""
 
     def _perform(self, work: Callable[[], object]) -> object:
+        return work()
+
+
+class Workspace(WorkspaceBase[list[ListedWorkspace], ListedWorkspace, bytes, Summary, "Workspace", None]):
+    """What sandboxes have written under the option `workspace`."""
+
+    @staticmethod
+    def _perform(work: Callable[[], object]) -> object:
         return work()
 
 

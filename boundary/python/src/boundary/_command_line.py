@@ -11,6 +11,7 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions, Sandbox
+from ._workspace_name import workspace_name
 
 # The command's variables travel in the program's environment under this prefix. Every user could read them on a
 # command line, and under their own names they would configure the program too.
@@ -28,12 +29,12 @@ class Invocation:
 
 def run_invocation(options: Mapping[str, Any]) -> Invocation:
     flags = ["--quiet", *_keyword_flags(options, RunOptions)]
-    return _with_variables("run", flags, options, is_whole_environment=not options.get("sandbox"))
+    return _with_variables("run", flags, options, is_whole_environment=not _has_sandbox(options))
 
 
 def hold_invocation(options: Mapping[str, Any]) -> Invocation:
     flags = ["--detach", *_keyword_flags(options, BoundaryOptions)]
-    return _with_variables("hold", flags, options, is_whole_environment=not options.get("sandbox"))
+    return _with_variables("hold", flags, options, is_whole_environment=not _has_sandbox(options))
 
 
 def exec_invocation(options: Mapping[str, Any], state: Path) -> Invocation:
@@ -49,6 +50,10 @@ def command_arguments(argv: Argv) -> list[str]:
     if not arguments:
         raise ValueError("the command is empty; give at least a program")
     return arguments
+
+
+def _has_sandbox(options: Mapping[str, Any]) -> bool:
+    return bool(options.get("sandbox")) or options.get("workspace") is not None
 
 
 def _with_variables(
@@ -81,6 +86,8 @@ def _keyword_flags(options: Mapping[str, Any], declaration: type) -> list[str]:
             continue
         if isinstance(value, Sandbox):
             flags += _sandbox_flags(value)
+        elif name == "workspace" and value is not None:
+            flags.append(flag_with_value(name, workspace_name(value)))
         else:
             flags += _option_flags(name, value, declared_types[name])
     return flags

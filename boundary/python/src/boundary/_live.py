@@ -19,6 +19,7 @@ from ._program import create_temporary_folder, run_program
 from ._report import Report, read_report
 from ._result import BoundaryError
 from ._threads import Owner, run_in_thread, uncancellable_future
+from ._workspace_name import workspace_name
 
 
 class BoundaryBase:
@@ -29,6 +30,8 @@ class BoundaryBase:
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._invocation = hold_invocation(options)
+        workspace = options.get("workspace")
+        self._workspace_name = None if workspace is None else workspace_name(workspace)
         self._owner = Owner()
         self._state: Path | None = None
         self._report: Report | None = None
@@ -54,6 +57,11 @@ class BoundaryBase:
     def report(self) -> Report | None:
         """The report of the boundary as a whole. It is None until the boundary has closed."""
         return self._report
+
+    def _require_workspace_name(self) -> str:
+        if self._workspace_name is None:
+            raise BoundaryError("this Boundary was made without `workspace=`; pass it, or use `Workspace(name)`")
+        return self._workspace_name
 
     def _refuse_reuse(self) -> None:
         if self._has_begun_opening or self._closed is not None:

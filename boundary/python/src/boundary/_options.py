@@ -19,6 +19,7 @@ from typing import Literal, TypedDict
 from ._report import SandboxMode
 
 StrPath = str | os.PathLike[str]
+AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Argv = Sequence[str | bytes | os.PathLike[str]]
 Duration = float | timedelta | str
 Size = int | str
@@ -64,6 +65,7 @@ class _ConfinementOptions(TypedDict, total=False):
     """These options confine a whole boundary, so only the calls that make one take them."""
 
     sandbox: bool | SandboxMode | Sandbox | None
+    workspace: AnyPath | None
     memory: Size | None
     pids: int | None
     cpus: float | None

@@ -24,17 +24,26 @@ def executable() -> str:
 
 
 def start_program(
-    arguments: list[str], env: Mapping[str, str] | None, *, has_input: bool, has_own_session: bool
+    arguments: list[str],
+    env: Mapping[str, str] | None,
+    *,
+    has_input: bool,
+    has_own_session: bool,
+    cwd: str | None = None,
 ) -> subprocess.Popen[bytes]:
     """Starts the program with pipes for its output."""
     program = executable()
     with explain_failure(f"start {program}", "reinstall boundary-runtime, or set BOUNDARY_BIN to the program's path"):
+        # A relative path to the program would otherwise start at `cwd`.
+        if cwd is not None and "/" in program:
+            program = str(Path(program).absolute())
         return subprocess.Popen(
             [program, *arguments],
             stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=env,
+            cwd=cwd,
             start_new_session=has_own_session,
         )
 

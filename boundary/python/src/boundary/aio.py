@@ -21,11 +21,13 @@ from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
 from ._output import OutputBuffer
 from ._result import Result
 from ._threads import run_in_thread, uncancellable_future
+from ._workspace import WorkspaceBase
+from ._workspace_results import ListedWorkspace, Summary
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-__all__ = ["Boundary", "Input", "Job", "Network", "Output", "run"]
+__all__ = ["Boundary", "Input", "Job", "Network", "Output", "Workspace", "run"]
 
 
 @overload
@@ -68,6 +70,11 @@ class Boundary(BoundaryBase):
     def network(self) -> Network:
         """The filtered network, whose rules and ports can be changed while the boundary is open."""
         return Network(self)
+
+    @property
+    def workspace(self) -> Workspace:
+        """The workspace that the option `workspace` named. It can still be used after the boundary has closed."""
+        return Workspace(self._require_workspace_name())
 
     async def open(self) -> Self:
         """Starts the boundary, and returns once it accepts commands."""
@@ -149,10 +156,24 @@ class Network(
     """The filtered network of a live boundary. Cancelling a call ends only the wait, and the change is still made."""
 
     async def _perform(self, work: Callable[[], object]) -> object:
-        outcome = uncancellable_future()
-        run_in_thread(work, outcome)
-        await _wait_until_done(outcome)
-        return outcome.result()
+        return await _wait_for_thread(work)
+
+
+class Workspace(
+    WorkspaceBase[
+        Coroutine[Any, Any, list[ListedWorkspace]],
+        Coroutine[Any, Any, ListedWorkspace],
+        Coroutine[Any, Any, bytes],
+        Coroutine[Any, Any, Summary],
+        Coroutine[Any, Any, "Workspace"],
+        Coroutine[Any, Any, None],
+    ]
+):
+    """What sandboxes have written under the option `workspace`. A cancelled call still runs to its end."""
+
+    @staticmethod
+    async def _perform(work: Callable[[], object]) -> object:
+        return await _wait_for_thread(work)
 
 
 class Job(Generic[AnyStr]):
@@ -248,6 +269,14 @@ async def _wait_until_done(future: Future[Any]) -> None:
 
     future.add_done_callback(wake)
     await done.wait()
+
+
+async def _wait_for_thread(work: Callable[[], object]) -> object:
+    """Returns the result of `work`, which runs on a thread so that it does not block the loop."""
+    outcome = uncancellable_future()
+    run_in_thread(work, outcome)
+    await _wait_until_done(outcome)
+    return outcome.result()
 
 
 async def _run_to_end(launcher: Launcher, input: str | bytes | None, check: bool) -> Result[Any]:
