@@ -9,6 +9,7 @@ mod scale;
 mod speed;
 mod stats;
 mod subject;
+mod workspace;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -22,7 +23,7 @@ const INSIDE: &str = "BOUNDARY_BENCH_INSIDE";
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 11] = [
+const SECTIONS: [Section; 12] = [
     ("start", speed::start),
     ("sandbox", speed::sandbox),
     ("exec", speed::exec),
@@ -34,6 +35,7 @@ const SECTIONS: [Section; 11] = [
     ("trees", scale::trees),
     ("crowd", scale::crowd),
     ("many", scale::many),
+    ("workspace", workspace::measure),
 ];
 
 fn main() -> ExitCode {
