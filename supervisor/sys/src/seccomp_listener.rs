@@ -24,6 +24,7 @@ pub enum Answer {
     Proceed,
     /// The call returns 0, since the listener has done the work.
     Done,
+    Failed(io::Errno),
 }
 
 /// The descriptor through which a filter's calls arrive. It hangs up once no process has the filter.
@@ -86,14 +87,16 @@ impl Listener {
 
     /// Lets the thread go on. One that has been killed meanwhile needs no answer.
     pub fn answer(&self, call: &Call, answer: Answer) {
+        let (error, flags) = match answer {
+            Answer::Proceed => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as _),
+            Answer::Done => (0, 0),
+            Answer::Failed(errno) => (-errno.raw_os_error(), 0),
+        };
         let response = libc::seccomp_notif_resp {
             id: call.id,
             val: 0,
-            error: 0,
-            flags: match answer {
-                Answer::Proceed => libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as _,
-                Answer::Done => 0,
-            },
+            error,
+            flags,
         };
         // SAFETY: the pointer is to a live structure of the type that the request names.
         unsafe {

@@ -31,6 +31,15 @@ fn forks_are_independent_and_outlive_their_source() {
 }
 
 #[test]
+fn a_file_that_came_and_went_does_not_hide_one_that_the_host_makes_later() {
+    check(
+        r#"inside 'touch brief'; ws snapshot first; inside 'rm brief'
+        echo host >brief; ws diff; said_nothing
+        ws snapshot second; inside 'cat brief'; holds ~/said host"#,
+    );
+}
+
+#[test]
 fn the_list_has_names_folders_sizes_and_snapshots() {
     with_project(Storage::Memory, |project| {
         let list = || serde_json::from_str::<Value>(&project.workspace("list --json")).unwrap();

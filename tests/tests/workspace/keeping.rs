@@ -79,7 +79,7 @@ fn a_tree_with_mounts_below_it_is_kept_whole() {
             holds deep/volume/c host; ws snapshot first
             inside 'rm deep/b; cat top src/a deep/volume/c'
             same "$(echo $(cat ~/said))" 'host new host new host new'
-            ws diff --stat; said '5 files changed'
+            ws diff --stat; said 'deep/b => made/copy'; said '4 files changed'
             ws apply; absent deep/b; holds made/copy host
             same "$(echo $(cat top src/a deep/volume/c; ls -A deep/volume))" 'host new host new host new c'
             ws diff; said_nothing"#,

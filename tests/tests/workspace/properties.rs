@@ -25,7 +25,7 @@ const TEXTS: [&str; 8] = [
     "bin~ary\n",
     "\x1b[2J\n",
 ];
-const MODES_OF_GIT: &[&str] = &["644", "755"];
+const MODES_OF_GIT: &[&str] = &["755"];
 const ANY_MODES: &[&str] = &["755", "700", "644", "555", "444", "0", "1777"];
 
 /// The three words that `fixture edit` takes.

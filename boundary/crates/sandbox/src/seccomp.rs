@@ -150,7 +150,7 @@ fn unimplemented_calls() -> [sock_filter; 4] {
 fn pass_renames_on(program: &[sock_filter]) -> Vec<libc::sock_filter> {
     let mut extended = program[..program.len() - 1].to_vec();
     extended.push(instruction(LOAD, NUMBER_OFFSET, 0, 0));
-    for &call in renames::CALLS {
+    for call in renames::calls() {
         extended.push(instruction(JUMP_IF_EQUAL, call as u32, 0, 1));
         extended.push(instruction(RETURN, libc::SECCOMP_RET_USER_NOTIF, 0, 0));
     }

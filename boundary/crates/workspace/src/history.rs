@@ -7,7 +7,7 @@ use boundary_sys::file_clock;
 use crate::error::{Result, refuse};
 use crate::layer::{Draft, LayerWriter, Originals, StoredFolder};
 use crate::progress::Progress;
-use crate::settle::{draft_of, finish_last_run};
+use crate::settle::{draft_of, drop_needless_whiteouts, finish_last_run};
 use crate::store::{LayerId, LayerStore, Location, Snapshot, Workspace, check_label};
 
 /// A live workspace that changes while it is copied is copied again, this many times at most.
@@ -158,7 +158,7 @@ fn has_upper_changes(workspace: &Workspace) -> Result<bool> {
 fn read_drafts(workspace: &Workspace) -> Result<Vec<Draft>> {
     let numbers = 0..workspace.manifest.folders.len();
     numbers
-        .map(|number| draft_of(workspace, number, |_| Ok(())))
+        .map(|number| draft_of(workspace, number, drop_needless_whiteouts))
         .collect()
 }
 

@@ -1,24 +1,27 @@
 //! Brings the layers up to date once no boundary uses them: after a run, and after an `apply`.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use boundary_sys::file_clock::Timestamp;
 use rustix::fs::{AtFlags, unlinkat};
 
 use crate::error::Result;
+use crate::files::Tree;
 use crate::layer::{Comparison, Draft, Entries, LayerWriter, Originals, Stored, StoredFolder};
 use crate::store::{FolderKind, RunMarker, Workspace};
 
 /// Records what the host has at the paths that the last run changed, unless that has been done.
 pub(crate) fn finish_last_run(workspace: &mut Workspace) -> Result<()> {
-    if RunMarker::read(&workspace.folder)?.is_none() {
+    let Some(marker) = RunMarker::read(&workspace.folder)? else {
         return Ok(());
-    }
+    };
     let mut has_live_apply = false;
     if let Some(upper) = workspace.upper_layer()? {
         for (number, _) in workspace.manifest.reviewed_folders() {
-            let is_untouched =
-                upper.list(number.to_string())?.is_empty() && !Originals::are_in(&upper, number)?;
-            if !is_untouched && let Some(mut comparison) = Comparison::read(workspace, number)? {
+            let is_due = Originals::were_written_since(&upper, number, marker.started)?
+                || has_new_paths(&upper, number, marker.started, workspace)?;
+            if is_due && let Some(mut comparison) = Comparison::read(workspace, number)? {
                 drop_refreshed_indexes(&mut comparison)?;
                 comparison.save_originals(workspace)?;
                 has_live_apply |= comparison.originals().has_live_apply();
@@ -29,6 +32,34 @@ pub(crate) fn finish_last_run(workspace: &mut Workspace) -> Result<()> {
         return drop_what_the_host_has(workspace);
     }
     RunMarker::remove(&workspace.folder)
+}
+
+/// A path can only have come or gone if a folder has changed, so no file need be looked at.
+fn has_new_paths(
+    upper: &Tree,
+    number: usize,
+    since: Timestamp,
+    workspace: &Workspace,
+) -> Result<bool> {
+    let mut pending = vec![PathBuf::from(number.to_string())];
+    while let Some(folder) = pending.pop() {
+        workspace.progress.advance("reading")?;
+        if upper
+            .node(&folder)?
+            .is_some_and(|node| node.is_folder() && node.changed >= since)
+        {
+            // Preparing an empty layer for a run changes its top.
+            let is_empty = upper.list(number.to_string())?.is_empty();
+            return Ok(!is_empty || Originals::are_in(upper, number)?);
+        }
+        pending.extend(
+            upper
+                .list_subfolders(&folder)?
+                .iter()
+                .map(|name| folder.join(name)),
+        );
+    }
+    Ok(false)
 }
 
 /// Even `git status` rewrites the index. If that copy stayed while the host made a commit, the next
@@ -99,6 +130,26 @@ pub(crate) fn draft_of(
         stored: StoredFolder::read(upper.as_ref(), base.as_ref(), number, &workspace.progress)?,
         originals,
     })
+}
+
+/// Such a whiteout would hide a file that the host creates later.
+pub(crate) fn drop_needless_whiteouts(comparison: &mut Comparison) -> Result<()> {
+    let needless = comparison
+        .pairs
+        .iter()
+        .filter(|pair| comparison.is_needless_whiteout(pair));
+    let paths = BTreeSet::from_iter(needless.map(|pair| pair.path.clone()));
+    let is_kept = |path: &Path| !path.ancestors().any(|above| paths.contains(above));
+    if !paths.is_empty() {
+        comparison
+            .stored
+            .entries
+            .retain(|path, _| !paths.contains(path));
+        comparison
+            .pairs
+            .retain(|pair| pair.new.is_some() || is_kept(&pair.path));
+    }
+    Ok(())
 }
 
 fn keep_only_changes(comparison: &mut Comparison) -> Result<()> {

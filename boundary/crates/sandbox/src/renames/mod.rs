@@ -9,6 +9,8 @@
 
 mod caller;
 mod link;
+mod object_links;
+mod place;
 mod rebuild;
 mod request;
 
@@ -17,12 +19,17 @@ use std::os::fd::{AsFd, BorrowedFd};
 use boundary_sys::poll::{self, Poll};
 use boundary_sys::seccomp_listener::{Answer, Call, Listener};
 use rustix::event::PollFlags;
+use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use self::caller::Caller;
 pub use self::link::{CommandEnd, HelperEnd, link};
-pub(crate) use self::request::CALLS;
 use self::request::FolderRename;
+
+/// Returns the system calls that must pass through the helper.
+pub(crate) fn calls() -> Vec<libc::c_long> {
+    [request::CALLS, object_links::CALLS].concat()
+}
 
 /// One command and all that it starts.
 struct Client {
@@ -66,24 +73,26 @@ impl Client {
             return false;
         }
         if let Ok(call) = self.listener.receive() {
-            let answer = match self.rename_folder(&call) {
-                Some(()) => Answer::Done,
-                None => Answer::Proceed,
-            };
+            let answer = self.handle(&call).unwrap_or(Answer::Proceed);
             self.listener.answer(&call, answer);
         }
         true
     }
 
     /// Returns `None` if the call is left to the kernel, which then also gives the right error.
-    fn rename_folder(&self, call: &Call) -> Option<()> {
+    fn handle(&self, call: &Call) -> Option<Answer> {
         let caller = Caller::open(call.thread).ok()?;
+        if object_links::CALLS.contains(&call.number) {
+            object_links::find_renumbered(call, &caller, &self.devices)?;
+            return Some(Answer::Failed(Errno::XDEV));
+        }
         let rename = FolderRename::of(call, &caller, &self.devices)?;
         let is_wanted = || self.listener.is_waiting(call);
         let ids = caller.ids().ok()?;
         if !is_wanted() {
             return None;
         }
-        ids.run(|| rename.carry_out(&caller, &is_wanted).ok())
+        ids.run(|| rename.carry_out(&caller, &is_wanted).ok())?;
+        Some(Answer::Done)
     }
 }

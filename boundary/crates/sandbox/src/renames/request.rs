@@ -1,18 +1,18 @@
 //! Finds out what a call wants renamed, and does that if it is a folder of the workspace.
 
-use std::ffi::OsStr;
-use std::os::fd::{OwnedFd, RawFd};
-use std::path::{Path, PathBuf};
+use std::os::fd::RawFd;
+use std::path::PathBuf;
 
 use boundary_sys::seccomp_listener::Call;
-use rustix::fs::{self, AtFlags, FileType, RenameFlags};
+use rustix::fs::{self, RenameFlags};
 use rustix::io::{self, Errno};
 
 use super::caller::Caller;
+use super::place::Place;
 use super::rebuild::{self, mount_of};
 
 /// The system calls that rename.
-pub(crate) const CALLS: &[libc::c_long] = &[
+pub(super) const CALLS: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_rename,
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -25,12 +25,6 @@ pub(super) struct FolderRename<'a> {
     to: PathBuf,
     flags: RenameFlags,
     devices: &'a [u64],
-}
-
-/// An entry of a folder, which need not exist.
-struct Place<'a> {
-    folder: OwnedFd,
-    name: &'a OsStr,
 }
 
 impl<'a> FolderRename<'a> {
@@ -85,27 +79,5 @@ impl<'a> FolderRename<'a> {
             }
         }
         result
-    }
-}
-
-impl<'a> Place<'a> {
-    fn open(caller: &Caller, path: &'a Path, devices: &[u64]) -> io::Result<Self> {
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return Err(Errno::INVAL);
-        };
-        let folder = caller.open_folder(parent)?;
-        if !devices.contains(&fs::fstat(&folder)?.st_dev) {
-            return Err(Errno::XDEV);
-        }
-        Ok(Self { folder, name })
-    }
-
-    fn is_folder(&self) -> bool {
-        let stat = fs::statat(&self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW);
-        stat.is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir())
-    }
-
-    fn is_on_other(&self, mount: u64) -> bool {
-        mount_of(&self.folder, self.name).is_ok_and(|own| own != mount)
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use boundary_sys::error::{Step, StepError};
-use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
 use super::node::{Kind, Node};
@@ -143,6 +143,14 @@ impl Tree {
         Ok(self.found(path.as_ref(), names)?.unwrap_or_default())
     }
 
+    /// Returns the names in a folder that may be folders, without looking at each.
+    pub(crate) fn list_subfolders(&self, path: &Path) -> Result<Vec<OsString>> {
+        let may_be_folder = |kind| matches!(kind, FileType::Directory | FileType::Unknown);
+        let folder = self.open_for_reading(path);
+        let names = folder.and_then(|folder| names_of_kinds(folder, may_be_folder));
+        Ok(self.found(path, names)?.unwrap_or_default())
+    }
+
     /// Opens a regular file. Returns `None` if anything else is there.
     pub(crate) fn open_file(&self, path: &Path) -> Result<Option<File>> {
         // A FIFO may have taken the file's place, and must not block us.
@@ -250,11 +258,15 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 pub(super) fn names_in(folder: OwnedFd) -> io::Result<Vec<OsString>> {
+    names_of_kinds(folder, |_| true)
+}
+
+fn names_of_kinds(folder: OwnedFd, is_wanted: fn(FileType) -> bool) -> io::Result<Vec<OsString>> {
     let mut names = Vec::new();
     for entry in fs::Dir::new(folder)? {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        if name != "." && name != ".." {
+        if is_wanted(entry.file_type()) && name != "." && name != ".." {
             names.push(name.to_owned());
         }
     }

@@ -221,10 +221,17 @@ impl Comparison {
     /// Returns whether the workspace has what the host had, as after a mere `touch`.
     pub(crate) fn is_only_touched(&self, pair: &Pair) -> Result<bool> {
         let Some(stored) = &pair.new else {
-            return Ok(false);
+            return Ok(self.is_needless_whiteout(pair));
         };
         let tree = self.stored.tree_of(stored);
         pair.original.state.matches(tree, &pair.path, &stored.node)
+    }
+
+    /// Deleting a file that only the base layer has leaves a whiteout too.
+    pub(crate) fn is_needless_whiteout(&self, pair: &Pair) -> bool {
+        pair.new.is_none()
+            && pair.original.state == State::Absent
+            && !self.pairs[pair.parent].hides_host()
     }
 
     /// Returns whether this is a repository's index, in which git has only refreshed the times.

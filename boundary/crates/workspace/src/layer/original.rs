@@ -124,6 +124,15 @@ impl Originals {
         layer.has(Self::file_name(number))
     }
 
+    pub(crate) fn were_written_since(
+        layer: &Tree,
+        number: usize,
+        since: Timestamp,
+    ) -> Result<bool> {
+        let file = layer.node(Self::file_name(number))?;
+        Ok(file.is_some_and(|file| file.changed >= since))
+    }
+
     /// Reads the records from the first of the layers that has any.
     pub(crate) fn read<'a>(layers: impl Iterator<Item = &'a Tree>, number: usize) -> Result<Self> {
         let name = Self::file_name(number);

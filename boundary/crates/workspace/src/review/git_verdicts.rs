@@ -50,7 +50,7 @@ impl GitFolder {
                 return judge_index(comparison, pair, details);
             }
             Treatment::Carried if relative == Path::new("packed-refs") => {
-                details.is_conflict |= self.is_packed_ref_overridden(comparison, pair)?;
+                details.is_conflict |= self.has_host_moved_a_packed_ref(comparison, pair)?;
             }
             Treatment::Head => match read_new(comparison, pair, MAX_POINTER_BYTES)? {
                 Some(text) if is_valid_head(&text) => details.checked_content = Some(text),
@@ -67,19 +67,24 @@ impl GitFolder {
         Ok(Verdict::Apply(details))
     }
 
-    /// Returns whether the workspace has moved a packed ref for which the host has since made a file.
-    /// That file would win.
-    fn is_packed_ref_overridden(&self, comparison: &Comparison, pair: &Pair) -> Result<bool> {
+    /// Returns whether the host has moved a ref whose packed value the workspace has changed.
+    fn has_host_moved_a_packed_ref(&self, comparison: &Comparison, pair: &Pair) -> Result<bool> {
         let old = comparison.host.read(&pair.path, MAX_PACKED_BYTES)?;
         let old = packed_refs::parse(&old.unwrap_or_default());
         let new = read_new(comparison, pair, MAX_PACKED_BYTES)?;
         for (name, value) in packed_refs::parse(&new.unwrap_or_default()) {
+            if old.get(&name) == Some(&value) {
+                continue;
+            }
             let path = self.path.join(&name);
-            if old.get(&name) != Some(&value)
-                && comparison.find(&path).is_none()
-                && let Some(loose) = comparison.host.read(&path, MAX_LOOSE_BYTES)?
-                && loose.trim_ascii() != value
-            {
+            let has_host_moved_it = match comparison.find(&path) {
+                Some(position) => comparison.has_host_changed(&comparison.pairs[position])?,
+                None => {
+                    let loose = comparison.host.read(&path, MAX_LOOSE_BYTES)?;
+                    loose.is_some_and(|loose| loose.trim_ascii() != value)
+                }
+            };
+            if has_host_moved_it {
                 return Ok(true);
             }
         }
