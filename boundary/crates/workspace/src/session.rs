@@ -10,10 +10,11 @@ use rustix::fs::{self, AtFlags, Mode};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::error::{Result, refuse};
-use crate::files::{Kind, Tree, attributes, remove_all};
+use crate::files::{Kind, Tree, attributes};
 use crate::progress::Progress;
 use crate::settle::finish_last_run;
 use crate::store::{FolderKind, KeptFolder, Location, RunMarker, Workspace};
+use crate::work_folders::{self, SpentFiles};
 
 /// The real paths of the folders from which one overlay is made.
 pub struct LayerPaths {
@@ -148,6 +149,10 @@ impl Session {
         Ok(())
     }
 
+    pub fn spent_files(&self) -> SpentFiles {
+        SpentFiles::in_scratch(&self.workspace.scratch_path())
+    }
+
     /// Lets a snapshot find the commands. The boundary process calls this in its PID namespace.
     pub fn note_own_pid_namespace(&self) -> Result<(), StepError> {
         match &self.marker {
@@ -165,9 +170,7 @@ impl Session {
         } else if workspace.try_relock()? {
             let scratch = workspace.scratch()?;
             for number in &self.mounted {
-                if let Some(work) = scratch.subtree(number.to_string())? {
-                    clear_work_folder(&work)?;
-                }
+                work_folders::clear(&scratch, &number.to_string())?;
             }
             workspace.progress = progress;
             finish_last_run(workspace)?;
@@ -190,7 +193,7 @@ fn prepare_layers(
     scratch: &Tree,
 ) -> Result<LayerPaths> {
     let work = scratch.make_subtree(name)?;
-    clear_work_folder(&work)?;
+    work_folders::clear(scratch, name)?;
     let upper = upper_layer.make_subtree(name)?;
     let mut is_new = upper.list("").is_ok_and(|names| names.is_empty());
     let mut base = None;
@@ -211,9 +214,4 @@ fn prepare_layers(
         base,
         is_new,
     })
-}
-
-/// An overlay that skips `fsync` leaves a mark here, and the kernel mounts none while it remains.
-fn clear_work_folder(work: &Tree) -> Result<()> {
-    remove_all(work, "work", &Progress::default())
 }

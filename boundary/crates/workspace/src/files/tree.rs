@@ -52,6 +52,9 @@ impl Tree {
     /// Returns a folder, which is first created for its owner alone if it is missing.
     pub(crate) fn make_subtree(&self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        if let Some(tree) = self.subtree(path)? {
+            return Ok(tree);
+        }
         match self.at(path, |folder, name| fs::mkdirat(folder, name, Mode::RWXU)) {
             Ok(()) | Err(Errno::EXIST) => {}
             Err(errno) => return Err(self.error("create", path, errno).into()),

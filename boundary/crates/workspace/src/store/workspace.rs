@@ -6,7 +6,7 @@
 use std::fs::DirBuilder;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use boundary_sys::error::Step;
@@ -193,6 +193,10 @@ impl Workspace {
 
     pub(crate) fn scratch(&self) -> Result<Tree> {
         self.folder.make_subtree(SCRATCH)
+    }
+
+    pub(crate) fn scratch_path(&self) -> PathBuf {
+        self.folder.path.join(SCRATCH)
     }
 
     pub(crate) fn find_snapshot(&self, label: &str) -> Result<&Snapshot> {
