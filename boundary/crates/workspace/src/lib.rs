@@ -38,4 +38,4 @@ pub use self::review::{GitSettings, HostGit, Review, Selection};
 pub use self::session::{LayerPaths, Session};
 pub use self::store::{FolderKind, Location, Workspace, check_label, named_workspaces_folder};
 pub use self::summary::{ChangeKind, ChangedPath, FileKind, LeftPath, MovedRef, Summary};
-pub use self::work_folders::SpentFiles;
+pub use self::work_folders::WorkFolders;

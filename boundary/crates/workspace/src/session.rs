@@ -14,7 +14,7 @@ use crate::files::{Kind, Tree, attributes};
 use crate::progress::Progress;
 use crate::settle::finish_last_run;
 use crate::store::{FolderKind, KeptFolder, Location, RunMarker, Workspace};
-use crate::work_folders::{self, SpentFiles};
+use crate::work_folders::{self, WorkFolders};
 
 /// The real paths of the folders from which one overlay is made.
 pub struct LayerPaths {
@@ -149,8 +149,11 @@ impl Session {
         Ok(())
     }
 
-    pub fn spent_files(&self) -> SpentFiles {
-        SpentFiles::in_scratch(&self.workspace.scratch_path())
+    pub fn work_folders(&self) -> WorkFolders {
+        WorkFolders {
+            scratch: self.workspace.scratch_path(),
+            numbers: self.mounted.clone(),
+        }
     }
 
     /// Lets a snapshot find the commands. The boundary process calls this in its PID namespace.
@@ -168,10 +171,6 @@ impl Session {
         if self.is_new {
             workspace.discard();
         } else if workspace.try_relock()? {
-            let scratch = workspace.scratch()?;
-            for number in &self.mounted {
-                work_folders::clear(&scratch, &number.to_string())?;
-            }
             workspace.progress = progress;
             finish_last_run(workspace)?;
         }
@@ -193,7 +192,7 @@ fn prepare_layers(
     scratch: &Tree,
 ) -> Result<LayerPaths> {
     let work = scratch.make_subtree(name)?;
-    work_folders::clear(scratch, name)?;
+    work_folders::set_aside(scratch, name.as_ref())?;
     let upper = upper_layer.make_subtree(name)?;
     let mut is_new = upper.list("").is_ok_and(|names| names.is_empty());
     let mut base = None;

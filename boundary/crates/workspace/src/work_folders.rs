@@ -1,7 +1,7 @@
 //! Gets rid of the temporary files that the kernel leaves beside each overlay.
 //!
 //! They hold a mark that the overlay skipped `fsync`, and the kernel mounts none while that
-//! remains. Freeing a folder can wait for the disk, so a run only moves them aside. The next run
+//! remains. Freeing a folder can wait for the disk, so a run only sets them aside. The next run
 //! removes them in the background.
 
 use std::path::{Path, PathBuf};
@@ -12,48 +12,51 @@ use crate::error::Result;
 use crate::files::{Tree, descriptor_path, remove_all};
 use crate::progress::Progress;
 
-/// The kernel gives this name to the folder that it makes in a work folder.
-const KERNELS_FOLDER: &str = "work";
+/// The kernel makes these in a work folder. It gives them no permissions, which would defeat a
+/// user's `rm -r`.
+const KERNELS_FOLDERS: [&str; 3] = ["work", "work/incompat", "work/incompat/volatile"];
 const SPENT_FOLDER: &str = "spent";
 
-/// The temporary files of a workspace's earlier runs.
-pub struct SpentFiles(PathBuf);
+/// The work folders of one run. This holds no descriptor, so a helper process can use it.
+pub struct WorkFolders {
+    pub(crate) scratch: PathBuf,
+    pub(crate) numbers: Vec<usize>,
+}
 
-impl SpentFiles {
-    pub(crate) fn in_scratch(scratch: &Path) -> Self {
-        Self(scratch.join(SPENT_FOLDER))
-    }
-
-    /// Removes them. Any process may call this while the workspace is in use.
-    pub fn remove(&self) -> Result<()> {
-        if let Some(spent) = Tree::open(&self.0)? {
+impl WorkFolders {
+    /// Removes what earlier runs have set aside.
+    pub fn remove_spent(&self) -> Result<()> {
+        if let Some(spent) = Tree::open(&self.scratch.join(SPENT_FOLDER))? {
             for name in spent.list("")? {
                 remove_all(&spent, name, &Progress::default())?;
             }
         }
         Ok(())
     }
-}
 
-/// Makes the work folder with this name ready for another overlay.
-pub(crate) fn clear(scratch: &Tree, name: &str) -> Result<()> {
-    let path = Path::new(name).join(KERNELS_FOLDER);
-    let (Some(node), Some(folder)) = (scratch.node(&path)?, scratch.folder(&path)?) else {
-        return Ok(());
-    };
-    let spent = scratch.make_subtree(SPENT_FOLDER)?;
-    scratch.try_at("move", &path, |parent, name| {
-        // The kernel gives it no permissions, which would also defeat a user's `rm -r`.
-        fs::chmod(descriptor_path(&folder), Mode::RWXU)?;
-        for inner in ["incompat", "incompat/volatile"] {
-            let flags = fs::OFlags::PATH | fs::OFlags::DIRECTORY | fs::OFlags::CLOEXEC;
-            let resolve = fs::ResolveFlags::NO_SYMLINKS;
-            if let Ok(inner) = fs::openat2(&folder, inner, flags, Mode::empty(), resolve) {
-                fs::chmod(descriptor_path(&inner), Mode::RWXU)?;
+    /// Makes the folders ready for the next run. No command may be using the overlays.
+    pub fn set_aside(&self) -> Result<()> {
+        if let Some(scratch) = Tree::open(&self.scratch)? {
+            for number in &self.numbers {
+                set_aside(&scratch, number.to_string().as_ref())?;
             }
         }
+        Ok(())
+    }
+}
+
+pub(crate) fn set_aside(scratch: &Tree, work_folder: &Path) -> Result<()> {
+    let top = work_folder.join(KERNELS_FOLDERS[0]);
+    let Some(node) = scratch.node(&top)? else {
+        return Ok(());
+    };
+    for name in KERNELS_FOLDERS {
+        if let Some(folder) = scratch.folder(&work_folder.join(name))? {
+            let _ = fs::chmod(descriptor_path(&folder), Mode::RWXU);
+        }
+    }
+    let spent = scratch.make_subtree(SPENT_FOLDER)?;
+    scratch.try_at("move", &top, |parent, name| {
         fs::renameat(parent, name, &spent, node.inode.to_string())
-    })?;
-    scratch.forget_folders();
-    Ok(())
+    })
 }

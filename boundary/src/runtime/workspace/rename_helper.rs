@@ -25,8 +25,11 @@ pub(crate) fn start_rename_helper(
         // If we are suspended when the launcher dies, we must resume to see that.
         let _ = set_parent_process_death_signal(Some(Signal::CONT));
         leave_working_directory();
-        // This process is idle while the boundary sets up. The next run retries what it cannot do.
-        let _ = session.spent_files().remove();
+        // This process is idle while the boundary sets up and while it exits, so it also tidies
+        // up. The next run does what it could not.
+        let work_folders = session.work_folders();
+        let _ = work_folders.remove_spent();
         renames::serve(&helper_end, parent.as_fd());
+        let _ = work_folders.set_aside();
     })
 }
