@@ -8,6 +8,8 @@ const CONFLICTING: &str = r#"
         "$1" 'echo ours >x' 'echo them >x'
         "$1" 'echo ours >new; mv new x' 'echo them >x'
         "$1" 'echo ours >x' 'rm x'
+        "$1" 'rm x; echo ours >xd/a' 'rm xd/a'
+        "$1" 'echo ours >xd/a' 'mv xd xold; mv ynew xd'
         "$1" 'rm x' 'echo them >x'
         "$1" 'chmod +x x' 'chmod 600 x'
         "$1" 'rm x; mkdir x; touch x/a' 'echo them >x'
@@ -18,7 +20,7 @@ const CONFLICTING: &str = r#"
         "$1" 'rm -r xd; mkdir xd' 'echo them >xd/new'
         "$1" 'touch xd/new' 'rm -r xd; echo them >xd'
     }
-    reset() { boundary workspace remove try || :; rm -rf ./*; mkdir xd; echo host >x; echo host >xd/a; next_tick; }
+    reset() { boundary workspace remove try || :; rm -rf ./*; mkdir xd ynew; echo them >ynew/a; echo host >x; echo host >xd/a; next_tick; }
     describe() { find . | sort | xargs stat -c '%n %a %s'; }
     refused() { before=$(describe); conflict x; same "$(describe)" "$before"; }
 "#;
@@ -68,5 +70,14 @@ fn these_are_no_conflicts() {
         inside 'echo ours | tee -a before brief'
         ws apply
         same "$(echo $(cat touched same before seen brief d/other))" 'ours both them ours them them ours them'"#,
+    );
+}
+
+#[test]
+fn records_that_a_power_cut_has_emptied_give_conflicts_even_after_another_run() {
+    check(
+        r#"echo host >x; next_tick; inside 'echo ours >x'
+        : >"$(echo ~/.local/state/boundary/workspaces/try/layer-*/0.originals)"
+        echo them >x; next_tick; inside 'touch other'; conflict x"#,
     );
 }

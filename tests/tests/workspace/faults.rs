@@ -219,6 +219,23 @@ fn so_does_a_disk_that_fills_at_any_point() {
 }
 
 #[test]
+fn an_apply_that_cannot_be_undone_keeps_what_it_replaced() {
+    with_project(Storage::Memory, |project| {
+        project.check("echo old | tee a b; next_tick; inside 'echo new | tee a b'");
+        let apply = Stepped::start(project.ctx, project.command("boundary workspace apply try"));
+        for _ in ["a", "b"] {
+            while apply.next_change().unwrap() != libc::SYS_renameat2 {}
+        }
+        project.check("echo them | tee a b");
+        apply.finish().assert_refused("could not be undone");
+        project.check(
+            r#"holds a them; holds b them; ws apply --force
+            same "$(echo $(cat ~/.local/state/boundary/workspaces/try/scratch/boundary-replaced-*/*))" 'old new'"#,
+        );
+    });
+}
+
+#[test]
 fn what_the_host_writes_during_an_apply_is_never_lost() {
     with_project(Storage::Memory, |project| {
         let expected = Expected::new(project);

@@ -134,7 +134,8 @@ fn what_the_hosts_git_ignores_is_left_out_with_a_count() {
         echo 1 | tee tracked.o build/tracked build/old; git add -f tracked.o build/tracked; git commit -qam rules; next_tick
         inside 'echo 2 | tee a.o global local src/kept.o tracked.o build/tracked build/new sneaky; rm build/old
             echo sneaky >>.gitignore; git commit -q --allow-empty -m ours'
-        ws diff --stat; said 'git ignores them: 5'; said '5 files changed'; said sneaky; said refs/heads/main
+        ws diff --stat; said 'git ignores them: 5 (a.o, build/new, build/old, global, local)'
+        said '5 files changed'; said sneaky; said refs/heads/main
         ws apply; absent a.o global local build/new; same "$(echo $(cat src/kept.o tracked.o build/*))" '2 2 1 2'
         inside 'cat a.o'; ws apply --all; holds a.o 2; absent build/old"#,
     );
@@ -154,5 +155,68 @@ fn a_patch_from_a_subfolder_starts_at_the_top_of_the_work_tree() {
     check_with_git(
         r#"cd src; inside 'echo 2 | tee two two.o'
         boundary workspace diff try >~/patch; git apply ~/patch; holds two 2; absent two.o"#,
+    );
+}
+
+#[test]
+fn a_copy_that_was_only_touched_gives_way_to_the_hosts_next_commit() {
+    check_with_git(
+        r#"for saved in : 'ws snapshot first'; do
+            inside 'echo 2 >src/one; git stash -q; git stash drop -q'; $saved
+            echo "fix $saved" >src/one; git commit -qam fix; next_tick
+            inside 'date +%N >new; git add -A; git commit -qm ours'
+            ws apply; same "$(git show HEAD:src/one; git status --short)" "fix $saved"; next_tick
+        done"#,
+    );
+}
+
+#[test]
+fn packing_refs_on_both_sides_loses_no_branch_and_is_no_conflict() {
+    check_with_git(
+        r#"git branch doomed; git tag -am note v1; next_tick
+        inside 'git commit -q --allow-empty -m ours; git branch -qD doomed; git branch ours; git gc -q'
+        git branch theirs; git gc -q; ws apply; git fsck
+        same "$(echo $(git for-each-ref --format='%(refname:short)=%(subject)'))" 'main=ours ours=ours theirs=first v1=note'
+        ws diff; said_nothing
+        git branch late; next_tick; inside 'git branch -D late'; git gc -q
+        ws apply; said 'never applied: .git/refs/heads/late'"#,
+    );
+}
+
+#[test]
+fn the_index_is_a_conflict_once_the_host_is_on_another_branch() {
+    check_with_git(
+        r#"inside 'echo 2 >src/one; git commit -qam ours'; git checkout -qb other; conflict .git/index
+        git checkout -q main; ws apply; same "$(git status --short)" ''"#,
+    );
+}
+
+#[test]
+fn a_moved_submodule_works_on_the_host() {
+    check_with_git(
+        r#"git clone -q . ~/library; git submodule -q add ~/library old; git commit -qm submodule; next_tick
+        inside 'git mv old new; git commit -qm moved'; ws apply; not_said never; absent old
+        same "$(git -C new status --short; git status --short; git -C new rev-parse --show-toplevel)" "$PWD/new"
+        next_tick; inside 'git config -f .git/modules/old/config core.worktree ../../../..'
+        ws apply; said 'not core.worktree'"#,
+    );
+}
+
+#[test]
+fn a_filters_script_and_an_unfinished_rebase_are_not_carried() {
+    check_with_git(
+        r#"echo cat >clean.sh; git config filter.x.clean 'sh ./clean.sh'; git commit -q --allow-empty -m second; next_tick
+        inside 'echo evil >clean.sh; git rebase -q --exec false HEAD~ || :'
+        ws apply; holds clean.sh cat; absent .git/rebase-merge
+        same "$(grep -c 'never applied' ~/said)" 2; said 'clean.sh'; said 'unfinished rebase'"#,
+    );
+}
+
+#[test]
+fn a_folder_of_the_hosts_cannot_pose_as_a_git_folder_to_hide_its_changes() {
+    check_with_git(
+        r#"mkdir src/logs; echo 1 >src/logs/code; next_tick
+        inside 'mkdir src/objects src/refs; cp .git/HEAD src; echo 2 >src/logs/code; git init -q new'
+        ws diff; said 'diff --git a/src/logs/code'; said 'never applied: src/HEAD'; said '# new repository new/.git'"#,
     );
 }

@@ -131,3 +131,21 @@ fn a_command_of_another_user_keeps_its_files_and_renames_its_folders() {
         }
     });
 }
+
+#[test]
+fn a_touched_file_keeps_its_time_until_the_host_changes_it() {
+    check(
+        r#"echo 1 >file; touch -t 200102030405 file; next_tick; inside 'touch file'
+        inside 'stat -c %Y file'; [ "$(cat ~/said)" -gt "$(stat -c %Y file)" ]
+        echo 2 >file; inside 'cat file'; holds ~/said 2"#,
+    );
+}
+
+#[test]
+fn writes_that_bypass_the_workspace_and_a_second_project_get_a_warning() {
+    check(
+        r#"inside true; mkdir ~/other; cd ~/other; inside 'touch x'; said 'and now keeps'
+        ws diff; said 'outside the first folder'
+        OPTIONS='--write .'; inside 'touch y'; said 'reach the host and not the workspace'; ls y"#,
+    );
+}

@@ -72,6 +72,20 @@ fn a_command_that_starts_during_a_snapshot_cannot_tear_it() {
 }
 
 #[test]
+fn an_apply_notices_a_command_that_starts_during_it() {
+    with_project(Storage::Memory, |project| {
+        let boundary = project.hold();
+        project.check(&format!("{LIVE}; live 'echo 1 | tee a z'"));
+        let apply = Stepped::start(project.ctx, project.command("boundary workspace apply try"));
+        while apply.next_change().unwrap() != libc::SYS_fchmod {}
+        project.check(&format!("{LIVE}; next_tick; live 'echo 2 | tee a z'"));
+        apply.finish().assert_refused("nothing was applied");
+        project.check("absent a z");
+        boundary.stop();
+    });
+}
+
+#[test]
 fn a_stop_gets_through_a_pause_and_a_killed_snapshot_ends_it() {
     with_project(Storage::Memory, |project| {
         let boundary = project.hold();

@@ -179,7 +179,10 @@ impl Case<'_> {
             .command("boundary workspace apply try")
             .args(path)
             .finish_client();
-        assert_eq!((outcome.ending, &*outcome.stderr), (Exited(0), ""));
+        let complaints = outcome
+            .stderr
+            .replace("boundary: there is nothing to apply at those paths\n", "");
+        assert_eq!((outcome.ending, &*complaints), (Exited(0), ""));
         // An older snapshot would now conflict with the host.
         self.snapshots.clear();
         let below = |mut tree: Tree| {

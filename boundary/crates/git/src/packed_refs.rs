@@ -22,3 +22,14 @@ pub fn parse(text: &[u8]) -> PackedRefs {
     }
     refs
 }
+
+/// Writes the file. Its header does not promise that tags are peeled, so git peels them itself.
+pub fn to_text(refs: &PackedRefs) -> Vec<u8> {
+    let mut sorted = Vec::from_iter(refs);
+    sorted.sort_by_key(|(name, _)| name.as_os_str().as_bytes());
+    let mut text = b"# pack-refs with: sorted \n".to_vec();
+    for (name, object) in sorted {
+        text.extend([object, &b" "[..], name.as_os_str().as_bytes(), b"\n"].concat());
+    }
+    text
+}

@@ -1,14 +1,16 @@
 //! Snapshots, and what can be done with them: going back to one, forking it, and removing it.
 
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use boundary_sys::file_clock;
 
-use crate::error::{Result, refuse};
+use crate::between_runs::finish_last_run;
+use crate::error::{Error, Result, refuse};
 use crate::layer::{Draft, LayerWriter, Originals, StoredFolder};
 use crate::progress::Progress;
-use crate::settle::{draft_of, drop_needless_whiteouts, finish_last_run};
 use crate::store::{LayerId, LayerStore, Location, Snapshot, Workspace, check_label};
+use crate::trim::{Trim, read_drafts};
 
 /// A live workspace that changes while it is copied is copied again, this many times at most.
 const MAX_ATTEMPTS: usize = 10;
@@ -22,15 +24,17 @@ pub fn snapshot(workspace: &mut Workspace, label: &str) -> Result<()> {
             workspace.location
         );
     }
-    let saved = with_present_state(workspace, |workspace, layer| {
+    let saved = save_present_state(workspace).and_then(|(layer, _hold)| {
         workspace.manifest.snapshots.push(Snapshot {
             label: label.into(),
             layer,
             created: file_clock::coarse_now().0,
         });
-        Ok(())
+        workspace.save()
     });
-    saved.and(workspace.free_unused_layers())
+    // After a failure, this frees the layer that was begun.
+    let freed = workspace.free_unused_layers();
+    saved.and(freed)
 }
 
 /// Throws away all changes since a snapshot. The other snapshots stay.
@@ -52,26 +56,26 @@ pub fn fork(source: &mut Workspace, label: Option<&str>, target: &Location) -> R
     if !is_new {
         return Err(exists_already(target));
     }
-    let mut start_fork = |source: &mut Workspace, layer| start_fork(source, layer, &mut fork);
     let result = match label {
-        Some(label) => match source.find_snapshot(label).cloned() {
-            Ok(snapshot) => start_fork(source, snapshot.layer),
-            Err(error) => Err(error),
-        },
-        None => {
-            let forked = with_present_state(source, start_fork);
-            forked.and(source.free_unused_layers())
-        }
+        Some(label) => source
+            .find_snapshot(label)
+            .and_then(|snapshot| start_fork(source, snapshot.layer.clone(), &mut fork)),
+        None => save_present_state(source)
+            .and_then(|(layer, _hold)| start_fork(source, layer, &mut fork)),
     };
     if result.is_err() {
         fork.discard();
     }
+    if label.is_none() {
+        source.free_unused_layers()?;
+    }
     result
 }
 
-fn exists_already(location: &Location) -> crate::error::Error {
-    let message = format!("the workspace {location} exists; choose another name, or remove it");
-    crate::error::Error::Refused(message)
+fn exists_already(location: &Location) -> Error {
+    Error::Refused(format!(
+        "the workspace {location} exists; choose another name, or remove it"
+    ))
 }
 
 fn start_fork(source: &Workspace, layer: Option<LayerId>, fork: &mut Workspace) -> Result<()> {
@@ -115,32 +119,25 @@ pub fn remove(location: &Location, progress: &Progress) -> Result<()> {
     Workspace::remove_at(location, progress)
 }
 
-/// Calls `name_layer` with a layer that holds the present files, and then saves the manifest.
-fn with_present_state(
-    workspace: &mut Workspace,
-    name_layer: impl FnOnce(&mut Workspace, Option<LayerId>) -> Result<()>,
-) -> Result<()> {
+/// Returns a layer with the present files, and a hold that keeps it until a manifest names it. An
+/// idle workspace goes on from that layer.
+fn save_present_state(workspace: &mut Workspace) -> Result<(Option<LayerId>, OwnedFd)> {
     let is_live = workspace.is_in_use()?;
     if !is_live {
         finish_last_run(workspace)?;
     }
     let store = workspace.store()?;
-    let _hold = store.hold()?;
+    let hold = store.hold()?;
     if is_live {
-        let layer = copy_live_state(workspace, &store)?;
-        name_layer(workspace, Some(layer))?;
-        return workspace.save();
+        return Ok((Some(copy_live_state(workspace, &store)?), hold));
     }
-    if !has_upper_changes(workspace)? {
-        name_layer(workspace, workspace.manifest.base.clone())?;
-        return workspace.save();
+    if has_upper_changes(workspace)? {
+        let drafts = read_drafts(workspace, Trim::NeedlessWhiteouts)?;
+        let layer = LayerWriter::new(&store, &workspace.progress)?.write(&drafts)?;
+        // The new layer shares the upper layer's files, so nothing may write to that one again.
+        workspace.start_from(Some(layer))?;
     }
-    // The new layer shares the upper layer's files, so nothing may write to that one again.
-    let drafts = read_drafts(workspace)?;
-    let layer = LayerWriter::new(&store, &workspace.progress)?.write(&drafts)?;
-    workspace.start_from(Some(layer.clone()))?;
-    name_layer(workspace, Some(layer))?;
-    workspace.save()
+    Ok((workspace.manifest.base.clone(), hold))
 }
 
 fn has_upper_changes(workspace: &Workspace) -> Result<bool> {
@@ -155,13 +152,6 @@ fn has_upper_changes(workspace: &Workspace) -> Result<bool> {
     Ok(false)
 }
 
-fn read_drafts(workspace: &Workspace) -> Result<Vec<Draft>> {
-    let numbers = 0..workspace.manifest.folders.len();
-    numbers
-        .map(|number| draft_of(workspace, number, drop_needless_whiteouts))
-        .collect()
-}
-
 /// Copies the state of one instant. A pause cannot hold a command that starts after it, so each
 /// copy is checked.
 fn copy_live_state(workspace: &Workspace, store: &LayerStore) -> Result<LayerId> {
@@ -169,13 +159,15 @@ fn copy_live_state(workspace: &Workspace, store: &LayerStore) -> Result<LayerId>
     let mut earlier = snapshots.find_map(|snapshot| snapshot.layer.clone());
     for _ in 0..MAX_ATTEMPTS {
         await_next_tick();
-        let drafts = read_drafts(workspace)?;
+        let drafts = read_drafts(workspace, Trim::NeedlessWhiteouts)?;
         let mut writer = LayerWriter::new(store, &workspace.progress)?;
-        writer.copy_from_upper(earlier.and_then(|id| workspace.stored_layer(&id).ok()));
+        writer.treat_upper_as_live(earlier.and_then(|id| workspace.stored_layer(&id).ok()));
         let layer = writer.write(&drafts)?;
-        let drafts_now = read_drafts(workspace)?;
-        let mut both = drafts.iter().zip(&drafts_now);
-        if both.all(|(before, after)| upper_entries(before).eq(upper_entries(after))) {
+        let mut is_consistent = true;
+        for draft in &drafts {
+            is_consistent &= draft.stored.is_upper_as_read(&workspace.progress)?;
+        }
+        if is_consistent {
             return Ok(layer);
         }
         earlier = Some(layer);
@@ -185,11 +177,6 @@ fn copy_live_state(workspace: &Workspace, store: &LayerStore) -> Result<LayerId>
          again when they are idle",
         workspace.location
     )
-}
-
-fn upper_entries(draft: &Draft) -> impl Iterator<Item = impl PartialEq> {
-    let entries = draft.stored.entries.iter();
-    entries.filter(|(_, stored)| stored.is_in_upper)
 }
 
 /// Makes sure that a change from now on gives a file a new time, on any kernel.

@@ -14,6 +14,7 @@
 //! be in a user namespace of its own, where it may read all that it owns.
 
 mod apply;
+mod between_runs;
 mod error;
 mod files;
 mod history;
@@ -23,9 +24,9 @@ mod patch;
 mod progress;
 mod review;
 mod session;
-mod settle;
 mod store;
 mod summary;
+mod trim;
 mod work_folders;
 
 pub use self::apply::{Outcome, apply};

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::files::Tree;
+use crate::layer::MAX_PATH_BYTES;
 use crate::progress::Progress;
 use crate::store::{Location, Workspace, named_workspaces_folder};
 
@@ -111,7 +112,7 @@ fn size_on_disk(layer: &Tree, counted: &mut BTreeSet<u64>, progress: &Progress) 
             if !node.has_other_names || counted.insert(node.inode) {
                 bytes += node.bytes_on_disk;
             }
-            if node.is_folder() {
+            if node.is_folder() && path.as_os_str().len() <= MAX_PATH_BYTES {
                 pending.push(path);
             }
         }

@@ -9,10 +9,10 @@ use boundary_sys::file_clock;
 use rustix::fs::{self, AtFlags, Mode};
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::between_runs::{drop_stale_copies, finish_last_run};
 use crate::error::{Result, refuse};
 use crate::files::{Kind, Tree, attributes};
 use crate::progress::Progress;
-use crate::settle::finish_last_run;
 use crate::store::{FolderKind, KeptFolder, Location, RunMarker, Workspace};
 use crate::work_folders::{self, WorkFolders};
 
@@ -30,7 +30,7 @@ pub struct Session {
     workspace: Workspace,
     claim: OwnedFd,
     is_new: bool,
-    was_cut_off_by_reboot: bool,
+    warnings: Vec<String>,
     marker: Option<File>,
     /// The numbers of the folders that this run mounts.
     mounted: Vec<usize>,
@@ -45,19 +45,33 @@ impl Session {
         let marker = RunMarker::read(&workspace.folder)?;
         // If this fails, the marker stays, and the two runs are recorded as one.
         let _ = finish_last_run(&mut workspace);
+        let is_up_to_date = drop_stale_copies(&mut workspace).is_ok();
+        let mut warnings = Vec::new();
+        if marker.is_some_and(|marker| marker.started.0 < boot - 1) {
+            warnings.push(format!(
+                "the machine went down during the last run in the workspace {location}, so that \
+                 run's last writes may be missing"
+            ));
+        }
+        if !is_up_to_date {
+            warnings.push(format!(
+                "the workspace {location} cannot be read whole, so a file that it has only touched \
+                 may hide a newer one of the host's"
+            ));
+        }
         Ok(Self {
             workspace,
             claim,
             is_new,
-            was_cut_off_by_reboot: marker.is_some_and(|marker| marker.started.0 < boot - 1),
+            warnings,
             marker: None,
             mounted: Vec::new(),
         })
     }
 
-    /// Returns whether the machine went down during the last run, whose last writes may be lost.
-    pub fn was_cut_off_by_reboot(&self) -> bool {
-        self.was_cut_off_by_reboot
+    /// Returns what the user should know before the run.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Returns the folder that holds the workspace, and the layers that it shares.
@@ -79,6 +93,15 @@ impl Session {
     /// folder that a workspace ever keeps is the one that its patches start from.
     pub fn keep(&mut self, folders: &[(PathBuf, FolderKind)]) -> Result<Vec<LayerPaths>> {
         let known_count = self.workspace.manifest.folders.len();
+        if let ([earlier, ..], [(first, FolderKind::Reviewed), ..]) =
+            (&self.reviewed_folders()[..], folders)
+            && !self.reviewed_folders().contains(first)
+        {
+            let location = &self.workspace.location;
+            self.warnings.push(format!(
+                "the workspace {location} is for {earlier:?}, and now keeps {first:?} too"
+            ));
+        }
         for (path, kind) in folders {
             let number = self.number_of(path, *kind)?;
             self.mounted.push(number);

@@ -14,7 +14,10 @@ pub struct Summary {
     pub root: String,
     /// The changes outside git's own folders. A folder is listed only if its files do not imply it.
     pub changes: Vec<ChangedPath>,
+    /// The refs that differ, in every repository.
     pub refs: Vec<MovedRef>,
+    /// The git folders that the host does not have.
+    pub new_repositories: Vec<String>,
     /// The remotes and upstreams that differ, as lines such as `+remote.origin.url=...`.
     pub git_settings: Vec<String>,
     /// The number of files that hold the commits, refs and indexes.
@@ -25,6 +28,8 @@ pub struct Summary {
     pub left: Vec<LeftPath>,
     /// The number of changed files that are left out because the host's git ignores them.
     pub ignored_count: u64,
+    /// The outermost of the ignored files and folders that have changes.
+    pub ignored: Vec<String>,
     /// This is true if the host's folders have been changed.
     pub applied: bool,
 }
@@ -47,6 +52,7 @@ pub struct ChangedPath {
 }
 
 impl ChangedPath {
+    /// Returns the path with its bytes as they are.
     pub fn exact_path(&self) -> PathBuf {
         match &self.path_bytes {
             Some(bytes) => OsString::from_vec(bytes.clone()).into(),

@@ -15,7 +15,7 @@ pub(crate) fn start_rename_helper(
     sandbox: &mut Sandbox,
     session: &Session,
 ) -> Result<HelperProcess, StepError> {
-    let (command_end, helper_end) = renames::link()?;
+    let (command_end, helper_end) = renames::channel()?;
     sandbox.set_rename_helper(Some(command_end));
     // The workspace stays in use while the helper finishes a rename for a launcher that was killed.
     HelperProcess::start(&[helper_end.as_fd(), session.as_fd()], |parent| {

@@ -24,12 +24,6 @@ pub(crate) fn plan_sandbox(
     mut protected: ProtectedFiles,
 ) -> Result<(Sandbox, Session)> {
     let mut session = Session::begin(location)?;
-    if session.was_cut_off_by_reboot() {
-        print_line(format_args!(
-            "warning: the machine went down during the last run in the workspace {location}, so \
-             that run's last writes may be missing"
-        ));
-    }
     config.workspace_folders = Some(session.reviewed_folders());
     protected.hidden.push(session.storage().into());
     let planned = match Sandbox::plan(config, &protected) {
@@ -64,6 +58,9 @@ fn give_layers(mut sandbox: Sandbox, session: &mut Session) -> Result<Sandbox> {
             is_new: paths.is_new,
         };
         layers.insert(folder, kept);
+    }
+    for warning in session.warnings() {
+        print_line(format_args!("warning: {warning}"));
     }
     sandbox.keep_in(layers);
     Ok(sandbox)

@@ -20,12 +20,12 @@ const MAX_COPIED_BYTES: u64 = 256 << 20;
 
 /// The sandbox's own files and mount points in a folder such as the home. In a lower layer they are
 /// made anew for each run, and never count as the command's writes.
-pub(super) struct Scaffold {
+pub(super) struct MountPointLayer {
     pub(super) top: OwnedFd,
     owner: Option<(Uid, Gid)>,
 }
 
-impl Scaffold {
+impl MountPointLayer {
     pub(super) fn new(tmpfs: &mut Tmpfs, mode: u32, owner: Option<(Uid, Gid)>) -> io::Result<Self> {
         let top = open_path(Tmpfs::path_of(&tmpfs.create_folder(mode)?))?;
         Ok(Self { top, owner })

@@ -3,18 +3,23 @@
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use boundary_supervisor::writer::print_line;
 use boundary_sys::error::{Step, StepError};
 use rustix::fs::{self, AtFlags, Gid, Uid};
 use rustix::io::{self, Errno};
+use rustix::process::getegid;
 
 use super::calls::{NO_SUID_OR_DEVICES, READ_ONLY, clone_restricted, is_folder};
 use super::kept::OpenLayers;
-use super::lower_folders::{Scaffold, shallow_copy};
+use super::lower_folders::{MountPointLayer, shallow_copy};
 use super::overlay;
 use super::tmpfs::Tmpfs;
 use crate::config::Namespaces;
 use crate::layout::{Entry, Overlay, Purpose, View};
 use crate::mount_table::MountTable;
+
+/// The kernel shows this number for an id that the user namespace does not map.
+const UNMAPPED_ID: u32 = 65_534;
 
 /// An entry that has yet to be placed.
 pub(super) struct PendingEntry<'a> {
@@ -54,8 +59,8 @@ impl OverlayMaker<'_> {
             let (View::Overlay(overlay), Some(host)) = (&entry.view, &pending[position].source)
             else {
                 if let Some(layers) = layers {
-                    let scaffold = self.scaffold(entry, pending).step_with(step)?;
-                    let mount = self.create_kept(&layers, &scaffold).step_with(step)?;
+                    let layer = self.mount_point_layer(entry, pending).step_with(step)?;
+                    let mount = self.create_kept(&layers, &layer).step_with(step)?;
                     pending[position].source = Some(mount);
                 }
                 continue;
@@ -120,6 +125,9 @@ impl OverlayMaker<'_> {
         overlay: &Overlay,
         host: &OwnedFd,
     ) -> std::io::Result<OwnedFd> {
+        if overlay.purpose == Purpose::Granted {
+            self.warn_if_group_is_unmapped(overlay, host);
+        }
         let mount = if overlay.is_shallow_copy {
             let copy = shallow_copy(self.tmpfs, host)?;
             self.create_kept(layers, &copy)?
@@ -131,6 +139,20 @@ impl OverlayMaker<'_> {
             let _ = fs::unlinkat(&mount, *name, AtFlags::empty());
         }
         Ok(mount)
+    }
+
+    /// The kernel cannot copy a file to the upper layer if the user namespace lacks its group.
+    fn warn_if_group_is_unmapped(&self, overlay: &Overlay, host: &OwnedFd) {
+        if matches!(self.namespaces, Namespaces::Unprivileged)
+            && fs::fstat(host).is_ok_and(|stat| stat.st_gid == UNMAPPED_ID)
+            && getegid().as_raw() != UNMAPPED_ID
+        {
+            print_line(format_args!(
+                "warning: {:?} belongs to a group other than your own, and a workspace cannot change \
+                 files of such a group; run under `newgrp`, or delegate the group in /etc/subgid",
+                overlay.source
+            ));
+        }
     }
 
     fn create_kept(&mut self, layers: &OpenLayers, lower: &OwnedFd) -> std::io::Result<OwnedFd> {
@@ -148,12 +170,16 @@ impl OverlayMaker<'_> {
     }
 
     /// Returns a folder with all that the layout puts directly into a replaced folder.
-    fn scaffold(&mut self, replaced: &Entry, pending: &[PendingEntry]) -> io::Result<OwnedFd> {
+    fn mount_point_layer(
+        &mut self,
+        replaced: &Entry,
+        pending: &[PendingEntry],
+    ) -> io::Result<OwnedFd> {
         let is_shared = replaced.view == View::SharedTmpfs;
         let mode = if is_shared { 0o1777 } else { 0o700 };
-        let scaffold = Scaffold::new(self.tmpfs, mode, self.owner)?;
+        let layer = MountPointLayer::new(self.tmpfs, mode, self.owner)?;
         if !is_shared {
-            scaffold.give_to_owner(&scaffold.top, "")?;
+            layer.give_to_owner(&layer.top, "")?;
         }
         // Outer entries come first, and what lies in one of them needs no place here.
         let mut inner_mounts: Vec<&Path> = Vec::new();
@@ -164,10 +190,10 @@ impl OverlayMaker<'_> {
             let is_further_in = inner_mounts.iter().any(|inner| relative.starts_with(inner));
             let needs_a_place = !entry.view.is_cover() && !matches!(entry.view, View::Replaced(_));
             if needs_a_place && !is_further_in && entry.path != replaced.path {
-                scaffold.add(relative, &entry.view, source.as_ref().is_none_or(is_folder))?;
+                layer.add(relative, &entry.view, source.as_ref().is_none_or(is_folder))?;
                 inner_mounts.push(relative);
             }
         }
-        Ok(scaffold.top)
+        Ok(layer.top)
     }
 }

@@ -24,6 +24,7 @@ pub(super) fn choose_folders(
     known: &[PathBuf],
     paths: &WorkingPaths,
 ) -> Result<(), StepError> {
+    warn_if_cwd_is_writable(layout, paths);
     join_nested_grants(layout);
     for folder in known {
         let is_real = || {
@@ -63,6 +64,16 @@ pub(super) fn choose_folders(
                 .is_none_or(|&last| last == position)
     });
     Ok(())
+}
+
+fn warn_if_cwd_is_writable(layout: &mut Layout, paths: &WorkingPaths) {
+    let cwd = &paths.cwd;
+    if layout.view_of(cwd) == Some(&View::Writable) {
+        layout.warn(format!(
+            "the working directory {cwd:?} is granted as writable, so its changes reach the host \
+             and not the workspace"
+        ));
+    }
 }
 
 fn role_of(path: &Path, view: &View, paths: &WorkingPaths) -> Option<KeptRole> {

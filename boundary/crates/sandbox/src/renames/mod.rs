@@ -8,7 +8,7 @@
 //! and with the caller's own ids. Whatever it does not do goes to the kernel unchanged.
 
 mod caller;
-mod link;
+mod channel;
 mod object_links;
 mod place;
 mod rebuild;
@@ -23,7 +23,7 @@ use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use self::caller::Caller;
-pub use self::link::{CommandEnd, HelperEnd, link};
+pub use self::channel::{CommandEnd, HelperEnd, channel};
 use self::request::FolderRename;
 
 /// Returns the system calls that must pass through the helper.
@@ -83,8 +83,8 @@ impl Client {
     fn handle(&self, call: &Call) -> Option<Answer> {
         let caller = Caller::open(call.thread).ok()?;
         if object_links::CALLS.contains(&call.number) {
-            object_links::find_renumbered(call, &caller, &self.devices)?;
-            return Some(Answer::Failed(Errno::XDEV));
+            let must_fail = object_links::renumbers_an_object(call, &caller, &self.devices)?;
+            return must_fail.then_some(Answer::Failed(Errno::XDEV));
         }
         let rename = FolderRename::of(call, &caller, &self.devices)?;
         let is_wanted = || self.listener.is_waiting(call);

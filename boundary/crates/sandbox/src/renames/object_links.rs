@@ -19,8 +19,9 @@ pub(super) const CALLS: &[libc::c_long] = &[
     libc::SYS_linkat,
 ];
 
-/// Returns `Some` if the call would link one of git's objects, and so change its inode number.
-pub(super) fn find_renumbered(call: &Call, caller: &Caller, devices: &[u64]) -> Option<()> {
+/// Returns whether the call would change the inode number of one of git's objects, or `None` if it
+/// names no such object.
+pub(super) fn renumbers_an_object(call: &Call, caller: &Caller, devices: &[u64]) -> Option<bool> {
     let (start, address) = match call.number {
         libc::SYS_linkat => (call.arguments[0] as RawFd, call.arguments[1]),
         _ => (libc::AT_FDCWD, call.arguments[0]),
@@ -41,7 +42,8 @@ pub(super) fn find_renumbered(call: &Call, caller: &Caller, devices: &[u64]) -> 
         let Place { folder, name } = Place::open(caller, &path, devices).ok()?;
         let identity = || fs::statat(&folder, name, no_follow).map(|it| (it.st_dev, it.st_ino));
         let before = identity().ok()?;
+        // This changes nothing, but copies the file to the upper layer as the link would.
         fs::chownat(&folder, name, None, None, no_follow).ok()?;
-        (identity().ok()? != before).then_some(())
+        Some(identity().ok()? != before)
     })
 }

@@ -6,23 +6,24 @@
 //! 3. What a change displaces goes to the staging folder, and is checked there. If the host has
 //!    changed it meanwhile, all changes are undone.
 
+mod host_change;
 mod order;
 mod staging;
-mod steps;
 
 use rustix::fs::Mode;
 use rustix::process::umask;
 
+use self::host_change::{HostChange, Made};
 use self::staging::Staging;
-use self::steps::Step;
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::review::{Change, Review, Verdict};
-use crate::settle::drop_what_the_host_has;
 use crate::store::Workspace;
 use crate::summary::Summary;
+use crate::trim::{Trim, rewrite_layers};
 
 pub enum Outcome {
-    Applied(Summary),
+    /// The error, if there is one, kept the applied changes from being taken out of the workspace.
+    Applied(Summary, Option<Error>),
     /// Nothing was changed, because of the summary's conflicts.
     Conflicts(Summary),
 }
@@ -45,9 +46,9 @@ pub fn apply(workspace: &mut Workspace, mut review: Review, is_forced: bool) -> 
         summary.conflicts = vec![change.shown_path.to_string_lossy().into()];
         return Ok(Outcome::Conflicts(summary));
     }
-    forget_applied_changes(workspace, &mut review)?;
     summary.applied = true;
-    Ok(Outcome::Applied(summary))
+    let forgotten = forget_applied_changes(workspace, &mut review);
+    Ok(Outcome::Applied(summary, forgotten.err()))
 }
 
 /// Returns the change whose path the host has changed since the review, if there is one.
@@ -56,45 +57,68 @@ fn change_host<'a>(workspace: &Workspace, review: &'a Review) -> Result<Option<&
     for folder in &review.folders {
         stagings.push(Staging::new(workspace, &folder.comparison));
     }
-    let mut steps = Vec::new();
+    let mut host_changes = Vec::new();
     for change in order::sorted(review) {
         workspace.progress.advance("copying")?;
         let staged = stagings[change.folder].add(change)?;
         let comparison = &review.folders[change.folder].comparison;
-        steps.push(Step::new(change, comparison, staged)?);
+        host_changes.push(HostChange::new(change, comparison, staged)?);
     }
-    for staging in &stagings {
-        staging.flush()?;
-    }
-    for step in &steps {
-        if !step.is_host_as_reviewed()? {
-            return Ok(Some(step.change));
+    check_workspace_stood_still(workspace, review)?;
+    stagings.iter().try_for_each(Staging::flush)?;
+    for host_change in &host_changes {
+        if !host_change.is_host_as_reviewed()? {
+            return Ok(Some(host_change.change));
         }
     }
 
-    for (position, step) in steps.iter().enumerate() {
+    for (position, host_change) in host_changes.iter().enumerate() {
         let _ = workspace.progress.advance("applying");
-        let result = step.take();
-        if matches!(result, Ok(true)) {
-            continue;
-        }
-        let mut undone = Ok(());
-        for earlier in steps[..position].iter().rev() {
-            undone = undone.and(earlier.undo());
-        }
-        if let Err(error) = undone {
-            refuse!(
-                "the apply had to stop at {:?}, and could not undo all that it had done: {error}; \
-                 each file is old, new or the host's own, so look at the diff again",
-                step.change.shown_path
-            );
-        }
-        return result.map(|_| Some(step.change));
+        let made = host_change.make();
+        let made_count = match made {
+            Ok(Made::AsReviewed) => continue,
+            Ok(Made::OverNewerFile) => position + 1,
+            Ok(Made::NotAtAll) | Err(_) => position,
+        };
+        undo(&host_changes[..made_count], stagings)?;
+        return made.map(|_| Some(host_change.change));
     }
-    for staging in &stagings {
-        staging.flush()?;
-    }
+    stagings.iter().try_for_each(Staging::flush)?;
     Ok(None)
+}
+
+/// A pause cannot hold a command that starts after it.
+fn check_workspace_stood_still(workspace: &Workspace, review: &Review) -> Result<()> {
+    if !workspace.is_in_use()? {
+        return Ok(());
+    }
+    for folder in &review.folders {
+        if !folder
+            .comparison
+            .stored
+            .is_upper_as_read(&workspace.progress)?
+        {
+            refuse!("a command changed the workspace meanwhile, so nothing was applied; try again");
+        }
+    }
+    Ok(())
+}
+
+fn undo(made: &[HostChange], stagings: Vec<Staging>) -> Result<()> {
+    let mut first_error = None;
+    for host_change in made.iter().rev() {
+        if let Err(error) = host_change.undo() {
+            first_error.get_or_insert(error);
+        }
+    }
+    let Some(error) = first_error else {
+        return Ok(());
+    };
+    let folders = Vec::from_iter(stagings.into_iter().filter_map(Staging::keep));
+    refuse!(
+        "the host changed during the apply, which could not be undone whole: {error}; look at the \
+         diff again. The files that it replaced are in {folders:?}"
+    )
 }
 
 /// Makes the applied paths count as unchanged, so that work can go on in the workspace.
@@ -103,9 +127,7 @@ fn forget_applied_changes(workspace: &mut Workspace, review: &mut Review) -> Res
     for folder in &mut review.folders {
         for (position, verdict) in folder.verdicts.iter().enumerate() {
             let is_whole = match verdict {
-                Verdict::Apply(details) => {
-                    details.checked_content.is_none() || details.held_back.is_none()
-                }
+                Verdict::Apply(details) => !details.is_partial_merge(),
                 Verdict::Same => true,
                 _ => continue,
             };
@@ -118,7 +140,7 @@ fn forget_applied_changes(workspace: &mut Workspace, review: &mut Review) -> Res
     }
     // Mounted layers must not change, so for a live boundary this waits until its end.
     if !is_live && !review.folders.is_empty() {
-        drop_what_the_host_has(workspace)?;
+        rewrite_layers(workspace, Trim::AllButChanges)?;
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use boundary_sys::error::Step;
+use boundary_sys::file_clock;
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, StatxFlags};
 
 use crate::error::{Result, refuse};
@@ -93,7 +94,7 @@ impl<'a> Staging<'a> {
             Ok::<_, crate::error::Error>(())
         };
         match node.kind {
-            Kind::File => self.add_file(change, pair, node, &staged)?,
+            Kind::File => self.add_file(change, tree, node, &staged)?,
             Kind::Link => {
                 let Some(target) = tree.read_link(&pair.path)? else {
                     return Err(vanished(change));
@@ -114,11 +115,12 @@ impl<'a> Staging<'a> {
     fn add_file(
         &mut self,
         change: &Change,
-        pair: &Pair,
+        tree: &Tree,
         node: &Node,
         staged: &Staged,
     ) -> Result<()> {
         let (host, folder) = (&self.comparison.host, &*staged.folder);
+        let pair = &self.comparison.pairs[change.position];
         let step = || host.step("write", &pair.path);
         let checked_content = &change.details.checked_content;
         if checked_content.is_none()
@@ -134,10 +136,7 @@ impl<'a> Staging<'a> {
         if let Some(bytes) = checked_content {
             file.write_all(bytes).step_with(step)?;
         } else {
-            let tree = pair
-                .new
-                .map(|stored| self.comparison.stored.tree_of(&stored));
-            let Some(source) = tree.unwrap_or(host).open_file(&pair.path)? else {
+            let Some(source) = tree.open_file(&pair.path)? else {
                 return Err(vanished(change));
             };
             content::copy(&source, &file, &self.workspace.progress).step_with(step)?;
@@ -163,7 +162,7 @@ impl<'a> Staging<'a> {
     fn create_beside(&self, pair: &Pair, staged: &Staged) -> Option<File> {
         let pairs = &self.comparison.pairs;
         let mut parent = &pairs[pair.parent];
-        while !parent.is_host_a_folder() && !parent.path.as_os_str().is_empty() {
+        while !parent.is_folder_on_host() && !parent.path.as_os_str().is_empty() {
             parent = &pairs[parent.parent];
         }
         let parent = self.comparison.host.folder(&parent.path).ok()??;
@@ -172,6 +171,19 @@ impl<'a> Staging<'a> {
         let (source, follow) = (descriptor_path(&file), AtFlags::SYMLINK_FOLLOW);
         fs::linkat(CWD, source, &*staged.folder, &staged.name, follow).ok()?;
         Some(file.into())
+    }
+
+    /// Gives the staging folder a name under which nothing removes it, and returns its path.
+    pub(super) fn keep(mut self) -> Option<PathBuf> {
+        let path = self.folder.take()?.path.clone();
+        let kept = path.with_file_name(format!("boundary-replaced-{}", file_clock::coarse_now().0));
+        match fs::rename(&path, &kept) {
+            Ok(()) => Some(kept),
+            Err(_) => {
+                std::mem::forget(self);
+                Some(path)
+            }
+        }
     }
 
     /// Waits for the disk, so that a power cut cannot leave a file that is neither old nor new.

@@ -2,50 +2,22 @@
 //!
 //! The work follows the size of the layers. The host is listed only where they hide a folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::Step;
 use boundary_sys::file_clock::Timestamp;
 
-use super::fingerprint::git_digest;
+use super::fingerprint::{git_context, git_digest};
 use super::host_refs::HostRefs;
 use super::original::{MAX_HASHED_BYTES, Original, Originals, State};
+use super::pair::Pair;
+use super::recorder::Recorder;
 use super::stored::{Stored, StoredFolder};
 use crate::error::Result;
-use crate::files::{Kind, Node, Tree, attributes, content};
+use crate::files::content::{self, Digest};
+use crate::files::{Kind, Tree};
 use crate::store::{RunMarker, Workspace};
-
-/// One run's end hashes this many bytes of the host's files, so that it stays quick.
-const HASH_ALLOWANCE: u64 = 64 << 20;
-
-pub(crate) struct Pair {
-    pub(crate) path: PathBuf,
-    /// The position of the folder that holds the path. The top is its own parent.
-    pub(crate) parent: usize,
-    /// This is `None` if the workspace has deleted the path.
-    pub(crate) new: Option<Stored>,
-    pub(crate) host: Option<Node>,
-    pub(crate) original: Original,
-}
-
-impl Pair {
-    pub(crate) fn new_node(&self) -> Option<Node> {
-        self.new.map(|stored| stored.node)
-    }
-
-    pub(crate) fn is_new_a_folder(&self) -> bool {
-        self.new.is_some_and(|stored| stored.node.is_folder())
-    }
-
-    pub(crate) fn is_host_a_folder(&self) -> bool {
-        self.host.is_some_and(|node| node.is_folder())
-    }
-
-    fn hides_host(&self) -> bool {
-        self.new.is_none_or(|stored| stored.hides_host)
-    }
-}
 
 /// One reviewed folder of a workspace, beside the host's.
 pub(crate) struct Comparison {
@@ -78,8 +50,18 @@ impl Comparison {
         comparison.add_missing_whiteouts();
         comparison.pair_up(workspace)?;
         let marker = RunMarker::read(&workspace.folder)?;
-        let run_start = marker.map(|marker| marker.started).unwrap_or_default();
-        comparison.find_originals(run_start, workspace)?;
+        let recorder = Recorder {
+            pairs: &comparison.pairs,
+            stored: &comparison.stored,
+            host: &comparison.host,
+            host_refs: &comparison.host_refs,
+            saved: &comparison.saved_originals,
+            run_start: marker.map(|marker| marker.started).unwrap_or_default(),
+        };
+        let originals = recorder.originals(progress)?;
+        for (pair, original) in comparison.pairs.iter_mut().zip(originals) {
+            pair.original = original;
+        }
         Ok(Some(comparison))
     }
 
@@ -87,9 +69,8 @@ impl Comparison {
     /// then deletes an applied file in it, the overlay leaves no whiteout.
     fn add_missing_whiteouts(&mut self) {
         let entries = &mut self.stored.entries;
-        for (path, original) in &self.saved_originals.0 {
-            if original.was_applied_live
-                && !entries.contains_key(path)
+        for path in self.saved_originals.paths_applied_live() {
+            if !entries.contains_key(path)
                 && let Some(parent) = path.parent().and_then(|parent| entries.get(parent))
                 && !parent.hides_host
             {
@@ -111,7 +92,7 @@ impl Comparison {
             }
             let parent = open_folders.last().copied().unwrap_or(0);
             let mut host = None;
-            if self.pairs.get(parent).is_none_or(Pair::is_host_a_folder) {
+            if self.pairs.get(parent).is_none_or(Pair::is_folder_on_host) {
                 host = self.host.node(&path)?;
             }
             if stored.hides_host && host.is_some_and(|node| node.is_folder()) {
@@ -129,67 +110,6 @@ impl Comparison {
             });
         }
         Ok(())
-    }
-
-    /// Gives each pair its record. A path that has none was first changed since `run_start`.
-    fn find_originals(&mut self, run_start: Timestamp, workspace: &Workspace) -> Result<()> {
-        let has_deletions = self.pairs.iter().any(|pair| pair.new.is_none());
-        let mut allowance = HASH_ALLOWANCE;
-        // This says of each pair whether the host's entries below it were recorded earlier.
-        let mut was_listed = Vec::new();
-        for position in 0..self.pairs.len() {
-            let pair = &self.pairs[position];
-            let is_below_listed = position > 0 && was_listed[pair.parent];
-            let mut original = pair.original;
-            if let Some(saved) = self.saved_originals.0.get(&pair.path) {
-                original = *saved;
-            } else if is_below_listed {
-                (original.state, original.is_listed) = (State::Absent, true);
-            } else if let Some(host) = &pair.host {
-                workspace.progress.advance("comparing")?;
-                if !has_changed_during_run(pair, host, run_start) {
-                    let may_hash = host.size <= MAX_HASHED_BYTES.min(allowance);
-                    allowance -= if may_hash { host.size } else { 0 };
-                    original.state = State::of(&self.host, &pair.path, host, may_hash)?;
-                    self.add_git_digest(&mut original, pair, run_start);
-                }
-            } else if has_deletions || !self.was_deleted_during_run(pair, run_start) {
-                original.state = State::Absent;
-                self.add_git_digest(&mut original, pair, run_start);
-            }
-            was_listed.push(original.is_listed && pair.hides_host());
-            original.is_listed = pair.hides_host();
-            self.pairs[position].original = original;
-        }
-        Ok(())
-    }
-
-    fn add_git_digest(&self, original: &mut Original, pair: &Pair, run_start: Timestamp) {
-        if pair.is_new_a_folder() || pair.is_host_a_folder() {
-            return;
-        }
-        match self.host_refs.value(&self.host, &pair.path) {
-            Ok(Some(value)) if value.packed_at >= Some(run_start) => {
-                original.state = State::Unknown
-            }
-            Ok(Some(value)) => original.git_digest = Some(value.digest),
-            _ => original.git_digest = git_digest(&self.host, &pair.path).unwrap_or(None),
-        }
-    }
-
-    /// Returns whether the overlay copied a file that the host no longer has. A renamed file looks
-    /// the same, so this can only tell in a workspace that has deleted nothing.
-    fn was_deleted_during_run(&self, pair: &Pair, run_start: Timestamp) -> bool {
-        let parent = self.pairs[pair.parent].host;
-        if parent.is_none_or(|parent| parent.changed >= run_start)
-            && let Some(stored) = &pair.new
-            && stored.node.kind == Kind::File
-            && !stored.node.has_other_names
-            && let Ok(Some(file)) = self.stored.tree_of(stored).open_file(&pair.path)
-        {
-            return attributes::was_copied_up(file);
-        }
-        false
     }
 
     pub(crate) fn find(&self, path: &Path) -> Option<usize> {
@@ -218,20 +138,76 @@ impl Comparison {
         }
     }
 
+    /// Reads the workspace's file, unless there is none or it has over `limit` bytes.
+    pub(crate) fn read_new(&self, pair: &Pair, limit: u64) -> Result<Option<Vec<u8>>> {
+        match &pair.new {
+            Some(stored) => self.stored.tree_of(stored).read(&pair.path, limit),
+            None => Ok(None),
+        }
+    }
+
+    /// Returns a digest of the host's ref at this path, if the path can name one.
+    pub(crate) fn ref_on_host(&self, path: &Path) -> Result<Option<Digest>> {
+        Ok(self
+            .host_refs
+            .value(&self.host, path)?
+            .map(|value| value.digest))
+    }
+
     /// Returns whether the workspace has what the host had, as after a mere `touch`.
-    pub(crate) fn is_only_touched(&self, pair: &Pair) -> Result<bool> {
+    pub(crate) fn is_unchanged_copy(&self, pair: &Pair) -> Result<bool> {
         let Some(stored) = &pair.new else {
-            return Ok(self.is_needless_whiteout(pair));
+            return Ok(self.is_in_needless_whiteout(pair));
         };
         let tree = self.stored.tree_of(stored);
-        pair.original.state.matches(tree, &pair.path, &stored.node)
+        Ok(pair
+            .original
+            .state
+            .matches(tree, &pair.path, &stored.node)?
+            || self.is_refreshed_index(pair)?)
+    }
+
+    /// Returns whether this is an unchanged copy of a file that the host has changed since.
+    pub(crate) fn is_stale_copy(&self, pair: &Pair) -> Result<bool> {
+        let Some(unchanged_at) = pair.original.unchanged_at else {
+            return Ok(false);
+        };
+        Ok(pair.host.is_none_or(|host| host.changed != unchanged_at)
+            && self.is_unchanged_copy(pair)?)
+    }
+
+    /// Marks the unchanged copies among the files that were written since this time.
+    pub(crate) fn note_unchanged_copies(&mut self, since: Timestamp) -> Result<()> {
+        for position in 0..self.pairs.len() {
+            let pair = &self.pairs[position];
+            if !pair
+                .new_node()
+                .is_some_and(|new| new.has_content() && new.changed >= since)
+            {
+                continue;
+            }
+            let mut unchanged_at = None;
+            if self.is_unchanged_copy(pair)? {
+                // No file has the time zero, so a copy that is stale already is found too.
+                let current = pair
+                    .host
+                    .filter(|_| self.has_host_changed(pair).is_ok_and(|it| !it));
+                unchanged_at = Some(current.map(|host| host.changed).unwrap_or_default());
+            }
+            self.pairs[position].original.unchanged_at = unchanged_at;
+        }
+        Ok(())
     }
 
     /// Deleting a file that only the base layer has leaves a whiteout too.
-    pub(crate) fn is_needless_whiteout(&self, pair: &Pair) -> bool {
-        pair.new.is_none()
-            && pair.original.state == State::Absent
-            && !self.pairs[pair.parent].hides_host()
+    pub(crate) fn is_in_needless_whiteout<'a>(&'a self, mut pair: &'a Pair) -> bool {
+        while pair.new.is_none() && pair.original.state == State::Absent {
+            pair = &self.pairs[pair.parent];
+            if !pair.hides_host() {
+                return true;
+            }
+        }
+        false
     }
 
     /// Returns whether this is a repository's index, in which git has only refreshed the times.
@@ -247,10 +223,10 @@ impl Comparison {
 
     pub(crate) fn has_host_changed(&self, pair: &Pair) -> Result<bool> {
         if let Some(original) = pair.original.git_digest
-            && !pair.is_host_a_folder()
-            && let Some(now) = self.host_refs.value(&self.host, &pair.path)?
+            && !pair.is_folder_on_host()
+            && let Some(now) = self.ref_on_host(&pair.path)?
         {
-            return Ok(now.digest != original);
+            return Ok(now != original);
         }
         match (&pair.host, pair.original.state) {
             (Some(host), state) => Ok(!state.matches(&self.host, &pair.path, host)?),
@@ -271,54 +247,54 @@ impl Comparison {
         let pair = &self.pairs[position];
         let mut original = Original {
             state: State::Absent,
-            git_digest: None,
+            children_are_recorded: pair.original.children_are_recorded,
             was_applied_live: pair.original.was_applied_live || is_live,
-            ..pair.original
+            ..Original::default()
         };
         if let Some(stored) = &pair.new {
             // The workspace's file is read where possible, since the host's may have changed again.
-            let tree = self.stored.tree_of(stored);
-            let is_hashed = stored.node.size <= MAX_HASHED_BYTES || stored.node.is_folder();
-            original.git_digest = git_digest(tree, &pair.path)?;
-            original.state = if is_whole && is_hashed {
-                State::of(tree, &pair.path, &stored.node, true)?
-            } else if let Some(host) = self.host.node(&pair.path)? {
-                State::of(&self.host, &pair.path, &host, true)?
+            let (path, node) = (&pair.path, &stored.node);
+            let mut source = self.stored.tree_of(stored);
+            original.state = State::of(source, path, node, true)?;
+            let is_hashed = node.size <= MAX_HASHED_BYTES;
+            let is_as_applied = is_whole && is_hashed && source.node(path)? == Some(*node);
+            if !is_as_applied && !node.is_folder() {
+                source = &self.host;
+                original.state = match source.node(path)? {
+                    Some(host) => State::of(source, path, &host, true)?,
+                    None => State::Unknown,
+                };
+            }
+            original.git_digest = git_digest(source, path)?;
+            let context = if path.ends_with("index") {
+                &self.host
             } else {
-                State::Unknown
+                source
             };
+            original.git_context = git_context(context, path)?;
         }
         self.pairs[position].original = original;
         Ok(())
     }
 
-    pub(crate) fn originals(&self) -> Originals {
-        let records = self.pairs.iter();
-        Originals(
-            records
-                .map(|pair| (pair.path.clone(), pair.original))
-                .collect(),
-        )
+    pub(crate) fn save_originals(&self, workspace: &Workspace) -> Result<()> {
+        self.save_originals_except(workspace, &BTreeSet::new())
     }
 
-    pub(crate) fn save_originals(&self, workspace: &Workspace) -> Result<()> {
-        let originals = self.originals();
+    pub(crate) fn save_originals_except(
+        &self,
+        workspace: &Workspace,
+        gone: &BTreeSet<&Path>,
+    ) -> Result<()> {
+        let mut originals = Originals::default();
+        for pair in &self.pairs {
+            if !gone.contains(pair.path.as_path()) {
+                originals.insert(pair.path.clone(), pair.original.clone());
+            }
+        }
         if originals != self.saved_originals {
             originals.write(&workspace.make_upper_layer()?, self.number)?;
         }
         Ok(())
-    }
-}
-
-fn has_changed_during_run(pair: &Pair, host: &Node, run_start: Timestamp) -> bool {
-    if host.changed < run_start {
-        return false;
-    }
-    // A change to a folder's entries sets both of its times, and those entries have own records.
-    match pair.new_node() {
-        Some(new) if new.is_folder() && host.is_folder() => {
-            host.changed != host.modified && host.permissions() != new.permissions()
-        }
-        _ => true,
     }
 }

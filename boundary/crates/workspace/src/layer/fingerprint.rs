@@ -6,6 +6,7 @@ use boundary_git::config::{Setting, parse};
 use boundary_git::harmless::is_harmless;
 use boundary_git::index;
 
+use super::host_refs::{MAX_LOOSE_BYTES, MAX_PACKED_BYTES};
 use crate::error::Result;
 use crate::files::Tree;
 use crate::files::content::{Digest, digest};
@@ -22,6 +23,17 @@ pub(crate) fn git_digest(tree: &Tree, path: &Path) -> Result<Option<Digest>> {
         _ => None,
     };
     Ok(essence.map(|bytes| digest(&bytes)))
+}
+
+/// Returns what merging one of git's files needs besides its digest. For `packed-refs` that is its
+/// own text, and for an index it is the `HEAD` beside it.
+pub(super) fn git_context(tree: &Tree, path: &Path) -> Result<Option<Vec<u8>>> {
+    match path.file_name().and_then(|name| name.to_str()) {
+        Some("index") => tree.read(path.with_file_name("HEAD"), MAX_LOOSE_BYTES),
+        Some("packed-refs") if !tree.has(path)? => Ok(Some(Vec::new())),
+        Some("packed-refs") => tree.read(path, MAX_PACKED_BYTES),
+        _ => Ok(None),
+    }
 }
 
 fn index_entries(index: Vec<u8>) -> Option<Vec<u8>> {
@@ -41,16 +53,19 @@ fn index_entries(index: Vec<u8>) -> Option<Vec<u8>> {
 }
 
 fn settings_text(config: Vec<u8>) -> Option<Vec<u8>> {
-    let settings = carried_settings(&config)?;
+    let settings = sorted_settings(&config, is_carried_setting)?;
     Some(settings.iter().flat_map(Setting::to_text).collect())
 }
 
-/// Returns the settings that `apply` carries, by name, or `None` if git would refuse the text.
-pub(crate) fn carried_settings(config: &[u8]) -> Option<Vec<Setting>> {
+/// Returns the chosen settings, by name, or `None` if git would refuse the text.
+pub(crate) fn sorted_settings(
+    config: &[u8],
+    is_chosen: impl Fn(&Setting) -> bool,
+) -> Option<Vec<Setting>> {
     let (mut settings, None) = parse(config) else {
         return None;
     };
-    settings.retain(is_carried_setting);
+    settings.retain(is_chosen);
     // The sort is stable, because the order of one key's values matters.
     settings.sort_by_cached_key(|s| (s.section.clone(), s.subsection.clone(), s.key.clone()));
     Some(settings)

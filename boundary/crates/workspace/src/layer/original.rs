@@ -4,30 +4,36 @@
 //! These types are stored with postcard, so their fields and their order are part of the format.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::StepError;
 use boundary_sys::file_clock::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, refuse};
+use super::touched;
+use crate::error::Result;
 use crate::files::content::{Digest, digest};
 use crate::files::{Kind, Node, Tree};
 
 /// A larger file is recognized by its inode and times, so merely touching it counts as a change.
 pub(super) const MAX_HASHED_BYTES: u64 = 4 << 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Original {
     pub(crate) state: State,
     /// For an index, a configuration or a ref, this is a digest of what it meant to git.
     pub(crate) git_digest: Option<Digest>,
+    /// This is the text of the packed refs, or that of the `HEAD` which goes with an index.
+    pub(crate) git_context: Option<Vec<u8>>,
+    /// This is set if the workspace has an unchanged copy. It is the change time that the host's
+    /// file had while it was the same.
+    pub(super) unchanged_at: Option<Timestamp>,
     /// This is true if all that the host had below the path has a record, so the rest was absent.
-    pub(super) is_listed: bool,
+    pub(crate) children_are_recorded: bool,
     /// This is true if the path was applied while a boundary had the layers mounted.
-    pub(super) was_applied_live: bool,
+    pub(crate) was_applied_live: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,9 +117,13 @@ impl State {
     }
 }
 
-/// The records of one kept folder, by relative path.
+/// The records of one kept folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Originals(pub(crate) BTreeMap<PathBuf, Original>);
+pub(crate) struct Originals {
+    by_path: BTreeMap<PathBuf, Original>,
+    /// This is true if a power cut has emptied the file.
+    pub(super) are_lost: bool,
+}
 
 impl Originals {
     fn file_name(number: usize) -> String {
@@ -133,46 +143,64 @@ impl Originals {
         Ok(file.is_some_and(|file| file.changed >= since))
     }
 
-    /// Reads the records from the first of the layers that has any.
-    pub(crate) fn read<'a>(layers: impl Iterator<Item = &'a Tree>, number: usize) -> Result<Self> {
-        let name = Self::file_name(number);
+    /// Returns the first of the layers that has records. Those cover the layers below it too.
+    pub(crate) fn layer_with<'a>(
+        layers: impl Iterator<Item = &'a Tree>,
+        number: usize,
+    ) -> Result<Option<&'a Tree>> {
         for layer in layers {
-            let Some(bytes) = layer.read(&name, u32::MAX.into())? else {
-                continue;
-            };
-            // A power cut can leave the file empty. Every path that the host has is then a conflict.
-            if bytes.is_empty() {
-                break;
+            if Self::are_in(layer, number)? {
+                return Ok(Some(layer));
             }
-            let Ok(records) = postcard::from_bytes::<Vec<(Vec<u8>, Original)>>(&bytes) else {
-                refuse!(
-                    "{:?} is damaged; remove it, and then check each conflict that is reported",
-                    layer.path.join(name)
-                );
-            };
-            let with_path = |(path, original)| (OsString::from_vec(path).into(), original);
-            return Ok(Self(records.into_iter().map(with_path).collect()));
         }
-        Ok(Self::default())
+        Ok(None)
+    }
+
+    pub(crate) fn read<'a>(layers: impl Iterator<Item = &'a Tree>, number: usize) -> Result<Self> {
+        let mut originals = Self::default();
+        let Some(layer) = Self::layer_with(layers, number)? else {
+            return Ok(originals);
+        };
+        let bytes = layer.read(Self::file_name(number), u32::MAX.into())?;
+        match postcard::from_bytes::<Vec<(&[u8], Original)>>(&bytes.unwrap_or_default()) {
+            Ok(records) => {
+                let with_path = |(path, original)| (OsStr::from_bytes(path).into(), original);
+                originals.by_path.extend(records.into_iter().map(with_path));
+            }
+            Err(_) => originals.are_lost = true,
+        }
+        Ok(originals)
     }
 
     pub(crate) fn write(&self, layer: &Tree, number: usize) -> Result<()> {
-        let mut records = Vec::new();
-        for (path, original) in &self.0 {
-            records.push((path.as_os_str().as_bytes(), original));
+        let (mut records, mut unchanged) = (Vec::new(), Vec::new());
+        for (path, original) in &self.by_path {
+            let path = path.as_os_str().as_bytes();
+            records.push((path, original));
+            unchanged.extend(original.unchanged_at.map(|time| (path, time)));
         }
         let bytes = postcard::to_stdvec(&records)
             .map_err(|error| StepError::because("record the host's files", error))?;
+        touched::write(layer, number, &unchanged)?;
         layer.replace_file(&Self::file_name(number), &bytes)
     }
 
-    pub(crate) fn has_live_apply(&self) -> bool {
-        self.0.values().any(|original| original.was_applied_live)
+    pub(super) fn get(&self, path: &Path) -> Option<&Original> {
+        self.by_path.get(path)
+    }
+
+    pub(crate) fn insert(&mut self, path: PathBuf, original: Original) {
+        self.by_path.insert(path, original);
+    }
+
+    pub(super) fn paths_applied_live(&self) -> impl Iterator<Item = &PathBuf> {
+        let applied = self.by_path.iter().filter(|(_, it)| it.was_applied_live);
+        applied.map(|(path, _)| path)
     }
 
     /// Prepares the records for a new layer, which has a whiteout wherever it needs one.
-    pub(crate) fn without_live_apply(mut self) -> Self {
-        for original in self.0.values_mut() {
+    pub(super) fn without_live_apply(mut self) -> Self {
+        for original in self.by_path.values_mut() {
             original.was_applied_live = false;
         }
         self

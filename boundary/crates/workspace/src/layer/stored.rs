@@ -1,6 +1,7 @@
 //! Merges the upper and the base layer of one kept folder, by the rules of the kernel's overlays.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::Step;
@@ -11,7 +12,9 @@ use crate::progress::Progress;
 
 /// A path below a kept folder may have this many bytes. Each entry holds its whole path, so the
 /// memory would otherwise grow with the square of a tree's depth.
-const MAX_PATH_BYTES: usize = 32 << 10;
+pub(crate) const MAX_PATH_BYTES: usize = 32 << 10;
+/// All the paths in one kept folder may have this many bytes together.
+const MAX_TOTAL_PATH_BYTES: usize = 256 << 20;
 
 /// What the layers hold at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +42,8 @@ pub(crate) struct StoredFolder {
     base: Option<Tree>,
     /// This is empty if neither layer has the folder.
     pub(crate) entries: Entries,
+    /// This is what [`Self::upper_hash`] gave when the entries were read.
+    first_upper_hash: u64,
 }
 
 /// A path that has yet to be read, with the layers that may have it.
@@ -61,10 +66,15 @@ impl StoredFolder {
             Some(layer) => layer.subtree(number.to_string()),
             None => Ok(None),
         };
+        Self::read_trees(open(upper_layer)?, open(base_layer)?, progress)
+    }
+
+    fn read_trees(upper: Option<Tree>, base: Option<Tree>, progress: &Progress) -> Result<Self> {
         let mut folder = Self {
-            upper: open(upper_layer)?,
-            base: open(base_layer)?,
+            upper,
+            base,
             entries: Entries::new(),
+            first_upper_hash: 0,
         };
         let mut pending = vec![Pending {
             path: PathBuf::new(),
@@ -72,17 +82,47 @@ impl StoredFolder {
             may_be_in_base: true,
             hides_host: false,
         }];
+        let mut total_bytes = 0;
         while let Some(next) = pending.pop() {
             progress.advance("reading")?;
-            if let Some(stored) = folder.read_entry(&next, &mut pending)? {
+            if let Some(stored) = folder.read_entry(&next, &mut pending, &mut total_bytes)? {
                 folder.entries.insert(next.path, stored);
             }
         }
+        folder.first_upper_hash = folder.upper_hash();
         Ok(folder)
     }
 
+    /// Returns whether no command has changed the upper layer since it was read.
+    pub(crate) fn is_upper_as_read(&self, progress: &Progress) -> Result<bool> {
+        let Some(upper) = &self.upper else {
+            return Ok(true);
+        };
+        let now = Self::read_trees(upper.subtree("")?, None, progress)?;
+        Ok(now.first_upper_hash == self.first_upper_hash)
+    }
+
+    fn upper_hash(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for (path, stored) in self.entries.iter().filter(|(_, it)| it.is_in_upper) {
+            (
+                path,
+                stored.node.inode,
+                stored.node.changed,
+                stored.node.size,
+            )
+                .hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
     /// Returns the entry at a path, and adds the paths below it to `pending`.
-    fn read_entry(&self, entry: &Pending, pending: &mut Vec<Pending>) -> Result<Option<Stored>> {
+    fn read_entry(
+        &self,
+        entry: &Pending,
+        pending: &mut Vec<Pending>,
+        total_bytes: &mut usize,
+    ) -> Result<Option<Stored>> {
         let path = &entry.path;
         let mut stored: Option<Stored> = None;
         let mut children: BTreeMap<_, (bool, bool)> = BTreeMap::new();
@@ -97,7 +137,6 @@ impl StoredFolder {
             let Some(node) = layer.node(path)? else {
                 continue;
             };
-            check_length(layer, path)?;
             stored.get_or_insert(Stored {
                 node,
                 is_in_upper: is_upper,
@@ -105,6 +144,9 @@ impl StoredFolder {
             });
             if node.is_folder() {
                 for name in layer.list(path)? {
+                    let length = path.as_os_str().len() + 1 + name.len();
+                    *total_bytes += length;
+                    check_lengths(layer, path, length, *total_bytes)?;
                     let (in_upper, in_base) = children.entry(name).or_default();
                     *(if is_upper { in_upper } else { in_base }) = true;
                 }
@@ -156,12 +198,12 @@ fn is_opaque(layer: &Tree, path: &Path) -> Result<bool> {
     Ok(attributes::is_opaque(folder))
 }
 
-fn check_length(layer: &Tree, path: &Path) -> Result<()> {
-    if path.as_os_str().len() > MAX_PATH_BYTES {
-        let start: PathBuf = path.iter().take(3).collect();
+fn check_lengths(layer: &Tree, folder: &Path, length: usize, total: usize) -> Result<()> {
+    if length > MAX_PATH_BYTES || total > MAX_TOTAL_PATH_BYTES {
+        let start: PathBuf = folder.iter().take(3).collect();
         refuse!(
-            "a path below {:?} has over {MAX_PATH_BYTES} bytes; delete it in a run with this \
-             workspace",
+            "below {:?}, a path has over 32 KiB or all paths together have over 256 MiB; delete \
+             some in a run with this workspace",
             layer.path.join(start)
         );
     }

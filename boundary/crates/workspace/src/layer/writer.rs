@@ -59,7 +59,7 @@ impl<'a> LayerWriter<'a> {
     }
 
     /// Copies the upper layer's files, but for those that the `earlier` layer has copied already.
-    pub(crate) fn copy_from_upper(&mut self, earlier: Option<Tree>) {
+    pub(crate) fn treat_upper_as_live(&mut self, earlier: Option<Tree>) {
         let mut live = LiveState::default();
         if let Some(layer) = earlier {
             let copies = LiveCopies::read(&layer);

@@ -11,6 +11,7 @@ use std::io::Write;
 use std::path::Path;
 
 use self::file_pairs::{FilePair, Side, file_pairs};
+use self::hunks::Differ;
 pub use self::output::{Audience, quote};
 use self::output::{Colour, Output, has_control_characters};
 pub use self::stat::write_stat;
@@ -31,9 +32,9 @@ pub fn write_patch(
 ) -> Result<Vec<String>> {
     let mut output = Output::new(writer, audience);
     notes::write(review, &mut output)?;
-    let mut too_large = Vec::new();
+    let (mut differ, mut too_large) = (Differ::new(), Vec::new());
     for pair in file_pairs(review)? {
-        if !write_file(review, &pair, &mut output)? {
+        if !write_file(review, &pair, &mut differ, &mut output)? {
             too_large.push(quote(pair.path()));
         }
     }
@@ -41,7 +42,12 @@ pub fn write_patch(
 }
 
 /// Returns false if the content had to be left out.
-fn write_file(review: &Review, pair: &FilePair, output: &mut Output) -> Result<bool> {
+fn write_file(
+    review: &Review,
+    pair: &FilePair,
+    differ: &mut Differ,
+    output: &mut Output,
+) -> Result<bool> {
     let old_name = quote(&Path::new("a").join(pair.old_path()));
     let new_name = quote(&Path::new("b").join(pair.path()));
     let mut header = vec![format!("diff --git {old_name} {new_name}")];
@@ -85,7 +91,7 @@ fn write_file(review: &Review, pair: &FilePair, output: &mut Output) -> Result<b
     let (old_id, new_id) = (name(pair.old, &old), name(pair.new, &new));
     let mut lines = None;
     if !hunks::is_binary(&old) && !hunks::is_binary(&new) {
-        lines = Some(hunks::lines(&old, &new));
+        lines = Some(differ.lines(&old, &new));
     }
     // What a program receives may still end up on a terminal, but must stay exact.
     if !output.is_for_terminal() {

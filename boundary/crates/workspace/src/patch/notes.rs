@@ -28,6 +28,9 @@ impl Summary {
     /// Returns a line for each ref and setting that changes. They are safe to print.
     pub fn describe_git_changes(&self) -> Vec<String> {
         let mut lines = Vec::from_iter(self.refs.iter().map(describe_ref));
+        for folder in &self.new_repositories {
+            lines.push(format!("new repository {}", quote(folder.as_ref())));
+        }
         for setting in &self.git_settings {
             lines.push(format!("setting {}", quote(setting.as_ref())));
         }

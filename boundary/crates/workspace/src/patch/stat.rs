@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::file_pairs::{FilePair, Side, file_pairs};
+use super::hunks::Differ;
 use super::output::{Audience, Colour, Output, quote};
 use super::{hunks, notes};
 use crate::error::Result;
@@ -22,14 +23,14 @@ enum Size {
 pub fn write_stat(review: &Review, writer: &mut dyn Write, audience: Audience) -> Result<()> {
     let mut output = Output::new(writer, audience);
     notes::write(review, &mut output)?;
-    let mut rows = Vec::new();
+    let (mut differ, mut rows) = (Differ::new(), Vec::new());
     let (mut name_width, mut most_lines, mut all_deleted, mut all_inserted) = (0, 0, 0, 0);
     for pair in file_pairs(review)? {
         let mut name = quote(pair.path());
         if pair.is_rename() {
             name = format!("{} => {name}", quote(pair.old_path()));
         }
-        let size = measure(review, &pair)?;
+        let size = measure(review, &pair, &mut differ)?;
         if let Size::Lines { deleted, inserted } = size {
             most_lines = most_lines.max(deleted + inserted);
             all_deleted += deleted;
@@ -71,7 +72,7 @@ pub fn write_stat(review: &Review, writer: &mut dyn Write, audience: Audience) -
     output.line(Colour::Plain, &total, b"")
 }
 
-fn measure(review: &Review, pair: &FilePair) -> Result<Size> {
+fn measure(review: &Review, pair: &FilePair, differ: &mut Differ) -> Result<Size> {
     let mut contents = Some(Default::default());
     if !pair.is_rename() {
         contents = pair.contents(review, MAX_TEXT_BYTES)?;
@@ -80,7 +81,7 @@ fn measure(review: &Review, pair: &FilePair) -> Result<Size> {
         && !hunks::is_binary(&old)
         && !hunks::is_binary(&new)
     {
-        let (deleted, inserted) = hunks::count(&old, &new);
+        let (deleted, inserted) = differ.count(&old, &new);
         return Ok(Size::Lines { deleted, inserted });
     }
     let bytes = |side: Option<Side>| side.map_or(0, |side| side.node.size);

@@ -13,12 +13,22 @@ pub(crate) struct Details {
     /// This is set for a file of git's own, which a patch cannot hold. It is the relative path of
     /// the git folder.
     pub(crate) git_folder: Option<PathBuf>,
+    /// This is true for the top of a git folder that the host does not have.
+    pub(crate) is_new_repository: bool,
     /// This has been checked, and is written in place of the workspace's file.
     pub(crate) checked_content: Option<Vec<u8>>,
     /// The lines for [`Summary::git_settings`].
     pub(crate) git_settings: Vec<String>,
     /// This says which part of the change is not applied.
-    pub(crate) held_back: Option<String>,
+    pub(crate) withheld_part: Option<String>,
+}
+
+impl Details {
+    /// Returns whether the host gets only a part of the file's content. Set-id bits that are
+    /// withheld do not count, since they are never compared.
+    pub(crate) fn is_partial_merge(&self) -> bool {
+        self.checked_content.is_some() && self.withheld_part.is_some()
+    }
 }
 
 pub(crate) struct Change {
@@ -71,6 +81,9 @@ impl Change {
             (None, None) => return,
         };
         if self.is_git_data() {
+            if self.details.is_new_repository {
+                summary.new_repositories.push(path);
+            }
             summary.git_file_count += u64::from(!node.is_folder());
             return;
         }

@@ -1,11 +1,12 @@
 //! Merges the remotes and upstreams of a workspace's git configuration into the host's.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use boundary_git::config::{Setting, parse, remove_settings};
 use boundary_git::harmless::is_harmless;
 
-use crate::layer::{carried_settings, is_carried_setting};
+use crate::layer::{is_carried_setting, sorted_settings};
 
 pub(super) struct Merge {
     /// The host's new text.
@@ -15,16 +16,20 @@ pub(super) struct Merge {
 }
 
 /// The host's other settings and its comments stay. It returns `None` if git would refuse a text.
-pub(super) fn merge(on_host: &[u8], in_workspace: &[u8]) -> Option<Merge> {
-    let (old, new) = (carried_settings(on_host)?, carried_settings(in_workspace)?);
+pub(super) fn merge(on_host: &[u8], in_workspace: &[u8], with_work_tree: bool) -> Option<Merge> {
+    let is_carried = |setting: &Setting| {
+        is_carried_setting(setting) || (with_work_tree && is_work_tree(setting))
+    };
+    let old = sorted_settings(on_host, is_carried)?;
+    let new = sorted_settings(in_workspace, is_carried)?;
     let (old_values, new_values) = (values_by_name(&old), values_by_name(&new));
     let is_changed = |setting: &Setting| {
         let name = name_of(setting);
-        is_carried_setting(setting) && old_values.get(&name) != new_values.get(&name)
+        is_carried(setting) && old_values.get(&name) != new_values.get(&name)
     };
     let mut text = remove_settings(on_host, is_changed)?;
     // The empty line also ends a value whose last line asks to be continued.
-    if !text.is_empty() {
+    if !text.is_empty() && !text.ends_with(b"\n\n") {
         text.extend(b"\n");
     }
     let mut differences = Vec::new();
@@ -39,12 +44,15 @@ pub(super) fn merge(on_host: &[u8], in_workspace: &[u8]) -> Option<Merge> {
 }
 
 /// Returns the configuration of a repository that is new to the host: all that is harmless.
-pub(super) fn for_new_repository(in_workspace: &[u8]) -> Option<Merge> {
+pub(super) fn for_new_repository(in_workspace: &[u8], with_work_tree: bool) -> Option<Merge> {
     let (mut text, mut differences) = (Vec::new(), Vec::new());
     let (settings, None) = parse(in_workspace) else {
         return None;
     };
-    for setting in settings.iter().filter(|setting| is_harmless(setting)) {
+    for setting in settings
+        .iter()
+        .filter(|it| is_harmless(it) || (with_work_tree && is_work_tree(it)))
+    {
         setting.write_to(&mut text);
         if is_carried_setting(setting) {
             differences.push(format!("+{}", describe(setting)));
@@ -54,7 +62,7 @@ pub(super) fn for_new_repository(in_workspace: &[u8]) -> Option<Merge> {
 }
 
 /// Names the workspace's settings that the host's text lacks and that are never carried.
-pub(super) fn held_back(on_host: &[u8], in_workspace: &[u8]) -> Option<String> {
+pub(super) fn withheld_part(on_host: &[u8], in_workspace: &[u8]) -> Option<String> {
     let present: BTreeSet<_> = parse(on_host).0.iter().map(Setting::to_text).collect();
     let mut names = BTreeSet::new();
     for setting in parse(in_workspace).0 {
@@ -69,6 +77,18 @@ pub(super) fn held_back(on_host: &[u8], in_workspace: &[u8]) -> Option<String> {
     Some(format!(
         "only remotes and upstreams are carried, not {names}"
     ))
+}
+
+/// Returns the value of `core.worktree`, unless there are none or several.
+pub(super) fn work_tree(config: &[u8]) -> Option<PathBuf> {
+    match &sorted_settings(config, is_work_tree)?[..] {
+        [setting] => setting.value.clone().map(PathBuf::from),
+        _ => None,
+    }
+}
+
+fn is_work_tree(setting: &Setting) -> bool {
+    setting.is("core", "worktree")
 }
 
 fn values_by_name(settings: &[Setting]) -> BTreeMap<String, Vec<&Setting>> {

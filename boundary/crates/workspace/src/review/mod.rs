@@ -1,12 +1,13 @@
 //! Decides what `diff` shows and `apply` makes. Both use one [`Review`], so they cannot disagree.
 
 mod change;
+mod classifier;
 mod git_config;
 mod git_folder;
 mod git_verdicts;
 mod host_git;
 mod ignore_rules;
-mod judge;
+mod ref_merge;
 mod refs;
 mod verdict;
 
@@ -18,8 +19,9 @@ pub(crate) use self::change::{Change, has_usual_mode};
 pub use self::host_git::{GitSettings, HostGit};
 pub(crate) use self::verdict::Verdict;
 use crate::error::{Result, refuse};
-use crate::layer::Comparison;
-use crate::store::Workspace;
+use crate::files::{Node, Tree};
+use crate::layer::{Comparison, Pair};
+use crate::store::{KeptFolder, Workspace};
 use crate::summary::{LeftPath, Summary};
 
 /// Which of a workspace's changes to look at.
@@ -48,48 +50,31 @@ pub(crate) struct ReviewedFolder {
 impl Review {
     pub fn new(workspace: &Workspace, selection: &Selection, git: &dyn HostGit) -> Result<Self> {
         let mut review = Self {
-            root: PathBuf::new(),
+            root: root_of(workspace, git)?,
             folders: Vec::new(),
             changes: Vec::new(),
             summary: Summary::default(),
         };
-        let mut selected = None;
+        review.summary.root = review.root.to_string_lossy().into();
+        let selected = resolve(&selection.paths, &review.root, workspace)?;
         for (number, folder) in workspace.manifest.reviewed_folders() {
-            let comparison = Comparison::read(workspace, number)?;
-            let is_first = selected.is_none();
-            let has_entries = comparison.as_ref().is_some_and(|it| it.pairs.len() > 1);
-            let mut settings = GitSettings::default();
-            if has_entries || (is_first && comparison.is_some()) {
-                settings = git.settings(&folder.path)?;
-            }
-            if is_first {
-                review.root = settings.work_tree.clone().unwrap_or(folder.path.clone());
-            }
-            let selected = match &selected {
-                Some(selected) => selected,
-                None => selected.insert(resolve(&selection.paths, &review.root, workspace)?),
+            let Some(comparison) = Comparison::read(workspace, number)? else {
+                review.name_as_left(&folder.path, "the host no longer has this folder");
+                continue;
             };
-            match comparison {
-                Some(comparison) if has_entries => {
-                    let judge = judge::Judge {
-                        comparison: &comparison,
-                        workspace,
-                        git,
-                        selected,
-                        includes_ignored: selection.includes_ignored,
-                    };
-                    let verdicts = judge.decide(settings)?;
-                    review.add_folder(comparison, verdicts)?;
-                }
-                Some(_) => {}
-                None if is_first => refuse!(
-                    "the workspace's folder {:?} is gone from the host; put it back, or create it",
-                    folder.path
-                ),
-                None => review.leave(&folder.path, "the host no longer has this folder"),
+            // The first pair is the folder itself.
+            if comparison.pairs.len() > 1 {
+                let classifier = classifier::Classifier {
+                    comparison: &comparison,
+                    workspace,
+                    git,
+                    selected: &selected,
+                    includes_ignored: selection.includes_ignored,
+                };
+                let verdicts = classifier.decide(git.settings(&folder.path)?)?;
+                review.add_folder(comparison, verdicts)?;
             }
         }
-        review.summary.root = review.root.to_string_lossy().into();
         Ok(review)
     }
 
@@ -109,8 +94,12 @@ impl Review {
                 Verdict::Ignored => {
                     let mut nodes = pair.new_node().into_iter().chain(pair.host);
                     self.summary.ignored_count += u64::from(nodes.any(|node| !node.is_folder()));
+                    if !matches!(folder.verdicts[pair.parent], Verdict::Ignored) {
+                        let path = relative_to(&self.root, &on_host());
+                        self.summary.ignored.push(path.to_string_lossy().into());
+                    }
                 }
-                Verdict::Left(reason) => self.leave(&on_host(), reason),
+                Verdict::Withheld(reason) => self.name_as_left(&on_host(), reason),
                 Verdict::Apply(details) => {
                     let shown_path = relative_to(&self.root, &on_host());
                     let place = (self.folders.len(), position);
@@ -119,8 +108,8 @@ impl Review {
                 }
                 _ => {}
             }
-            if let Some(reason) = folder.verdicts[position].what_is_held_back() {
-                self.leave(&on_host(), reason);
+            if let Some(reason) = folder.verdicts[position].withheld_part() {
+                self.name_as_left(&on_host(), reason);
             }
         }
         let changes = &mut self.changes[first_change..];
@@ -135,37 +124,61 @@ impl Review {
         Ok(())
     }
 
-    fn leave(&mut self, on_host: &Path, reason: &str) {
+    fn name_as_left(&mut self, on_host: &Path, reason: &str) {
         self.summary.left.push(LeftPath {
             path: relative_to(&self.root, on_host).to_string_lossy().into(),
             reason: reason.into(),
         });
     }
 
-    /// Returns what the host has at a change's path. A file of over `limit` bytes gives `None`.
+    /// Returns the host's file or link at a change's path, or `None` if it has over `limit` bytes.
     pub(crate) fn old_content(&self, change: &Change, limit: u64) -> Result<Option<Vec<u8>>> {
         let comparison = &self.folders[change.folder].comparison;
-        match change.old {
-            Some(old) if old.has_content() => {
-                let path = &comparison.pairs[change.position].path;
-                comparison.host.content(path, old.kind, limit)
-            }
-            _ => Ok(Some(Vec::new())),
-        }
+        let pair = &comparison.pairs[change.position];
+        read_side(&comparison.host, pair, pair.host, limit)
     }
 
-    /// Returns what the workspace has at a change's path, as [`Self::old_content`] does.
+    /// Returns the workspace's file or link, as [`Self::old_content`] does.
     pub(crate) fn new_content(&self, change: &Change, limit: u64) -> Result<Option<Vec<u8>>> {
         let comparison = &self.folders[change.folder].comparison;
         let pair = &comparison.pairs[change.position];
         match &pair.new {
-            Some(stored) if stored.node.has_content() => {
-                let tree = comparison.stored.tree_of(stored);
-                tree.content(&pair.path, stored.node.kind, limit)
-            }
-            _ => Ok(Some(Vec::new())),
+            Some(stored) => read_side(
+                comparison.stored.tree_of(stored),
+                pair,
+                pair.new_node(),
+                limit,
+            ),
+            None => Ok(Some(Vec::new())),
         }
     }
+}
+
+fn read_side(tree: &Tree, pair: &Pair, node: Option<Node>, limit: u64) -> Result<Option<Vec<u8>>> {
+    let Some(node) = node else {
+        return Ok(Some(Vec::new()));
+    };
+    if node.size > limit {
+        return Ok(None);
+    }
+    match tree.content(&pair.path, node.kind, limit)? {
+        Some(bytes) => Ok(Some(bytes)),
+        None => refuse!(
+            "{:?} changed while the diff was being written; try again",
+            pair.path
+        ),
+    }
+}
+
+/// Paths start from the first reviewed folder, or from the top of its work tree, as git expects.
+fn root_of(workspace: &Workspace, git: &dyn HostGit) -> Result<PathBuf> {
+    let Some((_, KeptFolder { path, .. })) = workspace.manifest.reviewed_folders().next() else {
+        return Ok("/".into());
+    };
+    if Tree::open(path)?.is_none() {
+        refuse!("the workspace's folder {path:?} is gone from the host; put it back, or create it");
+    }
+    Ok(git.settings(path)?.work_tree.unwrap_or(path.clone()))
 }
 
 /// Returns the absolute paths that the user has selected, or `/` for all.

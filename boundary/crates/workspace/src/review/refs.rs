@@ -32,11 +32,8 @@ pub(super) fn moved(
     }
 
     let before = |path: &Path, limit| comparison.host.read(path, limit);
-    let after = |path: &Path, limit| match comparison.find(path) {
-        Some(at) if matches!(verdicts[at], Verdict::Apply(_)) => match &comparison.pairs[at].new {
-            Some(stored) => comparison.stored.tree_of(stored).read(path, limit),
-            None => Ok(None),
-        },
+    let after = |path: &Path, limit| match comparison.find(path).map(|at| &verdicts[at]) {
+        Some(Verdict::Apply(details)) => Ok(details.checked_content.clone()),
         _ => before(path, limit),
     };
     let mut moved = Vec::new();

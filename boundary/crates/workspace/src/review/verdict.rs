@@ -8,12 +8,12 @@ use crate::layer::{Comparison, Pair};
 #[derive(Clone, Debug)]
 pub(crate) enum Verdict {
     /// The path is not selected, was only touched, or is of no interest.
-    Unlisted,
+    Skipped,
     /// The host has the same already.
     Same,
     Ignored,
     /// The change is never applied, for this reason.
-    Left(String),
+    Withheld(String),
     Apply(Details),
 }
 
@@ -23,8 +23,8 @@ impl Verdict {
         if comparison.is_same_on_host(pair)? {
             return Ok(Self::Same);
         }
-        if comparison.is_only_touched(pair)? {
-            return Ok(Self::Unlisted);
+        if comparison.is_unchanged_copy(pair)? {
+            return Ok(Self::Skipped);
         }
         let mut details = Details {
             is_conflict: comparison.has_host_changed(pair)?,
@@ -32,10 +32,10 @@ impl Verdict {
         };
         match pair.new_node() {
             Some(new) if matches!(new.kind, Kind::Special(_)) => {
-                return Ok(Self::Left("it is a FIFO, a socket or a device".into()));
+                return Ok(Self::Withheld("it is a FIFO, a socket or a device".into()));
             }
             Some(new) if new.kind == Kind::File && new.mode != new.permissions() => {
-                details.held_back = Some("its set-id bits are not carried".into());
+                details.withheld_part = Some("its set-id bits are not carried".into());
             }
             _ => {}
         }
@@ -43,18 +43,18 @@ impl Verdict {
     }
 
     /// Turns a change into one that is left. A folder is not named, since the files in it are.
-    pub(super) fn leave(self, pair: &Pair, reason: &str) -> Self {
+    pub(super) fn withhold(self, pair: &Pair, reason: &str) -> Self {
         let mut nodes = pair.new_node().into_iter().chain(pair.host);
         match self {
-            Self::Apply(_) if nodes.all(|node| node.is_folder()) => Self::Unlisted,
-            Self::Apply(_) => Self::Left(reason.into()),
+            Self::Apply(_) if nodes.all(|node| node.is_folder()) => Self::Skipped,
+            Self::Apply(_) => Self::Withheld(reason.into()),
             other => other,
         }
     }
 
-    pub(super) fn what_is_held_back(&self) -> Option<&str> {
+    pub(super) fn withheld_part(&self) -> Option<&str> {
         match self {
-            Self::Apply(details) => details.held_back.as_deref(),
+            Self::Apply(details) => details.withheld_part.as_deref(),
             _ => None,
         }
     }

@@ -112,8 +112,11 @@ impl Manifest {
             version: u32,
         }
 
-        let Some(text) = folder.read(FILE_NAME, MAX_BYTES)? else {
-            return Ok(None);
+        let text = match folder.read(FILE_NAME, MAX_BYTES)? {
+            Some(text) => text,
+            // One that is too large, or is no file, counts as damaged.
+            None if folder.has(FILE_NAME)? => Vec::new(),
+            None => return Ok(None),
         };
         let path = folder.path.join(FILE_NAME);
         if let Ok(Header { version }) = serde_json::from_slice(&text)

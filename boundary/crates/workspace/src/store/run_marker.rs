@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::files::{Tree, remove_all};
 
 const FILE_NAME: &str = "run";
+const DRAFT_NAME: &str = "run.new";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RunMarker {
@@ -38,11 +39,13 @@ impl RunMarker {
 
     /// Returns the open file, for [`Self::add_own_pid_namespace`].
     pub(crate) fn create(folder: &Tree, started: Timestamp) -> Result<File> {
-        Self::remove(folder)?;
-        let mut file = folder.create_file(FILE_NAME.as_ref())?;
+        let step = || folder.step("write", FILE_NAME.as_ref());
+        remove_all(folder, DRAFT_NAME, &Default::default())?;
+        let mut file = folder.create_file(DRAFT_NAME.as_ref())?;
         let line = format!("{} {}\n", started.0, started.1);
-        file.write_all(line.as_bytes())
-            .step_with(|| folder.step("write", FILE_NAME.as_ref()))?;
+        file.write_all(line.as_bytes()).step_with(step)?;
+        // An earlier run's marker must not go before this one is there.
+        rustix::fs::renameat(folder, DRAFT_NAME, folder, FILE_NAME).step_with(step)?;
         Ok(file)
     }
 
@@ -53,6 +56,7 @@ impl RunMarker {
     }
 
     pub(crate) fn remove(folder: &Tree) -> Result<()> {
+        remove_all(folder, DRAFT_NAME, &Default::default())?;
         remove_all(folder, FILE_NAME, &Default::default())
     }
 }

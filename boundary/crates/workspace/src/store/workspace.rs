@@ -141,7 +141,7 @@ impl Workspace {
     }
 
     /// Returns the inode number of the PID namespace of the boundary that is using the workspace.
-    pub fn pid_namespace_of_user(&self) -> Result<Option<u64>> {
+    pub fn pid_namespace_of_boundary(&self) -> Result<Option<u64>> {
         match RunMarker::read(&self.folder)? {
             Some(marker) if self.is_in_use()? => Ok(marker.pid_namespace),
             _ => Ok(None),
@@ -155,15 +155,20 @@ impl Workspace {
     /// Makes `base` the whole state, with an empty upper layer, and saves the manifest. No boundary
     /// may be using the workspace.
     pub(crate) fn start_from(&mut self, base: Option<LayerId>) -> Result<()> {
-        self.manifest.base = base;
-        self.manifest.upper = LayerId::new()?;
-        self.save()?;
+        let mut manifest = self.manifest.clone();
+        (manifest.base, manifest.upper) = (base, LayerId::new()?);
+        // Until the write has succeeded, the old layers are the workspace.
+        manifest.write(&self.folder)?;
+        self.manifest = manifest;
         RunMarker::remove(&self.folder)
     }
 
     /// Frees the layers that were replaced, and those that a killed operation left.
     pub(crate) fn free_unused_layers(&self) -> Result<()> {
-        remove_upper_layers(&self.folder, Some(&self.manifest.upper), &self.progress)?;
+        // Only the manifest on disk can say what is unused.
+        if let Some(saved) = Manifest::read(&self.folder)? {
+            remove_upper_layers(&self.folder, Some(&saved.upper), &self.progress)?;
+        }
         self.store()?.free_unused(&self.progress)
     }
 

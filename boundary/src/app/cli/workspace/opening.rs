@@ -19,7 +19,7 @@ pub(super) fn open_paused(name: &OsStr, line: &ProgressLine) -> Result<(Workspac
     let workspace = Workspace::open(&Location::parse(name)?, line.progress())?;
     // This comes first, because a process in another user namespace may not trace the commands.
     let mut pause = None;
-    if let Some(pid_namespace) = workspace.pid_namespace_of_user()? {
+    if let Some(pid_namespace) = workspace.pid_namespace_of_boundary()? {
         pause = Some(Pause::begin(pid_namespace)?);
     }
     override_own_permissions();

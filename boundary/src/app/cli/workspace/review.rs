@@ -22,6 +22,7 @@ use crate::spec::sandbox_defaults::callers_homes;
 
 /// A list on stderr names this many paths. The JSON has them all.
 const MAX_NAMED: usize = 50;
+const MAX_NAMED_IGNORED: usize = 8;
 
 #[derive(Args, Debug, PartialEq)]
 struct Scope {
@@ -86,17 +87,25 @@ impl Diff {
             return print(json_line(review.summary()), caller);
         }
         let mut stdout = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-        let mut left_out = Vec::new();
+        let mut too_large = Vec::new();
         if self.stat {
             boundary_workspace::write_stat(&review, &mut stdout, self.audience())?;
         } else {
-            left_out = boundary_workspace::write_patch(&review, &mut stdout, self.audience())?;
+            too_large = boundary_workspace::write_patch(&review, &mut stdout, self.audience())?;
         }
         stdout.flush().step("write to stdout")?;
         name_each(
             "too large for a patch, which only `apply` carries",
-            left_out,
+            too_large,
         );
+        let changes = &review.summary().changes;
+        if !self.stat
+            && changes
+                .iter()
+                .any(|changed| changed.path.starts_with("../"))
+        {
+            print_error("some paths lie outside the first folder, which `git apply` refuses");
+        }
         name_what_is_left_out(review.summary());
         name_conflicts(review.summary());
         Ok(Exit::Code(0))
@@ -125,7 +134,14 @@ impl Apply {
             (summary, is_refused)
         } else {
             match boundary_workspace::apply(&mut workspace, review, self.force)? {
-                Outcome::Applied(summary) => (summary, false),
+                Outcome::Applied(summary, None) => (summary, false),
+                Outcome::Applied(summary, Some(error)) => {
+                    print_error(format_args!(
+                        "warning: all was applied, but the workspace keeps its copies until the \
+                         next apply: {error}"
+                    ));
+                    (summary, false)
+                }
                 Outcome::Conflicts(summary) => (summary, true),
             }
         };
@@ -139,6 +155,9 @@ impl Apply {
                 print(list_changes(&summary), caller)?;
             }
             name_what_is_left_out(&summary);
+            if !self.scope.paths.is_empty() && list_changes(&summary).is_empty() {
+                print_error("there is nothing to apply at those paths");
+            }
             if is_refused {
                 name_conflicts(&summary);
                 print_error(
@@ -172,9 +191,15 @@ fn name_what_is_left_out(summary: &Summary) {
     let described = left.map(|left| format!("{}: {}", quote(left.path.as_ref()), left.reason));
     name_each("never applied", described.collect());
     if summary.ignored_count > 0 {
+        let named = summary.ignored.iter().take(MAX_NAMED_IGNORED);
+        let mut names = Vec::from_iter(named.map(|path| quote(path.as_ref())));
+        if summary.ignored.len() > MAX_NAMED_IGNORED {
+            names.push("...".into());
+        }
         print_error(format_args!(
-            "changed files left out because git ignores them: {}; --all includes them",
-            summary.ignored_count
+            "changed files left out because git ignores them: {} ({}); --all includes them",
+            summary.ignored_count,
+            names.join(", ")
         ));
     }
 }

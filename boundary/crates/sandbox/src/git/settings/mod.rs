@@ -76,18 +76,19 @@ pub(crate) fn carry_settings(layout: &mut Layout, config: &Config, of_caller: &G
     }
 }
 
-/// Returns the user's file of ignore rules, or the one that the repository names instead.
-pub(super) fn excludes_file(config: &Config, of_repository: &Path) -> Option<PathBuf> {
+/// Returns every setting that can apply in a repository on the host, in the order that git reads
+/// them, and the file of ignore rules that applies if none names another.
+pub(super) fn on_host(config: &Config, of_repository: &Path) -> Option<(Vec<Setting>, PathBuf)> {
     let (home, variables) = (config.paths.homes.first()?, GitVariables::of_caller());
     let mut paths = config_paths(config, &variables, home);
     paths.push(of_repository.into());
     let configs = read_configs(config, &paths, home);
     let of_files = configs.iter().flat_map(ConfigFile::possible_settings);
-    let mut settings = of_files.chain(&variables.settings);
-    match settings.rfind(|setting| setting.is("core", "excludesfile")) {
-        Some(setting) => expand_path(setting.value.as_deref()?, home),
-        None => Some(xdg_folder(config, &variables, home).join("ignore")),
-    }
+    let settings = of_files.chain(&variables.settings).cloned().collect();
+    Some((
+        settings,
+        xdg_folder(config, &variables, home).join("ignore"),
+    ))
 }
 
 fn xdg_folder(config: &Config, variables: &GitVariables, home: &Path) -> PathBuf {

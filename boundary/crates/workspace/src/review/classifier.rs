@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::change::Details;
 use super::git_folder::{MARKERS, Role, role_of};
@@ -13,7 +14,7 @@ use crate::error::Result;
 use crate::layer::{Comparison, Pair};
 use crate::store::Workspace;
 
-pub(super) struct Judge<'a> {
+pub(super) struct Classifier<'a> {
     pub(super) comparison: &'a Comparison,
     pub(super) workspace: &'a Workspace,
     pub(super) git: &'a dyn HostGit,
@@ -24,31 +25,35 @@ pub(super) struct Judge<'a> {
 
 /// What a folder passes on to the entries in it.
 #[derive(Clone, Default)]
-struct Surroundings {
+struct Inherited {
     is_selected: bool,
     ignore_rules: IgnoreRules,
-    git_folder: Option<GitFolder>,
+    git_folder: Option<Rc<GitFolder>>,
     /// This is true right in a folder that must not become a git folder.
-    is_disguised: bool,
+    must_stay_ordinary: bool,
     /// Nothing below is applied, for this reason.
-    left_because: Option<&'static str>,
-    /// Nothing below is applied or named, since the folder itself is named.
-    is_named_as_a_whole: bool,
+    withheld_because: Option<&'static str>,
+    /// Nothing below is applied or named.
+    skips_children: bool,
 }
 
-impl Judge<'_> {
+impl Classifier<'_> {
     /// `settings` are those that apply at the top of the folder.
     pub(super) fn decide(&self, settings: GitSettings) -> Result<Vec<Verdict>> {
         let (pairs, top) = (&self.comparison.pairs, &self.comparison.host.path);
         let mut obeyed = BTreeSet::from_iter(settings.obeyed.iter().cloned());
-        let mut at_top = Surroundings {
+        let mut at_top = Inherited {
             is_selected: top.ancestors().any(|path| self.selected.contains(path)),
             ignore_rules: IgnoreRules::of(top, &settings)?,
-            ..Surroundings::default()
+            ..Inherited::default()
         };
-        at_top.enter_role(role_of(self.comparison, &pairs[0])?, &pairs[0]);
+        at_top.enter_role(
+            role_of(self.comparison, &pairs[0])?,
+            self.comparison,
+            &pairs[0],
+        )?;
 
-        let mut verdicts = vec![Verdict::Unlisted];
+        let mut verdicts = vec![Verdict::Skipped];
         let mut open_folders = vec![(0, at_top)];
         for (position, pair) in pairs.iter().enumerate().skip(1) {
             self.workspace.progress.advance("comparing")?;
@@ -62,25 +67,25 @@ impl Judge<'_> {
         Ok(verdicts)
     }
 
-    /// Returns the verdict on a path, and the surroundings of the paths below it.
+    /// Returns the verdict on a path, and what the paths below it inherit.
     fn judge(
         &self,
         pair: &Pair,
-        around: &Surroundings,
+        around: &Inherited,
         obeyed: &mut BTreeSet<PathBuf>,
-    ) -> Result<(Verdict, Surroundings)> {
+    ) -> Result<(Verdict, Inherited)> {
         let on_host = self.comparison.host.path.join(&pair.path);
-        let is_a_folder = pair.is_new_a_folder() || pair.is_host_a_folder();
-        let mut inside = Surroundings {
+        let is_a_folder = pair.is_folder_in_workspace() || pair.is_folder_on_host();
+        let mut inside = Inherited {
             is_selected: around.is_selected || self.selected.contains(&on_host),
-            is_disguised: false,
+            must_stay_ordinary: false,
             ..around.clone()
         };
         if on_host == self.workspace.folder.path {
-            inside.is_named_as_a_whole = true;
+            inside.skips_children = true;
         }
-        if inside.is_named_as_a_whole {
-            return Ok((Verdict::Unlisted, inside));
+        if inside.skips_children {
+            return Ok((Verdict::Skipped, inside));
         }
 
         let is_dot_git = pair.path.ends_with(".git");
@@ -88,31 +93,33 @@ impl Judge<'_> {
         let mut role = Role::Ordinary;
         if is_a_folder {
             role = role_of(self.comparison, pair)?;
-            inside.enter_role(role, pair);
+            inside.enter_role(role, self.comparison, pair)?;
             self.enter_work_tree(pair, &on_host, &mut inside, obeyed)?;
         }
         let is_marker = MARKERS.iter().any(|name| pair.path.ends_with(name));
-        let turns_into_git_folder = around.is_disguised && is_marker && pair.host.is_none();
-        if turns_into_git_folder || (is_dot_git && role == Role::Disguised) {
-            inside.is_named_as_a_whole = true;
-        }
+        let turns_into_git_folder = around.must_stay_ordinary && is_marker && pair.host.is_none();
+        let is_refused_git_folder =
+            turns_into_git_folder || (is_dot_git && role == Role::MustStayOrdinary);
+        inside.skips_children |= is_refused_git_folder;
         // The host's own configuration is the one obeyed file into which something is merged.
         let is_merged = around.git_folder.as_ref().is_some_and(|folder| {
             pair.path.ends_with("config") && pair.path.parent() == Some(&folder.path)
         });
-        if !is_merged && changes_what_git_obeys(pair, &on_host, obeyed) {
-            inside.left_because = Some(COULD_RUN_CODE);
+        // A submodule that is moved or removed must lose its `.git` file.
+        let is_unlinked = is_dot_git && pair.new.is_none();
+        if !is_merged && !is_unlinked && changes_what_git_obeys(pair, &on_host, obeyed) {
+            inside.withheld_because = Some(COULD_RUN_CODE);
         }
 
         let verdict = if !inside.is_selected {
-            Verdict::Unlisted
+            Verdict::Skipped
         } else if is_ignored {
-            inside.is_named_as_a_whole |= inside.git_folder.is_some();
+            inside.skips_children |= inside.git_folder.is_some();
             Verdict::Ignored
         } else if role == Role::Removed {
-            Verdict::Left("a repository is never removed".into())
-        } else if inside.is_named_as_a_whole {
-            Verdict::Left(COULD_RUN_CODE.into())
+            Verdict::Withheld("a repository is never removed".into())
+        } else if is_refused_git_folder {
+            Verdict::Withheld(COULD_RUN_CODE.into())
         } else if matches!(role, Role::Existing | Role::New) {
             self.judge_git_folder_itself(pair)?
         } else if let Some(git_folder) = &around.git_folder {
@@ -122,13 +129,13 @@ impl Judge<'_> {
         } else {
             Verdict::of_plain(self.comparison, pair)?
         };
-        match inside.left_because {
-            Some(reason) => Ok((verdict.leave(pair, reason), inside)),
+        match inside.withheld_because {
+            Some(reason) => Ok((verdict.withhold(pair, reason), inside)),
             None => Ok((verdict, inside)),
         }
     }
 
-    fn is_ignored(&self, pair: &Pair, on_host: &Path, around: &Surroundings) -> bool {
+    fn is_ignored(&self, pair: &Pair, on_host: &Path, around: &Inherited) -> bool {
         // No rule applies to a repository's own folder, though one may cover its whole work tree.
         let is_own_folder = pair.path.ends_with(".git") && !around.ignore_rules.ignores_all();
         if self.includes_ignored || around.git_folder.is_some() || is_own_folder {
@@ -143,7 +150,7 @@ impl Judge<'_> {
         &self,
         pair: &Pair,
         on_host: &Path,
-        inside: &mut Surroundings,
+        inside: &mut Inherited,
         obeyed: &mut BTreeSet<PathBuf>,
     ) -> Result<()> {
         let host = &self.comparison.host;
@@ -151,7 +158,7 @@ impl Judge<'_> {
             return Ok(());
         }
         inside.ignore_rules = inside.ignore_rules.enter(host, &pair.path)?;
-        if pair.is_host_a_folder() && host.has(pair.path.join(".git"))? {
+        if pair.is_folder_on_host() && host.has(pair.path.join(".git"))? {
             let settings = self.git.settings(on_host)?;
             if !inside.ignore_rules.ignores_all() {
                 inside.ignore_rules = IgnoreRules::of(on_host, &settings)?;
@@ -162,14 +169,15 @@ impl Judge<'_> {
     }
 
     fn judge_git_folder_itself(&self, pair: &Pair) -> Result<Verdict> {
-        if pair.is_host_a_folder() {
-            return Ok(Verdict::Unlisted);
+        if pair.is_folder_on_host() {
+            return Ok(Verdict::Skipped);
         }
         let mut verdict = Verdict::of_plain(self.comparison, pair)?;
         if let Verdict::Apply(details) = &mut verdict {
             // A file of the host's that this folder replaces must show in the patch.
             if pair.host.is_none() {
                 details.git_folder = Some(pair.path.clone());
+                details.is_new_repository = true;
             }
         }
         Ok(verdict)
@@ -183,19 +191,19 @@ impl Judge<'_> {
         let mut needed_by: Vec<Option<usize>> = vec![None; pairs.len()];
         for (position, pair) in pairs.iter().enumerate().skip(1).rev() {
             let mut is_applied = matches!(verdicts[position], Verdict::Apply(_));
-            if is_applied && stays_filled[position] && !pair.is_new_a_folder() {
+            if is_applied && stays_filled[position] && !pair.is_folder_in_workspace() {
                 is_applied = false;
                 verdicts[position] = match pair.new {
-                    Some(_) => Verdict::Left(
+                    Some(_) => Verdict::Withheld(
                         "the host's folder holds files that are ignored or left".into(),
                     ),
-                    None => Verdict::Unlisted,
+                    None => Verdict::Skipped,
                 };
             }
             if let Some(child) = needed_by[position]
                 && let Verdict::Apply(of_child) = &verdicts[child]
                 && !is_applied
-                && !pair.is_host_a_folder()
+                && !pair.is_folder_on_host()
             {
                 is_applied = true;
                 let git_folder = of_child.git_folder.clone();
@@ -214,19 +222,18 @@ impl Judge<'_> {
     }
 }
 
-impl Surroundings {
-    fn enter_role(&mut self, role: Role, pair: &Pair) {
+impl Inherited {
+    fn enter_role(&mut self, role: Role, comparison: &Comparison, pair: &Pair) -> Result<()> {
         match role {
             Role::Ordinary => {}
             Role::Existing | Role::New => {
-                self.git_folder = Some(GitFolder {
-                    path: pair.path.clone(),
-                    is_new: role == Role::New,
-                });
+                let folder = GitFolder::read(comparison, &pair.path, role == Role::New)?;
+                self.git_folder = Some(Rc::new(folder));
             }
-            Role::Removed => self.is_named_as_a_whole = true,
-            Role::Disguised => self.is_disguised = true,
+            Role::Removed => self.skips_children = true,
+            Role::MustStayOrdinary => self.must_stay_ordinary = true,
         }
+        Ok(())
     }
 }
 
@@ -234,7 +241,9 @@ impl Surroundings {
 fn changes_what_git_obeys(pair: &Pair, on_host: &Path, obeyed: &BTreeSet<PathBuf>) -> bool {
     match obeyed.range(on_host.to_owned()..).next() {
         Some(first) if first == on_host => true,
-        Some(first) => first.starts_with(on_host) && pair.new.is_some() && !pair.is_new_a_folder(),
+        Some(first) => {
+            first.starts_with(on_host) && pair.new.is_some() && !pair.is_folder_in_workspace()
+        }
         None => false,
     }
 }

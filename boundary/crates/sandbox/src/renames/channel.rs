@@ -23,7 +23,7 @@ pub struct CommandEnd {
 
 pub struct HelperEnd(OwnedFd);
 
-pub fn link() -> Result<(CommandEnd, HelperEnd), StepError> {
+pub fn channel() -> Result<(CommandEnd, HelperEnd), StepError> {
     let (socket, helpers_end) = socket_pair().step("connect to the helper for renames")?;
     let command_end = CommandEnd {
         socket,

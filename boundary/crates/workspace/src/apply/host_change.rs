@@ -13,13 +13,21 @@ use crate::files::{Node, Tree, attributes, descriptor_path};
 use crate::layer::Comparison;
 use crate::review::Change;
 
-pub(super) struct Step<'a> {
+pub(super) struct HostChange<'a> {
     pub(super) change: &'a Change,
     host: &'a Tree,
     path: &'a Path,
     staged: Staged,
     /// The staged file, as it was made.
     prepared: Option<Node>,
+}
+
+pub(super) enum Made {
+    AsReviewed,
+    /// The host has changed the path since the review.
+    NotAtAll,
+    /// The change has displaced a file that the host had changed, so it must be undone.
+    OverNewerFile,
 }
 
 /// One system call on the change's path.
@@ -51,7 +59,7 @@ impl Action {
     }
 }
 
-impl<'a> Step<'a> {
+impl<'a> HostChange<'a> {
     pub(super) fn new(
         change: &'a Change,
         comparison: &'a Comparison,
@@ -90,8 +98,8 @@ impl<'a> Step<'a> {
         })
     }
 
-    /// Makes the change. If the host has changed the path, it returns false and changes nothing.
-    pub(super) fn take(&self) -> Result<bool> {
+    /// Makes the change, unless the host has changed the path.
+    pub(super) fn make(&self) -> Result<Made> {
         let actions = self.actions();
         for (position, action) in actions.iter().enumerate() {
             let Err(errno) = self.perform(*action) else {
@@ -100,7 +108,7 @@ impl<'a> Step<'a> {
             self.undo_actions(&actions[..position])?;
             return match errno {
                 Errno::EXIST | Errno::NOENT | Errno::NOTEMPTY | Errno::NOTDIR | Errno::LOOP => {
-                    Ok(false)
+                    Ok(Made::NotAtAll)
                 }
                 Errno::INVAL => refuse!(
                     "the file system of {:?} cannot replace a file safely, so nothing was applied; \
@@ -113,11 +121,10 @@ impl<'a> Step<'a> {
         if let Some(old) = self.change.old.filter(|old| !old.is_folder()) {
             let displaced = self.staged.folder.node(&self.staged.name)?;
             if !displaced.is_some_and(|displaced| is_unchanged(&old, &displaced)) {
-                self.undo()?;
-                return Ok(false);
+                return Ok(Made::OverNewerFile);
             }
         }
-        Ok(true)
+        Ok(Made::AsReviewed)
     }
 
     /// Takes back a change that was made. A new file that the host has edited since stays.
