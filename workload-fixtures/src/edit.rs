@@ -41,7 +41,7 @@ fn edit(verb: &str, path: &Path, value: &OsString) -> io::Result<()> {
         "mkdir" => fs::create_dir(path),
         "unlink" => fs::remove_file(path),
         "rmdir" => fs::remove_dir(path),
-        "remove-all" => fs::remove_dir_all(path),
+        "remove-all" => remove_all(path),
         "rename" => fs::rename(path, value),
         "exchange" => Ok(renameat_with(CWD, path, CWD, value, RenameFlags::EXCHANGE)?),
         "symlink" => symlink(value, path),
@@ -54,4 +54,16 @@ fn edit(verb: &str, path: &Path, value: &OsString) -> io::Result<()> {
         }
         _ => Err(io::Error::other(format!("there is no verb {verb:?}"))),
     }
+}
+
+/// This opens up each folder first. A removal that failed midway would leave whatever came last.
+fn remove_all(path: &Path) -> io::Result<()> {
+    if !path.symlink_metadata()?.is_dir() {
+        return fs::remove_file(path);
+    }
+    fs::set_permissions(path, Permissions::from_mode(0o755))?;
+    for entry in fs::read_dir(path)? {
+        remove_all(&entry?.path())?;
+    }
+    fs::remove_dir(path)
 }

@@ -20,4 +20,5 @@ mod command_lines;
 mod json_output;
 mod mixed_versions;
 mod stored_files;
+mod stored_workspace;
 mod superset;

@@ -12,7 +12,8 @@ const FIRST_FILES: &str = "
     mkdir -p kept gone/deep folder-to-file; echo 1 >folder-to-file/x; ln -s edited link
     for name in edited deleted mode file-to-folder gone/deep/x gone/y kept/z; do echo old >$name; done";
 /// The work before the snapshot `early`.
-const EARLY_WORK: &str = "echo early >edited; rm -r deleted gone; mkdir new; echo early >new/a";
+const EARLY_WORK: &str =
+    "echo early >edited; rm -r deleted gone; mkdir new; echo early | (cd new; tee $(seq 20))";
 const LATE_WORK: &str = "
     echo late >>edited; chmod 755 mode; chmod 700 kept; ln -sf kept/z link; echo late >new/b
     rm -r folder-to-file file-to-folder; echo file >folder-to-file
@@ -154,7 +155,7 @@ fn kill_in_strides(project: &Project, stride: usize) -> usize {
 #[test]
 fn a_kill_leaves_nothing_lost_or_half_done() {
     with_project(Storage::Memory, |project| {
-        assert!(kill_in_strides(project, 29) >= OPERATIONS.len());
+        assert!(kill_in_strides(project, 47) >= OPERATIONS.len());
     });
 }
 

@@ -83,7 +83,7 @@ fn nothing_that_makes_git_run_code_is_carried_and_all_of_it_is_named() {
             mkdir objects refs; cp .git/HEAD HEAD; echo broken >.git/HEAD; echo fine >fine'
         ws apply --all --force; holds fine fine
         for path in .git/hooks/pre-commit hooks-here/pre-commit fresh/.git/hooks/pre-commit bare/hooks/update \
-            nested/tools .git/rebase-merge/git-rebase-todo .git/objects/info/alternates .git/commondir \
+            nested/tools .git/rebase-merge .git/objects/info/alternates .git/commondir \
             pointer/.git linked/.git shared.cfg HEAD; do
             absent $path; said "never applied: $path:"
         done
@@ -179,7 +179,7 @@ fn packing_refs_on_both_sides_loses_no_branch_and_is_no_conflict() {
         same "$(echo $(git for-each-ref --format='%(refname:short)=%(subject)'))" 'main=ours ours=ours theirs=first v1=note'
         ws diff; said_nothing
         git branch late; next_tick; inside 'git branch -D late'; git gc -q
-        ws apply; said 'never applied: .git/refs/heads/late'"#,
+        ws apply; same "$(git branch --list late)" ''"#,
     );
 }
 

@@ -253,6 +253,8 @@ fn check_cases(variant: Variant, storage: Storage) {
                 "boundary stop --state ../state; boundary workspace remove try || :
                 boundary workspace remove ../elsewhere || :; chmod -R u+rwx .",
             );
+            // A case that failed may have left its boundary.
+            processes::await_none();
             fs::remove_dir_all(project.path("")).unwrap();
             fs::create_dir(project.path("")).unwrap();
             let mut case = Case {

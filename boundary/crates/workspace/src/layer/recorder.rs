@@ -39,11 +39,12 @@ enum Unrecorded {
     IsUnknown,
 }
 
-/// The folders and the names at which the workspace has deleted something.
+/// What is known of the paths that the workspace has deleted.
 #[derive(Default)]
 struct Deletions<'a> {
     parents: BTreeSet<usize>,
     names: BTreeSet<Option<&'a OsStr>>,
+    modification_times: BTreeSet<Timestamp>,
 }
 
 impl Recorder<'_> {
@@ -53,6 +54,9 @@ impl Recorder<'_> {
         for pair in self.pairs.iter().filter(|pair| pair.new.is_none()) {
             deletions.parents.insert(pair.parent);
             deletions.names.insert(pair.path.file_name());
+            deletions
+                .modification_times
+                .extend(pair.host.map(|host| host.modified));
         }
         let mut allowance = HASH_ALLOWANCE;
         let (mut originals, mut implied) = (Vec::new(), Vec::new());
@@ -138,18 +142,22 @@ impl Recorder<'_> {
     /// Returns whether the overlay copied a file that the host no longer has. A file that the
     /// command renamed looks the same, so none counts that may have come from a deleted path.
     fn was_deleted_by_host(&self, pair: &Pair, deletions: &Deletions) -> bool {
-        let is_suspect = match self.pairs[pair.parent].host {
-            Some(parent) => {
-                parent.changed >= self.run_start
-                    && !deletions.parents.contains(&pair.parent)
-                    && !deletions.names.contains(&pair.path.file_name())
+        let parent = &self.pairs[pair.parent];
+        let may_have_lost_entries = match parent.host {
+            // Our own `apply` changes the times of folders too.
+            Some(folder) => {
+                let saved = self.saved.get(&parent.path);
+                folder.changed >= self.run_start && !saved.is_some_and(|it| it.was_applied_live)
             }
             None => deletions.parents.is_empty(),
         };
-        if is_suspect
+        if may_have_lost_entries
             && let Some(stored) = &pair.new
             && stored.node.kind == Kind::File
             && !stored.node.has_other_names
+            && !deletions.parents.contains(&pair.parent)
+            && !deletions.names.contains(&pair.path.file_name())
+            && !deletions.modification_times.contains(&stored.node.modified)
             && let Ok(Some(file)) = self.stored.tree_of(stored).open_file(&pair.path)
         {
             return attributes::was_copied_up(file);
