@@ -144,10 +144,12 @@ while True:
 #[test]
 fn deleting_a_file_that_was_applied_while_live_is_a_change() {
     with_project(Storage::Memory, |project| {
+        project.check("mkdir old; touch old/a; next_tick");
         let boundary = project.hold();
         project.check(&format!(
             r#"{LIVE}
             live 'mkdir new; echo 1 >new/a; echo 1 >new/b'; ws apply; holds new/a 1
+            live 'chmod 700 old'; ws apply; live 'rm old/a'; ws apply; absent old/a
             live 'rm new/a'; ws diff --stat; said 'new/a | 1 -'
             boundary stop --state ../state; echo 2 >new/b
             inside 'cat new/*'; holds ~/said 2

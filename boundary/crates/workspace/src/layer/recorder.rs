@@ -134,9 +134,15 @@ impl Recorder<'_> {
 
     /// A change to a folder's entries sets both of its times. A rename or a `chmod` sets only one.
     fn was_moved_by_host(&self, pair: &Pair) -> bool {
-        pair.host.is_some_and(|host| {
-            host.is_folder() && host.changed >= self.run_start && host.changed != host.modified
-        })
+        pair.host
+            .is_some_and(|host| host.changed != host.modified && self.has_host_changed_folder(pair))
+    }
+
+    /// Our own `apply` changes the times of folders too, and does not count.
+    fn has_host_changed_folder(&self, pair: &Pair) -> bool {
+        let is_newer = |host: Node| host.is_folder() && host.changed >= self.run_start;
+        let saved = self.saved.get(&pair.path);
+        pair.host.is_some_and(is_newer) && !saved.is_some_and(|it| it.was_applied_live)
     }
 
     /// Returns whether the overlay copied a file that the host no longer has. A file that the
@@ -144,11 +150,7 @@ impl Recorder<'_> {
     fn was_deleted_by_host(&self, pair: &Pair, deletions: &Deletions) -> bool {
         let parent = &self.pairs[pair.parent];
         let may_have_lost_entries = match parent.host {
-            // Our own `apply` changes the times of folders too.
-            Some(folder) => {
-                let saved = self.saved.get(&parent.path);
-                folder.changed >= self.run_start && !saved.is_some_and(|it| it.was_applied_live)
-            }
+            Some(_) => self.has_host_changed_folder(parent),
             None => deletions.parents.is_empty(),
         };
         if may_have_lost_entries
