@@ -2,7 +2,7 @@
 //!
 //! The clients are threads of the benchmark that make their sockets in each contender's network.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,6 +31,7 @@ const CROWD: usize = 2000;
 const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: 192.0.2.10\r\n\r\n";
 const RESPONSE: &[u8] = b"HTTP/1.1 204 No Content\r\n\r\n";
 
+type Client = fn() -> io::Result<()>;
 type Networks = [(&'static str, NetworkNamespace); 4];
 
 pub fn measure(bench: &Bench) {
@@ -51,7 +52,7 @@ fn compare_traffic(bench: &Bench, world: &NetworkNamespace) {
     world.within(start_servers);
     let (instances, networks) = start_contenders(bench);
 
-    for (title, transfer) in [("upload", upload as fn()), ("download", download)] {
+    for (title, transfer) in [("upload", upload as Client), ("download", download)] {
         println!("{} MiB, {title}", TRANSFER_BYTES >> 20);
         let results = compare(&networks, 11, transfer);
         for peer in ["no gateway", "pasta", "slirp4netns"] {
@@ -66,7 +67,9 @@ fn compare_traffic(bench: &Bench, world: &NetworkNamespace) {
     }
     let (_, filtered) = &networks[1];
     let server = world.within(|| Server::listen(SITE, CROWD_PORT));
-    let time = filtered.within(|| timed(|| serve_crowd(&server)));
+    let began = Instant::now();
+    filtered.within(|| serve_crowd(&server));
+    let time = began.elapsed();
     println!("=> {CROWD} connections at once: all served in {time:.0?}");
     // Under pasta a workload is PID 1 of a namespace, where TERM has no effect.
     for workload in processes::named("sleep") {
@@ -105,69 +108,80 @@ fn start_contenders(bench: &Bench) -> (Vec<Running>, Networks) {
     (instances, networks)
 }
 
-fn compare(networks: &Networks, rounds: usize, client: fn()) -> Results {
+fn compare(networks: &Networks, rounds: usize, client: Client) -> Results {
     let mut contenders: Vec<Contender<'_>> = Vec::new();
     for (name, network) in networks {
-        contenders.push((name, Box::new(move || network.within(|| timed(client)))));
+        let round = move || network.within(|| time_client(name, client));
+        contenders.push((name, Box::new(round)));
     }
     interleave(rounds, contenders)
 }
 
-fn timed(work: impl FnOnce()) -> Duration {
-    let began = Instant::now();
-    work();
-    began.elapsed()
+/// pasta now and then resets an upload, so it may try again. Any other failure ends the benchmark.
+fn time_client(contender: &str, client: Client) -> Duration {
+    for _ in 0..5 {
+        let began = Instant::now();
+        match client() {
+            Ok(()) => return began.elapsed(),
+            Err(error) if contender == "pasta" => println!("NOTE: pasta failed a round: {error}"),
+            Err(error) => panic!("{contender}: {error}"),
+        }
+    }
+    panic!("{contender} keeps failing");
 }
 
 fn start_servers() {
     serve(UPLOAD_PORT, |stream| {
-        receive_transfer(stream);
-        stream.write_all(b".").unwrap();
+        receive_transfer(stream)?;
+        stream.write_all(b".")
     });
     serve(DOWNLOAD_PORT, send_transfer);
     serve(HTTP_PORT, |stream| {
-        stream.read_exact(&mut [0; REQUEST.len()]).unwrap();
-        stream.write_all(RESPONSE).unwrap();
+        stream.read_exact(&mut [0; REQUEST.len()])?;
+        stream.write_all(RESPONSE)
     });
 }
 
-fn serve(port: u16, answer: fn(&mut TcpStream)) {
+fn serve(port: u16, answer: fn(&mut TcpStream) -> io::Result<()>) {
     let listener = TcpListener::bind((SITE, port)).unwrap();
     thread::spawn(move || {
         for stream in listener.incoming() {
-            answer(&mut stream.unwrap());
+            // The client sees a failure too, and knows which contender caused it.
+            let _ = answer(&mut stream.unwrap());
         }
     });
 }
 
-fn upload() {
-    let mut stream = TcpStream::connect((SITE, UPLOAD_PORT)).unwrap();
-    send_transfer(&mut stream);
-    stream.read_exact(&mut [0]).unwrap();
+fn upload() -> io::Result<()> {
+    let mut stream = TcpStream::connect((SITE, UPLOAD_PORT))?;
+    send_transfer(&mut stream)?;
+    stream.read_exact(&mut [0])
 }
 
-fn download() {
-    receive_transfer(&mut TcpStream::connect((SITE, DOWNLOAD_PORT)).unwrap());
+fn download() -> io::Result<()> {
+    receive_transfer(&mut TcpStream::connect((SITE, DOWNLOAD_PORT))?)
 }
 
-fn send_transfer(stream: &mut TcpStream) {
+fn send_transfer(stream: &mut TcpStream) -> io::Result<()> {
     let block = vec![0; BLOCK_BYTES];
     for _ in 0..TRANSFER_BYTES / BLOCK_BYTES {
-        stream.write_all(&block).unwrap();
+        stream.write_all(&block)?;
     }
+    Ok(())
 }
 
-fn receive_transfer(stream: &mut TcpStream) {
+fn receive_transfer(stream: &mut TcpStream) -> io::Result<()> {
     let mut block = vec![0; BLOCK_BYTES];
     for _ in 0..TRANSFER_BYTES / BLOCK_BYTES {
-        stream.read_exact(&mut block).unwrap();
+        stream.read_exact(&mut block)?;
     }
+    Ok(())
 }
 
-fn exchange() {
-    let mut stream = TcpStream::connect((SITE, HTTP_PORT)).unwrap();
-    stream.write_all(REQUEST).unwrap();
-    stream.read_exact(&mut [0; RESPONSE.len()]).unwrap();
+fn exchange() -> io::Result<()> {
+    let mut stream = TcpStream::connect((SITE, HTTP_PORT))?;
+    stream.write_all(REQUEST)?;
+    stream.read_exact(&mut [0; RESPONSE.len()])
 }
 
 /// Opens all the connections, and then sends a byte each way on each.
