@@ -104,6 +104,7 @@ def test_ignored_files_are_selected_only_with_all():
     with pytest.warns(BoundaryWarning, match="git ignores"):
         assert workspace.diff() == b""
     assert b"built" in workspace.diff(all=True)
+    assert workspace.changes().ignored == ["built"]
     assert changed_paths(workspace.changes(all=True)) == ["built"]
     assert changed_paths(workspace.apply()) == []
     assert changed_paths(workspace.apply(all=True)) == ["built"]

@@ -81,11 +81,13 @@ class Summary:
     root: str
     changes: list[ChangedPath]
     refs: list[MovedRef]
+    new_repositories: list[str]
     git_settings: list[str]
     git_file_count: int
     conflicts: list[str]
     left: list[LeftPath]
     ignored_count: int
+    ignored: list[str]
     applied: bool
 
 
