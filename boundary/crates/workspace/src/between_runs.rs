@@ -106,15 +106,17 @@ fn has_new_paths(
     let mut pending = vec![top.clone()];
     while let Some(folder) = pending.pop() {
         progress.advance("reading")?;
-        let has_changed = upper
-            .node(&folder)?
-            .is_some_and(|node| node.changed >= since);
-        if has_changed || folder.as_os_str().len() > MAX_PATH_BYTES {
+        let Some(node) = upper.node(&folder)? else {
+            continue;
+        };
+        if node.changed >= since || folder.as_os_str().len() > MAX_PATH_BYTES {
             // Preparing an empty layer for a run changes its top too.
             return Ok(!upper.list(&top)?.is_empty() || Originals::are_in(upper, number)?);
         }
-        for name in upper.list_subfolders(&folder)? {
-            pending.push(folder.join(name));
+        if node.may_have_subfolders {
+            for name in upper.list_subfolders(&folder)? {
+                pending.push(folder.join(name));
+            }
         }
     }
     Ok(false)
