@@ -35,7 +35,7 @@ fn a_change_on_the_host_after_the_run_is_a_conflict() {
 }
 
 #[test]
-fn so_is_one_during_the_run() {
+fn a_change_on_the_host_during_the_run_is_a_conflict() {
     check(&format!(
         r#"{CONFLICTING}
         mkdir ~/signals; mkfifo ~/signals/done ~/signals/go; OPTIONS="--write $HOME/signals"
@@ -61,7 +61,7 @@ fn a_conflict_outlasts_later_runs_snapshots_and_forks_until_it_is_forced() {
 }
 
 #[test]
-fn these_are_no_conflicts() {
+fn changes_that_overwrite_nothing_are_no_conflicts() {
     check(
         r#"mkdir d; for name in touched same before seen d/other; do echo host >$name; done; next_tick
         inside 'echo ours >touched; echo both >same; touch seen d/new; echo 1 >brief'

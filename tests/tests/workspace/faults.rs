@@ -161,7 +161,7 @@ fn a_kill_leaves_nothing_lost_or_half_done() {
 
 #[test]
 #[ignore = "it takes a minute with the optimised program; CI runs it"]
-fn so_does_a_kill_at_every_instant() {
+fn a_kill_at_every_instant_leaves_nothing_lost_or_half_done() {
     with_project(Storage::Memory, |project| {
         // Root and the ordinary user play 1,000 rounds between them.
         let rounds = kill_in_strides(project, 1);
@@ -215,7 +215,7 @@ fn a_full_disk_is_named_and_loses_nothing() {
 
 #[test]
 #[ignore = "it takes half a minute with the optimised program; CI runs it"]
-fn so_does_a_disk_that_fills_at_any_point() {
+fn a_disk_that_fills_at_any_point_loses_nothing() {
     with_project(Storage::Memory, |project| fill_the_disk(project, 1));
 }
 

@@ -286,11 +286,11 @@ fn applying_and_the_patch_give_what_direct_work_gives() {
 }
 
 #[test]
-fn so_does_applying_with_any_modes_on_a_disk() {
+fn applying_any_modes_on_a_disk_gives_what_direct_work_gives() {
     check_cases(Variant::AnyModes, Storage::Disk);
 }
 
 #[test]
-fn so_does_applying_while_the_boundary_is_live() {
+fn applying_while_live_gives_what_direct_work_gives() {
     check_cases(Variant::Live, Storage::Memory);
 }
