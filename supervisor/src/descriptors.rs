@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
-use std::path::PathBuf;
 
 use boundary_sys::descriptor::{
     SMALL_TABLE, claim_inherited, close_and_exit_after, has_own_record_lock, install_for_exec,
     is_table_small,
 };
 use boundary_sys::error::{Step, StepError};
+pub use boundary_sys::kernel_file::proc_fd_path;
 use rustix::fs::{self, Mode, OFlags, RawDir};
 use rustix::io::{self, fcntl_dupfd_cloexec};
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -121,11 +121,6 @@ pub fn replace_stderr(stderr: Option<BorrowedFd<'_>>) {
 /// `/dev/null` it needs no `/dev`.
 pub fn empty_pipe() -> io::Result<OwnedFd> {
     pipe_with(PipeFlags::CLOEXEC).map(|(reader, _)| reader)
-}
-
-/// Returns a path that leads to this open file, even if the file has been moved or removed.
-pub fn proc_fd_path(fd: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 
 /// Closes every descriptor but `kept`, runs `work`, and exits. It is meant for a forked helper.

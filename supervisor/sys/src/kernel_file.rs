@@ -1,8 +1,9 @@
-//! Reads and writes the small files of `/proc` and of cgroups.
+//! Reads and writes the small files of `/proc` and of cgroups, and names open files through `/proc`.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::PathBuf;
 
 use rustix::fs::{Mode, OFlags, openat};
 
@@ -25,4 +26,9 @@ pub fn read(folder: impl AsFd, name: &str) -> io::Result<String> {
 pub fn words(folder: impl AsFd, name: &str) -> io::Result<Vec<String>> {
     let text = read(folder, name)?;
     Ok(text.split_whitespace().map(String::from).collect())
+}
+
+/// Returns a path that leads to this open file, even if the file has been moved or removed.
+pub fn proc_fd_path(fd: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }

@@ -3,4 +3,5 @@
 pub mod config;
 pub mod harmless;
 pub mod index;
+pub mod on_host;
 pub mod packed_refs;

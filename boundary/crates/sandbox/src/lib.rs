@@ -32,6 +32,6 @@ pub use self::config::{
     Config, Invocation, KeptLayers, KeptRole, Namespaces, Network, ProtectedFiles, WorkingPaths,
 };
 pub use self::error::{Error, PathRole};
-pub use self::git::{GitOnHost, add_git_settings};
+pub use self::git::add_git_settings;
 pub use self::plan::{git_on_host, host_path_variables, name_pattern};
 pub use self::sandbox::Sandbox;

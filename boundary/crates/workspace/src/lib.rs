@@ -35,7 +35,7 @@ pub use self::history::{fork, remove, remove_snapshot, restore, snapshot};
 pub use self::listing::{ListedSnapshot, ListedWorkspace, describe, list};
 pub use self::patch::{Audience, quote, write_patch, write_stat};
 pub use self::progress::Progress;
-pub use self::review::{GitSettings, HostGit, Review, Selection};
+pub use self::review::{GitOnHost, HostGit, Review, Selection};
 pub use self::session::{LayerPaths, Session};
 pub use self::store::{FolderKind, Location, Workspace, check_label, named_workspaces_folder};
 pub use self::summary::{ChangeKind, ChangedPath, FileKind, LeftPath, MovedRef, Summary};

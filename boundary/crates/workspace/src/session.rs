@@ -13,7 +13,7 @@ use crate::between_runs::{drop_stale_copies, finish_last_run};
 use crate::error::{Result, refuse};
 use crate::files::{Kind, Tree, attributes};
 use crate::progress::Progress;
-use crate::store::{FolderKind, KeptFolder, Location, RunMarker, Workspace};
+use crate::store::{FolderKind, KeptFolder, LayerStore, Location, RunMarker, Workspace};
 use crate::work_folders::{self, WorkFolders};
 
 /// The real paths of the folders from which one overlay is made.
@@ -76,11 +76,8 @@ impl Session {
 
     /// Returns the folder that holds the workspace, and the layers that it shares.
     pub fn storage(&self) -> &Path {
-        let folder = &self.workspace.folder.path;
-        match folder.parent() {
-            Some(parent) if self.workspace.manifest.shares_layers => parent,
-            _ => folder,
-        }
+        let workspace = &self.workspace;
+        LayerStore::parent_for(&workspace.folder.path, workspace.manifest.shares_layers)
     }
 
     /// Returns the host's folders that earlier runs have changed for review.

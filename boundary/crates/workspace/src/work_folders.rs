@@ -6,10 +6,11 @@
 
 use std::path::{Path, PathBuf};
 
+use boundary_sys::kernel_file::proc_fd_path;
 use rustix::fs::{self, Mode};
 
 use crate::error::Result;
-use crate::files::{Tree, descriptor_path, remove_all};
+use crate::files::{Tree, remove_all};
 use crate::progress::Progress;
 
 /// The kernel makes these in a work folder. It gives them no permissions, which would defeat a
@@ -52,7 +53,7 @@ pub(crate) fn set_aside(scratch: &Tree, work_folder: &Path) -> Result<()> {
     };
     for name in KERNELS_FOLDERS {
         if let Some(folder) = scratch.folder(&work_folder.join(name))? {
-            let _ = fs::chmod(descriptor_path(&folder), Mode::RWXU);
+            let _ = fs::chmod(proc_fd_path(&folder), Mode::RWXU);
         }
     }
     let spent = scratch.make_subtree(SPENT_FOLDER)?;

@@ -26,7 +26,7 @@ pub(crate) use self::changes::note_start;
 pub(crate) use self::first_use::{first_made_writable, record_writable_folders};
 pub(crate) use self::hooks::create_hooks_folders;
 pub(crate) use self::inspection::inspect_known_files;
-pub use self::on_host::GitOnHost;
+pub(crate) use self::on_host::on_host;
 pub(crate) use self::protection::protect_repositories;
 pub(crate) use self::replaced_files::check_replaced_files;
 pub(crate) use self::search::inspect_other_repositories;

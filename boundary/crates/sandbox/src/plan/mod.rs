@@ -27,6 +27,7 @@ mod variables;
 
 use std::path::{Path, PathBuf};
 
+use boundary_git::on_host::GitOnHost;
 use boundary_report::SandboxMode;
 
 use self::grants::Grants;
@@ -137,7 +138,7 @@ pub(crate) fn layout(
 }
 
 /// Returns what git on the host uses in a real folder. `homes` are the caller's.
-pub fn git_on_host(folder: &Path, homes: Vec<PathBuf>) -> Result<git::GitOnHost> {
+pub fn git_on_host(folder: &Path, homes: Vec<PathBuf>) -> Result<GitOnHost> {
     let mut config = Config::empty(SandboxMode::Default);
     config.paths.cwd = folder.into();
     config.paths.writable_cwd = Some(folder.into());
@@ -147,7 +148,7 @@ pub fn git_on_host(folder: &Path, homes: Vec<PathBuf>) -> Result<git::GitOnHost>
         git_variables: git::GitVariables::of_caller(),
     };
     let layout = layout(&config, None, &ProtectedFiles::default(), &host)?;
-    Ok(git::GitOnHost::from_plan(&layout, &config))
+    Ok(git::on_host(&layout, &config))
 }
 
 /// Brings back from the replaced folders what the command's programs and variables point to. This

@@ -33,7 +33,7 @@ impl<'a> Place<'a> {
         stat.is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir())
     }
 
-    pub(super) fn is_on_other(&self, mount: u64) -> bool {
+    pub(super) fn is_outside_mount(&self, mount: u64) -> bool {
         mount_of(&self.folder, self.name).is_ok_and(|own| own != mount)
     }
 }

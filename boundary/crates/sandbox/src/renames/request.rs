@@ -63,7 +63,10 @@ impl<'a> FolderRename<'a> {
         let to = Place::open(caller, &self.to, self.devices)?;
         // The kernel protects only the mount points of our own mount namespace from us.
         let mount = mount_of(&from.folder, "")?;
-        if mount_of(&to.folder, "")? != mount || from.is_on_other(mount) || to.is_on_other(mount) {
+        if mount_of(&to.folder, "")? != mount
+            || from.is_outside_mount(mount)
+            || to.is_outside_mount(mount)
+        {
             return Err(Errno::BUSY);
         }
         let rename = || fs::renameat_with(&from.folder, from.name, &to.folder, to.name, self.flags);

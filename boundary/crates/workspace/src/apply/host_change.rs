@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 
+use boundary_sys::kernel_file::proc_fd_path;
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::{self, Errno};
 
 use super::staging::Staged;
 use crate::error::{Result, refuse};
-use crate::files::{Node, Tree, attributes, descriptor_path};
+use crate::files::{Node, Tree, attributes};
 use crate::layer::Comparison;
 use crate::review::Change;
 
@@ -182,5 +183,5 @@ fn set_folder_mode(parent: BorrowedFd, name: &OsStr, wanted: &Node) -> io::Resul
         return Ok(());
     }
     let mode = now.mode - now.permissions() + wanted.permissions();
-    fs::chmod(descriptor_path(&folder), Mode::from_raw_mode(mode))
+    fs::chmod(proc_fd_path(&folder), Mode::from_raw_mode(mode))
 }

@@ -11,10 +11,11 @@ use std::rc::Rc;
 
 use boundary_sys::error::Step;
 use boundary_sys::file_clock;
+use boundary_sys::kernel_file::proc_fd_path;
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, StatxFlags};
 
 use crate::error::{Result, refuse};
-use crate::files::{Kind, Node, Tree, attributes, content, descriptor_path, remove_all};
+use crate::files::{Kind, Node, Tree, attributes, content, remove_all};
 use crate::layer::{Comparison, Pair};
 use crate::review::Change;
 use crate::store::Workspace;
@@ -168,7 +169,7 @@ impl<'a> Staging<'a> {
         let parent = self.comparison.host.folder(&parent.path).ok()??;
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
         let file = fs::openat(parent, ".", flags, Mode::RUSR | Mode::WUSR).ok()?;
-        let (source, follow) = (descriptor_path(&file), AtFlags::SYMLINK_FOLLOW);
+        let (source, follow) = (proc_fd_path(&file), AtFlags::SYMLINK_FOLLOW);
         fs::linkat(CWD, source, &*staged.folder, &staged.name, follow).ok()?;
         Some(file.into())
     }

@@ -8,4 +8,4 @@ mod tree;
 
 pub(crate) use self::node::{Kind, Node};
 pub(crate) use self::removal::remove_all;
-pub(crate) use self::tree::{Tree, descriptor_path};
+pub(crate) use self::tree::Tree;

@@ -3,10 +3,11 @@
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use boundary_sys::kernel_file::proc_fd_path;
 use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
-use super::tree::{Tree, descriptor_path, names_in};
+use super::tree::{Tree, names_in};
 use crate::error::Result;
 use crate::progress::Progress;
 
@@ -70,7 +71,7 @@ fn unlink_or_open(parent: BorrowedFd, name: &OsStr) -> io::Result<Option<OwnedFd
     let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
     let folder = fs::openat2(parent, name, flags, Mode::empty(), resolve)?;
     if !Mode::from_raw_mode(fs::fstat(&folder)?.st_mode).contains(Mode::RWXU) {
-        fs::chmod(descriptor_path(&folder), Mode::RWXU)?;
+        fs::chmod(proc_fd_path(&folder), Mode::RWXU)?;
     }
     Ok(Some(folder))
 }

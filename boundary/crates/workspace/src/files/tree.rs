@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -274,9 +274,4 @@ fn names_of_kinds(folder: OwnedFd, is_wanted: fn(FileType) -> bool) -> io::Resul
         }
     }
     Ok(names)
-}
-
-/// Returns a path that leads to the open file, for the calls that take no descriptor.
-pub(crate) fn descriptor_path(file: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }

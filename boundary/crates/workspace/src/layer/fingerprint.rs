@@ -17,12 +17,12 @@ pub(crate) const MAX_CONFIG_BYTES: u64 = 1 << 20;
 /// Returns a digest of an index without its cached times, or of a configuration's remotes and
 /// upstreams. Any other file has none.
 pub(crate) fn git_digest(tree: &Tree, path: &Path) -> Result<Option<Digest>> {
-    let essence = match path.file_name().and_then(|name| name.to_str()) {
+    let relevant_bytes = match path.file_name().and_then(|name| name.to_str()) {
         Some("index") => tree.read(path, MAX_INDEX_BYTES)?.and_then(index_entries),
         Some("config") => tree.read(path, MAX_CONFIG_BYTES)?.and_then(settings_text),
         _ => None,
     };
-    Ok(essence.map(|bytes| digest(&bytes)))
+    Ok(relevant_bytes.map(|bytes| digest(&bytes)))
 }
 
 /// Returns what merging one of git's files needs besides its digest. For `packed-refs` that is its

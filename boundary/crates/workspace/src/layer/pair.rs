@@ -21,6 +21,11 @@ impl Pair {
         self.new.map(|stored| stored.node)
     }
 
+    /// Returns what the workspace and the host have at the path, as far as they have anything.
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = Node> {
+        self.new_node().into_iter().chain(self.host)
+    }
+
     pub(crate) fn is_folder_in_workspace(&self) -> bool {
         self.new.is_some_and(|stored| stored.node.is_folder())
     }

@@ -8,8 +8,9 @@ use crate::files::content::{Digest, digest};
 use crate::files::{Kind, Node};
 use crate::review::{Change, Review};
 
-/// A larger file shows as deleted and added.
-const MAX_RENAMED_BYTES: u64 = 128 << 20;
+/// Each side of a file is held in memory, so the patch only mentions one that is larger than this.
+/// Its lines are not counted either, and a move shows as a deletion and an addition.
+pub(super) const MAX_FILE_BYTES: u64 = 128 << 20;
 
 /// A file or a link, before or after a change.
 #[derive(Clone, Copy)]
@@ -111,7 +112,7 @@ fn join_renames(review: &Review, pairs: &mut Vec<FilePair>) -> Result<()> {
     let mut sources: BTreeMap<Digest, VecDeque<usize>> = BTreeMap::new();
     for (position, side) in deleted {
         if shared_sizes.contains(&side.node.size)
-            && let Some(bytes) = review.old_content(side.change, MAX_RENAMED_BYTES)?
+            && let Some(bytes) = review.old_content(side.change, MAX_FILE_BYTES)?
         {
             sources
                 .entry(digest(&bytes))
@@ -121,7 +122,7 @@ fn join_renames(review: &Review, pairs: &mut Vec<FilePair>) -> Result<()> {
     }
     for (position, side) in added {
         if shared_sizes.contains(&side.node.size)
-            && let Some(bytes) = review.new_content(side.change, MAX_RENAMED_BYTES)?
+            && let Some(bytes) = review.new_content(side.change, MAX_FILE_BYTES)?
             && let Some(source) = sources
                 .get_mut(&digest(&bytes))
                 .and_then(VecDeque::pop_front)

@@ -10,7 +10,7 @@ mod stat;
 use std::io::Write;
 use std::path::Path;
 
-use self::file_pairs::{FilePair, Side, file_pairs};
+use self::file_pairs::{FilePair, MAX_FILE_BYTES, Side, file_pairs};
 use self::hunks::Differ;
 pub use self::output::{Audience, quote};
 use self::output::{Colour, Output, has_control_characters};
@@ -19,8 +19,6 @@ use crate::error::Result;
 use crate::files::content::{Digest, digest};
 use crate::review::Review;
 
-/// Each side of a file is held in memory, so the patch only mentions one that is larger than this.
-const MAX_FILE_BYTES: u64 = 128 << 20;
 /// Git abbreviates an object's name to this many digits, where it need not be whole.
 const SHORT_NAME: usize = 7;
 

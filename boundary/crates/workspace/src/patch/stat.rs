@@ -2,15 +2,13 @@
 
 use std::io::Write;
 
-use super::file_pairs::{FilePair, Side, file_pairs};
+use super::file_pairs::{FilePair, MAX_FILE_BYTES, Side, file_pairs};
 use super::hunks::Differ;
 use super::output::{Audience, Colour, Output, quote};
 use super::{hunks, notes};
 use crate::error::Result;
 use crate::review::Review;
 
-/// The lines of a larger file are not counted.
-const MAX_TEXT_BYTES: u64 = 128 << 20;
 /// One long name pushes the other rows no further to the right than this.
 const MAX_NAME_WIDTH: usize = 50;
 const MAX_BAR_WIDTH: usize = 40;
@@ -75,7 +73,7 @@ pub fn write_stat(review: &Review, writer: &mut dyn Write, audience: Audience) -
 fn measure(review: &Review, pair: &FilePair, differ: &mut Differ) -> Result<Size> {
     let mut contents = Some(Default::default());
     if !pair.is_rename() {
-        contents = pair.contents(review, MAX_TEXT_BYTES)?;
+        contents = pair.contents(review, MAX_FILE_BYTES)?;
     }
     if let Some((old, new)) = contents
         && !hunks::is_binary(&old)

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::change::Details;
 use super::git_folder::{MARKERS, Role, role_of};
 use super::git_verdicts::{COULD_RUN_CODE, GitFolder, judge_dot_git};
-use super::host_git::{GitSettings, HostGit};
+use super::host_git::{GitOnHost, HostGit};
 use super::ignore_rules::IgnoreRules;
 use super::verdict::Verdict;
 use crate::error::Result;
@@ -39,7 +39,7 @@ struct Inherited {
 
 impl Classifier<'_> {
     /// `settings` are those that apply at the top of the folder.
-    pub(super) fn decide(&self, settings: GitSettings) -> Result<Vec<Verdict>> {
+    pub(super) fn decide(&self, settings: GitOnHost) -> Result<Vec<Verdict>> {
         let (pairs, top) = (&self.comparison.pairs, &self.comparison.host.path);
         let mut obeyed = BTreeSet::from_iter(settings.obeyed.iter().cloned());
         let mut at_top = Inherited {
@@ -141,8 +141,8 @@ impl Classifier<'_> {
         if self.includes_ignored || around.git_folder.is_some() || is_own_folder {
             return false;
         }
-        let mut nodes = pair.new_node().into_iter().chain(pair.host);
-        nodes.all(|node| around.ignore_rules.ignores(on_host, node.is_folder()))
+        pair.nodes()
+            .all(|node| around.ignore_rules.ignores(on_host, node.is_folder()))
     }
 
     /// Updates the ignore rules for a folder, which may be the top of another repository.

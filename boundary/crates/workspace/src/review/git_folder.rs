@@ -61,8 +61,9 @@ pub(super) fn role_of(comparison: &Comparison, pair: &Pair) -> Result<Role> {
         has_unchecked_files |= !text.is_some_and(|text| is_checked(parse(&text)));
     }
     // The changes in a folder of the user's would no longer show in the patch.
-    let is_users = !is_dot_git && pair.is_folder_on_host() && !is_begun_by_apply(comparison, pair)?;
-    if is_work_tree || has_unchecked_files || is_users {
+    let holds_users_files =
+        !is_dot_git && pair.is_folder_on_host() && !is_begun_by_apply(comparison, pair)?;
+    if is_work_tree || has_unchecked_files || holds_users_files {
         return Ok(Role::MustStayOrdinary);
     }
     Ok(Role::New)

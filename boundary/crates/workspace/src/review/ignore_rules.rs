@@ -12,7 +12,7 @@ use boundary_git::index;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
 
-use super::host_git::GitSettings;
+use super::host_git::GitOnHost;
 use crate::error::Result;
 use crate::files::Tree;
 use crate::layer::MAX_INDEX_BYTES;
@@ -43,7 +43,7 @@ struct Repository {
 
 impl IgnoreRules {
     /// Returns the rules in a real folder, from the settings that apply there.
-    pub(super) fn of(folder: &Path, settings: &GitSettings) -> Result<Self> {
+    pub(super) fn of(folder: &Path, settings: &GitOnHost) -> Result<Self> {
         let Some(work_tree) = &settings.work_tree else {
             return Ok(Self::default());
         };

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use self::change::relative_to;
 pub(crate) use self::change::{Change, has_usual_mode};
-pub use self::host_git::{GitSettings, HostGit};
+pub use self::host_git::{GitOnHost, HostGit};
 pub(crate) use self::verdict::Verdict;
 use crate::error::{Result, refuse};
 use crate::files::{Node, Tree};
@@ -92,8 +92,8 @@ impl Review {
             let on_host = || comparison.host.path.join(&pair.path);
             match &folder.verdicts[position] {
                 Verdict::Ignored => {
-                    let mut nodes = pair.new_node().into_iter().chain(pair.host);
-                    self.summary.ignored_count += u64::from(nodes.any(|node| !node.is_folder()));
+                    self.summary.ignored_count +=
+                        u64::from(pair.nodes().any(|node| !node.is_folder()));
                     if !matches!(folder.verdicts[pair.parent], Verdict::Ignored) {
                         let path = relative_to(&self.root, &on_host());
                         self.summary.ignored.push(path.to_string_lossy().into());

@@ -44,9 +44,8 @@ impl Verdict {
 
     /// Turns a change into one that is left. A folder is not named, since the files in it are.
     pub(super) fn withhold(self, pair: &Pair, reason: &str) -> Self {
-        let mut nodes = pair.new_node().into_iter().chain(pair.host);
         match self {
-            Self::Apply(_) if nodes.all(|node| node.is_folder()) => Self::Skipped,
+            Self::Apply(_) if pair.nodes().all(|node| node.is_folder()) => Self::Skipped,
             Self::Apply(_) => Self::Withheld(reason.into()),
             other => other,
         }

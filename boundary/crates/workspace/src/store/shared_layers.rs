@@ -24,12 +24,17 @@ pub(crate) struct LayerStore {
 }
 
 impl LayerStore {
-    /// Opens the store of the workspace in `folder`, and creates it if need be.
-    pub(crate) fn open(folder: &Path, is_shared: bool) -> Result<Self> {
-        let parent_path = match folder.parent() {
+    /// Returns the folder that holds the store of the workspace in `folder`.
+    pub(crate) fn parent_for(folder: &Path, is_shared: bool) -> &Path {
+        match folder.parent() {
             Some(parent) if is_shared => parent,
             _ => folder,
-        };
+        }
+    }
+
+    /// Opens the store of the workspace in `folder`, and creates it if need be.
+    pub(crate) fn open(folder: &Path, is_shared: bool) -> Result<Self> {
+        let parent_path = Self::parent_for(folder, is_shared);
         let Some(parent) = Tree::open(parent_path)? else {
             refuse!("{parent_path:?} has been removed");
         };
@@ -102,11 +107,7 @@ impl LayerStore {
 
     /// Opens a layer of the workspace in `folder`, without creating anything.
     pub(crate) fn layer(folder: &Path, is_shared: bool, id: &LayerId) -> Result<Tree> {
-        let store = if is_shared {
-            folder.with_file_name(FOLDER_NAME)
-        } else {
-            folder.join(FOLDER_NAME)
-        };
+        let store = Self::parent_for(folder, is_shared).join(FOLDER_NAME);
         let path = store.join(id.name());
         match Tree::open(&path)? {
             Some(layer) => Ok(layer),

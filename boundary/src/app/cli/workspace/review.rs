@@ -8,8 +8,7 @@ use boundary_report::Exit;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::error::{Step, StepError};
 use boundary_workspace::{
-    Audience, ChangeKind, GitSettings, HostGit, Outcome, Review, Selection, Summary, Workspace,
-    quote,
+    Audience, ChangeKind, GitOnHost, HostGit, Outcome, Review, Selection, Summary, Workspace, quote,
 };
 use clap::{Args, ColorChoice};
 
@@ -151,11 +150,13 @@ impl Apply {
         if self.scope.json {
             print(json_line(&summary), caller)?;
         } else {
+            let changes = list_changes(&summary);
+            let is_empty = changes.is_empty();
             if self.dry_run || !is_refused {
-                print(list_changes(&summary), caller)?;
+                print(changes, caller)?;
             }
             name_what_is_left_out(&summary);
-            if !self.scope.paths.is_empty() && list_changes(&summary).is_empty() {
+            if !self.scope.paths.is_empty() && is_empty {
                 print_error("there is nothing to apply at those paths");
             }
             if is_refused {
@@ -224,15 +225,9 @@ struct CallersGit {
 }
 
 impl HostGit for CallersGit {
-    fn settings(&self, folder: &Path) -> Result<GitSettings, StepError> {
-        let found = boundary_sandbox::git_on_host(folder, self.homes.clone()).map_err(|error| {
+    fn settings(&self, folder: &Path) -> Result<GitOnHost, StepError> {
+        boundary_sandbox::git_on_host(folder, self.homes.clone()).map_err(|error| {
             StepError::because(format!("read git's settings in {folder:?}"), error)
-        })?;
-        Ok(GitSettings {
-            work_tree: found.work_tree,
-            git_folder: found.git_folder,
-            exclude_files: found.exclude_files,
-            obeyed: found.obeyed,
         })
     }
 }
