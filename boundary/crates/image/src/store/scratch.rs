@@ -1,0 +1,51 @@
+//! Temporary folders in the store. One whose process was killed is removed by a later one.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use boundary_sys::error::Step;
+use rustix::fs::FlockOperation;
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::folder::{SCRATCH, Store, create_folder, list, lock, remove};
+use crate::error::Result;
+
+/// A new, empty folder. It stays until [`Store::remove_unused_scratch`] finds it dropped.
+pub struct Scratch {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Store {
+    pub fn create_scratch(&self) -> Result<Scratch> {
+        loop {
+            let mut name = [0; 8];
+            getrandom(&mut name, GetRandomFlags::empty()).step("name a temporary folder")?;
+            let path = self.path.join(SCRATCH).join(hex::encode(name));
+            create_folder(&path)?;
+            // Until the folder is locked, another process may take it for an unused one.
+            if let Some(lock) = lock(&path, FlockOperation::LockExclusive)?
+                && lock.metadata().step("lock a temporary folder")?.nlink() > 0
+            {
+                return Ok(Scratch { path, _lock: lock });
+            }
+        }
+    }
+
+    pub fn remove_unused_scratch(&self) -> Result<()> {
+        let mut result = Ok(());
+        for path in list(&self.path.join(SCRATCH))? {
+            if let Some(_lock) = lock(&path, FlockOperation::NonBlockingLockExclusive)? {
+                result = result.and(remove(&path));
+            }
+        }
+        result
+    }
+}
