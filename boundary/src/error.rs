@@ -40,6 +40,22 @@ impl From<boundary_workspace::Error> for Error {
     }
 }
 
+impl From<boundary_image::Error> for Error {
+    fn from(error: boundary_image::Error) -> Self {
+        use boundary_image::Error::{NoSuchPlatform, SeveralImages, Step, Unnamed};
+        let cure = match error {
+            Step(error) => return Self::Step(error),
+            SeveralImages(_) => "; choose one with `boundary image import --select`",
+            NoSuchPlatform { .. } => {
+                "; save one for this machine, or choose one with `boundary image import --platform`"
+            }
+            Unnamed => "; give it one with --name",
+            _ => "",
+        };
+        Self::Refused(format!("{error}{cure}"))
+    }
+}
+
 /// Returns an [`Error::Refused`] with this message.
 macro_rules! refuse {
     ($($message:tt)*) => {

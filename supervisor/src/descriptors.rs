@@ -49,6 +49,14 @@ impl Descriptors {
         self.0.get(&number).map(AsFd::as_fd)
     }
 
+    /// Returns whether the standard input or output is a terminal.
+    pub fn has_terminal(&self) -> bool {
+        [0, 1]
+            .into_iter()
+            .filter_map(|number| self.get(number))
+            .any(rustix::termios::isatty)
+    }
+
     pub fn insert(&mut self, number: RawFd, fd: OwnedFd) -> Option<OwnedFd> {
         self.0.insert(number, fd)
     }

@@ -43,3 +43,19 @@ pub(super) fn print(text: impl AsRef<[u8]>, caller: &Caller) -> Result<Exit> {
     stdout.flush().step("write to stdout")?;
     Ok(Exit::Code(0))
 }
+
+/// Lines the cells of these rows up in columns.
+pub(super) fn columns<const COUNT: usize>(rows: &[[String; COUNT]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths: [usize; COUNT] = std::array::from_fn(width);
+    let mut text = String::new();
+    for row in rows {
+        let cells = row.iter().zip(widths);
+        let line: String = cells
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
+}

@@ -183,12 +183,12 @@ fn try_fork(
 ) -> Result<ForkSide, SetUpFailure> {
     let (mut channel, mut launcher) = channel::pair().map_err(SetUpFailure::in_containment)?;
     let mut report = Box::new(choice.blank_report());
-    let plan = UserNamespacePlan::new(choice);
+    let plan = UserNamespacePlan::new(choice).map_err(SetUpFailure::in_containment)?;
     match fork_into_namespaces(choice).map_err(SetUpFailure::in_containment)? {
         Forked::Parent(boundary) => {
             // The channel can show that the child has died only if we let go of the child's end.
             drop(launcher);
-            let _newgidmap = plan.start_mapping_groups(boundary);
+            let _map_programs = plan.start_mapping(boundary);
             if let Some(fuller_report) = wait_until_ready(boundary, &mut channel, is_stopped)? {
                 report = fuller_report;
             }

@@ -8,12 +8,12 @@ use rustix::fs::CWD;
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::process::{
-    Gid, Pid, Signal, Uid, getpid, set_child_subreaper, set_parent_process_death_signal, setpgid,
+    Pid, Signal, geteuid, getpid, set_child_subreaper, set_parent_process_death_signal, setpgid,
 };
 
 use crate::runtime::containment::ContainmentChoice;
-use crate::runtime::delegated_groups::{DelegatedGroups, Newgidmap};
 use crate::runtime::ssh_config::SshConfigCopies;
+use crate::runtime::user_namespace::{IdMaps, MapPrograms, PendingMaps};
 
 /// These are the highest `pid_max` that the kernel allows, and the lowest that it has by default.
 const USUAL_PID_MAXIMA: [u64; 2] = [4_194_304, 32_768];
@@ -21,25 +21,32 @@ const USUAL_PID_MAXIMA: [u64; 2] = [4_194_304, 32_768];
 /// What a user namespace needs from outside. It is empty for any other containment.
 #[derive(Default)]
 pub(super) struct UserNamespacePlan {
-    groups: Option<DelegatedGroups>,
+    maps: Option<PendingMaps>,
     ssh_config: SshConfigCopies,
 }
 
 impl UserNamespacePlan {
     /// The launcher calls this right before the fork.
-    pub(super) fn new(choice: &ContainmentChoice) -> Self {
-        match choice.unprivileged_ids {
-            Some((uid, gid)) if choice.has_namespaces() && !uid.is_root() => Self {
-                groups: DelegatedGroups::find(uid, gid),
-                ssh_config: SshConfigCopies::read(),
-            },
-            _ => Self::default(),
+    pub(super) fn new(choice: &ContainmentChoice) -> Result<Self, StepError> {
+        let mut plan = Self::default();
+        if !choice.has_user_namespace() {
+            return Ok(plan);
         }
+        let maps = match &choice.image_ids {
+            Some(maps) => maps.clone(),
+            None if geteuid().is_root() => IdMaps::own(),
+            None => {
+                plan.ssh_config = SshConfigCopies::read();
+                IdMaps::own_with_groups()
+            }
+        };
+        plan.maps = Some(PendingMaps::new(maps)?);
+        Ok(plan)
     }
 
     /// Starts the part that must be done from outside. The launcher calls this right after the fork.
-    pub(super) fn start_mapping_groups(self, boundary: Pid) -> Option<Newgidmap> {
-        self.groups?.start_mapping(boundary)
+    pub(super) fn start_mapping(self, boundary: Pid) -> Option<MapPrograms> {
+        Some(self.maps?.start_from_outside(boundary))
     }
 }
 
@@ -55,8 +62,8 @@ pub(super) fn set_up_containment(
     if !choice.has_namespaces() {
         return become_subreaper();
     }
-    if let Some((uid, gid)) = choice.unprivileged_ids {
-        map_own_ids(uid, gid, plan.groups)?;
+    if let Some(maps) = plan.maps {
+        maps.finish_from_inside()?;
         let _ = plan.ssh_config.mount();
     }
     mount_own_proc()?;
@@ -67,29 +74,6 @@ pub(super) fn set_up_containment(
 /// Makes orphaned descendants the children of this process.
 pub(super) fn become_subreaper() -> Result<(), StepError> {
     set_child_subreaper(Some(getpid())).step("become a subreaper")
-}
-
-/// Maps our own ids to themselves in the new user namespace, and maps no others.
-pub(super) fn map_own_ids(
-    uid: Uid,
-    gid: Gid,
-    groups: Option<DelegatedGroups>,
-) -> Result<(), StepError> {
-    let uid_map = format!("{0} {0} 1", uid.as_raw());
-    kernel_file::write(CWD, "/proc/self/uid_map", &uid_map)
-        .step("write uid_map in the user namespace")?;
-    if let Some(groups) = groups {
-        groups.wait();
-        if kernel_file::read(CWD, "/proc/self/gid_map").is_ok_and(|map| !map.is_empty()) {
-            return Ok(());
-        }
-    }
-    // The kernel lets an ordinary user write `gid_map` only once `setgroups` is denied.
-    kernel_file::write(CWD, "/proc/self/setgroups", "deny")
-        .step("write setgroups in the user namespace")?;
-    let gid_map = format!("{0} {0} 1", gid.as_raw());
-    kernel_file::write(CWD, "/proc/self/gid_map", &gid_map)
-        .step("write gid_map in the user namespace")
 }
 
 /// Mounts a `/proc` that shows the new PID namespace.

@@ -14,10 +14,11 @@ use rustix::process::Pid;
 
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::helper_process::HelperProcess;
+use crate::runtime::image::ImageSession;
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::network::GatewayLink;
+use crate::runtime::sandbox_helper;
 use crate::runtime::terminal::gate::StartGate;
-use crate::runtime::workspace::start_rename_helper;
 
 /// Everything that restricts a command. The launcher plans it, the boundary process builds it, and
 /// each command enters it between `fork` and `exec`.
@@ -29,12 +30,14 @@ pub(crate) struct Confinement {
     pub(super) gateway: Option<GatewayLink>,
     /// This is set if a workspace keeps what the sandbox writes.
     pub(super) workspace: Option<Session>,
+    /// This is set if the sandbox has a writable root of its own.
+    pub(super) image: Option<ImageSession>,
     sandbox: Option<Sandbox>,
     limits: Option<LimitEnforcer>,
     /// This is true if several commands share the limits, so the usage belongs to no single one.
     are_limits_shared: bool,
     /// This is true if we have capabilities only because we made a user namespace.
-    has_user_namespace: bool,
+    has_borrowed_capabilities: bool,
 }
 
 impl Confinement {
@@ -63,19 +66,26 @@ impl Confinement {
         }
     }
 
-    /// Starts the helper that a workspace needs. The launcher calls this before it forks.
-    pub(super) fn start_rename_helper(&mut self) -> Result<Option<HelperProcess>, StepError> {
-        match (&mut self.sandbox, &self.workspace) {
-            (Some(sandbox), Some(session)) => start_rename_helper(sandbox, session).map(Some),
-            _ => Ok(None),
+    /// Does the preparation that takes other processes, and returns the sandbox's helper if it
+    /// needs one. The launcher calls this once it has a single thread.
+    pub(super) fn start_helper(&mut self) -> Result<Option<HelperProcess>, StepError> {
+        let Some(sandbox) = &mut self.sandbox else {
+            return Ok(None);
+        };
+        if let Some(image) = &self.image {
+            image.shift_owners_of_folder(sandbox);
         }
+        if !sandbox.needs_helper() {
+            return Ok(None);
+        }
+        sandbox_helper::start(sandbox, self.workspace.as_ref()).map(Some)
     }
 
     /// Closes the launcher's copies of what only the boundary process needs.
     pub(super) fn leave_to_boundary(&mut self) {
         self.gate = None;
         if let Some(sandbox) = &mut self.sandbox {
-            sandbox.set_rename_helper(None);
+            sandbox.set_helper(None);
         }
     }
 
@@ -86,7 +96,7 @@ impl Confinement {
         choice: &ContainmentChoice,
         report: &mut Report,
     ) -> Result<(), StepError> {
-        self.has_user_namespace = choice.has_user_namespace();
+        self.has_borrowed_capabilities = choice.has_user_namespace() && !choice.is_admin;
         let namespaces = choice.namespaces();
         let mut memory_limit = None;
         let mut has_pids_limit = false;
@@ -97,7 +107,7 @@ impl Confinement {
         }
         if let Some(sandbox) = &mut self.sandbox {
             let offer_network = || match &self.gateway {
-                Some(gateway) => gateway.offer_network(self.has_user_namespace),
+                Some(gateway) => gateway.offer_network(self.has_borrowed_capabilities),
                 None => Ok(()),
             };
             sandbox.build(&namespaces, memory_limit, has_pids_limit, offer_network)?;
@@ -105,6 +115,7 @@ impl Confinement {
                 gateway.await_set_up()?;
             }
             report.sandbox = Some(sandbox.report().clone());
+            report.image = self.image.as_ref().map(ImageSession::report);
         }
         if let Some(session) = &self.workspace {
             session.note_own_pid_namespace()?;
@@ -153,6 +164,23 @@ impl Confinement {
         }
     }
 
+    /// Gives the caller what the users of an image have left on the host. The launcher calls this.
+    pub(super) fn reclaim_host_files(&self) {
+        if let (Some(image), Some(sandbox)) = (&self.image, &self.sandbox) {
+            image.reclaim_host_files(sandbox, false);
+        }
+    }
+
+    /// Does the same in a boundary process whose launcher has gone, and lets it see the host.
+    pub(super) fn take_over_from_launcher(&mut self) {
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.return_to_host();
+            if let Some(image) = &self.image {
+                image.reclaim_host_files(sandbox, true);
+            }
+        }
+    }
+
     /// Searches the writable folders, which can take seconds unless `is_stopping` returns true.
     pub(super) fn quarantine_planted_repositories(
         &self,
@@ -190,12 +218,12 @@ impl CommandHooks for Confinement {
         if let Some(limits) = &self.limits {
             limits.enter()?;
         }
-        if self.sandbox.is_some() {
-            capabilities::empty_bounding_set();
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.limit_capabilities();
         }
         // `exec` would drop these capabilities too, but only after it had used them to search
         // folders that the caller cannot.
-        if self.has_user_namespace {
+        if self.has_borrowed_capabilities && self.image.is_none() {
             capabilities::drop_all()?;
         }
         Ok(())

@@ -4,17 +4,20 @@
 use boundary_report::{Containment, Report, SandboxMode};
 use boundary_sandbox::Namespaces;
 use boundary_sys::error::StepError;
-use rustix::process::{Gid, Uid, getegid, geteuid, getpid};
+use rustix::process::getpid;
 use rustix::thread::{CapabilitySet, capabilities};
+
+use crate::runtime::user_namespace::IdMaps;
 
 /// A containment, and the reason why it was chosen.
 #[derive(Clone, Debug)]
 pub(crate) struct ContainmentChoice {
     pub(super) containment: Containment,
     pub(super) sandbox_mode: Option<SandboxMode>,
-    /// Our ids, if we lack CAP_SYS_ADMIN and so need a user namespace to make the other ones. They
-    /// are read early because a new user namespace hides them until they are mapped.
-    pub(super) unprivileged_ids: Option<(Uid, Gid)>,
+    /// Without CAP_SYS_ADMIN, we need a user namespace to make the other ones.
+    pub(super) is_admin: bool,
+    /// An image has a user namespace in any case, with these ids.
+    pub(super) image_ids: Option<IdMaps>,
     reason: String,
     /// This is true if the user asked for this containment, or for a sandbox that requires it.
     is_required: bool,
@@ -46,16 +49,12 @@ impl ContainmentChoice {
                  and a user namespace would take the other capabilities from the command",
             ),
         };
-        let unprivileged_ids = if is_admin {
-            None
-        } else {
-            Some((geteuid(), getegid()))
-        };
         let is_sandbox_required = sandbox_mode.is_some_and(|mode| mode != SandboxMode::BestEffort);
         Self {
             containment,
             sandbox_mode,
-            unprivileged_ids,
+            is_admin,
+            image_ids: None,
             reason: reason.into(),
             is_required: wanted.is_some() || is_sandbox_required,
         }
@@ -63,7 +62,7 @@ impl ContainmentChoice {
 
     /// Returns whether a weaker containment may replace this one.
     pub(super) fn may_fall_back(&self) -> bool {
-        self.has_namespaces() && !self.is_required
+        self.has_namespaces() && !self.is_required && self.image_ids.is_none()
     }
 
     /// Switches to a containment without namespaces, and keeps the refusal as the reason.
@@ -86,7 +85,7 @@ impl ContainmentChoice {
     }
 
     pub(super) fn has_user_namespace(&self) -> bool {
-        self.has_namespaces() && self.unprivileged_ids.is_some()
+        self.has_namespaces() && (!self.is_admin || self.image_ids.is_some())
     }
 
     /// Tells the sandbox which kind of namespaces it can build on.

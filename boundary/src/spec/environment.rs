@@ -178,8 +178,13 @@ pub(super) struct Inherited {
     warnings: Vec<(CString, String)>,
 }
 
-/// Returns the entries of `environment` that are allowed by default or that the policy keeps.
-pub(super) fn choose(environment: &[CString], policy: &SandboxPolicy) -> Result<Inherited> {
+/// Returns the entries of `environment` that the policy keeps and, with `has_defaults`, those that
+/// are allowed by default.
+pub(super) fn choose(
+    environment: &[CString],
+    policy: &SandboxPolicy,
+    has_defaults: bool,
+) -> Result<Inherited> {
     let mut patterns = Vec::new();
     for kept in &policy.keep_env {
         if kept.is_empty() || kept.contains('=') {
@@ -208,7 +213,11 @@ pub(super) fn choose(environment: &[CString], policy: &SandboxPolicy) -> Result<
             let warning = format!("{name} {what}; to pass it on as it is, add --keep-env {name}");
             warnings.push((c_string(name), warning));
         };
-        if allowed.contains(name) || patterns.iter().any(|pattern| pattern.matches(name)) {
+        if patterns.iter().any(|pattern| pattern.matches(name)) {
+            entries.push(entry.clone());
+        } else if !has_defaults {
+            continue;
+        } else if allowed.contains(name) {
             entries.push(entry.clone());
         } else if has_host_network && PROXIES.contains(&name) {
             let value = value.to_string_lossy();
@@ -221,7 +230,9 @@ pub(super) fn choose(environment: &[CString], policy: &SandboxPolicy) -> Result<
             warn("is unset in the sandbox, because it can hold a token");
         }
     }
-    add_git_settings(&mut entries);
+    if has_defaults {
+        add_git_settings(&mut entries);
+    }
     Ok(Inherited { entries, warnings })
 }
 

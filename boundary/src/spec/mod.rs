@@ -2,6 +2,9 @@
 
 mod c_strings;
 mod environment;
+pub(crate) mod id_range;
+pub(crate) mod image;
+mod mount_option;
 pub(crate) mod network;
 mod option_types;
 pub(crate) mod overrides;
@@ -29,6 +32,7 @@ use boundary_sys::signal::{Signal, SignalSet};
 use rustix::process::Pid;
 
 pub(crate) use self::c_strings::c_string;
+use self::image::ImageSpec;
 use self::network::NetworkSpec;
 use self::overrides::Overrides;
 
@@ -47,6 +51,8 @@ pub(crate) struct Spec {
     pub(crate) network: Option<NetworkSpec>,
     /// This is set if a workspace keeps what the sandbox writes.
     pub(crate) workspace: Option<boundary_workspace::Location>,
+    /// This is set if the sandbox has a writable root of its own.
+    pub(crate) image: Option<ImageSpec>,
     pub(crate) limits: Limits,
     pub(crate) live: Option<LiveSpec>,
     /// One byte is written to this descriptor once the boundary is set up.
@@ -77,6 +83,7 @@ impl Spec {
             sandbox: None,
             network: None,
             workspace: None,
+            image: None,
             limits: Limits::default(),
             live: None,
             ready: None,

@@ -5,13 +5,14 @@ use std::ffi::{CStr, CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use boundary_image::IdRange;
 use boundary_supervisor::workload::Workload;
 use boundary_sys::error::Step;
 use serde::{Deserialize, Serialize};
 
 use super::c_strings::{as_path, c_string};
-use super::user::{self, Account};
-use crate::error::Result;
+use super::user::Account;
+use crate::error::{Result, refuse};
 
 /// The values of `--user`, `--cwd`, `--env` and its kin. `exec` sends them over the control socket.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,12 +67,53 @@ impl Overrides {
         Ok(())
     }
 
-    /// Changes the workload. A relative directory starts from the one that the command would have
-    /// had.
-    pub(crate) fn apply(&self, workload: &mut Workload) -> Result<()> {
+    fn image(&self) -> Option<&ImageDefaults> {
+        self.sandbox_defaults.as_ref()?.image.as_ref()
+    }
+
+    /// Returns the arguments with which the image starts if it is given none.
+    pub(crate) fn default_command(&self) -> Vec<CString> {
+        self.image()
+            .map(|image| image.command.clone())
+            .unwrap_or_default()
+    }
+
+    /// Changes a boundary's own command, or with `of_client` one that has come by `exec`.
+    pub(crate) fn apply(
+        &self,
+        of_client: Option<&Self>,
+        workload: &mut Workload,
+        has_terminal: bool,
+    ) -> Result<()> {
+        let terminal_type = workload
+            .env
+            .iter()
+            .find(|entry| name_of(entry) == Some(b"TERM"))
+            .cloned();
         if let Some(sandbox_defaults) = &self.sandbox_defaults {
             sandbox_defaults.apply(workload);
         }
+        // An image has none of the caller's variables, but its programs must know the terminal.
+        if let Some(entry) = terminal_type
+            && has_terminal
+            && self.image().is_some()
+        {
+            workload.set_variable(b"TERM", entry);
+        }
+        // The files of an image are the command's to change, so their links must not leave it.
+        let accounts_root = self.image().map(|_| Path::new("/"));
+        self.apply_own(workload, accounts_root)?;
+        if let Some(of_client) = of_client {
+            of_client.apply_own(workload, accounts_root)?;
+        }
+        match self.image() {
+            Some(image) => image.settle_user(workload),
+            None => Ok(()),
+        }
+    }
+
+    /// A relative directory starts from the one that the command would have had.
+    fn apply_own(&self, workload: &mut Workload, accounts_root: Option<&Path>) -> Result<()> {
         self.remove_variables(workload);
         if let Some(defaults) = &self.sandbox_defaults
             && let Some(account) = &defaults.account
@@ -79,7 +121,7 @@ impl Overrides {
             account.apply(workload);
         }
         if let Some(user) = &self.user {
-            user::apply(user, workload)?;
+            Account::look_up(user, accounts_root)?.apply(workload);
         }
         if let Some(cwd) = &self.cwd {
             let base = workload.cwd.take().unwrap_or_default();
@@ -95,7 +137,7 @@ impl Overrides {
 
 /// Sets the variables, of which the last with each name holds. A library may pass thousands, so this
 /// goes through the environment only once.
-fn set_all(workload: &mut Workload, entries: &[CString]) {
+pub(super) fn set_all(workload: &mut Workload, entries: &[CString]) {
     let mut names = BTreeSet::new();
     let mut added = Vec::new();
     for entry in entries.iter().rev() {
@@ -148,6 +190,36 @@ pub(crate) struct SandboxDefaults {
     pub(super) account: Option<Account>,
     /// A caller whose directory is inside one of these keeps that directory.
     pub(super) visible_paths: Vec<PathBuf>,
+    pub(super) image: Option<ImageDefaults>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct ImageDefaults {
+    pub(super) has_id_range: bool,
+    /// The image's entrypoint, followed by its command.
+    pub(super) command: Vec<CString>,
+}
+
+impl ImageDefaults {
+    /// With a single id, the boundary already runs as its user, and any other is only pretended.
+    fn settle_user(&self, workload: &mut Workload) -> Result<()> {
+        if !self.has_id_range {
+            workload.user = None;
+        }
+        if let Some(user) = &workload.user
+            && let Some(id) = user
+                .groups
+                .iter()
+                .chain([&user.uid, &user.gid])
+                .find(|&&id| id > IdRange::COUNT)
+        {
+            refuse!(
+                "an image has ids up to {}, and its user needs {id}; choose another with --user",
+                IdRange::COUNT
+            );
+        }
+        Ok(())
+    }
 }
 
 impl SandboxDefaults {

@@ -25,7 +25,7 @@ pub(crate) fn apply_sandbox_defaults(
     caller: &Workload,
     overrides: &mut Overrides,
 ) -> Result<WorkingPaths> {
-    let mut inherited = environment::choose(&caller.env, policy)?;
+    let mut inherited = environment::choose(&caller.env, policy, true)?;
     let mut command = caller.clone();
     let mut account = None;
     if let Some(user) = overrides.user.take() {
@@ -84,6 +84,7 @@ pub(crate) fn apply_sandbox_defaults(
         cwd: cwd.clone(),
         account,
         visible_paths,
+        image: None,
     });
 
     let owner = command
@@ -188,7 +189,7 @@ fn fallback_home() -> PathBuf {
 
 /// Returns `cwd`, unless it is a home or a system folder. Those are never writable by default, so
 /// there the policy must say what the command may do.
-fn writable_by_default(
+pub(super) fn writable_by_default(
     cwd: PathBuf,
     homes: &[PathBuf],
     policy: &SandboxPolicy,
@@ -204,7 +205,7 @@ fn writable_by_default(
         .iter()
         .chain(&policy.overlay)
         .any(|path| path.canonicalize().is_ok_and(|real| real == cwd));
-    if policy.write.is_empty() && !is_named {
+    if policy.write.is_empty() && policy.mount.is_empty() && !is_named {
         refuse!(
             "the sandbox would make all of {cwd:?} writable; run from a project's folder, or say \
              what is with --write PATH"

@@ -34,12 +34,30 @@ impl From<PlanError> for Error {
             ),
             PlanError::RootIsNotAFolder(path) => format!("--root {path:?}: it takes a folder"),
             PlanError::InvalidOverlay(path) => {
-                format!("--overlay {path:?}: it takes a folder other than /")
+                format!(
+                    "--overlay {path:?}: it takes a folder other than /, unless there is a --root"
+                )
             }
             PlanError::KeptFolderIsHidden(path) => format!(
                 "the workspace has changes to all of {path:?}, which this run would hide; add \
                  --overlay {path:?}, or use another workspace"
             ),
+            PlanError::KeptTwice(first, second) => format!(
+                "the workspace cannot keep both {first:?} and {second:?}, which overlap; give one of \
+                 them as read-only, with --read or :ro"
+            ),
+            PlanError::PartOfKeptFolder { kept, part } => format!(
+                "the workspace has changes to all of {kept:?}; mount that in place of {part:?}, or \
+                 use another workspace"
+            ),
+            PlanError::HidesTrackedFolder(path) => format!(
+                "--hide {path:?}: git tracks that folder, and in an image would commit its files as \
+                 deleted; hide the files in it with --hide-matching"
+            ),
+            PlanError::CoversImage => {
+                "the host's / would cover the image; show it elsewhere, with --mount /:/host:ro"
+                    .into()
+            }
             PlanError::HidesWorkingDirectory(path) => format!(
                 "--hide {path:?} would hide the working directory; run from elsewhere, or use --cwd"
             ),
@@ -55,5 +73,6 @@ fn flag(role: PathRole) -> &'static str {
         PathRole::Overlay => "--overlay",
         PathRole::Hide => "--hide",
         PathRole::Root => "--root",
+        PathRole::Mount => "--mount",
     }
 }

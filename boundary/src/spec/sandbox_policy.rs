@@ -9,11 +9,14 @@ use std::path::PathBuf;
 
 use boundary_gateway::{HostPort, Publish, Rule};
 use boundary_report::SandboxMode;
-use boundary_sandbox::{Config, Network, WorkingPaths};
-use clap::builder::{EnumValueParser, TypedValueParser};
+use boundary_sandbox::{Config, ImageRoot, Network, WorkingPaths};
+use boundary_workspace::Location;
+use clap::builder::{EnumValueParser, OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
+use super::image::{ImageSource, ImageSpec};
+use super::mount_option::MountOption;
 use super::option_types::{OptionField, holds_no_path, options_struct};
 use super::workspace_name::WorkspaceName;
 use crate::error::{Result, refuse};
@@ -56,13 +59,24 @@ options_struct! {
         #[arg(long, value_name = "PATH")]
         pub overlay: Vec<PathBuf>,
 
+        /// Show a folder or file of the host at another path: writable, read-only or as an overlay
+        #[arg(long, value_name = "HOST:INSIDE[:ro|:overlay]")]
+        #[arg(value_parser = OsStringValueParser::new().try_map(MountOption::parse))]
+        #[cfg_attr(feature = "assets", schemars(with = "Vec<String>"))]
+        pub mount: Vec<MountOption>,
+
         /// Keep the writes on disk under this name or in this folder, for `boundary workspace`;
         /// implies --sandbox
         #[arg(long, value_name = "NAME")]
         #[cfg_attr(feature = "assets", schemars(with = "Option<String>"))]
         pub workspace: Option<WorkspaceName>,
 
-        /// Use this folder as the root
+        /// Run in this imported image, or in the archive or folder at this path; implies --sandbox
+        #[arg(long, value_name = "NAME|PATH")]
+        #[cfg_attr(feature = "assets", schemars(with = "Option<String>"))]
+        pub image: Option<ImageSource>,
+
+        /// Use this folder as the root; it is read-only unless there is also `--overlay /`
         #[arg(long, value_name = "DIR")]
         pub root: Option<PathBuf>,
 
@@ -112,7 +126,7 @@ options_struct! {
 }
 
 /// These flags turn the sandbox on. Every other flag of [`SandboxPolicy`] needs one of them.
-const ENABLING_FLAGS: [&str; 3] = ["sandbox", "policy", "workspace"];
+const ENABLING_FLAGS: [&str; 4] = ["sandbox", "policy", "workspace", "image"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ValueEnum)]
 #[cfg_attr(feature = "assets", derive(schemars::JsonSchema))]
@@ -163,7 +177,7 @@ impl SandboxPolicy {
             policy.merge_flags(self);
             return Ok(Some(policy));
         }
-        if self.sandbox.is_some() || self.workspace.is_some() {
+        if self.sandbox.is_some() || self.workspace.is_some() || self.image.is_some() {
             return Ok(Some(self));
         }
         if let Some(flag) = self.first_network_flag() {
@@ -199,8 +213,32 @@ impl SandboxPolicy {
         Some(flag)
     }
 
+    /// Opens the writable root that the options ask for, or that the workspace already has.
+    pub(crate) fn find_image(&mut self, workspace: Option<&Location>) -> Result<Option<ImageSpec>> {
+        if self.image.is_some() && self.root.is_some() {
+            refuse!("--image and --root both name the root; leave one out");
+        }
+        let real_root = self.root.as_ref().and_then(|root| root.canonicalize().ok());
+        let is_root = |path: &PathBuf| {
+            let real = path.canonicalize().ok();
+            real == Some("/".into()) || (real.is_some() && real == real_root)
+        };
+        let writable_root = self
+            .root
+            .as_deref()
+            .filter(|_| self.overlay.iter().any(is_root));
+        let image = ImageSpec::find(self.image.as_ref(), writable_root, workspace)?;
+        if image.is_some() {
+            if self.root.is_some() && writable_root.is_none() {
+                refuse!("the workspace has a writable root of its own; leave out --root");
+            }
+            self.overlay.retain(|path| !is_root(path));
+        }
+        Ok(image)
+    }
+
     /// Gives each option its meaning for the sandbox.
-    pub(crate) fn into_config(self, paths: WorkingPaths) -> Config {
+    pub(crate) fn into_config(self, paths: WorkingPaths, image: Option<ImageRoot>) -> Config {
         let mode = self.mode();
         let network = match self.network() {
             Net::None => Network::Loopback,
@@ -216,6 +254,9 @@ impl SandboxPolicy {
             hide,
             hide_matching,
             overlay,
+            mount,
+            // `find_image` has opened it.
+            image: _,
             // The launcher opens the workspace, and then fills in `workspace_folders`.
             workspace: _,
             root,
@@ -238,7 +279,9 @@ impl SandboxPolicy {
             hide,
             hide_matching,
             overlay,
-            root,
+            mounts: mount.into_iter().map(|option| option.0).collect(),
+            root: root.filter(|_| image.is_none()),
+            image,
             network,
             keep_fd,
             policy_file,

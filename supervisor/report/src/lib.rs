@@ -7,6 +7,7 @@
 mod cause;
 mod containment;
 pub mod event;
+mod image;
 mod limits;
 mod network;
 mod process;
@@ -19,6 +20,7 @@ pub use boundary_sys::exit::Exit;
 
 pub use self::cause::Cause;
 pub use self::containment::Containment;
+pub use self::image::{ImageIds, ImageReport};
 pub use self::limits::{Enforcement, LimitsReport};
 pub use self::network::{AllowedTraffic, DenialReason, DeniedTraffic, NetworkReport};
 pub use self::process::{Leftover, Survivor};

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cause::Cause;
 use crate::containment::Containment;
+use crate::image::ImageReport;
 use crate::limits::LimitsReport;
 use crate::network::NetworkReport;
 use crate::process::{Leftover, Survivor};
@@ -70,6 +71,9 @@ pub struct Report {
     pub job: Option<u64>,
     /// The sandbox, if there was one.
     pub sandbox: Option<SandboxReport>,
+    /// The image, if there was one.
+    #[serde(default)]
+    pub image: Option<ImageReport>,
     /// The limits, if there were any.
     pub limits: Option<LimitsReport>,
     /// What the filtered network carried and refused, if there was one. The commands of a live
@@ -119,6 +123,7 @@ impl Report {
             dropped_bytes: 0,
             job: None,
             sandbox: None,
+            image: None,
             limits: None,
             network: None,
             error: None,

@@ -48,7 +48,7 @@ pub enum SandboxLayer {
     Ipc,
     /// The UTS namespace.
     Hostname,
-    /// No capabilities, and no new privileges.
+    /// No new privileges, and no capabilities but those of root inside an image.
     Capabilities,
     /// The allow-list of variables and descriptors.
     Environment,

@@ -27,6 +27,17 @@ pub fn make_mount_writable(root: impl AsFd) -> io::Result<()> {
     )
 }
 
+/// Makes a detached mount show each owner as the user namespace maps it.
+pub fn map_ids_of_mount(mount: impl AsFd, user_namespace: BorrowedFd<'_>) -> io::Result<()> {
+    let attributes = libc::mount_attr {
+        attr_set: libc::MOUNT_ATTR_IDMAP,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: user_namespace.as_raw_fd() as _,
+    };
+    set_mount_attributes(mount, attributes, false)
+}
+
 fn change_mount(
     root: impl AsFd,
     set: MountAttrFlags,
@@ -39,6 +50,14 @@ fn change_mount(
         propagation: 0,
         userns_fd: 0,
     };
+    set_mount_attributes(root, attributes, recursive)
+}
+
+fn set_mount_attributes(
+    root: impl AsFd,
+    attributes: libc::mount_attr,
+    recursive: bool,
+) -> io::Result<()> {
     let mut at_flags = libc::AT_EMPTY_PATH;
     if recursive {
         at_flags |= libc::AT_RECURSIVE;

@@ -44,10 +44,10 @@ fn the_helper_is_out_of_sight_is_resumed_and_ends_with_the_run() {
     with_project(Storage::Memory, |project| {
         project.check("mkdir a; touch a/x");
         let boundary = project.hold();
-        processes::signal(processes::await_named("boundary-rename"), libc::SIGSTOP);
+        processes::signal(processes::await_named("boundary-helper"), libc::SIGSTOP);
         project.check(
             "saying boundary exec --state ../state -- sh -c 'fixture edit rename a b; cat /proc/[0-9]*/comm'
-            said ok; said boundary-init; not_said boundary-rename",
+            said ok; said boundary-init; not_said boundary-helper",
         );
         assert_eq!(boundary.stop().ending, Exited(0));
     });

@@ -50,7 +50,9 @@ pub struct Imported {
 
 /// Imports an image. One that had the name before is freed, unless something still uses it.
 pub fn import(store: &Store, request: Import, uses_image: UsesImage) -> Result<Imported> {
-    let imported = store.begin_draft(request.ids).and_then(|draft| fill(draft, request));
+    let imported = store
+        .begin_draft(request.ids)
+        .and_then(|draft| fill(draft, request));
     // After a failure, this frees the layers that were finished.
     let freed = store.free_unused(uses_image);
     imported.and_then(|imported| freed.map(|()| imported))
@@ -87,8 +89,8 @@ fn fill(mut draft: Draft, request: Import) -> Result<Imported> {
     let (id, config) = match (image, &members) {
         (Some(image), _) => {
             let count = image.layers.len();
-            if count > MAX_LAYERS {
-                refuse!("the image has {count} layers, and the limit is {MAX_LAYERS}; squash them");
+            if !(1..=MAX_LAYERS).contains(&count) {
+                refuse!("the image has {count} layers, and must have from 1 to {MAX_LAYERS}");
             }
             for (position, layer) in image.layers.iter().enumerate() {
                 activity.set(format!("unpacking layer {} of {count}", position + 1));
@@ -132,7 +134,8 @@ fn open_members(source: Source, draft: &Draft, progress: &dyn Fn(u64)) -> Result
 /// The manifest may come last, so a stream is first copied to a file in which we can seek.
 fn copy_and_open(stream: impl Read, draft: &Draft, progress: &dyn Fn(u64)) -> Result<Members> {
     let copy = draft.temporary_file()?;
-    let plain = decompress(BufReader::with_capacity(BUFFER_BYTES, stream)).step("read the archive")?;
+    let plain =
+        decompress(BufReader::with_capacity(BUFFER_BYTES, stream)).step("read the archive")?;
     copy_archive(plain, &copy, progress)?;
     open_archive(copy)
 }
@@ -185,7 +188,9 @@ fn add_layer(
     let is_stored = draft.use_stored_layer(layer.content_digest);
 
     // A plain blob that is unpacked gets its digest on the way.
-    let blob_digest = layer.blob_digest.or(is_plain.then_some(layer.content_digest));
+    let blob_digest = layer
+        .blob_digest
+        .or(is_plain.then_some(layer.content_digest));
     let is_checked_below = is_plain && !is_stored && blob_digest == Some(layer.content_digest);
     if let Some(expected) = blob_digest
         && !is_checked_below

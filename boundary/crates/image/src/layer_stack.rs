@@ -53,7 +53,9 @@ impl LayerStack {
         match self.look_up(path)? {
             Some(node) if node.kind() == FileType::RegularFile => {
                 let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
-                Ok(Some(self.open_in(node.layers[0], &node.path, flags)?.into()))
+                Ok(Some(
+                    self.open_in(node.layers[0], &node.path, flags)?.into(),
+                ))
             }
             _ => Ok(None),
         }

@@ -21,8 +21,12 @@ pub struct Config {
     pub hide_matching: Vec<PathBuf>,
     /// The command can write to these folders, but its changes do not reach the host.
     pub overlay: Vec<PathBuf>,
-    /// This folder replaces the host's `/`.
+    /// These parts of the host show at other paths.
+    pub mounts: Vec<Mount>,
+    /// This folder replaces the host's `/`, and is read-only.
     pub root: Option<PathBuf>,
+    /// This replaces the host's `/`, and is writable. There is then no `root`.
+    pub image: Option<ImageRoot>,
     pub network: Network,
     /// The command inherits these descriptors in addition to the standard three.
     pub keep_fd: Vec<u16>,
@@ -44,7 +48,9 @@ impl Config {
             hide: Vec::new(),
             hide_matching: Vec::new(),
             overlay: Vec::new(),
+            mounts: Vec::new(),
             root: None,
+            image: None,
             network: Network::Loopback,
             keep_fd: Vec::new(),
             policy_file: None,
@@ -58,6 +64,41 @@ impl Config {
             workspace_folders: None,
         }
     }
+
+    /// Returns whether the host's files show only where they are granted.
+    pub(crate) fn has_own_root(&self) -> bool {
+        self.root.is_some() || self.image.is_some()
+    }
+}
+
+/// A file or folder of the host that shows at another path.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    pub host: PathBuf,
+    /// This is absolute, and has no `..`.
+    pub inside: PathBuf,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Write,
+    Read,
+    Overlay,
+}
+
+/// The files of an image, in which the command can be root.
+///
+/// The boundary must be in a user namespace, since root keeps some of its capabilities there.
+pub struct ImageRoot {
+    /// The real paths of the layers. The uppermost comes first.
+    pub layers: Vec<PathBuf>,
+    /// This is true if the only layer is a folder of the user's, which need not be a whole system.
+    pub is_plain_folder: bool,
+    /// This is false if the namespace has a single id. Changes of owner and user are then pretended.
+    pub has_id_range: bool,
+    /// Tells whether the image has something at a path.
+    pub has_path: Box<dyn Fn(&Path) -> bool>,
 }
 
 /// The network that the command is in.
@@ -142,6 +183,17 @@ pub enum KeptRole {
     Toolchain,
     /// The sandbox has a folder of its own here, as at `/tmp`.
     Replaced,
+    /// This is the `/` of an image.
+    Image,
+}
+
+/// A folder that a workspace must keep.
+pub struct FolderToKeep {
+    /// Its path on the host.
+    pub path: PathBuf,
+    /// Its path in the sandbox.
+    pub inside: PathBuf,
+    pub role: KeptRole,
 }
 
 /// The real paths of the folders on disk from which a kept folder's overlay is made.

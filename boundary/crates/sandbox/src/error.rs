@@ -23,6 +23,14 @@ pub enum Error {
     InvalidOverlay(PathBuf),
     #[error("the workspace has changes to all of {0:?}, which this run hides")]
     KeptFolderIsHidden(PathBuf),
+    #[error("the workspace cannot keep both {0:?} and {1:?}, which overlap")]
+    KeptTwice(PathBuf, PathBuf),
+    #[error("the workspace keeps all of {kept:?}, of which {part:?} is a part")]
+    PartOfKeptFolder { kept: PathBuf, part: PathBuf },
+    #[error("git tracks the folder {0:?}, and would take its hidden files for deleted")]
+    HidesTrackedFolder(PathBuf),
+    #[error("the host's / would cover the image")]
+    CoversImage,
     #[error("hiding {0:?} would hide the working directory")]
     HidesWorkingDirectory(PathBuf),
     #[error("cannot hide what {glob:?} matches: {problem}")]
@@ -45,4 +53,5 @@ pub enum PathRole {
     Overlay,
     Hide,
     Root,
+    Mount,
 }

@@ -33,6 +33,9 @@ pub(crate) struct WritablePaths(Vec<PathFd>);
 impl WritablePaths {
     /// Opens the writable entries of a layout that has been mounted.
     pub(crate) fn open(layout: &Layout) -> Self {
+        if layout.image.is_some() {
+            return Self(Vec::from_iter(PathFd::new("/")));
+        }
         Self::open_matching(layout, |view| {
             is_writable_on_host(view) || matches!(view, View::Overlay(_) | View::PrivateTmpfs)
         })

@@ -34,6 +34,8 @@ pub(crate) enum View {
     File(Vec<u8>),
     /// A read-only file with this content covers the host's file.
     Replaced(Vec<u8>),
+    /// A folder that is created if nothing is at the path.
+    Folder,
     /// A new symbolic link with this target.
     Link(PathBuf),
     /// An empty, read-only file or folder covers the path.
@@ -100,6 +102,31 @@ impl Overlay {
 pub(crate) struct Entry {
     pub(crate) path: PathBuf,
     pub(crate) view: View,
+    /// This is the host's path, if the entry was planned there and then moved to `path`.
+    pub(crate) moved_from: Option<PathBuf>,
+}
+
+impl Entry {
+    pub(crate) fn new(path: impl Into<PathBuf>, view: View) -> Self {
+        Self {
+            path: path.into(),
+            view,
+            moved_from: None,
+        }
+    }
+
+    pub(crate) fn host_path(&self) -> &Path {
+        self.moved_from.as_ref().unwrap_or(&self.path)
+    }
+}
+
+/// The overlay that is the `/` of an image.
+#[derive(Clone, Debug)]
+pub(crate) struct ImageLayout {
+    /// The real paths of the image's layers. The uppermost comes first.
+    pub(crate) layers: Vec<PathBuf>,
+    /// These files and folders lie in one more layer above those, which is made for each run.
+    pub(crate) additions: Vec<Entry>,
 }
 
 #[derive(Debug, Default)]
@@ -110,6 +137,8 @@ pub(crate) struct Layout {
     positions: BTreeMap<PathBuf, Vec<usize>>,
     pub(crate) repositories: RepositoryPlan,
     pub(crate) has_workspace: bool,
+    /// If this is set, a path that no entry covers shows the image's file, and is writable.
+    pub(crate) image: Option<ImageLayout>,
     /// The folders that a workspace keeps. At each, only one entry mounts anything.
     pub(crate) kept: BTreeMap<PathBuf, KeptRole>,
     /// These tell the user what a tool will miss in the sandbox.
@@ -122,10 +151,34 @@ impl Layout {
     }
 
     pub(crate) fn add(&mut self, path: impl Into<PathBuf>, view: View) {
-        let path = path.into();
-        let positions = self.positions.entry(path.clone()).or_default();
+        self.add_entry(Entry::new(path, view));
+    }
+
+    pub(crate) fn add_entry(&mut self, entry: Entry) {
+        let positions = self.positions.entry(entry.path.clone()).or_default();
         positions.push(self.entries.len());
-        self.entries.push(Entry { path, view });
+        self.entries.push(entry);
+    }
+
+    /// Returns a copy of all that mounting needs.
+    pub(crate) fn copy_for_mounting(&self) -> Self {
+        Self {
+            entries: self.entries.clone(),
+            positions: self.positions.clone(),
+            repositories: RepositoryPlan {
+                unreadable: self.repositories.unreadable.clone(),
+                ..RepositoryPlan::default()
+            },
+            has_workspace: self.has_workspace,
+            image: self.image.clone(),
+            kept: self.kept.clone(),
+            warnings: self.warnings.clone(),
+        }
+    }
+
+    /// Returns whether some of the host's paths lead elsewhere in the sandbox, or nowhere.
+    pub(crate) fn has_moved_entries(&self) -> bool {
+        self.image.is_some() || self.entries.iter().any(|entry| entry.moved_from.is_some())
     }
 
     /// Removes the entries at exactly this path.

@@ -16,6 +16,7 @@ pub mod capabilities;
 mod config;
 mod error;
 mod git;
+pub mod helper;
 mod landlock;
 mod layers;
 mod layout;
@@ -23,13 +24,13 @@ mod loopback;
 mod mount;
 mod mount_table;
 mod plan;
-pub mod renames;
 mod repository_plan;
 mod sandbox;
 mod seccomp;
 
 pub use self::config::{
-    Config, Invocation, KeptLayers, KeptRole, Namespaces, Network, ProtectedFiles, WorkingPaths,
+    Access, Config, FolderToKeep, ImageRoot, Invocation, KeptLayers, KeptRole, Mount, Namespaces,
+    Network, ProtectedFiles, WorkingPaths,
 };
 pub use self::error::{Error, PathRole};
 pub use self::git::add_git_settings;

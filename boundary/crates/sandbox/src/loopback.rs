@@ -89,8 +89,15 @@ fn create_private_network(proc: &OwnedFd) -> Result<(), StepError> {
 fn allow_ping(proc: &OwnedFd) {
     const GROUP_RANGE: &str = "sys/net/ipv4/ping_group_range";
     // A user namespace refuses a range whose ends it does not map.
-    if kernel_file::write(proc, GROUP_RANGE, "0 2147483647").is_err() {
-        let own_group = format!("{0} {0}", getegid().as_raw());
-        let _ = kernel_file::write(proc, GROUP_RANGE, &own_group);
+    let own_group = format!("{0} {0}", getegid().as_raw());
+    let in_image = if getegid().is_root() {
+        "0 65535"
+    } else {
+        &own_group
+    };
+    for range in ["0 2147483647", in_image, &own_group] {
+        if kernel_file::write(proc, GROUP_RANGE, range).is_ok() {
+            return;
+        }
     }
 }

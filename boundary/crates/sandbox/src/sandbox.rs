@@ -1,6 +1,7 @@
 //! The [`Sandbox`], which applies each layer in the right process and in the right order.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 
@@ -11,19 +12,24 @@ use boundary_supervisor::writer::print_line;
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::sandbox as sys;
 use rustix::io::Errno;
-use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
-use rustix::thread::{UnshareFlags, set_no_new_privs};
+use rustix::process::{
+    DumpableBehavior, chdir, chroot, fchdir, getegid, geteuid, set_dumpable_behavior,
+};
+use rustix::thread::{CapabilitySet, UnshareFlags, set_no_new_privs};
 
-use crate::config::{Config, KeptLayers, KeptRole, Namespaces, Network, ProtectedFiles};
+use crate::config::{
+    Config, FolderToKeep, KeptLayers, KeptRole, Namespaces, Network, ProtectedFiles,
+};
 use crate::error::Result;
+use crate::helper::{CommandEnd, OtherIdsFlag};
 use crate::landlock::{self, WritablePaths};
 use crate::layers::{Importance, Layers};
 use crate::layout::{Layout, View};
 use crate::loopback::PendingNetwork;
 use crate::mount::{self, Mounter, is_folder};
-use crate::plan::{self, Host};
-use crate::seccomp::Filter;
-use crate::{capabilities, git, renames};
+use crate::plan::{self, Host, Plan};
+use crate::seccomp::{Extras, Filter, IdChanges};
+use crate::{capabilities, git};
 
 /// A planned sandbox. The crate's documentation says which process calls which method.
 pub struct Sandbox {
@@ -31,6 +37,14 @@ pub struct Sandbox {
     pub is_quiet: bool,
     config: Config,
     layout: Layout,
+    /// The layouts that tell, by the host's paths, what a command can change.
+    host_layouts: Vec<Layout>,
+    /// This is true once the host's paths no longer lead to the host's files in this process.
+    has_left_host: bool,
+    /// This leads back to those files.
+    host_tree: Option<OwnedFd>,
+    /// This detached mount stands for the only layer of the image.
+    image_mount: Option<OwnedFd>,
     /// The real path of the configuration's root.
     root: Option<PathBuf>,
     layers: Layers,
@@ -43,7 +57,8 @@ pub struct Sandbox {
     /// The Landlock rules of the command that is about to start.
     landlock_ruleset: Option<OwnedFd>,
     kept_layers: BTreeMap<PathBuf, KeptLayers>,
-    rename_helper: Option<renames::CommandEnd>,
+    helper: Option<CommandEnd>,
+    other_ids: Option<OtherIdsFlag>,
 }
 
 impl Sandbox {
@@ -53,15 +68,24 @@ impl Sandbox {
     /// a writable folder is recorded in `/var/tmp`.
     pub fn plan(config: Config, protected: &ProtectedFiles) -> Result<Self> {
         let root = plan::resolve_root(&config)?;
-        let mut layout = plan::layout(&config, root.as_deref(), protected, &Host::inspect())?;
-        git::create_hooks_folders(&mut layout)?;
-        git::record_writable_folders(&layout);
-        git::note_start(&mut layout);
+        let Plan {
+            layout,
+            mut host_layouts,
+        } = plan::plan(&config, root.as_deref(), protected, &Host::inspect(&config))?;
+        for on_host in &mut host_layouts {
+            git::create_hooks_folders(on_host)?;
+            git::record_writable_folders(on_host);
+            git::note_start(on_host);
+        }
         Ok(Self {
             is_quiet: false,
             layers: Layers::new(config.mode),
             config,
             layout,
+            host_layouts,
+            has_left_host: false,
+            host_tree: None,
+            image_mount: None,
             root,
             seccomp_filter: None,
             writable_paths: WritablePaths::default(),
@@ -69,7 +93,8 @@ impl Sandbox {
             reserved_terminals: Vec::new(),
             landlock_ruleset: None,
             kept_layers: BTreeMap::new(),
-            rename_helper: None,
+            helper: None,
+            other_ids: None,
         })
     }
 
@@ -89,22 +114,63 @@ impl Sandbox {
 
     /// Returns the folders that the workspace must keep. The one around the working directory
     /// comes first.
-    pub fn folders_to_keep(&self) -> Vec<(PathBuf, KeptRole)> {
-        let mut folders = Vec::from_iter(self.layout.kept.clone());
+    pub fn folders_to_keep(&self) -> Vec<FolderToKeep> {
+        let mut folders = Vec::new();
+        for (inside, &role) in &self.layout.kept {
+            let mut entries = self.layout.entries().iter().rev();
+            let entry = entries.find(|entry| entry.path == *inside && entry.moved_from.is_some());
+            folders.push(FolderToKeep {
+                path: entry.map_or(inside.clone(), |entry| entry.host_path().into()),
+                inside: inside.clone(),
+                role,
+            });
+        }
         let cwd = &self.config.paths.cwd;
-        folders.sort_by_key(|(path, role)| *role != KeptRole::Granted || !cwd.starts_with(path));
+        folders.sort_by_key(|it| (it.role != KeptRole::Granted, !cwd.starts_with(&it.inside)));
         folders
     }
 
-    /// Gives each of [`Self::folders_to_keep`] its layers.
-    pub fn keep_in(&mut self, layers: BTreeMap<PathBuf, KeptLayers>) {
-        self.kept_layers = layers;
+    /// Makes the writes to the folder at this path in the sandbox go to these layers.
+    pub fn keep_in(&mut self, inside: PathBuf, layers: KeptLayers) {
+        self.kept_layers.insert(inside, layers);
     }
 
-    /// Passes the commands' renames to a process that runs [`renames::serve`]. With `None`, this
-    /// process lets go of that link.
-    pub fn set_rename_helper(&mut self, helper: Option<renames::CommandEnd>) {
-        self.rename_helper = helper;
+    /// Makes this detached mount stand for the only layer of the image.
+    pub fn set_image_mount(&mut self, mount: OwnedFd) {
+        self.image_mount = Some(mount);
+    }
+
+    /// Returns the files and folders of the host that a command can change.
+    pub fn writable_on_host(&self) -> Vec<PathBuf> {
+        let entries = self.layout.entries().iter();
+        let writable = entries.filter(|entry| entry.view == View::Writable);
+        writable.map(|entry| entry.host_path().into()).collect()
+    }
+
+    /// Returns whether some calls of the commands must pass through [`crate::helper::serve`].
+    pub fn needs_helper(&self) -> bool {
+        self.layout.has_workspace || self.id_changes() == IdChanges::PassedOn
+    }
+
+    fn id_changes(&self) -> IdChanges {
+        match &self.config.image {
+            Some(image) if !image.has_id_range => IdChanges::Pretended,
+            Some(_) if !self.writable_on_host().is_empty() => IdChanges::PassedOn,
+            _ => IdChanges::Unfiltered,
+        }
+    }
+
+    /// Connects the commands to the helper. With `None`, this process lets go of that link.
+    pub fn set_helper(&mut self, helper: Option<CommandEnd>) {
+        if let Some(helper) = &helper {
+            self.other_ids = Some(helper.other_ids);
+        }
+        self.helper = helper;
+    }
+
+    /// Returns whether a command in an image may have left a file of another owner on the host.
+    pub fn has_used_other_ids(&self) -> bool {
+        self.id_changes() == IdChanges::PassedOn && self.other_ids.is_some_and(OtherIdsFlag::is_set)
     }
 
     /// Lets the command find the terminals among its standard descriptors by name. This is not
@@ -160,9 +226,11 @@ impl Sandbox {
         set_dumpable_behavior(DumpableBehavior::NotDumpable).step("hide the boundary's memory")?;
         self.layers.add(SandboxLayer::Capabilities);
         self.layers.add(SandboxLayer::Environment);
-        self.seccomp_filter = self
-            .layers
-            .record(SandboxLayer::Seccomp, Filter::compile())?;
+        let filter = Filter::compile(Extras {
+            passes_renames_on: self.layout.has_workspace,
+            id_changes: self.id_changes(),
+        });
+        self.seccomp_filter = self.layers.record(SandboxLayer::Seccomp, filter)?;
         self.build_landlock()?;
         if !self.is_quiet {
             for warning in self.layers.warnings() {
@@ -182,9 +250,10 @@ impl Sandbox {
     fn record_missing_namespaces(&mut self, reason: &str) -> Result<(), StepError> {
         let error = StepError::because("make namespaces", reason);
         // No mode can do without the root, because the host's root would run another program, nor
-        // without the filter, because the host's network is open, nor without a workspace's mounts.
+        // without the filter, because the host's network is open, nor without a workspace or a mount.
         let is_filtered = self.config.network == Network::Filtered;
-        if self.root.is_some() || is_filtered || self.layout.has_workspace {
+        let needs_mounts = self.layout.has_workspace || self.layout.has_moved_entries();
+        if self.root.is_some() || is_filtered || needs_mounts {
             return Err(error);
         }
         let mut missing = vec![SandboxLayer::Files, SandboxLayer::Processes];
@@ -207,11 +276,18 @@ impl Sandbox {
             tmpfs_size,
             namespaces,
             kept_layers: &self.kept_layers,
+            image_mount: self.image_mount.as_ref(),
         };
         let mounted = mounter.mount()?;
-        if let Some(helper) = &mut self.rename_helper {
+        if let Some(helper) = &mut self.helper {
             helper.set_devices(&mounted.kept_devices);
+            if self.config.image.is_some() {
+                let namespace = File::open("/proc/self/ns/user").step("open the user namespace")?;
+                helper.user_namespace = Some(namespace.into());
+            }
         }
+        self.has_left_host = self.layout.has_moved_entries();
+        self.host_tree = mounted.host_tree;
         self.reserved_terminals = mounted.reserved_terminals;
         for overlay in mounted.refused_overlays {
             let importance = if overlay.is_required {
@@ -229,7 +305,7 @@ impl Sandbox {
     fn open_process_folders(&mut self) -> Result<(), StepError> {
         // A configuration that names `/proc` itself gets what it asked for.
         let is_named = match self.layout.view_of(Path::new("/proc")) {
-            Some(View::ReadOnly) if self.root.is_some() => false,
+            Some(View::ReadOnly) if self.config.has_own_root() => false,
             _ => self.layout.has_entry(Path::new("/proc")),
         };
         if !is_named {
@@ -305,41 +381,89 @@ impl Sandbox {
             .any(|&kept| RawFd::from(kept) == number)
     }
 
+    fn kept_capabilities(&self) -> CapabilitySet {
+        match self.config.image {
+            Some(_) => capabilities::OF_ROOT_IN_IMAGE,
+            None => CapabilitySet::empty(),
+        }
+    }
+
+    /// Keeps the command from ever gaining a capability that it is not to have. The command's
+    /// process calls this before it changes its user.
+    pub fn limit_capabilities(&self) {
+        capabilities::limit_bounding_set(self.kept_capabilities());
+    }
+
     /// Gives up the privileges of the command's process. This is its last step before `exec`, and
     /// it runs after `vfork`, so it must not allocate.
     pub fn confine(&self) -> Result<(), StepError> {
-        capabilities::drop_all()?;
+        if geteuid().is_root() {
+            capabilities::keep_only(self.kept_capabilities())?;
+        } else {
+            capabilities::drop_all()?;
+        }
         set_no_new_privs(true).step("give up new privileges")?;
         if let Some(ruleset) = &self.landlock_ruleset {
             landlock::restrict_self(ruleset.as_fd())?;
         }
-        let Some(filter) = &self.seccomp_filter else {
+        let mut listener = None;
+        if let Some(filter) = &self.seccomp_filter {
+            // Where the kernel gives no listener, renaming a folder of the host fails with `EXDEV`.
+            if self.helper.is_some() {
+                listener = filter.apply_with_listener().ok();
+            }
+            if listener.is_none() {
+                filter.apply()?;
+            }
+        }
+        let Some(helper) = &self.helper else {
             return Ok(());
         };
-        // Where the kernel gives no listener, renaming a folder of the host fails with `EXDEV`.
-        if let Some(helper) = &self.rename_helper
-            && let Ok(listener) = filter.apply_with_listener()
-        {
-            return helper.send(&listener);
+        if listener.is_none() || !geteuid().is_root() || !getegid().is_root() {
+            helper.other_ids.set();
         }
-        filter.apply()
+        match listener {
+            Some(listener) => helper.send(&listener),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the host's paths lead to the host's files again, for a boundary that must clean up in
+    /// the launcher's place. Every command must be gone.
+    pub fn return_to_host(&mut self) {
+        if let Some(tree) = &self.host_tree {
+            self.has_left_host = fchdir(tree).and_then(|()| chroot(".")).is_err();
+        }
+    }
+
+    /// Returns whether this process can reach the host's files by their own paths.
+    pub fn sees_host(&self) -> bool {
+        !self.has_left_host
     }
 
     /// Disarms the git files that the command created where no mount could prevent it. The last
     /// layer calls this once the tree is gone.
     pub fn quarantine_planted_files(&self, event_log: &EventLog) {
-        git::inspect_known_files(&self.layout, &self.config, event_log);
+        if self.sees_host() {
+            for layout in &self.host_layouts {
+                git::inspect_known_files(layout, &self.config, event_log);
+            }
+        }
     }
 
-    /// Does the same for files that lost their mounts, and for new and nested repositories.
-    /// This may read every writable folder, so only
-    /// one process calls it. It gives up sooner once `is_stopping` returns true.
+    /// Does the same for files that lost their mounts, and for new and nested repositories. This
+    /// may read every writable folder, so only one process calls it. It gives up sooner once
+    /// `is_stopping` returns true.
     pub fn quarantine_planted_repositories(
         &self,
         event_log: &EventLog,
         is_stopping: &dyn Fn() -> bool,
     ) {
-        git::check_replaced_files(&self.layout, event_log);
-        git::inspect_other_repositories(&self.layout, &self.config, event_log, is_stopping);
+        if self.sees_host() {
+            for layout in &self.host_layouts {
+                git::check_replaced_files(layout, event_log);
+                git::inspect_other_repositories(layout, &self.config, event_log, is_stopping);
+            }
+        }
     }
 }

@@ -11,12 +11,12 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
-use crate::renames;
+use crate::helper::{self, ID_CALLS};
 
 /// The calls that are refused whatever their arguments.
 ///
-/// Calls that need a capability are not listed: the command has none, and it cannot create a user
-/// namespace to get any.
+/// Calls that need a capability are not listed: the command has none that matters here, and it
+/// cannot create a user namespace to get any.
 const REFUSED_CALLS: &[libc::c_long] = &[
     // The keyrings are shared with the caller.
     libc::SYS_add_key,
@@ -34,6 +34,8 @@ const REFUSED_CALLS: &[libc::c_long] = &[
 ];
 
 const NUMBER_OFFSET: u32 = 0;
+/// The low half of the first argument is here, on a machine that stores it first.
+const ARGUMENTS_OFFSET: u32 = 16;
 const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
 const JUMP_IF_AT_LEAST: u32 = libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K;
 const JUMP_IF_EQUAL: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
@@ -41,28 +43,64 @@ const RETURN: u32 = libc::BPF_RET | libc::BPF_K;
 
 pub(crate) struct Filter {
     plain: BpfProgram,
-    /// This one also passes each rename to a listener.
-    with_renames: Vec<libc::sock_filter>,
+    /// This one also passes some calls to a listener. It is empty if none needs to be.
+    with_listener: Vec<libc::sock_filter>,
+}
+
+/// What the filter does besides refusing calls.
+#[derive(Clone, Copy)]
+pub(crate) struct Extras {
+    pub(crate) passes_renames_on: bool,
+    pub(crate) id_changes: IdChanges,
+}
+
+/// What becomes of a call that changes a file's owner or a process's user.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IdChanges {
+    Unfiltered,
+    /// The call succeeds, and does nothing.
+    Pretended,
+    /// A listener hears of each call that names another id than 0.
+    PassedOn,
 }
 
 impl Filter {
     /// Compiles the filter, after checking that the kernel has seccomp.
-    pub(crate) fn compile() -> Result<Self, StepError> {
+    pub(crate) fn compile(extras: Extras) -> Result<Self, StepError> {
         sys::has_seccomp().step("use seccomp")?;
         let rules = compile_rules().map_err(|error| {
             StepError::because("make a seccomp filter for this architecture", error)
         })?;
         let mut program = unimplemented_calls().to_vec();
         program.extend(rules);
+        if extras.id_changes == IdChanges::Pretended {
+            program = extended(&program, pretend_id_changes());
+        }
+        let mut passed_on = Vec::new();
+        if extras.passes_renames_on {
+            passed_on.extend(answer_calls(
+                helper::rename_calls(),
+                libc::SECCOMP_RET_USER_NOTIF,
+            ));
+        }
+        if extras.id_changes == IdChanges::PassedOn {
+            passed_on.extend(pass_id_changes_on());
+        }
+        let mut with_listener = Vec::new();
+        if !passed_on.is_empty() {
+            for sock_filter { code, jt, jf, k } in extended(&program, passed_on) {
+                with_listener.push(libc::sock_filter { code, jt, jf, k });
+            }
+        }
         Ok(Self {
-            with_renames: pass_renames_on(&program),
             plain: program,
+            with_listener,
         })
     }
 
-    /// Installs the filter that passes renames on. No-new-privileges must be set.
+    /// Installs the filter that passes calls on. No-new-privileges must be set.
     pub(crate) fn apply_with_listener(&self) -> rustix::io::Result<Listener> {
-        Listener::install(&self.with_renames)
+        Listener::install(&self.with_listener)
     }
 
     /// Installs the filter in this process, and sets no-new-privileges.
@@ -145,18 +183,50 @@ fn unimplemented_calls() -> [sock_filter; 4] {
     ]
 }
 
-/// Returns the program with a check for renames in place of its last instruction, which allows a
-/// call that no rule names.
-fn pass_renames_on(program: &[sock_filter]) -> Vec<libc::sock_filter> {
-    let mut extended = program[..program.len() - 1].to_vec();
-    extended.push(instruction(LOAD, NUMBER_OFFSET, 0, 0));
-    for call in renames::calls() {
-        extended.push(instruction(JUMP_IF_EQUAL, call as u32, 0, 1));
-        extended.push(instruction(RETURN, libc::SECCOMP_RET_USER_NOTIF, 0, 0));
+/// Returns the program with more checks before its last instruction, which allows a call that no
+/// rule names.
+fn extended(program: &[sock_filter], checks: Vec<sock_filter>) -> BpfProgram {
+    let (rules, allow) = program.split_at(program.len() - 1);
+    [rules, &checks, allow].concat()
+}
+
+/// Returns instructions that end each of these calls with `action`.
+fn answer_calls(calls: impl IntoIterator<Item = libc::c_long>, action: u32) -> Vec<sock_filter> {
+    let mut checks = vec![instruction(LOAD, NUMBER_OFFSET, 0, 0)];
+    for call in calls {
+        checks.push(instruction(JUMP_IF_EQUAL, call as u32, 0, 1));
+        checks.push(instruction(RETURN, action, 0, 0));
     }
-    extended.push(instruction(RETURN, libc::SECCOMP_RET_ALLOW, 0, 0));
-    let convert = |sock_filter { code, jt, jf, k }| libc::sock_filter { code, jt, jf, k };
-    extended.into_iter().map(convert).collect()
+    checks
+}
+
+fn pretend_id_changes() -> Vec<sock_filter> {
+    let calls = ID_CALLS.iter().map(|(call, _)| *call);
+    // The error number 0 means success.
+    answer_calls(calls.chain([libc::SYS_setgroups]), libc::SECCOMP_RET_ERRNO)
+}
+
+fn pass_id_changes_on() -> Vec<sock_filter> {
+    const UNCHANGED: u32 = u32::MAX;
+    let mut checks = Vec::new();
+    for (call, positions) in ID_CALLS {
+        checks.push(instruction(LOAD, NUMBER_OFFSET, 0, 0));
+        checks.push(instruction(
+            JUMP_IF_EQUAL,
+            *call as u32,
+            0,
+            4 * positions.len() as u8,
+        ));
+        for position in *positions {
+            checks.extend([
+                instruction(LOAD, ARGUMENTS_OFFSET + 8 * position, 0, 0),
+                instruction(JUMP_IF_EQUAL, 0, 2, 0),
+                instruction(JUMP_IF_EQUAL, UNCHANGED, 1, 0),
+                instruction(RETURN, libc::SECCOMP_RET_USER_NOTIF, 0, 0),
+            ]);
+        }
+    }
+    checks
 }
 
 fn instruction(code: u32, operand: u32, skip_if_true: u8, skip_if_false: u8) -> sock_filter {

@@ -79,7 +79,7 @@ fn exists_already(location: &Location) -> Error {
 }
 
 fn start_fork(source: &Workspace, layer: Option<LayerId>, fork: &mut Workspace) -> Result<()> {
-    fork.manifest.folders.clone_from(&source.manifest.folders);
+    fork.manifest.copy_folders_from(&source.manifest);
     let Some(layer) = layer else {
         return fork.save();
     };

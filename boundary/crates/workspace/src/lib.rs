@@ -18,6 +18,7 @@ mod between_runs;
 mod error;
 mod files;
 mod history;
+mod image;
 mod layer;
 mod listing;
 mod patch;
@@ -32,11 +33,14 @@ mod work_folders;
 pub use self::apply::{Outcome, apply};
 pub use self::error::{Error, Result};
 pub use self::history::{fork, remove, remove_snapshot, restore, snapshot};
+pub use self::image::{ImageState, image_of};
 pub use self::listing::{ListedSnapshot, ListedWorkspace, describe, list};
 pub use self::patch::{Audience, quote, write_patch, write_stat};
 pub use self::progress::Progress;
-pub use self::review::{GitOnHost, HostGit, Review, Selection};
-pub use self::session::{LayerPaths, Session};
-pub use self::store::{FolderKind, Location, Workspace, check_label, named_workspaces_folder};
+pub use self::review::{GitOnHost, HostGit, Review, Selection, Subject};
+pub use self::session::{FolderRequest, LayerPaths, Session};
+pub use self::store::{
+    FolderKind, KeptImage, Location, Workspace, check_label, named_workspaces_folder,
+};
 pub use self::summary::{ChangeKind, ChangedPath, FileKind, LeftPath, MovedRef, Summary};
 pub use self::work_folders::WorkFolders;

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::files::Tree;
 use crate::layer::MAX_PATH_BYTES;
 use crate::progress::Progress;
-use crate::store::{Location, Workspace, named_workspaces_folder};
+use crate::store::{KeptImage, Location, Workspace, named_workspaces_folder};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +20,9 @@ pub struct ListedWorkspace {
     pub path: String,
     /// The host's folders whose changes it holds for review.
     pub folders: Vec<String>,
+    /// The image in which its runs take place, by the name that it had at the first of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// The bytes on disk, with the snapshots. What a fork shares with its source counts in both.
     pub size_bytes: u64,
     /// The oldest comes first.
@@ -86,6 +89,11 @@ fn describe_if_present(at: &Location, progress: &Progress) -> Result<Option<List
             created: snapshot.created,
         });
     }
+    listed.image = match workspace.image() {
+        Some(KeptImage::Stored { name, .. }) => Some(name.clone()),
+        Some(KeptImage::Folder(path)) => Some(path.to_string_lossy().into()),
+        None => None,
+    };
     listed.in_use = workspace.is_in_use()?;
 
     let mut counted = BTreeSet::new();

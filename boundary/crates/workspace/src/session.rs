@@ -13,7 +13,9 @@ use crate::between_runs::{drop_stale_copies, finish_last_run};
 use crate::error::{Result, refuse};
 use crate::files::{Kind, Tree, attributes};
 use crate::progress::Progress;
-use crate::store::{FolderKind, KeptFolder, LayerStore, Location, RunMarker, Workspace};
+use crate::store::{
+    FolderKind, KeptFolder, KeptImage, KeptMount, LayerStore, Location, RunMarker, Workspace,
+};
 use crate::work_folders::{self, WorkFolders};
 
 /// The real paths of the folders from which one overlay is made.
@@ -24,6 +26,15 @@ pub struct LayerPaths {
     pub base: Option<PathBuf>,
     /// This is true if the top of `upper` has no mode and owner of its own yet.
     pub is_new: bool,
+}
+
+/// A folder that a run needs to have kept.
+pub struct FolderRequest {
+    /// Its path on the host.
+    pub path: PathBuf,
+    /// Its path in the sandbox.
+    pub inside: PathBuf,
+    pub kind: FolderKind,
 }
 
 pub struct Session {
@@ -88,23 +99,30 @@ impl Session {
 
     /// Prepares the layers of each folder, and marks the start of the run. The first reviewed
     /// folder that a workspace ever keeps is the one that its patches start from.
-    pub fn keep(&mut self, folders: &[(PathBuf, FolderKind)]) -> Result<Vec<LayerPaths>> {
+    pub fn keep(
+        &mut self,
+        folders: &[FolderRequest],
+        image: Option<KeptImage>,
+    ) -> Result<Vec<LayerPaths>> {
         let known_count = self.workspace.manifest.folders.len();
-        if let ([earlier, ..], [(first, FolderKind::Reviewed), ..]) =
-            (&self.reviewed_folders()[..], folders)
-            && !self.reviewed_folders().contains(first)
+        self.use_image(image)?;
+        if let ([earlier, ..], [first, ..]) = (&self.reviewed_folders()[..], folders)
+            && first.kind == FolderKind::Reviewed
+            && !self.reviewed_folders().contains(&first.path)
         {
-            let location = &self.workspace.location;
+            let (location, first) = (&self.workspace.location, &first.path);
             self.warnings.push(format!(
                 "the workspace {location} is for {earlier:?}, and now keeps {first:?} too"
             ));
         }
-        for (path, kind) in folders {
-            let number = self.number_of(path, *kind)?;
+        let mut has_new_mount = false;
+        for folder in folders {
+            let number = self.number_of(&folder.path, folder.kind)?;
             self.mounted.push(number);
+            has_new_mount |= self.note_mount(folder);
         }
         let workspace = &mut self.workspace;
-        if self.is_new || workspace.manifest.folders.len() > known_count {
+        if self.is_new || has_new_mount || workspace.manifest.folders.len() > known_count {
             workspace.save()?;
             self.is_new = false;
         }
@@ -122,6 +140,38 @@ impl Session {
         self.marker = Some(RunMarker::create(&workspace.folder, started)?);
         workspace.unlock();
         Ok(layers)
+    }
+
+    /// The changes to one image would make no sense on top of another.
+    fn use_image(&mut self, image: Option<KeptImage>) -> Result<()> {
+        let Workspace {
+            manifest, location, ..
+        } = &mut self.workspace;
+        match (&manifest.image, image) {
+            (None, None) => {}
+            (None, Some(image)) => manifest.set_image(image),
+            (Some(own), Some(image)) if own.is_same_as(&image) => {}
+            (Some(own), _) => refuse!(
+                "the workspace {location} has changes to another image, which was called {own}; \
+                 name no image to go on with that one, or use another workspace"
+            ),
+        }
+        Ok(())
+    }
+
+    /// Remembers where a folder shows, so that a review can take that path. Returns whether it is new.
+    fn note_mount(&mut self, folder: &FolderRequest) -> bool {
+        let mounts = &mut self.workspace.manifest.mounts;
+        let mount = KeptMount {
+            inside: folder.inside.clone(),
+            host: folder.path.clone(),
+        };
+        if mount.inside == mount.host || mounts.contains(&mount) {
+            return false;
+        }
+        mounts.retain(|earlier| earlier.inside != mount.inside);
+        mounts.push(mount);
+        true
     }
 
     fn number_of(&mut self, path: &Path, kind: FolderKind) -> Result<usize> {

@@ -11,6 +11,7 @@ use super::state_options::LiveOptions;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher::{SetUpWatch, Subject};
+use crate::spec::image::apply_image_defaults;
 use crate::spec::network::warn_of_loopback_rules;
 use crate::spec::sandbox_defaults::apply_sandbox_defaults;
 use crate::spec::sandbox_policy::SandboxPolicy;
@@ -68,22 +69,45 @@ impl BoundaryOptions {
         SetUpWatch::start(subject, spec, caller, *self != plain)
     }
 
-    pub(super) fn apply_to(self, spec: &mut Spec, descriptors: &Descriptors) -> Result<()> {
+    pub(super) fn apply_to(
+        self,
+        subject: Subject,
+        spec: &mut Spec,
+        descriptors: &Descriptors,
+    ) -> Result<()> {
         let mut overrides = self.overrides.into_overrides();
-        if let Some(policy) = self.sandbox.resolve()? {
+        if let Some(mut policy) = self.sandbox.resolve()? {
             check_containment(&policy, spec.containment)?;
             // Without a command, the kept descriptors are those of each later `exec`.
-            if !spec.workload.argv.is_empty() {
+            if matches!(subject, Subject::Run) {
                 check_kept_descriptors(&policy, descriptors)?;
             }
             spec.network = policy.network_spec()?;
             if let Some(name) = &policy.workspace {
                 spec.workspace = Some(name.location()?);
             }
-            let paths = apply_sandbox_defaults(&policy, &spec.workload, &mut overrides)?;
-            spec.sandbox = Some(policy.into_config(paths));
+            spec.image = policy.find_image(spec.workspace.as_ref())?;
+            let (paths, root) = match &mut spec.image {
+                Some(image) => {
+                    let (paths, root) =
+                        apply_image_defaults(&policy, image, &spec.workload, &mut overrides)?;
+                    (paths, Some(root))
+                }
+                None => (
+                    apply_sandbox_defaults(&policy, &spec.workload, &mut overrides)?,
+                    None,
+                ),
+            };
+            spec.sandbox = Some(policy.into_config(paths, root));
         }
-        overrides.apply(&mut spec.workload)?;
+        if matches!(subject, Subject::Run) && spec.workload.argv.is_empty() {
+            spec.workload.argv = overrides.default_command();
+            if spec.workload.argv.is_empty() {
+                refuse!("there is no command, and no image that names one; give it after `--`");
+            }
+        }
+        let has_terminal = spec.image.is_some() && (spec.output.tty || descriptors.has_terminal());
+        overrides.apply(None, &mut spec.workload, has_terminal)?;
         spec.live = self.live.into_spec(overrides)?;
         spec.limits = self.limits.into();
         if let Some(network) = &mut spec.network {

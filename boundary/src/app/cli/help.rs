@@ -65,3 +65,8 @@ Examples:
   boundary workspace apply try src           only the changes in src
   boundary workspace snapshot try good
   boundary workspace fork try@good other";
+pub(super) const IMAGE: &str = "\
+Examples:
+  docker save my-task | boundary image import - --name task
+  boundary image import rootfs.tar.gz        or an OCI archive, or the folder of an OCI layout
+  boundary run --image task -- make test     nothing is ever pulled";

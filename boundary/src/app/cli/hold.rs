@@ -43,7 +43,7 @@ impl Hold {
             .watch_set_up(subject, &mut spec, &caller);
         if let Err(error) = self
             .boundary_options
-            .apply_to(&mut spec, &caller.descriptors)
+            .apply_to(subject, &mut spec, &caller.descriptors)
         {
             watch.end_without_report(&spec.evidence);
             return Err(error);

@@ -5,9 +5,11 @@ mod detach;
 mod exec;
 mod help;
 mod hold;
+mod image;
 mod net;
 mod options;
 mod override_options;
+mod progress;
 mod queries;
 mod run;
 mod shortcut;
@@ -78,6 +80,9 @@ enum Cli {
     /// Review, apply, snapshot or fork what a run with --workspace has changed
     #[command(subcommand, after_help = help::WORKSPACE)]
     Workspace(workspace::WorkspaceCommand),
+    /// Import, list or remove the images that --image runs
+    #[command(subcommand, after_help = help::IMAGE)]
+    Image(image::ImageCommand),
     /// List your named boundaries
     List {
         /// Print one JSON array
@@ -187,6 +192,7 @@ impl Cli {
             Self::Logs(target) => target.logs(&caller),
             Self::Net(net) => net.execute(&caller),
             Self::Workspace(command) => command.execute(&caller),
+            Self::Image(command) => command.execute(&caller),
             Self::List { json } => queries::list(Format::from_json_flag(json), &caller),
             Self::Doctor {
                 apparmor_profile: true,

@@ -14,8 +14,8 @@ use crate::runtime::launcher::{self, Subject};
 
 #[derive(Args, Debug, Default, PartialEq)]
 pub(super) struct Run {
-    /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
+    /// The command and its arguments [default: those of the image]
+    #[arg(required_unless_present_any = ["image", "policy_file", "workspace"], trailing_var_arg = true)]
     pub(super) command: Vec<OsString>,
     #[command(flatten)]
     pub(super) stop: StopOptions,
@@ -45,9 +45,9 @@ impl Run {
         let watch = self
             .boundary_options
             .watch_set_up(Subject::Run, &mut spec, &caller);
-        if let Err(error) = self
-            .boundary_options
-            .apply_to(&mut spec, &caller.descriptors)
+        if let Err(error) =
+            self.boundary_options
+                .apply_to(Subject::Run, &mut spec, &caller.descriptors)
         {
             watch.end_without_report(&spec.evidence);
             return Err(error);

@@ -57,6 +57,9 @@ impl InitContext {
         tell_clients: impl FnOnce(&FinalReport),
     ) -> ! {
         self.confinement.finish_network(&mut final_report.report);
+        if self.launcher.is_closed() {
+            self.confinement.take_over_from_launcher();
+        }
         self.confinement.clean_up_quickly(&evidence.event_log);
         if self.launcher.is_closed() {
             // Nobody waits for a boundary whose launcher has gone.

@@ -24,6 +24,7 @@ use crate::error::{Error, Result};
 use crate::runtime::caller::Caller;
 use crate::runtime::evidence::{EventLogFile, open_event_log, open_report};
 use crate::runtime::helper_process::HelperProcess;
+use crate::runtime::image::InheritedFiles;
 use crate::runtime::network::GatewayProcess;
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::Spec;
@@ -39,9 +40,11 @@ pub(super) struct LaunchContext {
     pub(super) watch: Option<SetUpWatch>,
     /// A supervisor that is lost may have left these with the user of `--user`.
     pub(super) root_terminals: RootTerminals,
+    /// This is empty unless the command may be root in an image.
+    pub(super) inherited_files: InheritedFiles,
     pub(super) gateway: Option<GatewayProcess>,
-    /// This is set if the boundary has a workspace.
-    pub(super) rename_helper: Option<HelperProcess>,
+    /// This is set if the sandbox needs its helper.
+    pub(super) sandbox_helper: Option<HelperProcess>,
     event_log_file: Option<EventLogFile>,
     has_logged_stop: bool,
     is_quiet: bool,
@@ -97,8 +100,9 @@ impl LaunchContext {
             root_terminals: RootTerminals::find(descriptors),
             started: caller.started,
             watch,
+            inherited_files: InheritedFiles::default(),
             gateway: None,
-            rename_helper: None,
+            sandbox_helper: None,
             has_logged_stop: false,
             is_quiet: spec.evidence.quiet,
         })))
@@ -107,7 +111,7 @@ impl LaunchContext {
     /// Returns the helpers that work for the boundary from outside.
     pub(super) fn helper_pids(&self) -> Vec<Pid> {
         let mut pids = Vec::from_iter(self.gateway.as_ref().map(GatewayProcess::pid));
-        pids.extend(self.rename_helper.as_ref().map(HelperProcess::pid));
+        pids.extend(self.sandbox_helper.as_ref().map(HelperProcess::pid));
         pids
     }
 
@@ -161,13 +165,16 @@ impl LaunchContext {
         if let Some(gateway) = self.gateway.take() {
             gateway.link.finish(&mut final_report.report);
         }
-        if let Some(helper) = self.rename_helper.take() {
+        if let Some(helper) = self.sandbox_helper.take() {
             helper.stop();
         }
         if final_report.report.cause == Cause::SupervisorLost {
             self.root_terminals.take_back();
         }
         drop(self.watch);
+        if final_report.report.image.is_some() {
+            self.inherited_files.reclaim();
+        }
         if let Some(file) = &self.event_log_file
             && !self.is_quiet
         {

@@ -25,6 +25,7 @@ use super::remote::{DetachCallback, RemoteBoundary};
 use super::set_up_watch::SetUpWatch;
 use crate::error::{Error, Result, refuse};
 use crate::runtime::caller::Caller;
+use crate::runtime::image::InheritedFiles;
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::overrides::Overrides;
 use crate::spec::{Spec, c_string};
@@ -65,6 +66,8 @@ pub(crate) fn exec(
     if options.on_detach.is_some() {
         // We may stay behind for the job, and must not hold the caller's terminal open then.
         context.root_terminals = RootTerminals::default();
+    } else {
+        context.inherited_files = InheritedFiles::find(&descriptors);
     }
     let sent = send_command(&mut spec, &mut descriptors, &mut options, &mut context);
     let (folder, channel) = match sent {

@@ -24,6 +24,7 @@ use crate::runtime::boundary_fork::{ForkSide, fork_boundary_unless};
 use crate::runtime::caller::Caller;
 use crate::runtime::confinement::Confinement;
 use crate::runtime::containment::ContainmentChoice;
+use crate::runtime::image::{self, ImageSession, InheritedFiles};
 use crate::runtime::init::{self, InitContext, Service};
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::network::GatewayProcess;
@@ -43,6 +44,10 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
         SetUp::Failed(report) => return Ok(*report),
     };
     let descriptors = caller.descriptors;
+    if let Some(image) = &spec.image {
+        choice.image_ids = Some(image::id_maps(image));
+        context.inherited_files = InheritedFiles::find(&descriptors);
+    }
 
     // This check comes before the state folder is watched. A stop file in that folder is meant for
     // the boundary that we are about to start, and is no reason to refuse.
@@ -146,6 +151,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             context.fail(error)
         }
     };
+    confinement.reclaim_host_files();
     confinement.clean_up_quickly(&event_log);
     let was_stopped = report.cause != Cause::Exited || report.signal.is_some();
     let is_stopping = move || was_stopped || is_fatal_signal_pending();
@@ -155,6 +161,9 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
         && report.survivor_count == 0
     {
         workspace::end_session(session, is_stopping);
+    }
+    if let Some(session) = confinement.image.take() {
+        session.end();
     }
     Ok(report)
 }
@@ -171,7 +180,7 @@ fn start_helpers(
         confinement.gateway = Some(gateway.link.clone());
         context.gateway = Some(gateway);
     }
-    context.rename_helper = confinement.start_rename_helper()?;
+    context.sandbox_helper = confinement.start_helper()?;
     Ok(())
 }
 
@@ -221,23 +230,30 @@ fn plan_confinement(
     evidence: &Evidence,
 ) -> Result<Confinement> {
     let is_live = state_path.is_some();
-    let (mut sandbox, mut session) = (None, None);
+    let (mut sandbox, mut session, mut image_session) = (None, None, None);
     if let Some(config) = spec.sandbox.take() {
         let protected = protected_files(spec, state_path, evidence);
+        let mut own_folders = protected.hidden.clone();
         let mut planned = match &spec.workspace {
             Some(location) => {
-                let (planned, begun) = workspace::plan_sandbox(location, config, protected)?;
+                let (planned, begun) =
+                    workspace::plan_sandbox(location, config, protected, spec.image.as_ref())?;
+                own_folders.push(begun.storage().into());
                 session = Some(begun);
                 planned
             }
             None => Sandbox::plan(config, &protected)?,
         };
+        if let Some(image) = spec.image.take() {
+            let begun = ImageSession::begin(image, &mut planned, session.is_some(), own_folders)?;
+            image_session = Some(begun);
+        }
         planned.is_quiet = spec.evidence.quiet;
         sandbox = Some(planned);
     }
     let limits = LimitEnforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
     let mut confinement = Confinement::new(sandbox, limits, is_live);
-    confinement.workspace = session;
+    (confinement.workspace, confinement.image) = (session, image_session);
     Ok(confinement)
 }
 
@@ -250,6 +266,7 @@ fn protected_files(
     let mut hidden = Vec::from_iter(state_path);
     hidden.push(names::names_folder());
     hidden.extend(boundary_workspace::named_workspaces_folder());
+    hidden.extend(boundary_image::Store::location());
     let mut report_folders = Vec::new();
     for sink in &evidence.sinks {
         if let Some(path) = sink.path()

@@ -25,6 +25,8 @@ pub(super) struct PidsFallback {
     overhead_pids: u64,
     /// The commands run as this user.
     uid: u32,
+    /// This is true if that is our own user.
+    is_own_user: bool,
     /// That user had this many threads before the boundary started.
     existing_threads: u64,
     /// Each command sets `RLIMIT_NPROC` to this, if that is the chosen mechanism.
@@ -45,6 +47,7 @@ impl PidsFallback {
             limit,
             overhead_pids: if has_separate_group_id { 2 } else { 1 },
             uid,
+            is_own_user: workload.user.is_none(),
             existing_threads: if uid == 0 { 0 } else { count_threads_of(uid) },
             rlimit: None,
         }
@@ -67,6 +70,10 @@ impl PidsFallback {
         }
         if self.uid == 0 {
             return Err(self.refusal("enforce --pids on root", unusable));
+        }
+        // In an image, we have another number by now.
+        if self.is_own_user {
+            self.uid = geteuid().as_raw();
         }
         if !rlimit_probe::binds(self.uid, is_sandboxed)? {
             let step = "enforce --pids on a user who is the machine's root or has CAP_SYS_ADMIN or \

@@ -1,16 +1,16 @@
 //! Begins and ends a boundary's use of a workspace. The launcher does both.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use boundary_sandbox::{Config, KeptLayers, KeptRole, ProtectedFiles, Sandbox};
+use boundary_sandbox::{Config, FolderToKeep, KeptLayers, KeptRole, ProtectedFiles, Sandbox};
 use boundary_supervisor::writer::print_line;
-use boundary_workspace::{Error, FolderKind, Location, Progress, Session};
+use boundary_workspace::{Error, FolderKind, FolderRequest, Location, Progress, Session};
 use rustix::io::Errno;
 
-use super::override_own_permissions;
 use crate::error::Result;
+use crate::runtime::user_namespace::override_own_permissions;
+use crate::spec::image::ImageSpec;
 
 /// Recording a run's changes may delay a stop by this much. The next use then does the rest.
 const TIME_IN_A_STOP: Duration = Duration::from_millis(400);
@@ -22,12 +22,16 @@ pub(crate) fn plan_sandbox(
     location: &Location,
     mut config: Config,
     mut protected: ProtectedFiles,
+    image: Option<&ImageSpec>,
 ) -> Result<(Sandbox, Session)> {
+    if let Some(stored) = image.and_then(|image| image.stored.as_ref()) {
+        stored.note_workspace(location.path())?;
+    }
     let mut session = Session::begin(location)?;
     config.workspace_folders = Some(session.reviewed_folders());
     protected.hidden.push(session.storage().into());
     let planned = match Sandbox::plan(config, &protected) {
-        Ok(sandbox) => give_layers(sandbox, &mut session),
+        Ok(sandbox) => give_layers(sandbox, &mut session, image),
         Err(error) => Err(error.into()),
     };
     match planned {
@@ -39,30 +43,34 @@ pub(crate) fn plan_sandbox(
     }
 }
 
-fn give_layers(mut sandbox: Sandbox, session: &mut Session) -> Result<Sandbox> {
+fn give_layers(
+    mut sandbox: Sandbox,
+    session: &mut Session,
+    image: Option<&ImageSpec>,
+) -> Result<Sandbox> {
     let mut folders = Vec::new();
-    for (path, role) in sandbox.folders_to_keep() {
+    for FolderToKeep { path, inside, role } in sandbox.folders_to_keep() {
         let kind = match role {
             KeptRole::Granted => FolderKind::Reviewed,
             KeptRole::Toolchain => FolderKind::Cache,
             KeptRole::Replaced => FolderKind::Private,
+            KeptRole::Image => FolderKind::Image,
         };
-        folders.push((path, kind));
+        folders.push(FolderRequest { path, inside, kind });
     }
-    let mut layers = BTreeMap::new();
-    for (paths, (folder, _)) in session.keep(&folders)?.into_iter().zip(folders) {
+    let layers = session.keep(&folders, image.map(|image| image.kept_as.clone()))?;
+    for (paths, folder) in layers.into_iter().zip(folders) {
         let kept = KeptLayers {
             upper: paths.upper,
             work: paths.work,
             base: paths.base,
             is_new: paths.is_new,
         };
-        layers.insert(folder, kept);
+        sandbox.keep_in(folder.inside, kept);
     }
     for warning in session.warnings() {
         print_line(format_args!("warning: {warning}"));
     }
-    sandbox.keep_in(layers);
     Ok(sandbox)
 }
 
@@ -81,7 +89,7 @@ pub(crate) fn end_session(mut session: Session, is_stopping: impl Fn() -> bool +
     if let Err(Error::Step(error)) = session.end(progress.clone())
         && error.is(Errno::ACCESS)
     {
-        override_own_permissions();
+        let _ = override_own_permissions();
         let _ = session.end(progress);
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use boundary_image::LayerStack;
 use boundary_sys::error::Step;
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -20,7 +21,17 @@ pub(super) fn read(path: &str, root: Option<&Path>) -> Result<Vec<u8>> {
         Some(root) => format!("read {path} in {root:?} for --user"),
         None => format!("read {path} for --user"),
     };
-    let Some(file) = open_if_regular(path, root).step_with(step)? else {
+    read_whole(open_if_regular(path, root).step_with(step)?, step)
+}
+
+/// Does the same for an image.
+pub(super) fn read_in_image(path: &str, image: &LayerStack) -> Result<Vec<u8>> {
+    let step = || format!("read {path} in the image");
+    read_whole(image.open_file(path.as_ref()).step_with(step)?, step)
+}
+
+fn read_whole(file: Option<File>, step: impl Fn() -> String + Copy) -> Result<Vec<u8>> {
+    let Some(file) = file else {
         return Ok(Vec::new());
     };
     let mut text = Vec::with_capacity(8 * 1024);

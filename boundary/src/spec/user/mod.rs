@@ -11,11 +11,12 @@ use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
+use boundary_image::LayerStack;
 use boundary_supervisor::workload::{Identity, Workload};
 use caps::{CapSet, Capability};
 use rustix::process::{geteuid, getgid};
 
-use self::files::read;
+use self::files::{read, read_in_image};
 use super::c_strings::c_string;
 use crate::error::{Result, refuse};
 
@@ -49,10 +50,29 @@ impl Account {
                  set the user in the engine"
             );
         }
-        Ok(Self {
+        Ok(Self::new(identity, home))
+    }
+
+    /// Looks `user` up in the files of an image. An empty one is root.
+    pub(super) fn look_up_in_image(user: &str, image: &LayerStack) -> Result<Self> {
+        let accounts = Accounts {
+            passwd: read_in_image(PASSWD, image)?,
+            group: read_in_image(GROUP, image)?,
+        };
+        let user = if user.is_empty() { "0" } else { user };
+        let (identity, home) = accounts.resolve(user, 0, 0)?;
+        Ok(Self::new(identity, home))
+    }
+
+    fn new(identity: Identity, home: &[u8]) -> Self {
+        Self {
             identity,
             home_variable: c_string(OsString::from_vec([b"HOME=", home].concat())),
-        })
+        }
+    }
+
+    pub(super) fn ids(&self) -> (u32, u32) {
+        (self.identity.uid, self.identity.gid)
     }
 
     /// Makes the workload run as this user, with its groups and `HOME`.

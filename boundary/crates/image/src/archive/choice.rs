@@ -66,7 +66,8 @@ fn is_variant(image: &ArchivedImage, other: &ArchivedImage) -> bool {
 fn is_called(image: &ArchivedImage, wanted: &str) -> bool {
     let id = wanted.trim_start_matches("sha256:");
     let short = |name: &str| ImageName::parse(name).ok();
-    let is_wanted = |tag: &String| tag == wanted || short(tag).is_some_and(|it| Some(it) == short(wanted));
+    let is_wanted =
+        |tag: &String| tag == wanted || short(tag).is_some_and(|it| Some(it) == short(wanted));
     image.tags.iter().any(is_wanted)
         || (id.len() >= SHORT_ID_LENGTH && image.id.hex().starts_with(id))
 }

@@ -181,7 +181,12 @@ impl Reader<'_> {
             let stem = Path::new(&manifest.config).file_stem().unwrap_or_default();
             let digest = Digest::from_hex(stem.to_string_lossy().trim_start_matches("sha256:"));
             let blobs = manifest.layers.into_iter().map(|member| (member, None));
-            self.add_image(&manifest.config, digest, blobs.collect(), manifest.repo_tags)?;
+            self.add_image(
+                &manifest.config,
+                digest,
+                blobs.collect(),
+                manifest.repo_tags,
+            )?;
         }
         Ok(())
     }

@@ -27,7 +27,10 @@ pub(crate) enum Members {
 }
 
 pub(crate) enum Member {
-    File { offset: u64, size: u64 },
+    File {
+        offset: u64,
+        size: u64,
+    },
     /// Docker's older layout links a layer that is listed twice.
     Link(PathBuf),
 }
@@ -64,7 +67,8 @@ impl Members {
 
     /// Returns whether there is anything in the folders in which a root has its programs.
     pub(super) fn has_system_folders(&self) -> bool {
-        let is_system = |path: &PathBuf| ["bin", "etc", "usr"].iter().any(|it| path.starts_with(it));
+        let is_system =
+            |path: &PathBuf| ["bin", "etc", "usr"].iter().any(|it| path.starts_with(it));
         matches!(self, Self::Archive { index, .. } if index.keys().any(is_system))
     }
 }

@@ -78,7 +78,12 @@ impl Draft<'_> {
 
     /// Moves a folder from [`Self::new_layer_folder`] into the store, as the next layer.
     /// `total_bytes` counts the files of all the layers that were added, with this one.
-    pub(crate) fn add_layer(&mut self, folder: &Path, content: Digest, total_bytes: u64) -> Result<()> {
+    pub(crate) fn add_layer(
+        &mut self,
+        folder: &Path,
+        content: Digest,
+        total_bytes: u64,
+    ) -> Result<()> {
         let layer = folder.parent().unwrap_or(folder);
         write_json(&layer.join(SIZE_FILE), &(total_bytes - self.added_bytes))?;
         self.added_bytes = total_bytes;

@@ -148,7 +148,9 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     };
     match serde_json::from_slice(&text) {
         Ok(value) => Ok(Some(value)),
-        Err(error) => refuse!("{path:?} is damaged ({error}); delete it, and import the image again"),
+        Err(error) => {
+            refuse!("{path:?} is damaged ({error}); delete it, and import the image again")
+        }
     }
 }
 
@@ -158,7 +160,9 @@ pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let draft = path.with_file_name("draft");
     let mut text = serde_json::to_vec_pretty(value).step_with(step)?;
     text.push(b'\n');
-    File::create(&draft).and_then(|mut file| file.write_all(&text)).step_with(step)?;
+    File::create(&draft)
+        .and_then(|mut file| file.write_all(&text))
+        .step_with(step)?;
     Ok(std::fs::rename(&draft, path).step_with(step)?)
 }
 

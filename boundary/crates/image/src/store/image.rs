@@ -69,7 +69,9 @@ impl Store {
     /// Returns `None` unless the archive at this real path was imported as it is now.
     pub fn open_by_archive(&self, path: &Path) -> Result<Option<Image>> {
         match self.read_name(&ImageName::of_archive(path))? {
-            Some(record) if record.archive == ArchiveStamp::of(path) => self.open_image(record.image),
+            Some(record) if record.archive == ArchiveStamp::of(path) => {
+                self.open_image(record.image)
+            }
             _ => Ok(None),
         }
     }

@@ -28,7 +28,11 @@ pub(crate) struct ArchiveStamp {
 
 impl ArchiveStamp {
     pub(crate) fn of(path: &Path) -> Option<Self> {
-        let candidates = [path.join("index.json"), path.join("manifest.json"), path.into()];
+        let candidates = [
+            path.join("index.json"),
+            path.join("manifest.json"),
+            path.into(),
+        ];
         let metadata = candidates.iter().find_map(|file| file.metadata().ok())?;
         Some(Self {
             inode: metadata.ino(),

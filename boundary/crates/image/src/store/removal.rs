@@ -26,7 +26,13 @@ impl Store {
             refuse!("there is no image {name}; `boundary image list` shows those that there are");
         };
         let key = record.image;
-        if self.read_names()?.iter().filter(|it| it.image == key).count() > 1 {
+        if self
+            .read_names()?
+            .iter()
+            .filter(|it| it.image == key)
+            .count()
+            > 1
+        {
             return remove(&self.name_file(name.as_str()));
         }
         let _claim = self.claim(key, name)?;

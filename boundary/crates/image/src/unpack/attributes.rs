@@ -80,7 +80,9 @@ impl Attributes {
         for extension in extensions.into_iter().flatten().flatten() {
             let key = extension.key_bytes();
             if key.starts_with(b"GNU.sparse.") {
-                refuse!("the archive has a sparse file in the pax format; make it without --sparse");
+                refuse!(
+                    "the archive has a sparse file in the pax format; make it without --sparse"
+                );
             }
             // An overlay obeys its own attributes, and the other kinds would grant privileges.
             if let Some(name) = key.strip_prefix(XATTR_PREFIX)

@@ -51,7 +51,9 @@ impl Unpacker<'_> {
             let attributes = Attributes::of(entry, &mut self.owners)?;
             match writer.write(entry, &path, &attributes) {
                 Err(Failure::Reading(error)) => Err(Error::damaged(error)),
-                Err(Failure::Writing(error)) => Ok(Err(error).step_with(|| format!("unpack {path:?}"))?),
+                Err(Failure::Writing(error)) => {
+                    Ok(Err(error).step_with(|| format!("unpack {path:?}"))?)
+                }
                 Ok(()) => Ok(()),
             }
         })?;
@@ -106,7 +108,9 @@ impl EntryWriter<'_> {
         }
         if let Some(deleted) = name.as_bytes().strip_prefix(WHITEOUT_PREFIX) {
             if matches!(deleted, b"" | b"." | b"..") {
-                return Err(Failure::Reading(io::Error::other("a deletion names no file")));
+                return Err(Failure::Reading(io::Error::other(
+                    "a deletion names no file",
+                )));
             }
             let deleted = OsStr::from_bytes(deleted);
             return Ok(self.layer.delete_from_lower_layers(parent, deleted)?);
@@ -140,7 +144,10 @@ impl EntryWriter<'_> {
             // A sandbox has its own `/dev`, and no device works anywhere else.
             EntryType::Char | EntryType::Block => {}
             other => {
-                let problem = format!("{path:?} is of the unknown type {:?}", other.as_byte() as char);
+                let problem = format!(
+                    "{path:?} is of the unknown type {:?}",
+                    other.as_byte() as char
+                );
                 return Err(Failure::Reading(io::Error::other(problem)));
             }
         }

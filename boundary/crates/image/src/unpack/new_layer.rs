@@ -97,21 +97,23 @@ impl NewLayer {
             return Ok(folder.clone());
         }
         self.leave_folder()?;
-        let node = self.stack.resolve(path, |parent, name, found| match found {
-            Some(node) if !node.kind().is_dir() => Err(Errno::NOTDIR),
-            Some(node) if node.layers[0] == NEW => Ok(node),
-            _ => {
-                let attributes = match found {
-                    Some(lower) => Attributes::copied_from(&lower.stat),
-                    None => Attributes::of_implied_folder(),
-                };
-                let parent = OpenFolder::open(&self.stack, parent.clone())?;
-                let made = self.make_folder(&parent, name, &attributes);
-                made.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
-                parent.restore_time()?;
-                self.stack.find(&parent.node, name)?.ok_or(Errno::NOENT)
-            }
-        })?;
+        let node = self
+            .stack
+            .resolve(path, |parent, name, found| match found {
+                Some(node) if !node.kind().is_dir() => Err(Errno::NOTDIR),
+                Some(node) if node.layers[0] == NEW => Ok(node),
+                _ => {
+                    let attributes = match found {
+                        Some(lower) => Attributes::copied_from(&lower.stat),
+                        None => Attributes::of_implied_folder(),
+                    };
+                    let parent = OpenFolder::open(&self.stack, parent.clone())?;
+                    let made = self.make_folder(&parent, name, &attributes);
+                    made.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
+                    parent.restore_time()?;
+                    self.stack.find(&parent.node, name)?.ok_or(Errno::NOENT)
+                }
+            })?;
         let folder = Rc::new(OpenFolder::open(&self.stack, node)?);
         self.current = Some((path.into(), folder.clone()));
         Ok(folder)
@@ -135,7 +137,12 @@ impl NewLayer {
         self.make_folder(&parent, name, attributes)
     }
 
-    fn make_folder(&self, parent: &OpenFolder, name: &OsStr, attributes: &Attributes) -> io::Result<()> {
+    fn make_folder(
+        &self,
+        parent: &OpenFolder,
+        name: &OsStr,
+        attributes: &Attributes,
+    ) -> io::Result<()> {
         // Links can lead deeper than any path in the archive does.
         if parent.node.path.iter().count() >= MAX_DEPTH {
             return Err(Errno::NAMETOOLONG.into());
@@ -170,8 +177,17 @@ impl NewLayer {
         Ok(attributes.apply_by_name(parent.fd.as_fd(), name)?)
     }
 
-    pub(super) fn add_hard_link(&mut self, parent: &Path, name: &OsStr, target: &Path) -> io::Result<()> {
-        let no_target = || io::Error::other(format!("it is a link to {target:?}, which is not in the image"));
+    pub(super) fn add_hard_link(
+        &mut self,
+        parent: &Path,
+        name: &OsStr,
+        target: &Path,
+    ) -> io::Result<()> {
+        let no_target = || {
+            io::Error::other(format!(
+                "it is a link to {target:?}, which is not in the image"
+            ))
+        };
         let relative = relative_path(target).ok_or_else(no_target)?;
         let target_name = relative.file_name().ok_or_else(no_target)?;
         let target_folder = self.enter_folder(relative.parent().ok_or_else(no_target)?)?;
@@ -185,7 +201,13 @@ impl NewLayer {
             return Ok(());
         }
         parent.create(name, |folder| {
-            fs::linkat(&target_folder.fd, target_name, folder, name, AtFlags::empty())
+            fs::linkat(
+                &target_folder.fd,
+                target_name,
+                folder,
+                name,
+                AtFlags::empty(),
+            )
         })
     }
 
@@ -195,7 +217,9 @@ impl NewLayer {
         let attributes = Attributes::copied_from(&lower.stat);
         match lower.kind() {
             FileType::RegularFile => {
-                let original = self.stack.open_in(lower.layers[0], &lower.path, OFlags::RDONLY)?;
+                let original = self
+                    .stack
+                    .open_in(lower.layers[0], &lower.path, OFlags::RDONLY)?;
                 let mut copy = folder.create_file(name)?;
                 io::copy(&mut File::from(original), &mut copy)?;
                 return Ok(attributes.apply_to_open(copy)?);
@@ -208,7 +232,11 @@ impl NewLayer {
     }
 
     /// Deletes what the lower layers have under a name. The new layer's own entries stay.
-    pub(super) fn delete_from_lower_layers(&mut self, parent: &Path, name: &OsStr) -> io::Result<()> {
+    pub(super) fn delete_from_lower_layers(
+        &mut self,
+        parent: &Path,
+        name: &OsStr,
+    ) -> io::Result<()> {
         let parent = self.enter_folder(parent)?;
         self.delete_name(&parent, name)
     }
@@ -240,7 +268,13 @@ impl NewLayer {
 }
 
 fn make_whiteout(folder: &OpenFolder, name: &OsStr) -> io::Result<()> {
-    match fs::mknodat(&folder.fd, name, FileType::CharacterDevice, Mode::empty(), 0) {
+    match fs::mknodat(
+        &folder.fd,
+        name,
+        FileType::CharacterDevice,
+        Mode::empty(),
+        0,
+    ) {
         Err(Errno::PERM) => Err(io::Error::other(
             "the store's file system cannot mark a file as deleted; put it on ext4, XFS or Btrfs \
              with XDG_CACHE_HOME",

@@ -33,4 +33,4 @@ pub(crate) use self::search::inspect_other_repositories;
 pub use self::settings::add_git_settings;
 pub(crate) use self::settings::{GitVariables, carry_settings, check_repository_settings};
 pub(crate) use self::tracked::close_tracked_paths;
-pub(crate) use self::visibility::show_repositories;
+pub(crate) use self::visibility::{find_repositories, show_repositories};

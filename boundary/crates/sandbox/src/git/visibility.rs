@@ -54,6 +54,19 @@ pub(crate) fn show_repositories(layout: &mut Layout, paths: &WorkingPaths) -> To
     }
 }
 
+/// Finds the repositories at the tops of the folders that the command can change, and shows no more.
+pub(crate) fn find_repositories(layout: &Layout) -> Tops {
+    let folders = changeable_entries(layout);
+    let repositories = folders
+        .iter()
+        .filter_map(|folder| Repository::at(folder))
+        .collect();
+    Tops {
+        folders,
+        repositories,
+    }
+}
+
 fn show_git_folder(layout: &mut Layout, paths: &WorkingPaths, repository: &Repository, top: &Path) {
     let is_inside = |work_tree| repository.git_folder.starts_with(work_tree);
     if repository.work_tree.as_ref().is_none_or(is_inside) {
@@ -157,7 +170,7 @@ pub(super) fn keep_path_working(layout: &mut Layout, named: &Path, real: &Path) 
 pub(super) fn is_hidden(layout: &Layout, config: &Config, path: &Path) -> bool {
     match layout.view_of(path) {
         Some(view) => view.is_tmpfs() || *view == View::Hidden,
-        None => config.root.is_some(),
+        None => config.has_own_root(),
     }
 }
 

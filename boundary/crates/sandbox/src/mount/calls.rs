@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use boundary_sys::sandbox::restrict_mount;
-use rustix::fs::{self, CWD, FileType, Mode, OFlags};
+use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io;
 use rustix::mount::{self, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::path::Arg;
@@ -78,4 +78,9 @@ pub(super) fn open_path(path: impl Arg) -> io::Result<OwnedFd> {
 pub(super) fn create_file(folder: impl AsFd, path: impl Arg) -> io::Result<OwnedFd> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     fs::openat(folder, path, flags, Mode::from_raw_mode(0o644))
+}
+
+pub(super) fn open_without_links(start: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    fs::openat2(start, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }

@@ -1,14 +1,14 @@
 //! Creates the overlays whose changes go to a workspace on disk.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use boundary_supervisor::descriptors::proc_fd_path;
-use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, ResolveFlags, Uid};
+use rustix::fs::{self, AtFlags, CWD, Gid, Mode, Uid};
 use rustix::io::{self, Errno};
 use rustix::mount::{self, FsMountFlags, FsOpenFlags};
 
-use super::calls::{NO_SUID_OR_DEVICES, attach, open_path};
+use super::calls::{NO_SUID_OR_DEVICES, attach, open_path, open_without_links};
 use super::tmpfs::Tmpfs;
 use crate::config::KeptLayers;
 
@@ -18,9 +18,9 @@ const FEATURES_TURNED_OFF: [&str; 3] = ["index", "metacopy", "xino"];
 
 /// The folders of [`KeptLayers`], opened in the mount namespace in which they are used.
 pub(super) struct OpenLayers {
-    upper: OwnedFd,
-    work: OwnedFd,
-    base: Option<OwnedFd>,
+    pub(super) upper: OwnedFd,
+    pub(super) work: OwnedFd,
+    pub(super) base: Option<OwnedFd>,
     is_new: bool,
 }
 
@@ -35,15 +35,21 @@ impl OpenLayers {
         })
     }
 
-    /// Returns a detached overlay of these layers on the folder `lower`.
-    pub(super) fn create_overlay(&self, tmpfs: &mut Tmpfs, lower: &OwnedFd) -> io::Result<OwnedFd> {
+    /// The top of an overlay takes its mode and owner from the upper folder, so a new one gets
+    /// those of `lower`.
+    pub(super) fn prepare_top(&self, lower: &OwnedFd) -> io::Result<()> {
         if self.is_new {
-            // The top of an overlay takes its mode and owner from the upper folder.
             let stat = fs::fstat(lower)?;
             let (uid, gid) = (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid));
             let _ = fs::chownat(&self.upper, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH);
             fs::chmod(proc_fd_path(&self.upper), Mode::from_raw_mode(stat.st_mode))?;
         }
+        Ok(())
+    }
+
+    /// Returns a detached overlay of these layers on the folder `lower`.
+    pub(super) fn create_overlay(&self, tmpfs: &mut Tmpfs, lower: &OwnedFd) -> io::Result<OwnedFd> {
+        self.prepare_top(lower)?;
         match self.mount_on(lower) {
             // The kernel refuses a layer that lies inside another, as it does if the workspace is
             // stored in the folder that it keeps. An overlay of that folder counts as another place.
@@ -93,9 +99,4 @@ fn new_context<'a>(lower_layers: impl Iterator<Item = &'a OwnedFd>) -> io::Resul
 fn finish(context: &OwnedFd) -> io::Result<OwnedFd> {
     mount::fsconfig_create(context)?;
     mount::fsmount(context, FsMountFlags::FSMOUNT_CLOEXEC, NO_SUID_OR_DEVICES)
-}
-
-pub(super) fn open_without_links(start: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
-    fs::openat2(start, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }

@@ -4,12 +4,14 @@
 //! then made read-only, and the entries are placed on it from the outside in.
 
 mod calls;
+mod image;
 mod kept;
 mod lower_folders;
 mod mount_points;
 mod overlay;
 mod overlay_entries;
 mod proc;
+mod real_paths;
 mod terminals;
 mod tmpfs;
 
@@ -29,14 +31,16 @@ use rustix::process::umask;
 pub(crate) use self::calls::is_folder;
 use self::calls::{
     NO_SUID, NO_SUID_OR_DEVICES, READ_ONLY, attach, clone_restricted, clone_tree, create_file,
-    exists, file_type_at, open_path, restrict_tree,
+    exists, file_type_at, open_path, open_without_links, restrict_tree,
 };
-use self::kept::{OpenLayers, open_without_links};
+use self::image::OpenImage;
+use self::kept::OpenLayers;
 use self::mount_points::{change_root, ensure_folder, errno_of, mount_at};
 use self::overlay_entries::{OverlayMaker, PendingEntry, RefusedOverlay};
 pub(crate) use self::proc::open_process_folders;
+use self::real_paths::RealPaths;
 use self::tmpfs::Tmpfs;
-use crate::config::{KeptLayers, Namespaces};
+use crate::config::{KeptLayers, KeptRole, Namespaces};
 use crate::layout::{Entry, Layout, View};
 
 /// A layout, with everything else that mounting it depends on.
@@ -49,8 +53,10 @@ pub(crate) struct Mounter<'a> {
     /// The new folders and the overlays together can hold this many bytes.
     pub(crate) tmpfs_size: Option<u64>,
     pub(crate) namespaces: &'a Namespaces,
-    /// The layers of each folder that a workspace keeps.
+    /// The layers on disk of each folder that has any, by its path in the sandbox.
     pub(crate) kept_layers: &'a BTreeMap<PathBuf, KeptLayers>,
+    /// This detached mount stands for the only layer of the image.
+    pub(crate) image_mount: Option<&'a OwnedFd>,
 }
 
 /// What mounting a layout leaves to its caller.
@@ -60,6 +66,9 @@ pub(crate) struct Mounted {
     pub(crate) kept_devices: Vec<u64>,
     /// These must stay open, or the host's terminals lose their place in `/dev/pts`.
     pub(crate) reserved_terminals: Vec<OwnedFd>,
+    /// A detached copy of the host's tree. It is kept if commands can change the host under paths
+    /// that are not the host's.
+    pub(crate) host_tree: Option<OwnedFd>,
 }
 
 impl Mounter<'_> {
@@ -78,10 +87,22 @@ impl Mounter<'_> {
 
         // What lies below the tmpfs's mount point is opened before that covers it.
         let mut pending = self.open_sources()?;
-        let root = match self.root {
+        let root = match self.root.or(self.root_for_new_folders()) {
             Some(path) => Some(open_path(path).step_with(|| format!("use {path:?} for --root"))?),
             None => None,
         };
+        let image = match &self.layout.image {
+            Some(image) => Some(OpenImage::open(
+                image,
+                self.kept_layers.get(Path::new("/")),
+            )?),
+            None => None,
+        };
+        let mut host_tree = None;
+        let is_writable = |entry: &Entry| entry.view == View::Writable;
+        if self.layout.has_moved_entries() && self.layout.entries().iter().any(is_writable) {
+            host_tree = Some(clone_tree(CWD, "/").step("keep the host's tree")?);
+        }
         let mut tmpfs = Tmpfs::mount(self.tmpfs_size).step("mount a tmpfs")?;
         let mut overlays = OverlayMaker {
             tmpfs: &mut tmpfs,
@@ -91,38 +112,79 @@ impl Mounter<'_> {
             kept_devices: Vec::new(),
         };
         overlays.create_all(&mut pending)?;
-        let (refused_overlays, kept_devices) = (overlays.refused, overlays.kept_devices);
+        let (refused_overlays, mut kept_devices) = (overlays.refused, overlays.kept_devices);
 
-        // Clones and overlays take their flags from the host's mounts, so this must follow them.
-        self.restrict_host_tree()?;
-        make_mount_writable(&tmpfs).step("mount a tmpfs")?;
+        if let Some(image) = image {
+            let device = image.become_root(&mut tmpfs, self.image_mount)?;
+            if self.layout.has_workspace {
+                kept_devices.push(device);
+            }
+        } else {
+            // Clones and overlays take their flags from the host's mounts, so this must follow them.
+            self.restrict_host_tree()?;
+            make_mount_writable(&tmpfs).step("mount a tmpfs")?;
+        }
         if let Some(root) = root {
             change_root(&mut tmpfs, &root).step("change to --root")?;
         }
-        let mut reserved_terminals = Vec::new();
-        for pending in pending {
-            let path = &pending.entry.path;
-            if !self.check_route(pending.entry)? {
-                continue;
-            }
-            let reserved = self
-                .place(&mut tmpfs, pending)
-                .step_with(|| format!("set up {path:?} in the sandbox"))?;
-            reserved_terminals.extend(reserved);
-        }
+        let reserved_terminals = self.place_all(&mut tmpfs, pending)?;
         tmpfs.finish().step("make the new folders read-only")?;
         Ok(Mounted {
             refused_overlays,
             kept_devices,
             reserved_terminals,
+            host_tree,
         })
+    }
+
+    /// Returns `/` if a mount needs a new folder at the top of the host's tree, which takes a
+    /// mirror of that tree.
+    fn root_for_new_folders(&self) -> Option<&'static Path> {
+        let needs_new_folder = |entry: &Entry| {
+            entry.moved_from.is_some() && !exists(&PathBuf::from_iter(entry.path.iter().take(2)))
+        };
+        let is_needed =
+            self.layout.image.is_none() && self.layout.entries().iter().any(needs_new_folder);
+        is_needed.then_some(Path::new("/"))
+    }
+
+    /// Places the entries, and returns the descriptors that reserve the terminals' places.
+    fn place_all(
+        &self,
+        tmpfs: &mut Tmpfs,
+        pending: Vec<PendingEntry>,
+    ) -> Result<Vec<OwnedFd>, StepError> {
+        let mut real_paths = RealPaths::default();
+        let mut reserved_terminals = Vec::new();
+        for pending in pending {
+            let entry = pending.entry;
+            if !self.check_route(entry)? {
+                continue;
+            }
+            let step = || format!("set up {:?} in the sandbox", entry.path);
+            // These paths were not looked up when they were planned, so they may have links in them.
+            let path = if self.layout.image.is_some() || entry.moved_from.is_some() {
+                real_paths.place_of(entry).step_with(step)?
+            } else {
+                entry.path.clone()
+            };
+            reserved_terminals.extend(self.place(tmpfs, pending, &path).step_with(step)?);
+        }
+        Ok(reserved_terminals)
     }
 
     /// An earlier command may have left a link in a kept folder, which must not redirect a mount.
     /// This returns false for an entry that has no use behind such a link.
-    fn check_route(&self, Entry { path, view }: &Entry) -> Result<bool, StepError> {
+    fn check_route(&self, Entry { path, view, .. }: &Entry) -> Result<bool, StepError> {
         let mut above = path.ancestors().skip(1);
-        let Some(kept) = above.find(|folder| self.layout.kept.contains_key(*folder)) else {
+        // An image has links of its own, which `RealPaths` follows.
+        let is_kept = |folder: &&Path| {
+            self.layout
+                .kept
+                .get(*folder)
+                .is_some_and(|role| *role != KeptRole::Image)
+        };
+        let Some(kept) = above.find(is_kept) else {
             return Ok(true);
         };
         // With another root, the way to the kept folder may lead through that root's own links.
@@ -145,10 +207,14 @@ impl Mounter<'_> {
     }
 
     /// Places an entry. For a pseudo-terminal, this returns the descriptor that reserves its place.
-    fn place(&self, tmpfs: &mut Tmpfs, pending: PendingEntry) -> io::Result<Option<OwnedFd>> {
-        let path = &pending.entry.path;
+    fn place(
+        &self,
+        tmpfs: &mut Tmpfs,
+        pending: PendingEntry,
+        path: &Path,
+    ) -> io::Result<Option<OwnedFd>> {
         let Some(mount) = pending.source else {
-            self.create_entry(tmpfs, pending.entry)?;
+            self.create_entry(tmpfs, pending.entry, path)?;
             return Ok(None);
         };
         if let Some(number) = terminals::number_of(path) {
@@ -169,10 +235,11 @@ impl Mounter<'_> {
                 continue;
             }
             let source = open_source(entry)
-                .step_with(|| format!("bring {:?} into the sandbox", entry.path))?;
+                .step_with(|| format!("bring {:?} into the sandbox", entry.host_path()))?;
             let mut layers = None;
             if let Some(kept) = self.kept_layers.get(&entry.path)
                 && !entry.view.is_cover()
+                && entry.view != View::Folder
             {
                 layers = Some(OpenLayers::open(kept).step("open the workspace's layers")?);
             }
@@ -208,9 +275,8 @@ impl Mounter<'_> {
         Ok(())
     }
 
-    /// Places an entry that takes nothing from the host.
-    fn create_entry(&self, tmpfs: &mut Tmpfs, entry: &Entry) -> io::Result<()> {
-        let path = &entry.path;
+    /// Places an entry that takes nothing from the host, at the path to which its own leads.
+    fn create_entry(&self, tmpfs: &mut Tmpfs, entry: &Entry, path: &Path) -> io::Result<()> {
         match &entry.view {
             View::SharedTmpfs => {
                 let folder = tmpfs.writable_folder(0o1777)?;
@@ -229,12 +295,34 @@ impl Mounter<'_> {
             View::File(text) => self.write_file(tmpfs, path, text),
             View::Replaced(text) => replace_file(tmpfs, path, text),
             View::Link(target) => create_link(tmpfs, path, target),
-            View::Hidden | View::Sealed | View::Pinned => {
-                let is_unreadable = self.layout.repositories.unreadable.contains(path);
-                cover(tmpfs, entry, is_unreadable)
-            }
+            View::Hidden | View::Sealed | View::Pinned => self.cover(tmpfs, entry, path),
+            View::Folder => ensure_folder(tmpfs, path),
             // These have a source, so the caller has mounted them.
             View::Writable | View::ReadOnly | View::Device | View::Overlay(_) => Ok(()),
+        }
+    }
+
+    /// Hides, seals or pins whatever is at `path`.
+    fn cover(&self, tmpfs: &mut Tmpfs, entry: &Entry, path: &Path) -> io::Result<()> {
+        let Some(file_type) = file_type_at(path) else {
+            return Ok(());
+        };
+        let is_unreadable = self.layout.repositories.unreadable.contains(&entry.path);
+        let cover = match entry.view {
+            // Root in an image can read a file of any mode, but no device on such a mount.
+            View::Hidden if is_unreadable && self.layout.image.is_some() => {
+                clone_restricted(CWD, "/dev/null", NO_SUID_OR_DEVICES)
+            }
+            View::Hidden if is_unreadable => tmpfs.unreadable(file_type),
+            View::Hidden if file_type == FileType::Directory => tmpfs.read_only_folder(),
+            View::Hidden => tmpfs.read_only_file(),
+            View::Sealed => clone_restricted(CWD, path, READ_ONLY),
+            _ => clone_tree(CWD, path),
+        };
+        match cover.and_then(|cover| attach(&cover, path)) {
+            // The host's sockets come and go, and one that has gone needs no cover.
+            Err(_) if !exists(path) => Ok(()),
+            result => result,
         }
     }
 
@@ -281,14 +369,15 @@ fn restrict_path(path: &str, flags: MountAttrFlags) -> io::Result<()> {
 }
 
 /// Opens the part of the host that an entry shows, if it shows one.
-fn open_source(Entry { path, view }: &Entry) -> io::Result<Option<OwnedFd>> {
+fn open_source(entry: &Entry) -> io::Result<Option<OwnedFd>> {
+    let path = entry.host_path();
     // A device that the layout names is meant to be used.
     let flags = if path.starts_with("/dev") && !path.starts_with("/dev/shm") {
         NO_SUID
     } else {
         NO_SUID_OR_DEVICES
     };
-    let source = match view {
+    let source = match &entry.view {
         View::Writable => clone_restricted(CWD, path, flags)?,
         View::ReadOnly | View::Device => clone_restricted(CWD, path, flags | READ_ONLY)?,
         View::Overlay(overlay) => open_path(&overlay.source)?,
@@ -314,23 +403,4 @@ fn create_link(tmpfs: &mut Tmpfs, path: &Path, target: &Path) -> io::Result<()> 
         ensure_folder(tmpfs, parent)?;
     }
     fs::symlink(target, path)
-}
-
-/// Hides, seals or pins whatever is at the entry's path.
-fn cover(tmpfs: &mut Tmpfs, Entry { path, view }: &Entry, is_unreadable: bool) -> io::Result<()> {
-    let Some(file_type) = file_type_at(path) else {
-        return Ok(());
-    };
-    let cover = match view {
-        View::Hidden if is_unreadable => tmpfs.unreadable(file_type),
-        View::Hidden if file_type == FileType::Directory => tmpfs.read_only_folder(),
-        View::Hidden => tmpfs.read_only_file(),
-        View::Sealed => clone_restricted(CWD, path, READ_ONLY),
-        _ => clone_tree(CWD, path),
-    };
-    match cover.and_then(|cover| attach(&cover, path)) {
-        // The host's sockets come and go, and one that has gone needs no cover.
-        Err(_) if !exists(path) => Ok(()),
-        result => result,
-    }
 }

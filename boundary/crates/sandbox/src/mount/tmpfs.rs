@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, FileType, Mode};
 use rustix::io;
-use rustix::mount::{self, MountFlags};
+use rustix::mount::{self, MountFlags, MoveMountFlags, OpenTreeFlags};
 
 use super::calls::{
     READ_ONLY, clone_restricted, clone_tree, create_file, make_read_only, open_path,
+    open_without_links,
 };
 
 /// The tmpfs is mounted here because every layout covers this folder, which hides the tmpfs.
@@ -49,6 +50,20 @@ impl Tmpfs {
     /// Returns the path of a name in the tmpfs. It is valid until the first entry is placed.
     pub(super) fn path_of(name: &str) -> PathBuf {
         Path::new(MOUNT_POINT).join(name)
+    }
+
+    /// Mounts the tmpfs at the same path in the folder that is about to become the root.
+    pub(super) fn carry_into(&mut self, root: &Path) -> io::Result<()> {
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_EMPTY_PATH;
+        let copy = mount::open_tree(&self.root, "", flags)?;
+        let place = open_without_links(open_path(root)?, Path::new(&MOUNT_POINT[1..]))?;
+        let flags =
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+        mount::move_mount(&copy, "", place, "", flags)?;
+        self.root = copy;
+        Ok(())
     }
 
     /// Returns whether the file at `path` is stored in this tmpfs.

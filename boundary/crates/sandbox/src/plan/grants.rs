@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::route::{Resolver, Route};
-use crate::config::{Config, WorkingPaths};
+use crate::config::{Access, Config, Mount, WorkingPaths};
 use crate::error::{Error, PathRole, Result};
 use crate::git;
 use crate::layout::{Entry, Layout, Overlay, Purpose, View};
@@ -32,10 +32,7 @@ impl Grants {
         }
         for given in &config.overlay {
             let path = grants.resolve_path(given, PathRole::Overlay)?;
-            if !path.is_dir() || path.parent().is_none() {
-                return Err(Error::InvalidOverlay(given.clone()));
-            }
-            grants.add_overlay(path);
+            grants.add_overlay(check_overlay(given, path)?);
         }
         for given in &config.write {
             let path = grants.resolve_path(given, PathRole::Write)?;
@@ -54,6 +51,18 @@ impl Grants {
             grants.widen_to(folder, &config.paths)?;
         }
         Ok(grants)
+    }
+
+    /// Resolves the one path of a mount, and returns its real path too.
+    pub(super) fn of_mount(mount: &Mount) -> Result<(Self, PathBuf)> {
+        let mut grants = Self::default();
+        let path = grants.resolve_path(&mount.host, PathRole::Mount)?;
+        match mount.access {
+            Access::Write => grants.add(path.clone(), View::Writable),
+            Access::Read => grants.add(path.clone(), View::ReadOnly),
+            Access::Overlay => grants.add_overlay(check_overlay(&mount.host, path.clone())?),
+        }
+        Ok((grants, path))
     }
 
     /// A run in a part of a folder that the workspace keeps must see the changes to that folder.
@@ -76,7 +85,7 @@ impl Grants {
     }
 
     fn add(&mut self, path: PathBuf, view: View) {
-        self.entries.push(Entry { path, view });
+        self.entries.push(Entry::new(path, view));
     }
 
     /// Returns the real path, and records a link to it if the given path is a different one.
@@ -90,11 +99,9 @@ impl Grants {
         }
         let has_parent_component = given.components().any(|part| part == Component::ParentDir);
         if given != real && !has_parent_component {
-            self.links.push(Entry {
-                // Collecting the components drops a trailing slash, which `symlink` would refuse.
-                path: given.components().collect(),
-                view: View::Link(real.clone()),
-            });
+            // Collecting the components drops a trailing slash, which `symlink` would refuse.
+            let link: PathBuf = given.components().collect();
+            self.links.push(Entry::new(link, View::Link(real.clone())));
         }
         Ok(real)
     }
@@ -163,6 +170,13 @@ impl Grants {
             .filter(|entry| entry.view == View::Writable)
             .map(|entry| entry.path.as_path())
     }
+}
+
+fn check_overlay(given: &Path, real: PathBuf) -> Result<PathBuf> {
+    if !real.is_dir() || real.parent().is_none() {
+        return Err(Error::InvalidOverlay(given.into()));
+    }
+    Ok(real)
 }
 
 /// Returns whether the link appeared after a run first made one of the folders above it writable.

@@ -1,35 +1,85 @@
 //! Plans the paths that the configuration hides, and the protection of the boundary's own files.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::grants::{Grants, real_path};
 use super::matching;
-use crate::config::{Config, ProtectedFiles};
+use crate::config::{Config, Mount, ProtectedFiles};
 use crate::error::{Error, PathRole, Result};
 use crate::layout::{Layout, View};
 
 /// Returns the real paths of what is to be hidden. An absolute path is looked up in `root` first.
+/// One in a mount stands for the host's file too, which is then hidden wherever it shows.
 pub(super) fn resolve(config: &Config, root: Option<&Path>) -> Result<Vec<PathBuf>> {
     let mut resolved = Vec::new();
     for glob in &config.hide_matching {
-        resolved.extend(
-            resolve_glob(glob, root).map_err(|problem| Error::UnusableGlob {
-                glob: glob.clone(),
-                problem,
-            })?,
-        );
+        let unusable = |problem| Error::UnusableGlob {
+            glob: glob.clone(),
+            problem,
+        };
+        resolved.extend(resolve_glob(glob, root).map_err(unusable)?);
+        for mount in &config.mounts {
+            let found = find_in_mount(glob, mount).map_err(unusable)?;
+            resolved.extend(found.iter().filter_map(|path| real_match(path)));
+        }
     }
     for path in &config.hide {
+        let in_mounts = resolve_in_mounts(path, config);
+        let is_only_inside = !in_mounts.is_empty() || is_in_image(path, config);
+        resolved.extend(in_mounts);
         if let Some(root) = root
             && let Some(inside) = resolve_in_root(path, root)
         {
             resolved.push(inside);
-        } else {
+        } else if !is_only_inside || path.exists() {
             resolved.push(real_path(path, PathRole::Hide)?);
         }
     }
     Ok(resolved)
+}
+
+pub(super) fn is_in_image(path: &Path, config: &Config) -> bool {
+    let image = config.image.as_ref();
+    path.is_absolute() && image.is_some_and(|image| (image.has_path)(path))
+}
+
+/// Returns the real paths of the host's files that the mounts show at this path.
+fn resolve_in_mounts(path: &Path, config: &Config) -> Vec<PathBuf> {
+    let mut resolved = Vec::new();
+    for mount in &config.mounts {
+        if let Ok(relative) = path.strip_prefix(&mount.inside) {
+            resolved.extend(joined(&mount.host, relative).canonicalize());
+        }
+    }
+    resolved
+}
+
+/// Unlike `Path::join`, this adds no slash for an empty path, which a file's path must not end in.
+pub(super) fn joined(top: &Path, relative: &Path) -> PathBuf {
+    top.iter().chain(relative).collect()
+}
+
+/// Returns the host's paths of what an absolute glob matches in a mount.
+fn find_in_mount(glob: &Path, mount: &Mount) -> Result<BTreeSet<PathBuf>, String> {
+    if !glob.is_absolute() {
+        return Ok(BTreeSet::new());
+    }
+    let (mut rest, mut inside) = (glob.iter(), mount.inside.iter());
+    while !rest.as_path().starts_with("**") {
+        let Some(name) = inside.next() else {
+            break;
+        };
+        let pattern = rest.next().unwrap_or_default().to_string_lossy();
+        if !matching::name_pattern(&pattern).is_ok_and(|it| it.matches(&name.to_string_lossy())) {
+            return Ok(BTreeSet::new());
+        }
+    }
+    if rest.clone().next().is_none() {
+        return Ok(BTreeSet::from([mount.host.clone()]));
+    }
+    matching::find(&mount.host, rest.as_path())
 }
 
 /// Returns the real paths of a glob's matches. An absolute glob is also tried in `root`.
@@ -64,7 +114,7 @@ fn resolve_in_root(path: &Path, root: &Path) -> Option<PathBuf> {
 }
 
 /// Translates a path of the host to the path that it has once `root` is `/`.
-fn path_inside_root(on_host: &Path, root: &Path) -> Option<PathBuf> {
+pub(super) fn path_inside_root(on_host: &Path, root: &Path) -> Option<PathBuf> {
     let relative = on_host.strip_prefix(root).ok()?;
     Some(Path::new("/").join(relative))
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use boundary_sys::error::{Step, StepError};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use crate::config::{KeptRole, WorkingPaths};
+use crate::config::{Config, KeptRole, WorkingPaths};
 use crate::layout::{Layout, Overlay, Purpose, View};
 use crate::mount_table::MountTable;
 
@@ -22,9 +22,12 @@ const MAX_KEPT_FOLDERS: usize = 512;
 pub(super) fn choose_folders(
     layout: &mut Layout,
     known: &[PathBuf],
-    paths: &WorkingPaths,
+    config: &Config,
 ) -> Result<(), StepError> {
-    warn_if_cwd_is_writable(layout, paths);
+    let paths = &config.paths;
+    if config.image.is_none() {
+        warn_if_cwd_is_writable(layout, paths);
+    }
     join_nested_grants(layout);
     for folder in known {
         let is_real = || {
@@ -42,7 +45,8 @@ pub(super) fn choose_folders(
             );
         }
     }
-    add_mounts_below(layout)?;
+    // An image always has a user namespace.
+    add_mounts_below(layout, config.image.is_none() && is_hosts_root())?;
 
     // Of the entries at one path only the last shows, and its layers can be mounted only once.
     let mut last_at = BTreeMap::new();
@@ -123,7 +127,7 @@ fn join_nested_grants(layout: &mut Layout) {
     }
 }
 
-fn add_mounts_below(layout: &mut Layout) -> Result<(), StepError> {
+fn add_mounts_below(layout: &mut Layout, is_hosts_root: bool) -> Result<(), StepError> {
     let mounts = MountTable::read().step("list the mounts")?;
     let mut overlay_count = 0;
     // The list grows as we go, and the new entries are looked at in their turn.
@@ -150,7 +154,7 @@ fn add_mounts_below(layout: &mut Layout) -> Result<(), StepError> {
             continue;
         }
         let mut parts: Vec<PathBuf> = mount_points.iter().map(|below| top.join(below)).collect();
-        if !overlay.is_shallow_copy && !is_hosts_root() {
+        if !overlay.is_shallow_copy && !is_hosts_root {
             // A toolchain is shown read-only instead.
             if overlay.purpose != Purpose::Granted
                 || layout.views_at(&top).next() != Some(&entry.view)

@@ -8,10 +8,12 @@ mod getent;
 mod grants;
 mod hidden;
 mod home;
+mod image;
 mod installations;
 mod kept;
 mod linked_settings;
 mod matching;
+mod moved;
 mod names;
 mod programs;
 mod resolver;
@@ -33,6 +35,7 @@ use boundary_report::SandboxMode;
 use self::grants::Grants;
 use self::home::ExplicitPaths;
 pub use self::matching::name_pattern;
+use self::moved::MovedPlanner;
 use self::reveal::Revealer;
 pub(crate) use self::terminals::show_terminals;
 pub use self::variables::host_path_variables;
@@ -50,7 +53,13 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub(crate) fn inspect() -> Self {
+    pub(crate) fn inspect(config: &Config) -> Self {
+        let lists = [&config.read, &config.write, &config.overlay];
+        let has_grants =
+            lists.iter().any(|list| !list.is_empty()) || config.paths.writable_cwd.is_some();
+        if config.image.is_some() && !has_grants && config.mounts.is_empty() {
+            return Self::default();
+        }
         Self {
             sockets: sockets::bound_sockets(),
             git_variables: git::GitVariables::of_caller(),
@@ -70,11 +79,53 @@ pub(crate) fn resolve_root(config: &Config) -> Result<Option<PathBuf>> {
     Ok(Some(root))
 }
 
+/// A sandbox's file system.
+pub(crate) struct Plan {
+    /// This is what is mounted.
+    pub(crate) layout: Layout,
+    /// That is put together from these, in which every path is the host's. They tell afterwards
+    /// what the command may have changed.
+    pub(crate) host_layouts: Vec<Layout>,
+}
+
 /// Plans the file system. `root` is the result of [`resolve_root`].
+pub(crate) fn plan(
+    config: &Config,
+    root: Option<&Path>,
+    protected: &ProtectedFiles,
+    host: &Host,
+) -> Result<Plan> {
+    let mut planner = MovedPlanner::new(config, protected, &host.sockets);
+    let mut layout = match &config.image {
+        Some(image) => {
+            let mut layout = image::layout(config, image, protected)?;
+            planner.add_grants(&mut layout)?;
+            layout
+        }
+        None => {
+            let main = main_layout(config, root, protected, host)?;
+            let layout = main.copy_for_mounting();
+            planner.host_layouts.push(main);
+            layout
+        }
+    };
+    for mount in &config.mounts {
+        planner.add_mount(&mut layout, mount)?;
+    }
+    if layout.has_moved_entries() {
+        layout.sort_for_mounting();
+    }
+    Ok(Plan {
+        layout,
+        host_layouts: planner.host_layouts,
+    })
+}
+
+/// Plans all but the mounts of a sandbox that has no image.
 ///
 /// The order of the steps matters, because the later of two entries at one path wins: grants
 /// override the defaults, and protections override the grants.
-pub(crate) fn layout(
+fn main_layout(
     config: &Config,
     root: Option<&Path>,
     protected: &ProtectedFiles,
@@ -131,7 +182,7 @@ pub(crate) fn layout(
         resolver::add_entries(&mut layout, root);
     }
     if let Some(known) = &config.workspace_folders {
-        kept::choose_folders(&mut layout, known, paths)?;
+        kept::choose_folders(&mut layout, known, config)?;
     }
     layout.sort_for_mounting();
     Ok(layout)
@@ -147,7 +198,7 @@ pub fn git_on_host(folder: &Path, homes: Vec<PathBuf>) -> Result<GitOnHost> {
         sockets: Vec::new(),
         git_variables: git::GitVariables::of_caller(),
     };
-    let layout = layout(&config, None, &ProtectedFiles::default(), &host)?;
+    let layout = main_layout(&config, None, &ProtectedFiles::default(), &host)?;
     Ok(git::on_host(&layout, &config))
 }
 

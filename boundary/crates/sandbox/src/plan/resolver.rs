@@ -26,11 +26,7 @@ pub(super) fn add_entries(layout: &mut Layout, root: Option<&Path>) {
         if root.is_none() && may_be_replaced(&path) {
             detach_etc_from_host(layout);
         }
-        let mut text = String::from(RESOLV_CONF);
-        if host.contains('.') {
-            text += NO_SEARCH_DOMAIN;
-        }
-        put_file(layout, path, text.into());
+        put_file(layout, path, resolv_conf(&host).into());
     }
     // Another root's own hosts file says nothing about the host.
     if root.is_none()
@@ -43,6 +39,15 @@ pub(super) fn add_entries(layout: &mut Layout, root: Option<&Path>) {
             local_entries(&String::from_utf8_lossy(&hosts), &host).into(),
         );
     }
+}
+
+/// Returns the text of `/etc/resolv.conf` on a host of this name.
+pub(super) fn resolv_conf(host: &str) -> String {
+    let mut text = String::from(RESOLV_CONF);
+    if host.contains('.') {
+        text += NO_SEARCH_DOMAIN;
+    }
+    text
 }
 
 /// Returns whether the host can rename another file over this one in `/etc`. In a container it is a
@@ -87,7 +92,7 @@ fn put_file(layout: &mut Layout, path: PathBuf, text: Vec<u8>) {
 
 /// Keeps the entries of a hosts file that do not lead out of the sandbox. The gateway must see the
 /// lookups of the others, since it knows a connection's name only from its lookup.
-fn local_entries(hosts: &str, own_name: &str) -> String {
+pub(super) fn local_entries(hosts: &str, own_name: &str) -> String {
     let mut kept = String::from("127.0.0.1 localhost\n");
     let mut has_own_name = false;
     for line in hosts.lines() {

@@ -43,7 +43,7 @@ pub(super) fn add_entries(layout: &mut Layout, config: &Config) {
     }
 }
 
-fn add_devices(layout: &mut Layout) {
+pub(super) fn add_devices(layout: &mut Layout) {
     layout.add("/dev", View::ReadOnlyTmpfs);
     for device in DEVICES {
         if Path::new(device).exists() {

@@ -56,7 +56,7 @@ impl Fixture {
 
     fn plan(&self) -> Result<Layout> {
         let root = resolve_root(&self.config)?;
-        layout(&self.config, root.as_deref(), &self.protected, &self.host)
+        main_layout(&self.config, root.as_deref(), &self.protected, &self.host)
     }
 
     /// Returns the view of the entry that wins at exactly this path.

@@ -91,7 +91,9 @@ impl<'a> Staging<'a> {
         let (tree, node) = (self.comparison.stored.tree_of(stored), &stored.node);
         let create = |make: &dyn Fn(&Tree) -> rustix::io::Result<()>| {
             make(&staged.folder).step_with(|| self.comparison.host.step("write", &pair.path))?;
-            attributes::set_owner(&*staged.folder, &staged.name, node);
+            if self.keeps_owners() {
+                attributes::set_owner(&*staged.folder, &staged.name, node);
+            }
             Ok::<_, crate::error::Error>(())
         };
         match node.kind {
@@ -111,6 +113,11 @@ impl<'a> Staging<'a> {
             Kind::Whiteout | Kind::Special(_) => refuse!("{:?} cannot be created", pair.path),
         }
         Ok(staged)
+    }
+
+    /// The users of an image are nobody on the host, so their files go to the caller.
+    fn keeps_owners(&self) -> bool {
+        self.workspace.image().is_none()
     }
 
     fn add_file(
@@ -149,7 +156,9 @@ impl<'a> Staging<'a> {
         if let Ok(Some(old)) = host.open_file(&pair.path) {
             attributes::copy_extended(old, &file);
         }
-        attributes::set_owner(&file, "", node);
+        if self.keeps_owners() {
+            attributes::set_owner(&file, "", node);
+        }
         // Git's configuration can hold a token, and nothing shows a change to its mode.
         let mode_source = change
             .old

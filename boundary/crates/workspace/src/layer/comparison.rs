@@ -37,6 +37,22 @@ impl Comparison {
         let Some(host) = Tree::open(&workspace.manifest.folders[number].path)? else {
             return Ok(None);
         };
+        let marker = RunMarker::read(&workspace.folder)?;
+        let run_start = marker.map(|marker| marker.started).unwrap_or_default();
+        Self::read_against(host, workspace, number, run_start).map(Some)
+    }
+
+    /// Compares the image's `/` with `image`, which no run can have changed.
+    pub(crate) fn read_image(workspace: &Workspace, number: usize, image: Tree) -> Result<Self> {
+        Self::read_against(image, workspace, number, (i64::MAX, 0))
+    }
+
+    fn read_against(
+        host: Tree,
+        workspace: &Workspace,
+        number: usize,
+        run_start: Timestamp,
+    ) -> Result<Self> {
         let (upper, base) = (workspace.upper_layer()?, workspace.base_layer()?);
         let progress = &workspace.progress;
         let mut comparison = Self {
@@ -49,20 +65,19 @@ impl Comparison {
         };
         comparison.add_missing_whiteouts();
         comparison.pair_up(workspace)?;
-        let marker = RunMarker::read(&workspace.folder)?;
         let recorder = Recorder {
             pairs: &comparison.pairs,
             stored: &comparison.stored,
             host: &comparison.host,
             host_refs: &comparison.host_refs,
             saved: &comparison.saved_originals,
-            run_start: marker.map(|marker| marker.started).unwrap_or_default(),
+            run_start,
         };
         let originals = recorder.originals(progress)?;
         for (pair, original) in comparison.pairs.iter_mut().zip(originals) {
             pair.original = original;
         }
-        Ok(Some(comparison))
+        Ok(comparison)
     }
 
     /// A mounted overlay does not notice a folder that `apply` has added to the host. If a command

@@ -9,6 +9,7 @@ mod host_git;
 mod ignore_rules;
 mod ref_merge;
 mod refs;
+mod selection;
 mod verdict;
 
 use std::collections::BTreeSet;
@@ -17,21 +18,13 @@ use std::path::{Path, PathBuf};
 use self::change::relative_to;
 pub(crate) use self::change::{Change, has_usual_mode};
 pub use self::host_git::{GitOnHost, HostGit};
+pub use self::selection::{Selection, Subject};
 pub(crate) use self::verdict::Verdict;
 use crate::error::{Result, refuse};
 use crate::files::{Node, Tree};
 use crate::layer::{Comparison, Pair};
 use crate::store::{KeptFolder, Workspace};
 use crate::summary::{LeftPath, Summary};
-
-/// Which of a workspace's changes to look at.
-#[derive(Default)]
-pub struct Selection {
-    /// Only these paths count, unless there are none. A relative one starts from the working
-    /// directory if that is in a kept folder, and otherwise from where the patch's paths start.
-    pub paths: Vec<PathBuf>,
-    pub includes_ignored: bool,
-}
 
 pub struct Review {
     root: PathBuf,
@@ -48,34 +41,75 @@ pub(crate) struct ReviewedFolder {
 }
 
 impl Review {
+    /// Reviews the changes to the host's folders.
     pub fn new(workspace: &Workspace, selection: &Selection, git: &dyn HostGit) -> Result<Self> {
-        let mut review = Self {
-            root: root_of(workspace, git)?,
-            folders: Vec::new(),
-            changes: Vec::new(),
-            summary: Summary::default(),
-        };
-        review.summary.root = review.root.to_string_lossy().into();
-        let selected = resolve(&selection.paths, &review.root, workspace)?;
+        let root = root_of(workspace, git)?;
+        let selected = selection.on_host(&root, workspace)?;
+        let mut review = Self::empty(&root, root.clone());
         for (number, folder) in workspace.manifest.reviewed_folders() {
-            let Some(comparison) = Comparison::read(workspace, number)? else {
-                review.name_as_left(&folder.path, "the host no longer has this folder");
-                continue;
-            };
-            // The first pair is the folder itself.
-            if comparison.pairs.len() > 1 {
-                let classifier = classifier::Classifier {
-                    comparison: &comparison,
-                    workspace,
-                    git,
-                    selected: &selected,
-                    includes_ignored: selection.includes_ignored,
-                };
-                let verdicts = classifier.decide(git.settings(&folder.path)?)?;
-                review.add_folder(comparison, verdicts)?;
+            match Comparison::read(workspace, number)? {
+                Some(comparison) => {
+                    review.classify(comparison, workspace, git, &selected, selection)?
+                }
+                None => review.name_as_left(&folder.path, "the host no longer has this folder"),
             }
         }
         Ok(review)
+    }
+
+    /// Reviews the changes below the absolute paths of the image that `selection` names. The
+    /// image's own files must show at `image`. Such a review must not be applied.
+    pub fn of_image(
+        workspace: &Workspace,
+        image: &Path,
+        selection: &Selection,
+        git: &dyn HostGit,
+    ) -> Result<Self> {
+        let (Some(number), Some(tree)) = (workspace.manifest.image_folder(), Tree::open(image)?)
+        else {
+            refuse!("the workspace's image is gone from {image:?}");
+        };
+        let selected = selection.in_image(&tree);
+        let comparison = Comparison::read_image(workspace, number, tree)?;
+        let root = root_in_image(&comparison, &selected, git)?;
+        let mut review = Self::empty(&Path::new("/").join(relative_to(image, &root)), root);
+        review.classify(comparison, workspace, git, &selected, selection)?;
+        Ok(review)
+    }
+
+    fn empty(shown_root: &Path, root: PathBuf) -> Self {
+        Self {
+            root,
+            folders: Vec::new(),
+            changes: Vec::new(),
+            summary: Summary {
+                root: shown_root.to_string_lossy().into(),
+                ..Summary::default()
+            },
+        }
+    }
+
+    fn classify(
+        &mut self,
+        comparison: Comparison,
+        workspace: &Workspace,
+        git: &dyn HostGit,
+        selected: &BTreeSet<PathBuf>,
+        selection: &Selection,
+    ) -> Result<()> {
+        // The first pair is the folder itself.
+        if comparison.pairs.len() <= 1 {
+            return Ok(());
+        }
+        let classifier = classifier::Classifier {
+            comparison: &comparison,
+            workspace,
+            git,
+            selected,
+            includes_ignored: selection.includes_ignored,
+        };
+        let verdicts = classifier.decide(git.settings(&comparison.host.path)?)?;
+        self.add_folder(comparison, verdicts)
     }
 
     pub fn summary(&self) -> &Summary {
@@ -181,40 +215,37 @@ fn root_of(workspace: &Workspace, git: &dyn HostGit) -> Result<PathBuf> {
     Ok(git.settings(path)?.work_tree.unwrap_or(path.clone()))
 }
 
-/// Returns the absolute paths that the user has selected, or `/` for all.
-fn resolve(paths: &[PathBuf], root: &Path, workspace: &Workspace) -> Result<BTreeSet<PathBuf>> {
-    if paths.is_empty() {
-        return Ok(BTreeSet::from(["/".into()]));
-    }
-    let folders = || {
-        workspace
-            .manifest
-            .reviewed_folders()
-            .map(|(_, it)| &it.path)
-    };
-    let start = match std::env::current_dir() {
-        Ok(cwd) if cwd.starts_with(root) || folders().any(|top| cwd.starts_with(top)) => cwd,
-        _ => root.to_owned(),
-    };
-    let mut selected = BTreeSet::new();
-    for given in paths {
-        let is_kept =
-            |path: &Path| folders().any(|top| path.starts_with(top) || top.starts_with(path));
-        let mut path = change::without_dots(&start.join(given));
-        // The path may lead to a kept folder through a link.
-        if !is_kept(&path)
-            && let Some(existing) = path.ancestors().find(|above| above.exists())
-            && let (Ok(real), Ok(rest)) = (existing.canonicalize(), path.strip_prefix(existing))
-        {
-            path = real.join(rest);
+/// In an image, paths start from the folder that holds all that is selected, or from the top of
+/// its work tree.
+fn root_in_image(
+    comparison: &Comparison,
+    selected: &BTreeSet<PathBuf>,
+    git: &dyn HostGit,
+) -> Result<PathBuf> {
+    let image = &comparison.host;
+    let (mut root, mut existing) = (None, image.path.as_path());
+    for folder in selected
+        .first()
+        .into_iter()
+        .flat_map(|first| first.ancestors())
+    {
+        let Ok(relative) = folder.strip_prefix(&image.path) else {
+            break;
+        };
+        if !selected.iter().all(|path| path.starts_with(folder)) {
+            continue;
         }
-        if !is_kept(&path) {
-            refuse!(
-                "{given:?} is in none of the folders that the workspace keeps for review: {:?}",
-                Vec::from_iter(folders())
-            );
+        if image.subtree(relative)?.is_some() {
+            existing = folder;
+            break;
         }
-        selected.insert(path);
+        let pair = comparison
+            .find(relative)
+            .map(|position| &comparison.pairs[position]);
+        if root.is_none() && pair.is_some_and(Pair::is_folder_in_workspace) {
+            root = Some(folder);
+        }
     }
-    Ok(selected)
+    let work_tree = git.settings(existing)?.work_tree;
+    Ok(work_tree.unwrap_or(root.unwrap_or(existing).into()))
 }

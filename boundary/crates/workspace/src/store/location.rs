@@ -41,6 +41,11 @@ impl Location {
             is_named,
         })
     }
+
+    /// Returns the absolute path of the workspace's folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
 }
 
 impl fmt::Display for Location {

@@ -1,6 +1,7 @@
 //! The file that says which folders a workspace keeps, and which layers hold them.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, PathBuf};
 
@@ -11,6 +12,8 @@ use crate::error::{Result, refuse};
 use crate::files::Tree;
 
 const VERSION: u32 = 1;
+/// Only a workspace with an image has this version, so the others still open in an older release.
+const VERSION_WITH_IMAGE: u32 = 2;
 const FILE_NAME: &str = "workspace.json";
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -25,6 +28,47 @@ pub(crate) struct Manifest {
     pub(crate) snapshots: Vec<Snapshot>,
     /// This is true if the layers are in the store that named workspaces share.
     pub(crate) shares_layers: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) image: Option<KeptImage>,
+    /// The reviewed folders that a run has shown at another path than the host's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mounts: Vec<KeptMount>,
+}
+
+/// The root on which a workspace's runs take place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeptImage {
+    /// An image in the store. `name` is only for messages, since it may pass to another image.
+    Stored { key: String, name: String },
+    /// A folder of the host, by its real path.
+    Folder(#[serde(with = "host_path")] PathBuf),
+}
+
+impl KeptImage {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Stored { key, .. }, Self::Stored { key: other, .. }) => key == other,
+            _ => self == other,
+        }
+    }
+}
+
+impl fmt::Display for KeptImage {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Stored { name, .. } => write!(formatter, "{name:?}"),
+            Self::Folder(path) => write!(formatter, "{path:?}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct KeptMount {
+    #[serde(with = "host_path")]
+    pub(crate) inside: PathBuf,
+    #[serde(with = "host_path")]
+    pub(crate) host: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +88,8 @@ pub enum FolderKind {
     Cache,
     /// Nothing of the host shows in this folder.
     Private,
+    /// This is the `/` of the workspace's image. Its changes can be shown, but not applied.
+    Image,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,7 +148,29 @@ impl Manifest {
             base: None,
             snapshots: Vec::new(),
             shares_layers,
+            image: None,
+            mounts: Vec::new(),
         })
+    }
+
+    pub(crate) fn set_image(&mut self, image: KeptImage) {
+        (self.version, self.image) = (VERSION_WITH_IMAGE, Some(image));
+    }
+
+    /// Makes this manifest keep the same folders as another.
+    pub(crate) fn copy_folders_from(&mut self, other: &Self) {
+        self.folders.clone_from(&other.folders);
+        self.mounts.clone_from(&other.mounts);
+        if let Some(image) = &other.image {
+            self.set_image(image.clone());
+        }
+    }
+
+    /// Returns the number of the folder that is the image's `/`.
+    pub(crate) fn image_folder(&self) -> Option<usize> {
+        self.folders
+            .iter()
+            .position(|folder| folder.kind == FolderKind::Image)
     }
 
     /// Returns `None` if the folder has no manifest.
@@ -120,7 +188,7 @@ impl Manifest {
         };
         let path = folder.path.join(FILE_NAME);
         if let Ok(Header { version }) = serde_json::from_slice(&text)
-            && version != VERSION
+            && ![VERSION, VERSION_WITH_IMAGE].contains(&version)
         {
             refuse!("{path:?} has version {version} of the format; use a newer boundary");
         }

@@ -10,8 +10,8 @@ mod shared_layers;
 mod workspace;
 
 pub use self::location::{Location, check_label, named_workspaces_folder};
-pub use self::manifest::FolderKind;
-pub(crate) use self::manifest::{KeptFolder, LayerId, Snapshot};
+pub use self::manifest::{FolderKind, KeptImage};
+pub(crate) use self::manifest::{KeptFolder, KeptMount, LayerId, Snapshot};
 pub(crate) use self::run_marker::RunMarker;
 pub(crate) use self::shared_layers::LayerStore;
 pub use self::workspace::Workspace;

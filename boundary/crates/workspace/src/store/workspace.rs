@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::process::geteuid;
 
 use super::location::Location;
-use super::manifest::{LayerId, Manifest, Snapshot};
+use super::manifest::{KeptImage, LayerId, Manifest, Snapshot};
 use super::run_marker::RunMarker;
 use super::shared_layers::LayerStore;
 use crate::error::{Result, refuse};
@@ -107,6 +107,10 @@ impl Workspace {
         crate::error::Error::Refused(format!(
             "there is no workspace {location}; `boundary workspace list` shows the named ones"
         ))
+    }
+
+    pub fn image(&self) -> Option<&KeptImage> {
+        self.manifest.image.as_ref()
     }
 
     /// Lets other operations go on. A review that is only being printed needs no lock.

@@ -6,11 +6,11 @@ use boundary_report::Exit;
 use boundary_workspace::{ListedWorkspace, Location, quote};
 use indicatif::BinaryBytes;
 
-use super::progress::ProgressLine;
-use crate::app::output::{Format, json_line, print};
+use crate::app::cli::progress::ProgressLine;
+use crate::app::output::{Format, columns, json_line, print};
 use crate::error::Result;
 use crate::runtime::caller::Caller;
-use crate::runtime::workspace::override_own_permissions;
+use crate::runtime::user_namespace::override_own_permissions;
 
 pub(super) fn list(
     name: Option<OsString>,
@@ -18,7 +18,7 @@ pub(super) fn list(
     line: &ProgressLine,
     caller: &Caller,
 ) -> Result<Exit> {
-    override_own_permissions();
+    let _ = override_own_permissions();
     let listed = match name {
         Some(name) => vec![boundary_workspace::describe(
             &Location::parse(&name)?,
@@ -36,17 +36,7 @@ pub(super) fn list(
 fn table(listed: &[ListedWorkspace]) -> String {
     let mut rows = vec![["NAME", "STATE", "SIZE", "FOLDERS", "SNAPSHOTS"].map(String::from)];
     rows.extend(listed.iter().map(row));
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths = [0, 1, 2, 3, 4].map(width);
-    let mut text = String::new();
-    for row in &rows {
-        let cells = row.iter().zip(widths);
-        let line: String = cells
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect();
-        text += line.trim_end();
-        text.push('\n');
-    }
+    let mut text = columns(&rows);
     for error in listed.iter().flat_map(|workspace| &workspace.error) {
         text += &format!("{error}\n");
     }
@@ -64,6 +54,11 @@ fn row(workspace: &ListedWorkspace) -> [String; 5] {
         .iter()
         .map(|it| quote(it.as_ref()))
         .collect();
+    let image = workspace
+        .image
+        .iter()
+        .map(|it| format!("image:{}", quote(it.as_ref())));
+    let folders: Vec<_> = image.chain(folders).collect();
     let labels: Vec<_> = workspace
         .snapshots
         .iter()

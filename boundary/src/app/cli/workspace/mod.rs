@@ -1,8 +1,8 @@
 //! Implements `boundary workspace`.
 
+mod git_settings;
 mod listing;
 mod opening;
-mod progress;
 mod review;
 
 use std::ffi::{OsStr, OsString};
@@ -13,10 +13,12 @@ use boundary_workspace::{Location, check_label};
 use clap::Subcommand;
 
 use self::opening::{open, open_paused};
-use self::progress::ProgressLine;
+use super::progress::ProgressLine;
 use crate::app::output::Format;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
+use crate::runtime::user_namespace::override_own_permissions;
+use crate::spec::image::open_kept;
 
 #[derive(Debug, PartialEq, Subcommand)]
 pub(super) enum WorkspaceCommand {
@@ -87,6 +89,10 @@ impl WorkspaceCommand {
                     Some(_) => (open(name, &line)?, None),
                     None => open_paused(name, &line)?,
                 };
+                let image = workspace.image().map(open_kept).transpose()?;
+                if let Some(stored) = image.as_ref().and_then(|image| image.stored.as_ref()) {
+                    stored.note_workspace(new.path())?;
+                }
                 boundary_workspace::fork(&mut workspace, label.as_deref(), &new)?;
             }
             Self::Remove { target } => match split_label(&target) {
@@ -94,6 +100,7 @@ impl WorkspaceCommand {
                     boundary_workspace::remove_snapshot(&mut open(name, &line)?, &label)?;
                 }
                 (name, None) => {
+                    let _ = override_own_permissions();
                     boundary_workspace::remove(&Location::parse(name)?, &line.progress())?
                 }
             },

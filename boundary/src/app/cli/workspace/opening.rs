@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 
 use boundary_workspace::{Location, Workspace};
 
-use super::progress::ProgressLine;
+use crate::app::cli::progress::ProgressLine;
 use crate::error::Result;
-use crate::runtime::workspace::{Pause, override_own_permissions};
+use crate::runtime::user_namespace::override_own_permissions;
+use crate::runtime::workspace::Pause;
 
 pub(super) fn open(name: &OsStr, line: &ProgressLine) -> Result<Workspace> {
     let workspace = Workspace::open(&Location::parse(name)?, line.progress())?;
-    override_own_permissions();
+    let _ = override_own_permissions();
     Ok(workspace)
 }
 
@@ -22,6 +23,6 @@ pub(super) fn open_paused(name: &OsStr, line: &ProgressLine) -> Result<(Workspac
     if let Some(pid_namespace) = workspace.pid_namespace_of_boundary()? {
         pause = Some(Pause::begin(pid_namespace)?);
     }
-    override_own_permissions();
+    let _ = override_own_permissions();
     Ok((workspace, pause))
 }

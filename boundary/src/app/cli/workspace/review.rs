@@ -6,17 +6,20 @@ use std::path::{Path, PathBuf};
 
 use boundary_report::Exit;
 use boundary_supervisor::writer::print_error;
-use boundary_sys::error::{Step, StepError};
+use boundary_sys::error::Step;
 use boundary_workspace::{
-    Audience, ChangeKind, GitOnHost, HostGit, Outcome, Review, Selection, Summary, Workspace, quote,
+    Audience, ChangeKind, Outcome, Review, Selection, Subject, Summary, Workspace, quote,
 };
 use clap::{Args, ColorChoice};
 
+use super::git_settings::{CallersGit, ImagesGit};
 use super::opening::{open, open_paused};
-use super::progress::ProgressLine;
+use crate::app::cli::progress::ProgressLine;
 use crate::app::output::{json_line, print};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
+use crate::runtime::image::show_files;
+use crate::spec::image::{ImageSpec, open_kept};
 use crate::spec::sandbox_defaults::callers_homes;
 
 /// A list on stderr names this many paths. The JSON has them all.
@@ -63,22 +66,43 @@ pub(in crate::app::cli) struct Apply {
 }
 
 impl Scope {
-    fn review(&self, workspace: &Workspace, caller: &Caller) -> Result<Review> {
-        let selection = Selection {
+    fn selection(&self) -> Selection {
+        Selection {
             paths: self.paths.clone(),
             includes_ignored: self.all,
-        };
+        }
+    }
+
+    fn review_host(&self, workspace: &Workspace, caller: &Caller) -> Result<Review> {
         let git = CallersGit {
             homes: callers_homes(&caller.workload(Vec::new())),
         };
-        Ok(Review::new(workspace, &selection, &git)?)
+        Ok(Review::new(workspace, &self.selection(), &git)?)
+    }
+
+    fn review_image(&self, workspace: &Workspace, image: &ImageSpec) -> Result<Review> {
+        let mut selection = self.selection();
+        for path in &mut selection.paths {
+            *path = Path::new("/").join(image.config().working_dir).join(&path);
+        }
+        let git = ImagesGit {
+            top: show_files(&image.layers)?,
+        };
+        Ok(Review::of_image(workspace, &git.top, &selection, &git)?)
     }
 }
 
 impl Diff {
     pub(super) fn execute(self, line: &ProgressLine, caller: &Caller) -> Result<Exit> {
         let mut workspace = open(&self.scope.name, line)?;
-        let review = self.scope.review(&workspace, caller)?;
+        let image = match self.scope.selection().subject(&workspace)? {
+            Subject::Image => workspace.image().map(open_kept).transpose()?,
+            Subject::Host => None,
+        };
+        let review = match &image {
+            Some(image) => self.scope.review_image(&workspace, image)?,
+            None => self.scope.review_host(&workspace, caller)?,
+        };
         // A pager may take hours to read the patch.
         workspace.unlock();
         line.finish();
@@ -107,6 +131,9 @@ impl Diff {
         }
         name_what_is_left_out(review.summary());
         name_conflicts(review.summary());
+        if workspace.image().is_some() && self.scope.paths.is_empty() {
+            print_error("the changes to the image are left out; name a path in it to see them");
+        }
         Ok(Exit::Code(0))
     }
 
@@ -126,7 +153,10 @@ impl Diff {
 impl Apply {
     pub(super) fn execute(self, line: &ProgressLine, caller: &Caller) -> Result<Exit> {
         let (mut workspace, pause) = open_paused(&self.scope.name, line)?;
-        let review = self.scope.review(&workspace, caller)?;
+        if self.scope.selection().subject(&workspace)? == Subject::Image {
+            refuse!("the changes to an image cannot be applied; take a patch of them with `diff`");
+        }
+        let review = self.scope.review_host(&workspace, caller)?;
         let (summary, is_refused) = if self.dry_run {
             let summary = review.summary().clone();
             let is_refused = !summary.conflicts.is_empty() && !self.force;
@@ -216,18 +246,5 @@ fn name_each(what: &str, items: Vec<String>) {
     }
     if items.len() > MAX_NAMED {
         print_error(format_args!("{what}: {} more", items.len() - MAX_NAMED));
-    }
-}
-
-/// The git that the caller would run on the host.
-struct CallersGit {
-    homes: Vec<PathBuf>,
-}
-
-impl HostGit for CallersGit {
-    fn settings(&self, folder: &Path) -> Result<GitOnHost, StepError> {
-        boundary_sandbox::git_on_host(folder, self.homes.clone()).map_err(|error| {
-            StepError::because(format!("read git's settings in {folder:?}"), error)
-        })
     }
 }

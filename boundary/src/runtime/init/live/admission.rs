@@ -180,7 +180,10 @@ impl NewSupervisor {
         let _ = rustix::process::setsid();
         descriptors::replace_stderr(admitted.descriptors.get(2));
         admitted.evidence.event_log.timeline = admitted.exec.timeline;
-        let workload = admitted.defaults.load_workload(admitted.payload);
+        let has_terminal = admitted.exec.output.tty || admitted.descriptors.has_terminal();
+        let workload = admitted
+            .defaults
+            .load_workload(admitted.payload, has_terminal);
         let task = SupervisorTask {
             workload: workload.map_err(|error| StartFailure {
                 status: FAILED,
@@ -204,14 +207,14 @@ struct WorkloadDefaults {
 }
 
 impl WorkloadDefaults {
-    fn load_workload(&self, payload: OwnedFd) -> Result<Workload> {
+    fn load_workload(&self, payload: OwnedFd, has_terminal: bool) -> Result<Workload> {
         let Payload {
             mut workload,
             overrides,
         } = Payload::load(payload)?;
         workload.open_files = self.open_files;
-        self.overrides.apply(&mut workload)?;
-        overrides.apply(&mut workload)?;
+        self.overrides
+            .apply(Some(&overrides), &mut workload, has_terminal)?;
         // Without an absolute path, the command would start from the boundary's own directory.
         let cwd = workload.cwd.as_ref();
         if !cwd.is_some_and(|cwd| cwd.to_bytes().starts_with(b"/")) {

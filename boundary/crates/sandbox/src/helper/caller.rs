@@ -9,8 +9,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, Gid, Mode, OFlags, ResolveFlags, Uid};
-use rustix::process::geteuid;
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::process::{getegid, geteuid};
+use rustix::thread::{self, CapabilitySet};
+
+use crate::capabilities;
 
 /// Rebuilding a folder recurses, and this is enough for its greatest depth.
 const STACK_BYTES: usize = 16 << 20;
@@ -22,11 +24,12 @@ pub(super) struct Caller {
     root: OwnedFd,
 }
 
-/// The ids that decide what a thread may do to files.
+/// The ids and capabilities that decide what a thread may do to files.
 pub(super) struct Ids {
     uid: Uid,
     gid: Gid,
     groups: Vec<Gid>,
+    capabilities: CapabilitySet,
 }
 
 impl Caller {
@@ -82,16 +85,30 @@ impl Caller {
     pub(super) fn ids(&self) -> io::Result<Ids> {
         let status = std::fs::read(self.folder.join("status"))?;
         let status = String::from_utf8_lossy(&status);
+        let field = |key: &str| {
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(key))
+                .unwrap_or_default()
+        };
         let numbers = |key: &str| -> Vec<u32> {
-            let values = status.lines().find_map(|line| line.strip_prefix(key));
-            let words = values.unwrap_or_default().split_whitespace();
+            let words = field(key).split_whitespace();
             words.filter_map(|word| word.parse().ok()).collect()
         };
         // The last of the four ids is the one for files.
         let (Some(uid), Some(gid)) = (numbers("Uid:").pop(), numbers("Gid:").pop()) else {
             return Err(io::ErrorKind::InvalidData.into());
         };
+        let mut capabilities = u64::from_str_radix(field("CapEff:").trim(), 16).unwrap_or(0);
+        // They must not hold for us in a wider namespace than the thread's.
+        if capabilities != 0
+            && self.folder.join("ns/user").read_link()?
+                != Path::new("/proc/self/ns/user").read_link()?
+        {
+            capabilities = 0;
+        }
         Ok(Ids {
+            capabilities: CapabilitySet::from_bits_retain(capabilities),
             uid: Uid::from_raw(uid),
             gid: Gid::from_raw(gid),
             groups: numbers("Groups:").into_iter().map(Gid::from_raw).collect(),
@@ -100,7 +117,7 @@ impl Caller {
 }
 
 impl Ids {
-    /// Does `work` in a thread that has these ids and no capabilities.
+    /// Does `work` in a thread that has these ids and capabilities.
     pub(super) fn run<T: Send>(&self, work: impl FnOnce() -> Option<T> + Send) -> Option<T> {
         std::thread::scope(|scope| {
             let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
@@ -110,17 +127,13 @@ impl Ids {
     }
 
     fn assume(&self) -> rustix::io::Result<()> {
-        // Only root can run a command as another user, and anyone else has the same groups.
-        if geteuid() != self.uid {
+        // Only root and an image can run a command as another user. Any other has our groups.
+        if geteuid() != self.uid || getegid() != self.gid {
+            thread::set_keep_capabilities(true)?;
             thread::set_thread_groups(&self.groups)?;
             thread::set_thread_res_gid(self.gid, self.gid, self.gid)?;
             thread::set_thread_res_uid(self.uid, self.uid, self.uid)?;
         }
-        let none = CapabilitySets {
-            effective: CapabilitySet::empty(),
-            permitted: CapabilitySet::empty(),
-            inheritable: CapabilitySet::empty(),
-        };
-        thread::set_capabilities(None, none)
+        capabilities::keep_only(self.capabilities).map_err(|_| rustix::io::Errno::PERM)
     }
 }

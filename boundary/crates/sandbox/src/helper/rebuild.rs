@@ -7,11 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use boundary_supervisor::descriptors::proc_fd_path;
 use rustix::fs::{
     self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Stat, StatxFlags,
-    Timespec, Timestamps, XattrFlags,
+    Timespec, Timestamps, Uid, XattrFlags,
 };
 use rustix::io::{self, Errno};
 use rustix::path::Arg;
 use rustix::process::geteuid;
+use rustix::thread::{CapabilitySet, capabilities};
 
 /// Each level takes two descriptors, so a deeper folder cannot be renamed.
 const MAX_DEPTH: usize = 2_000;
@@ -103,7 +104,10 @@ impl OpenFolder {
         let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
         let path = fs::openat2(parent, name, flags | OFlags::PATH, Mode::empty(), resolve)?;
         let stat = fs::fstat(&path)?;
-        if stat.st_uid != geteuid().as_raw() || depth > MAX_DEPTH {
+        // Only root in an image can give the new folder to another owner.
+        let may_copy = stat.st_uid == geteuid().as_raw()
+            || capabilities(None)?.effective.contains(CapabilitySet::CHOWN);
+        if !may_copy || depth > MAX_DEPTH {
             return Err(Errno::XDEV);
         }
         let mode = Mode::from_raw_mode(stat.st_mode);
@@ -137,7 +141,11 @@ impl OpenFolder {
                 let _ = fs::fsetxattr(&self.fd, name, &value[..length], XattrFlags::empty());
             }
         }
-        let _ = fs::fchown(&self.fd, None, Some(Gid::from_raw(old.stat.st_gid)));
+        let (uid, gid) = (
+            Uid::from_raw(old.stat.st_uid),
+            Gid::from_raw(old.stat.st_gid),
+        );
+        let _ = fs::fchown(&self.fd, Some(uid), Some(gid));
         fs::fchmod(&self.fd, Mode::from_raw_mode(old.stat.st_mode) | Mode::RWXU)?;
         self.stat.st_mode = old.stat.st_mode;
         let time = Timespec {

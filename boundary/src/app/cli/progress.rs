@@ -1,6 +1,6 @@
-//! Shows at a terminal what a long operation on a workspace is doing.
+//! Shows at a terminal what a long operation on a workspace or an image is doing.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{OnceCell, RefCell};
 use std::io::IsTerminal;
 use std::ops::ControlFlow;
 use std::rc::Rc;
@@ -18,7 +18,7 @@ pub(super) struct ProgressLine(Rc<State>);
 struct State {
     started: Instant,
     bar: OnceCell<ProgressBar>,
-    activity: Cell<&'static str>,
+    activity: RefCell<String>,
 }
 
 impl ProgressLine {
@@ -26,7 +26,7 @@ impl ProgressLine {
         Self(Rc::new(State {
             started: Instant::now(),
             bar: OnceCell::new(),
-            activity: Cell::new(""),
+            activity: RefCell::default(),
         }))
     }
 
@@ -36,9 +36,21 @@ impl ProgressLine {
         }
         let state = self.0.clone();
         Progress::new(move |activity| {
-            state.advance(activity);
+            if let Some(bar) = state.show(activity, "{spinner} {msg} ({elapsed})") {
+                bar.inc(1);
+            }
             ControlFlow::Continue(())
         })
+    }
+
+    /// Shows that an activity has got through this many bytes.
+    pub(super) fn show_bytes(&self, activity: &str, bytes: u64) {
+        if let Some(bar) = self
+            .0
+            .show(activity, "{spinner} {msg}: {bytes} ({elapsed})")
+        {
+            bar.set_position(bytes);
+        }
     }
 
     /// Erases the line for good, before something else is printed.
@@ -57,18 +69,20 @@ impl Drop for ProgressLine {
 }
 
 impl State {
-    fn advance(&self, activity: &'static str) {
+    /// Returns the line once it is time to show one. It draws nothing unless stderr is a terminal.
+    fn show(&self, activity: &str, template: &str) -> Option<&ProgressBar> {
         if self.started.elapsed() < DELAY {
-            return;
+            return None;
         }
         let bar = self.bar.get_or_init(|| {
-            let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
+            let style = ProgressStyle::with_template(template);
             let bar = ProgressBar::new_spinner().with_elapsed(DELAY);
             bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
         });
-        if self.activity.replace(activity) != activity {
-            bar.set_message(activity);
+        if *self.activity.borrow() != activity {
+            self.activity.replace(activity.into());
+            bar.set_message(activity.to_owned());
         }
-        bar.inc(1);
+        Some(bar)
     }
 }

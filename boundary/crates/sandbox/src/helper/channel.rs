@@ -12,6 +12,8 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
+use super::id_changes::OtherIdsFlag;
+
 /// This holds the device numbers of more overlays than a workspace may have.
 const MAX_MESSAGE_BYTES: usize = 8 << 10;
 
@@ -19,17 +21,38 @@ pub struct CommandEnd {
     socket: OwnedFd,
     /// This is made ahead, because the command's process must not allocate.
     message: Vec<u8>,
+    /// This is set if the commands run in an image.
+    pub(crate) user_namespace: Option<OwnedFd>,
+    pub(crate) other_ids: OtherIdsFlag,
 }
 
-pub struct HelperEnd(OwnedFd);
+pub struct HelperEnd {
+    socket: OwnedFd,
+    pub(super) other_ids: OtherIdsFlag,
+}
+
+/// What a new command sends. A descriptor is missing if the helper has none to spare.
+pub(super) struct Handover {
+    pub(super) listener: Option<Listener>,
+    pub(super) user_namespace: Option<OwnedFd>,
+    /// The device numbers of the workspace's overlays.
+    pub(super) devices: Vec<u64>,
+}
 
 pub fn channel() -> Result<(CommandEnd, HelperEnd), StepError> {
-    let (socket, helpers_end) = socket_pair().step("connect to the helper for renames")?;
+    let (socket, helpers_end) = socket_pair().step("connect to the sandbox's helper")?;
+    let other_ids = OtherIdsFlag::new()?;
     let command_end = CommandEnd {
         socket,
         message: Vec::new(),
+        user_namespace: None,
+        other_ids,
     };
-    Ok((command_end, HelperEnd(helpers_end)))
+    let helper_end = HelperEnd {
+        socket: helpers_end,
+        other_ids,
+    };
+    Ok((command_end, helper_end))
 }
 
 impl CommandEnd {
@@ -39,43 +62,48 @@ impl CommandEnd {
 
     /// This allocates nothing, so it can run after `vfork`.
     pub(crate) fn send(&self, listener: &Listener) -> Result<(), StepError> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        let descriptors = [listener.as_fd()];
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        let descriptors: &[BorrowedFd] = match &self.user_namespace {
+            Some(namespace) => &[listener.as_fd(), namespace.as_fd()],
+            None => &[listener.as_fd()],
+        };
+        control.push(SendAncillaryMessage::ScmRights(descriptors));
         let message = [IoSlice::new(&self.message)];
         sendmsg(&self.socket, &message, &mut control, SendFlags::NOSIGNAL)
-            .step("reach the workspace's helper for renames")?;
+            .step("reach the sandbox's helper")?;
         Ok(())
     }
 }
 
 impl HelperEnd {
-    /// Returns a listener with the device numbers, or `None` once the other end is closed. The
-    /// listener is missing if this process has no descriptor to spare.
-    pub(super) fn receive(&self) -> Option<(Option<Listener>, Vec<u64>)> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    /// Returns `None` once the other end is closed.
+    pub(super) fn receive(&self) -> Option<Handover> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let mut bytes = vec![0; MAX_MESSAGE_BYTES];
         let buffers = &mut [IoSliceMut::new(&mut bytes)];
-        let received = recvmsg(&self.0, buffers, &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
-        let mut listener = None;
+        let received =
+            recvmsg(&self.socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
+        let (mut listener, mut user_namespace) = (None, None);
         if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = control.drain().next() {
             listener = descriptors.next().map(Listener::adopt);
+            user_namespace = descriptors.next();
         }
         if received.bytes == 0 && listener.is_none() {
             return None;
         }
         let (numbers, _) = bytes[..received.bytes].as_chunks();
-        Some((
+        Some(Handover {
             listener,
-            numbers.iter().map(|it| u64::from_ne_bytes(*it)).collect(),
-        ))
+            user_namespace,
+            devices: numbers.iter().map(|it| u64::from_ne_bytes(*it)).collect(),
+        })
     }
 }
 
 impl AsFd for HelperEnd {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.socket.as_fd()
     }
 }

@@ -1,0 +1,157 @@
+//! Gives back to the caller the host's files that the other users of an image have come to own.
+//!
+//! Each loses its set-id bits on the way, so none is left that would run as another user.
+
+use std::ffi::{CStr, CString};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use boundary_image::IdRange;
+use boundary_supervisor::descriptors::{Descriptors, proc_fd_path};
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::file_clock::Timestamp;
+use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Uid};
+use rustix::io::{self, Errno};
+use rustix::process::{getegid, geteuid};
+
+use crate::runtime::user_namespace::override_own_permissions;
+
+/// This tells a file from every other.
+type Identity = (u64, u64);
+
+fn identity(stat: &Stat) -> Identity {
+    (stat.st_dev, stat.st_ino)
+}
+
+pub(super) struct Reclaimer {
+    range: IdRange,
+    /// A file that has not changed since then is none of this run's.
+    since: Timestamp,
+    skipped: Vec<Identity>,
+}
+
+impl Reclaimer {
+    pub(super) fn new(range: IdRange, since: Timestamp, skipped: &[PathBuf]) -> Self {
+        let skipped = skipped
+            .iter()
+            .flat_map(fs::stat)
+            .map(|stat| identity(&stat));
+        Self {
+            range,
+            since,
+            skipped: skipped.collect(),
+        }
+    }
+
+    /// Goes through a tree of any depth. It follows no link, and keeps only one folder open.
+    pub(super) fn reclaim_tree(&self, top: &Path) -> Result<(), StepError> {
+        let name = CString::new(top.as_os_str().as_bytes()).unwrap_or_default();
+        self.walk(&name)
+            .step_with(|| format!("give you all that the image's users left in {top:?}"))
+    }
+
+    fn walk(&self, top: &CStr) -> io::Result<()> {
+        let Some(mut folder) = self.reclaim(CWD, top)? else {
+            return Ok(());
+        };
+        // For each folder on the way down, this has its identity and the names that are left in it.
+        let mut open = vec![(identity(&fs::fstat(&folder)?), names_in(&folder)?)];
+        while let Some((_, names)) = open.last_mut() {
+            if let Some(name) = names.pop() {
+                if let Some(inner) = self.reclaim(&folder, &name)? {
+                    open.push((identity(&fs::fstat(&inner)?), names_in(&inner)?));
+                    folder = inner;
+                }
+                continue;
+            }
+            open.pop();
+            if let Some((expected, _)) = open.last() {
+                folder = open_folder(&folder, c"..")?;
+                // The host has moved the folder meanwhile.
+                if identity(&fs::fstat(&folder)?) != *expected {
+                    return Err(Errno::STALE);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the entry, opened, if it is a folder that must be searched.
+    fn reclaim(&self, folder: impl AsFd, name: &CStr) -> io::Result<Option<OwnedFd>> {
+        // What we cannot reach, no command could.
+        let Ok(stat) = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) else {
+            return Ok(None);
+        };
+        if self.skipped.contains(&identity(&stat)) {
+            return Ok(None);
+        }
+        let uid = self.range.has_uid(stat.st_uid).then(geteuid);
+        let gid = self.range.has_gid(stat.st_gid).then(getegid);
+        if (uid.is_some() || gid.is_some())
+            && (stat.st_ctime, stat.st_ctime_nsec as i64) >= self.since
+        {
+            // The kernel clears the set-id bits. Inside, a stranger's file has an id of the range too.
+            match fs::chownat(&folder, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(()) | Err(Errno::NOENT | Errno::PERM | Errno::ROFS) => {}
+                Err(errno) => return Err(errno),
+            }
+        }
+        if !FileType::from_raw_mode(stat.st_mode).is_dir() {
+            return Ok(None);
+        }
+        let inner = open_folder(&folder, name).ok();
+        // We must be able to come back from it.
+        Ok(inner.filter(|inner| fs::statat(inner, c".", AtFlags::empty()).is_ok()))
+    }
+}
+
+fn open_folder(parent: impl AsFd, name: &CStr) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    fs::openat(parent, name, flags, Mode::empty())
+}
+
+fn names_in(folder: &OwnedFd) -> io::Result<Vec<CString>> {
+    let mut names = Vec::new();
+    for entry in fs::Dir::read_from(folder)? {
+        let name = entry?.file_name().to_owned();
+        if name != c"." && name != c".." {
+            names.push(name);
+        }
+    }
+    Ok(names)
+}
+
+/// The caller's own files among a command's descriptors. Root in an image can give those away too.
+#[derive(Default)]
+pub(crate) struct InheritedFiles(Vec<(OwnedFd, Stat)>);
+
+impl InheritedFiles {
+    pub(crate) fn find(descriptors: &Descriptors) -> Self {
+        let mut files = Vec::new();
+        for (_, fd) in descriptors.iter() {
+            if let Ok(stat) = fs::fstat(fd)
+                && stat.st_uid == geteuid().as_raw()
+                && matches!(FileType::from_raw_mode(stat.st_mode), FileType::RegularFile | FileType::CharacterDevice)
+                // This kind of descriptor holds no lock, and is nobody's end of the file.
+                && let Ok(file) = fs::open(proc_fd_path(fd), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+            {
+                files.push((file, stat));
+            }
+        }
+        Self(files)
+    }
+
+    /// Restores the owners that a command in an image has changed.
+    pub(crate) fn reclaim(&self) {
+        for (file, before) in &self.0 {
+            if fs::fstat(file)
+                .is_ok_and(|now| (now.st_uid, now.st_gid) != (before.st_uid, before.st_gid))
+            {
+                let _ = override_own_permissions();
+                let (uid, gid) = (Uid::from_raw(before.st_uid), Gid::from_raw(before.st_gid));
+                let _ = fs::chownat(file, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH);
+            }
+        }
+    }
+}
