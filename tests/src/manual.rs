@@ -9,9 +9,9 @@ macro_rules! pages {
 pub const README: &str = include_str!("../../README.md");
 
 /// The name and the text of each page under `docs/`.
-pub const PAGES: [(&str, &str); 24] = pages! {
+pub const PAGES: [(&str, &str); 25] = pages! {
     "architecture" "compatibility" "conformance" "containers" "containment" "evidence" "git"
-    "installing" "kubernetes" "limits" "live" "migrating" "network" "output" "performance"
+    "images" "installing" "kubernetes" "limits" "live" "migrating" "network" "output" "performance"
     "python" "reliability" "rust" "sandbox" "stopping" "terminal" "testing" "threat-model"
     "workspaces"
 };
