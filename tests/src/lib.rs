@@ -22,6 +22,7 @@
 mod binaries;
 mod context;
 mod evidence;
+pub mod id_ranges;
 pub mod image;
 mod isolation;
 mod launch;
