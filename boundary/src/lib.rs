@@ -33,6 +33,7 @@
 //! ```
 //!
 //! A [`Workspace`] keeps what a sandbox writes, so that it can be reviewed before it is applied.
+//! [`Images`] holds the OCI images in which a command can run.
 //!
 //! With the feature `tokio`, the same builder has `spawn_async`, `run_async` and `output_async`.
 
@@ -51,9 +52,12 @@ pub use app::assets;
 #[doc(hidden)]
 pub use app::fuzzing;
 pub use boundary_gateway::{ForwardedHostPort, NetworkStatus, PublishedPort};
+/// An image, as [`Images::list`] and [`Images::import`] give it.
+pub use boundary_image::ListedImage;
 pub use boundary_report::{
-    AllowedTraffic, Cause, Containment, DenialReason, DeniedTraffic, Enforcement, Gap, Leftover,
-    LimitsReport, NetworkReport, Report, SandboxLayer, SandboxMode, SandboxReport, Survivor,
+    AllowedTraffic, Cause, Containment, DenialReason, DeniedTraffic, Enforcement, Gap, ImageIds,
+    ImageReport, Leftover, LimitsReport, NetworkReport, Report, SandboxLayer, SandboxMode,
+    SandboxReport, Survivor,
 };
 pub use boundary_sys::signal::Signal;
 /// Whether a path was added, modified or deleted.
@@ -74,7 +78,10 @@ pub use boundary_workspace::MovedRef;
 pub use boundary_workspace::Summary;
 #[cfg(feature = "tokio")]
 pub use client::tokio;
-pub use client::{ApplyError, ApplyOptions, Child, Command, Network, Output, Selection, Workspace};
+pub use client::{
+    ApplyError, ApplyOptions, Child, Command, Images, ImportOptions, MountAccess, Network, Output,
+    Selection, Workspace,
+};
 
 /// Runs the whole program. It forks, so it is for this package's own binary only.
 #[doc(hidden)]

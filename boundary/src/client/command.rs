@@ -18,6 +18,18 @@ use super::{Child, Output};
 /// The launcher's variables with this prefix are the command's.
 const VARIABLE_PREFIX: &str = "BOUNDARY_COMMAND_ENV_";
 
+/// What a command may do with a [mount](Command::mount).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MountAccess {
+    /// Its changes reach the host.
+    Write,
+    /// It can only read.
+    Read,
+    /// Its changes are thrown away, or kept by a workspace.
+    Overlay,
+}
+
 /// A command to be run in a boundary, built like a [`std::process::Command`].
 ///
 /// A command that fails, times out or cannot be started still gives `Ok`, with a [`Report`] that
@@ -42,8 +54,21 @@ pub struct Command {
 impl Command {
     /// Makes a command that runs this program, which is looked for in `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let mut command = Self::without_program();
+        command.arg(program);
+        command
+    }
+
+    /// Makes a command that runs an [image](Self::image)'s own entrypoint and command.
+    pub fn of_image(image: impl AsRef<OsStr>) -> Self {
+        let mut command = Self::without_program();
+        command.image(image);
+        command
+    }
+
+    fn without_program() -> Self {
         Self {
-            argv: vec![program.as_ref().into()],
+            argv: Vec::new(),
             options: Vec::new(),
             variables: BTreeMap::new(),
             clears_variables: false,
@@ -163,6 +188,32 @@ impl Command {
     /// [`Workspace`](crate::Workspace) of this name. A name with a slash is a folder.
     pub fn workspace(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
         self.option("--workspace", name)
+    }
+
+    /// Runs it in the sandbox, with the files, variables and user of an [imported](crate::Images)
+    /// image, or of the archive or folder at a path.
+    pub fn image(&mut self, image: impl AsRef<OsStr>) -> &mut Self {
+        self.option("--image", image)
+    }
+
+    /// Shows a folder or file of the host at another path in the sandbox.
+    pub fn mount(
+        &mut self,
+        host: impl AsRef<Path>,
+        inside: impl AsRef<Path>,
+        access: MountAccess,
+    ) -> &mut Self {
+        let access = match access {
+            MountAccess::Write => "rw",
+            MountAccess::Read => "ro",
+            MountAccess::Overlay => "overlay",
+        };
+        let parts = [
+            host.as_ref().as_os_str(),
+            inside.as_ref().as_os_str(),
+            access.as_ref(),
+        ];
+        self.option("--mount", parts.join(OsStr::new(":")))
     }
 
     /// Gives the sandbox the filtered network, which the next four methods imply. What it carried

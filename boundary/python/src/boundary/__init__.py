@@ -4,11 +4,22 @@ This package is a client of the `boundary` program, which is installed with it.
 `boundary.aio` has the same calls for asyncio.
 """
 
-from ._blocking import Boundary, Input, Job, Network, Output, Workspace, run
+from ._blocking import Boundary, Images, Input, Job, Network, Output, Workspace, run
+from ._images import ListedImage
 from ._network_status import ForwardedHostPort, NetworkEvent, NetworkStatus, PublishedPort
 from ._options import Sandbox
 from ._program import executable
-from ._report import AllowedTraffic, DeniedTraffic, Gap, Leftover, NetworkReport, Report, SandboxReport, Survivor
+from ._report import (
+    AllowedTraffic,
+    DeniedTraffic,
+    Gap,
+    ImageReport,
+    Leftover,
+    NetworkReport,
+    Report,
+    SandboxReport,
+    Survivor,
+)
 from ._result import BoundaryError, BoundaryWarning, CommandError, Result
 from ._start_error import StartError
 from ._workspace_results import ChangedPath, ConflictError, LeftPath, ListedSnapshot, ListedWorkspace, MovedRef, Summary
@@ -24,10 +35,13 @@ __all__ = [
     "DeniedTraffic",
     "ForwardedHostPort",
     "Gap",
+    "ImageReport",
+    "Images",
     "Input",
     "Job",
     "LeftPath",
     "Leftover",
+    "ListedImage",
     "ListedSnapshot",
     "ListedWorkspace",
     "MovedRef",

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, AnyStr, Generic, Literal, cast, overload
 
 from ._command_line import run_invocation
+from ._images import ImagesBase, ListedImage
 from ._input import InputQueue
 from ._launcher import Launcher
 from ._live import BoundaryBase
@@ -152,6 +153,14 @@ class Network(NetworkBase[NetworkStatus, int, list[NetworkEvent]]):
 
 class Workspace(WorkspaceBase[list[ListedWorkspace], ListedWorkspace, bytes, Summary, "Workspace", None]):
     """What sandboxes have written under the option `workspace`."""
+
+    @staticmethod
+    def _perform(work: Callable[[], object]) -> object:
+        return work()
+
+
+class Images(ImagesBase[ListedImage, list[ListedImage], None]):
+    """This user's store of images, which the option `image` runs."""
 
     @staticmethod
     def _perform(work: Callable[[], object]) -> object:

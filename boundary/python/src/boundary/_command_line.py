@@ -10,6 +10,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
+from ._images import image_name
 from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions, Sandbox
 from ._workspace_name import workspace_name
 
@@ -42,18 +43,18 @@ def exec_invocation(options: Mapping[str, Any], state: Path) -> Invocation:
     return _with_variables("exec", flags, options, is_whole_environment=False)
 
 
-def command_arguments(argv: Argv) -> list[str]:
-    """Checks the command that the caller wants to run, and returns it as strings."""
+def command_arguments(argv: Argv, invocation: Invocation) -> list[str]:
+    """Checks the command that the caller wants to run, and returns it as strings. An image has its own."""
     if isinstance(argv, str | bytes | os.PathLike):
         raise TypeError(f"the command is a list of arguments; for a shell, write ['sh', '-c', {argv!r}]")
     arguments = [os.fsdecode(argument) for argument in argv]
-    if not arguments:
+    if not arguments and not any(flag.startswith("--image=") for flag in invocation.flags):
         raise ValueError("the command is empty; give at least a program")
     return arguments
 
 
 def _has_sandbox(options: Mapping[str, Any]) -> bool:
-    return bool(options.get("sandbox")) or options.get("workspace") is not None
+    return bool(options.get("sandbox")) or options.get("workspace") is not None or options.get("image") is not None
 
 
 def _with_variables(
@@ -88,6 +89,8 @@ def _keyword_flags(options: Mapping[str, Any], declaration: type) -> list[str]:
             flags += _sandbox_flags(value)
         elif name == "workspace" and value is not None:
             flags.append(flag_with_value(name, workspace_name(value)))
+        elif name == "image" and value is not None:
+            flags.append(flag_with_value(name, image_name(value)))
         else:
             flags += _option_flags(name, value, declared_types[name])
     return flags

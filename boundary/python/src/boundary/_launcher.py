@@ -31,7 +31,7 @@ class Launcher:
 
     def __init__(self, invocation: Invocation, argv: Argv, text: bool) -> None:
         self._invocation = invocation
-        self._argv = command_arguments(argv)
+        self._argv = command_arguments(argv, invocation)
         self.owner = Owner()
         self._is_job = False
         self._stdin: InputQueue | None = None

@@ -38,6 +38,7 @@ class Sandbox:
     hide: Sequence[StrPath] = ()
     hide_matching: Sequence[StrPath] = ()
     overlay: Sequence[StrPath] = ()
+    mount: Sequence[str] = ()
     root: StrPath | None = None
     net: Literal["none", "filtered", "host"] | None = None
     allow_host: Sequence[str] = ()
@@ -66,6 +67,7 @@ class _ConfinementOptions(TypedDict, total=False):
 
     sandbox: bool | SandboxMode | Sandbox | None
     workspace: AnyPath | None
+    image: AnyPath | None
     memory: Size | None
     pids: int | None
     cpus: float | None

@@ -75,6 +75,15 @@ class SandboxReport:
 
 
 @dataclass(frozen=True)
+class ImageReport:
+    """The image in which the command ran. With the `ids` "pretended", changes of owner and user did nothing."""
+
+    name: str
+    id: str | None
+    ids: Literal["range", "pretended"]
+
+
+@dataclass(frozen=True)
 class AllowedTraffic:
     """The connections to one destination. `host` is `localhost` for a port of the host's loopback."""
 
@@ -134,6 +143,7 @@ class Report:
     limits: dict[str, str | None] | None
     error: str | None
     network: NetworkReport | None = None
+    image: ImageReport | None = None
 
 
 def read_report(path: Path) -> Report | None:

@@ -33,6 +33,7 @@ class ListedWorkspace:
     in_use: bool
     error: str | None = None
     """This says why the workspace could not be read."""
+    image: str | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, AnyStr, Generic, Literal, cast, overload
 
 from ._command_line import run_invocation
+from ._images import ImagesBase, ListedImage
 from ._input import InputQueue
 from ._launcher import Launcher
 from ._live import BoundaryBase
@@ -27,7 +28,7 @@ from ._workspace_results import ListedWorkspace, Summary
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-__all__ = ["Boundary", "Input", "Job", "Network", "Output", "Workspace", "run"]
+__all__ = ["Boundary", "Images", "Input", "Job", "Network", "Output", "Workspace", "run"]
 
 
 @overload
@@ -170,6 +171,16 @@ class Workspace(
     ]
 ):
     """What sandboxes have written under the option `workspace`. A cancelled call still runs to its end."""
+
+    @staticmethod
+    async def _perform(work: Callable[[], object]) -> object:
+        return await _wait_for_thread(work)
+
+
+class Images(
+    ImagesBase[Coroutine[Any, Any, ListedImage], Coroutine[Any, Any, list[ListedImage]], Coroutine[Any, Any, None]]
+):
+    """This user's store of images, which the option `image` runs. A cancelled call still runs to its end."""
 
     @staticmethod
     async def _perform(work: Callable[[], object]) -> object:

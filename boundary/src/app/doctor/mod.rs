@@ -1,8 +1,8 @@
 //! Implements `boundary doctor`, which finds what this machine allows by trying it.
 
 mod advice;
-mod filtered_network;
 mod probes;
+mod trial_runs;
 
 use std::fmt::Write;
 
@@ -10,20 +10,24 @@ use boundary_report::{Containment, Exit, Report, SandboxLayer};
 use rustix::io::Errno;
 use serde::Serialize;
 
-use self::filtered_network::{cause_and_cure, probe_filtered_network};
 use self::probes::{
     probe_child_lists, probe_containment, probe_folder_notification, probe_pidfd, probe_sandbox,
 };
+use self::trial_runs::{cause_and_cure, probe_filtered_network, probe_image};
 use super::output::{Format, json_line, print};
 use crate::error::{Error, Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::limits;
 use crate::runtime::restrictions::Restrictions;
+use crate::spec::id_range;
 
 const APPARMOR_PROFILE: &str = include_str!("../../../apparmor/boundary");
 
 /// The name of the check that the filtered network builds on.
 const PRIVATE_NETWORK: &str = "sandbox-network";
+
+/// The name of the check that images build on.
+const SANDBOX_FILES: &str = "sandbox-files";
 
 /// The column at which the text shows a check's detail and advice.
 const DETAIL_COLUMN: usize = 24;
@@ -126,6 +130,7 @@ fn run_checks() -> Diagnosis {
     ];
     checks.extend(sandbox_checks(&restrictions));
     checks.push(filtered_network_check(&checks));
+    checks.extend(image_checks(&checks));
     checks.push(cgroup_check());
     Diagnosis {
         version: 1,
@@ -160,7 +165,7 @@ fn sandbox_checks(restrictions: &Restrictions) -> Vec<Check> {
     };
     vec![
         Check::new(
-            "sandbox-files",
+            SANDBOX_FILES,
             enforces(SandboxLayer::Files),
             "read-only, private and hidden folders",
             common_advice.unwrap_or_default(),
@@ -240,6 +245,30 @@ fn filtered_network_check(earlier: &[Check]) -> Check {
         check.detail = cause.to_owned();
     }
     check
+}
+
+fn image_checks(earlier: &[Check]) -> [Check; 2] {
+    let mounts = earlier.iter().find(|other| other.name == SANDBOX_FILES);
+    let advice = mounts.and_then(|other| other.advice.as_deref()).unwrap_or(
+        "--image is refused; it takes a user namespace, for root too, and the host's overlay module",
+    );
+    let range = id_range::find().map_err(|reason| Error::Refused(reason.into()));
+    [
+        Check::new(
+            "image",
+            probe_image(),
+            "an image can be run, as root inside",
+            advice,
+        ),
+        Check::new(
+            "image-ids",
+            range,
+            "an image has users and groups of its own",
+            "changes of owner and user are pretended; install newuidmap (Debian's uidmap), and run \
+             `sudo usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST $USER` with 65,536 ids \
+             that /etc/subuid gives nobody else",
+        ),
+    ]
 }
 
 fn cgroup_check() -> Check {

@@ -4,7 +4,7 @@ use std::io;
 
 use boundary_workspace::Summary;
 
-use super::call::{Call, failure};
+use crate::client::call::{Call, failure};
 
 /// With this status the program still prints its summary.
 const CONFLICT_STATUS: i32 = 1;

@@ -1,7 +1,6 @@
 //! Reviews, applies, snapshots and forks a workspace.
 
 mod apply;
-mod call;
 mod selection;
 
 use std::ffi::{OsStr, OsString};
@@ -11,8 +10,8 @@ use std::path::{Path, PathBuf};
 use boundary_workspace::{ListedWorkspace, Summary, check_label};
 
 pub use self::apply::{ApplyError, ApplyOptions};
-use self::call::{Call, anchored};
 pub use self::selection::Selection;
+use super::call::{Call, anchored};
 
 /// What sandboxes have written under [`Command::workspace`](crate::Command::workspace).
 ///
@@ -72,12 +71,12 @@ impl Workspace {
 
     /// Describes this user's named workspaces. Those that were given as folders are not listed.
     pub fn list() -> io::Result<Vec<ListedWorkspace>> {
-        Call::new(None, "list")?.json()
+        Call::new(None, "workspace", "list")?.json()
     }
 
     /// Does what [`Workspace::list`] does, with this `boundary` program.
     pub fn list_with_runtime(program: impl AsRef<Path>) -> io::Result<Vec<ListedWorkspace>> {
-        Call::new(Some(program.as_ref()), "list")?.json()
+        Call::new(Some(program.as_ref()), "workspace", "list")?.json()
     }
 
     /// Returns its folders, its size and its snapshots, and whether a boundary is using it.
@@ -141,7 +140,7 @@ impl Workspace {
     }
 
     fn call(&self, operation: &str) -> io::Result<Call> {
-        Call::new(self.runtime.as_deref(), operation)
+        Call::new(self.runtime.as_deref(), "workspace", operation)
     }
 
     fn review(&self, operation: &str, selection: &Selection) -> io::Result<Call> {

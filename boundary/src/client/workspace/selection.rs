@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::call::Call;
+use crate::client::call::Call;
 
 /// The changes that a [`Workspace`](crate::Workspace) shows or applies.
 #[derive(Clone, Debug, Default)]

@@ -1,4 +1,4 @@
-//! Runs `boundary workspace` once, and reads its answer.
+//! Runs `boundary workspace` or `boundary image` once, and reads its answer.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -7,9 +7,9 @@ use std::process::{self, Output, Stdio};
 
 use serde::de::DeserializeOwned;
 
-use crate::client::program::{find_program, spawn_program};
+use super::program::{find_program, spawn_program};
 
-/// A command line of `boundary workspace`.
+/// A command line of either subcommand.
 pub(super) struct Call {
     command: process::Command,
     /// These go after `--`, so that one that starts with `-` is not taken for a flag.
@@ -17,11 +17,15 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub(super) fn new(runtime: Option<&Path>, operation: &str) -> io::Result<Self> {
+    pub(super) fn new(
+        runtime: Option<&Path>,
+        subcommand: &str,
+        operation: &str,
+    ) -> io::Result<Self> {
         let program = anchored(find_program(runtime)?.as_os_str())?;
         let mut command = process::Command::new(program);
         command
-            .args(["workspace", operation])
+            .args([subcommand, operation])
             // From here the program reads a relative path as a `Summary` writes it.
             .current_dir("/")
             .stdin(Stdio::null())
@@ -37,6 +41,12 @@ impl Call {
         if is_set {
             self.command.arg(flag);
         }
+        self
+    }
+
+    pub(super) fn option(mut self, flag: &str, value: Option<&str>) -> Self {
+        self.command
+            .args(value.map(|value| format!("{flag}={value}")));
         self
     }
 
