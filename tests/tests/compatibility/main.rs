@@ -20,5 +20,6 @@ mod command_lines;
 mod json_output;
 mod mixed_versions;
 mod stored_files;
+mod stored_image;
 mod stored_workspace;
 mod superset;

@@ -20,6 +20,16 @@ const STUBS: [&str; 10] = [
     "worker",
 ];
 
+/// Makes the examples' image. It has no shell, so `boundary --version` interprets its stubs.
+const IMPORT_IMAGE: &str = r#"
+    mkdir -p image/bin image/testbed
+    cp "$(command -v boundary)" image/bin/stub
+    for name in bin/apt-get bin/make fix-the-bug; do
+        echo '#!/bin/stub --version' >image/$name && chmod +x image/$name
+    done
+    tar -c -C image . | boundary image import - --name task
+    rm -r image"#;
+
 /// Runs the script with the stubs in place, and with its stderr joined to its stdout.
 fn run_example(ctx: &TestContext, script: &str) -> Outcome {
     for folder in [
@@ -43,7 +53,10 @@ fn run_example(ctx: &TestContext, script: &str) -> Outcome {
 
 #[track_caller]
 fn assert_succeeds(ctx: &TestContext, script: &str) {
-    let outcome = run_example(ctx, &format!("{script}\nwait\nboundary stop --name dev"));
+    let has_image = script.contains("--image");
+    let import = if has_image { IMPORT_IMAGE } else { "" };
+    let whole = format!("{import}\n{script}\nwait\nboundary stop --name dev");
+    let outcome = run_example(ctx, &whole);
     assert_eq!(outcome.ending, Exited(0), "{script}\n{}", outcome.stdout);
 }
 
