@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use boundary_sys::error::Step;
 
 use crate::archive::{
-    ArchivedImage, ArchivedLayer, Choice, Members, copy_archive, decompress, is_compressed,
-    read_images,
+    ArchivedImage, ArchivedLayer, Choice, Members, copy_archive, decompress, for_each_entry,
+    is_compressed, read_images,
 };
 use crate::config::ImageConfig;
 use crate::digest::{Digest, HashingReader};
@@ -21,6 +21,7 @@ use crate::store::{ArchiveStamp, Draft, ListedImage, Store, UsesImage};
 use crate::unpack::{Owners, Unpacker};
 
 const BUFFER_BYTES: usize = 1 << 16;
+const EMPTY: &str = "the archive is empty; see whether the command that wrote it has failed";
 
 pub enum Source<'a> {
     /// An archive, or the folder of a layout.
@@ -142,7 +143,7 @@ fn copy_and_open(stream: impl Read, draft: &Draft, progress: &dyn Fn(u64)) -> Re
 
 fn open_archive(file: File) -> Result<Members> {
     if file.metadata().step("read the archive")?.len() == 0 {
-        refuse!("the archive is empty; see whether the command that wrote it has failed");
+        refuse!("{EMPTY}");
     }
     Members::of_archive(file)
 }
@@ -199,12 +200,22 @@ fn add_layer(
         io::copy(&mut blob, &mut io::sink()).step("read the archive")?;
         blob.finish().check(expected, &what)?;
     }
-    if is_stored {
+    if is_stored && is_plain && blob_digest == Some(layer.content_digest) {
         return Ok(());
     }
     let plain = decompress(open()?).step("read the archive")?;
+    let what = format!("the content of {what}");
+    // Otherwise an archive could get another image's files merely by naming their digest.
+    if is_stored {
+        let mut stream = HashingReader::new(plain);
+        for_each_entry(&mut stream, &mut Totals::default(), |entry, _| {
+            (unpacker.progress)(entry.size());
+            Ok(())
+        })?;
+        return stream.finish().check(layer.content_digest, &what);
+    }
     let (folder, digest) = unpack(draft, plain, unpacker)?;
-    digest.check(layer.content_digest, &format!("the content of {what}"))?;
+    digest.check(layer.content_digest, &what)?;
     draft.add_layer(&folder, digest, unpacker.totals.bytes)
 }
 
@@ -213,6 +224,9 @@ fn add_root(draft: &mut Draft, mut file: &File, unpacker: &mut Unpacker) -> Resu
     file.rewind().step("read the archive")?;
     let stream = BufReader::with_capacity(BUFFER_BYTES, file);
     let (folder, digest) = unpack(draft, stream, unpacker)?;
+    if unpacker.totals.entries == 0 {
+        refuse!("{EMPTY}");
+    }
     draft.add_layer(&folder, digest, unpacker.totals.bytes)?;
     Ok(digest)
 }

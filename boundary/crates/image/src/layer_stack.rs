@@ -66,6 +66,12 @@ impl LayerStack {
         !matches!(self.look_up(path), Ok(None))
     }
 
+    /// Returns the absolute path without links of the folder to which a path leads.
+    pub fn real_folder(&self, path: &Path) -> Option<PathBuf> {
+        let node = self.look_up(path).ok()??;
+        node.kind().is_dir().then(|| Path::new("/").join(node.path))
+    }
+
     fn look_up(&self, path: &Path) -> io::Result<Option<Node>> {
         match self.resolve(path, |_, _, found| found.ok_or(Errno::NOENT)) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),

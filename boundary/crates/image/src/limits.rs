@@ -23,19 +23,23 @@ pub(crate) const MAX_DEPTH: usize = 512;
 #[derive(Default)]
 pub(crate) struct Totals {
     pub(crate) bytes: u64,
-    entries: u64,
+    pub(crate) entries: u64,
 }
 
 impl Totals {
     /// Counts an entry by the size in its header, so that none of it has to be read for a refusal.
     pub(crate) fn add(&mut self, size: u64) -> Result<()> {
-        self.bytes = self.bytes.saturating_add(size);
         self.entries += 1;
-        if self.bytes > MAX_TOTAL_GIBIBYTES << 30 {
-            refuse!("the archive's files are larger than the limit of {MAX_TOTAL_GIBIBYTES} GiB");
-        }
         if self.entries > MAX_ENTRIES {
             refuse!("the archive has more entries than the limit of {MAX_ENTRIES}");
+        }
+        self.add_bytes(size)
+    }
+
+    pub(crate) fn add_bytes(&mut self, size: u64) -> Result<()> {
+        self.bytes = self.bytes.saturating_add(size);
+        if self.bytes > MAX_TOTAL_GIBIBYTES << 30 {
+            refuse!("the archive's files are larger than the limit of {MAX_TOTAL_GIBIBYTES} GiB");
         }
         Ok(())
     }

@@ -190,7 +190,9 @@ fn remove(names: &[PathBuf]) -> Result<Exit> {
     for given in names {
         // An archive that was run by its path has that as its name.
         let name = ImageName::parse(&given.to_string_lossy()).unwrap_or_else(|_| {
-            ImageName::of_archive(&given.canonicalize().unwrap_or(given.clone()))
+            // The archive itself may be gone by now.
+            let path = given.canonicalize().or_else(|_| std::path::absolute(given));
+            ImageName::of_archive(&path.unwrap_or(given.clone()))
         });
         result = result.and(store.remove_name(&name, &uses_image));
     }

@@ -50,13 +50,13 @@ impl<R: Seek> Seek for Metered<'_, R> {
 pub(crate) fn for_each_entry<R: Read>(
     stream: R,
     totals: &mut Totals,
-    mut visit: impl FnMut(&mut Entry<Metered<R>>) -> Result<()>,
+    mut visit: impl FnMut(&mut Entry<Metered<R>>, &mut Totals) -> Result<()>,
 ) -> Result<()> {
     let meter = &Meter::default();
     let mut archive = Archive::new(Metered { stream, meter });
     let entries = archive.entries().map_err(Error::damaged)?;
-    walk(entries, meter, totals, |entry| {
-        visit(entry)?;
+    walk(entries, meter, totals, |entry, totals| {
+        visit(entry, totals)?;
         io::copy(entry, &mut io::sink()).map_err(Error::damaged)?;
         Ok(())
     })?;
@@ -72,12 +72,14 @@ pub(crate) fn for_each_entry<R: Read>(
 /// has its end marker, since nothing else shows that a root's tar file is whole.
 pub(super) fn for_each_header<R: Read + Seek>(
     stream: R,
-    visit: impl FnMut(&mut Entry<Metered<R>>) -> Result<()>,
+    mut visit: impl FnMut(&mut Entry<Metered<R>>) -> Result<()>,
 ) -> Result<()> {
     let meter = &Meter::default();
     let mut archive = Archive::new(Metered { stream, meter });
     let entries = archive.entries_with_seek().map_err(Error::damaged)?;
-    walk(entries, meter, &mut Totals::default(), visit)?;
+    walk(entries, meter, &mut Totals::default(), |entry, _| {
+        visit(entry)
+    })?;
     if meter.has_met_end.get() {
         return Err(cut_off());
     }
@@ -88,7 +90,7 @@ fn walk<R: Read>(
     mut entries: Entries<R>,
     meter: &Meter,
     totals: &mut Totals,
-    mut visit: impl FnMut(&mut Entry<R>) -> Result<()>,
+    mut visit: impl FnMut(&mut Entry<R>, &mut Totals) -> Result<()>,
 ) -> Result<()> {
     let mut is_first = true;
     loop {
@@ -108,7 +110,7 @@ fn walk<R: Read>(
         is_first = false;
         totals.add(entry.size())?;
         meter.allowance.set(u64::MAX);
-        visit(&mut entry)?;
+        visit(&mut entry, totals)?;
         if meter.has_met_end.get() {
             return Err(cut_off());
         }
@@ -135,7 +137,7 @@ pub(crate) fn copy_archive(stream: impl Read, file: &File, progress: &dyn Fn(u64
         write_error: None,
         progress,
     };
-    let walked = for_each_entry(&mut tee, &mut Totals::default(), |_| Ok(()));
+    let walked = for_each_entry(&mut tee, &mut Totals::default(), |_, _| Ok(()));
     let written = tee.write_error.map_or_else(|| tee.copy.flush(), Err);
     written.step("copy the archive into the store")?;
     walked

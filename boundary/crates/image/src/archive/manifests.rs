@@ -137,7 +137,7 @@ impl Reader<'_> {
             let tag = NAME_ANNOTATIONS.iter().find_map(annotation);
             pending.push((descriptor, tag));
         }
-        let mut count = 0;
+        let (mut count, mut missing_config) = (0, None);
         while let Some((descriptor, tag)) = pending.pop() {
             // An index also lists the platforms that were not saved.
             if !self.members.has(&descriptor.member()) {
@@ -148,13 +148,23 @@ impl Reader<'_> {
             let (document, _): (IndexOrManifest, _) =
                 self.read_json(&descriptor.member(), Some(descriptor.digest))?;
             if let Some(config) = &document.config {
-                self.add_oci_image(config, &document.layers, tag)?;
+                // Of such a platform, an engine may still have the manifest.
+                if self.members.has(&config.member()) {
+                    self.add_oci_image(config, &document.layers, tag)?;
+                } else {
+                    missing_config = Some(config.member());
+                }
             } else {
                 let inner = document.manifests.into_iter().rev();
                 pending.extend(inner.map(|descriptor| (descriptor, tag.clone())));
             }
         }
-        Ok(())
+        match missing_config {
+            Some(member) if self.images.is_empty() => {
+                Err(Error::damaged(format_args!("it lacks {member:?}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn add_oci_image(

@@ -160,10 +160,13 @@ pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let draft = path.with_file_name("draft");
     let mut text = serde_json::to_vec_pretty(value).step_with(step)?;
     text.push(b'\n');
-    File::create(&draft)
+    let written = File::create(&draft)
         .and_then(|mut file| file.write_all(&text))
-        .step_with(step)?;
-    Ok(std::fs::rename(&draft, path).step_with(step)?)
+        .and_then(|()| std::fs::rename(&draft, path));
+    if written.is_err() {
+        let _ = std::fs::remove_file(&draft);
+    }
+    Ok(written.step_with(step)?)
 }
 
 /// Removes a file or a tree, if it is there.

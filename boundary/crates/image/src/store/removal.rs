@@ -88,16 +88,13 @@ impl Store {
     }
 
     /// A layer leaves its place in one step, so that no import finds half of it there.
+    /// Nothing is created for that, because the disk may be full.
     fn set_layers_aside(&self, needed: &BTreeSet<Digest>) -> Result<()> {
-        let mut unneeded = self.keys_in(LAYERS)?;
-        unneeded.retain(|key| !needed.contains(key));
-        if unneeded.is_empty() {
-            return Ok(());
-        }
-        let scratch = self.create_scratch()?;
-        for key in unneeded {
-            let moved = std::fs::rename(self.path_of(LAYERS, key), scratch.path().join(key.hex()));
-            moved.step("remove a layer")?;
+        for key in self.keys_in(LAYERS)? {
+            if !needed.contains(&key) {
+                let moved = std::fs::rename(self.path_of(LAYERS, key), self.new_scratch_path()?);
+                moved.step("remove a layer")?;
+            }
         }
         Ok(())
     }

@@ -24,11 +24,15 @@ impl Scratch {
 }
 
 impl Store {
+    pub(super) fn new_scratch_path(&self) -> Result<PathBuf> {
+        let mut name = [0; 8];
+        getrandom(&mut name, GetRandomFlags::empty()).step("name a temporary folder")?;
+        Ok(self.path.join(SCRATCH).join(hex::encode(name)))
+    }
+
     pub fn create_scratch(&self) -> Result<Scratch> {
         loop {
-            let mut name = [0; 8];
-            getrandom(&mut name, GetRandomFlags::empty()).step("name a temporary folder")?;
-            let path = self.path.join(SCRATCH).join(hex::encode(name));
+            let path = self.new_scratch_path()?;
             create_folder(&path)?;
             // Until the folder is locked, another process may take it for an unused one.
             if let Some(lock) = lock(&path, FlockOperation::LockExclusive)?

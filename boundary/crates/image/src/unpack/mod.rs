@@ -1,13 +1,13 @@
 //! Turns the tar stream of a layer into a folder that an overlay can mount above the earlier ones.
 
 mod attributes;
+mod content;
 mod new_layer;
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::Step;
@@ -16,6 +16,7 @@ use tar::{Entry, EntryType};
 
 use self::attributes::Attributes;
 pub(crate) use self::attributes::Owners;
+use self::content::{Copier, Failure};
 use self::new_layer::NewLayer;
 use crate::archive::{for_each_entry, relative_path};
 use crate::error::{Error, Result, refuse};
@@ -25,7 +26,8 @@ use crate::limits::{MAX_DEPTH, MAX_PATH_BYTES, Totals};
 const WHITEOUT_PREFIX: &[u8] = b".wh.";
 /// This entry deletes all that the lower layers have in its folder.
 const OPAQUE_MARKER: &[u8] = b".wh..wh..opq";
-const BUFFER_BYTES: usize = 1 << 18;
+/// This many of a layer's devices are remembered. No real `/dev` has more.
+const MAX_DEVICES: usize = 4096;
 
 /// Unpacks the layers of one image, one after the other.
 pub(crate) struct Unpacker<'a> {
@@ -39,10 +41,10 @@ impl Unpacker<'_> {
     pub(crate) fn unpack(&mut self, stream: impl Read, folders: &[PathBuf]) -> Result<()> {
         let mut writer = EntryWriter {
             layer: NewLayer::open(folders).step("open the image's layers")?,
-            buffer: vec![0; BUFFER_BYTES],
-            progress: self.progress,
+            copier: Copier::new(self.progress),
+            devices: BTreeSet::new(),
         };
-        for_each_entry(stream, &mut self.totals, |entry| {
+        for_each_entry(stream, &mut self.totals, |entry, totals| {
             // This entry describes the archive, and is no file.
             if entry.header().entry_type() == EntryType::XGlobalHeader {
                 return Ok(());
@@ -54,7 +56,7 @@ impl Unpacker<'_> {
                 Err(Failure::Writing(error)) => {
                     Ok(Err(error).step_with(|| format!("unpack {path:?}"))?)
                 }
-                Ok(()) => Ok(()),
+                Ok(()) => totals.add_bytes(std::mem::take(&mut writer.layer.copied_bytes)),
             }
         })?;
         Ok(writer.layer.leave_folder().step("unpack a layer")?)
@@ -74,25 +76,18 @@ fn checked_path(bytes: &[u8]) -> Result<PathBuf> {
     }
 }
 
-/// Tells a fault of the archive from one of the disk.
-enum Failure {
-    Reading(io::Error),
-    Writing(io::Error),
-}
-
-impl<E: Into<io::Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::Writing(error.into())
-    }
-}
-
 struct EntryWriter<'a> {
     layer: NewLayer,
-    buffer: Vec<u8>,
-    progress: &'a dyn Fn(u64),
+    copier: Copier<'a>,
+    /// The devices that were left out. Their hard links are left out too.
+    devices: BTreeSet<PathBuf>,
 }
 
 impl EntryWriter<'_> {
+    fn is_device(&self, path: &Path) -> bool {
+        relative_path(path).is_some_and(|path| self.devices.contains(&path))
+    }
+
     fn write<R: Read>(
         &mut self,
         entry: &mut Entry<R>,
@@ -116,6 +111,7 @@ impl EntryWriter<'_> {
             return Ok(self.layer.delete_from_lower_layers(parent, deleted)?);
         }
 
+        self.devices.remove(path);
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         let target = OsStr::from_bytes(&target);
         // Old archivers mark a folder only by its trailing slash.
@@ -127,7 +123,7 @@ impl EntryWriter<'_> {
             }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 let file = self.layer.add_file(parent, name)?;
-                self.copy_content(entry, &file)?;
+                self.copier.copy(entry, &file)?;
                 attributes.apply_to_open(&file)?;
             }
             EntryType::Symlink => {
@@ -140,9 +136,21 @@ impl EntryWriter<'_> {
                     fs::mknodat(folder, name, FileType::Fifo, Mode::empty(), 0)
                 })?;
             }
-            EntryType::Link => self.layer.add_hard_link(parent, name, target.as_ref())?,
+            EntryType::Link if self.is_device(target.as_ref()) => {
+                self.layer.leave_empty(parent, name)?;
+            }
+            EntryType::Link => {
+                let copier = &mut self.copier;
+                self.layer
+                    .add_hard_link(parent, name, target.as_ref(), copier)?;
+            }
             // A sandbox has its own `/dev`, and no device works anywhere else.
-            EntryType::Char | EntryType::Block => {}
+            EntryType::Char | EntryType::Block => {
+                self.layer.leave_empty(parent, name)?;
+                if self.devices.len() < MAX_DEVICES {
+                    self.devices.insert(path.into());
+                }
+            }
             other => {
                 let problem = format!(
                     "{path:?} is of the unknown type {:?}",
@@ -150,28 +158,6 @@ impl EntryWriter<'_> {
                 );
                 return Err(Failure::Reading(io::Error::other(problem)));
             }
-        }
-        Ok(())
-    }
-
-    fn copy_content(&mut self, content: &mut impl Read, file: &File) -> Result<(), Failure> {
-        let (mut length, mut ends_in_hole) = (0, false);
-        loop {
-            let count = content.read(&mut self.buffer).map_err(Failure::Reading)?;
-            if count == 0 {
-                break;
-            }
-            // Long runs of zeros become holes, so that a small archive cannot fill the disk so.
-            let bytes = &self.buffer[..count];
-            ends_in_hole = count >= 4096 && bytes.iter().all(|&byte| byte == 0);
-            if !ends_in_hole {
-                file.write_all_at(bytes, length)?;
-            }
-            length += count as u64;
-            (self.progress)(count as u64);
-        }
-        if ends_in_hole {
-            file.set_len(length)?;
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timespec};
 use rustix::io::Errno;
 
 use super::attributes::{Attributes, modification_time, set_time};
+use super::content::{Copier, Failure};
 use crate::archive::relative_path;
 use crate::layer_stack::{LayerStack, Node};
 use crate::limits::MAX_DEPTH;
@@ -30,6 +31,8 @@ pub(super) struct NewLayer {
     /// Most entries are in the folder of the one before, so that stays open. It comes with its path
     /// in the archive.
     current: Option<(PathBuf, Rc<OpenFolder>)>,
+    /// The bytes that were copied from lower layers, and have yet to count toward the limits.
+    pub(super) copied_bytes: u64,
 }
 
 /// A folder of the new layer, whose time must survive the changes in it.
@@ -86,6 +89,7 @@ impl NewLayer {
         Ok(Self {
             stack: LayerStack::open(folders)?,
             current: None,
+            copied_bytes: 0,
         })
     }
 
@@ -182,7 +186,8 @@ impl NewLayer {
         parent: &Path,
         name: &OsStr,
         target: &Path,
-    ) -> io::Result<()> {
+        copier: &mut Copier,
+    ) -> Result<(), Failure> {
         let no_target = || {
             io::Error::other(format!(
                 "it is a link to {target:?}, which is not in the image"
@@ -194,7 +199,8 @@ impl NewLayer {
         let found = self.stack.find(&target_folder.node, target_name)?;
         let found = found.ok_or_else(no_target)?;
         if found.layers[0] != NEW {
-            self.copy_up(&target_folder, target_name, &found)?;
+            self.copy_up(&target_folder, target_name, &found, copier)?;
+            self.copied_bytes += found.stat.st_size as u64;
         }
         let parent = self.enter_folder(parent)?;
         if parent.node.path.join(name) == found.path {
@@ -208,20 +214,27 @@ impl NewLayer {
                 name,
                 AtFlags::empty(),
             )
-        })
+        })?;
+        Ok(())
     }
 
     /// Copies a lower layer's file to the new one. Other images share the original, so it must not
     /// get another name.
-    fn copy_up(&self, folder: &OpenFolder, name: &OsStr, lower: &Node) -> io::Result<()> {
+    fn copy_up(
+        &self,
+        folder: &OpenFolder,
+        name: &OsStr,
+        lower: &Node,
+        copier: &mut Copier,
+    ) -> Result<(), Failure> {
         let attributes = Attributes::copied_from(&lower.stat);
         match lower.kind() {
             FileType::RegularFile => {
                 let original = self
                     .stack
                     .open_in(lower.layers[0], &lower.path, OFlags::RDONLY)?;
-                let mut copy = folder.create_file(name)?;
-                io::copy(&mut File::from(original), &mut copy)?;
+                let copy = folder.create_file(name)?;
+                copier.copy(File::from(original), &copy)?;
                 return Ok(attributes.apply_to_open(copy)?);
             }
             FileType::Symlink => fs::symlinkat(self.stack.read_link(lower)?, &folder.fd, name)?,
@@ -231,18 +244,42 @@ impl NewLayer {
         Ok(attributes.apply_by_name(folder.fd.as_fd(), name)?)
     }
 
+    /// Deletes what any layer has under a name, for an entry that is left out.
+    pub(super) fn leave_empty(&mut self, parent: &Path, name: &OsStr) -> io::Result<()> {
+        let parent = self.enter_folder(parent)?;
+        // Creating a file clears away whatever an earlier entry left there.
+        parent.create_file(name)?;
+        fs::unlinkat(&parent.fd, name, AtFlags::empty())?;
+        self.delete_name(&parent, name)
+    }
+
+    /// Returns whether the new layer has put something else in place of a folder on this path. The
+    /// deletions below it are then done already, and must not follow a new link.
+    fn has_replaced(&self, folder: &Path) -> bool {
+        let opened = self
+            .stack
+            .open_in(NEW, folder, OFlags::PATH | OFlags::DIRECTORY);
+        matches!(opened, Err(Errno::NOTDIR | Errno::LOOP))
+    }
+
     /// Deletes what the lower layers have under a name. The new layer's own entries stay.
     pub(super) fn delete_from_lower_layers(
         &mut self,
         parent: &Path,
         name: &OsStr,
     ) -> io::Result<()> {
+        if self.has_replaced(parent) {
+            return Ok(());
+        }
         let parent = self.enter_folder(parent)?;
         self.delete_name(&parent, name)
     }
 
     /// Does the same for every name in a folder.
     pub(super) fn delete_all_from_lower_layers(&mut self, folder: &Path) -> io::Result<()> {
+        if self.has_replaced(folder) {
+            return Ok(());
+        }
         let folder = self.enter_folder(folder)?;
         self.delete_all_names(&folder)
     }
