@@ -8,8 +8,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 use boundary_sys::descriptor::{
-    SMALL_TABLE, claim_inherited, close_and_exit_after, has_own_record_lock, install_for_exec,
-    is_table_small,
+    SMALL_TABLE, claim_inherited, close_and_exit_after, close_range_for_exec, has_own_record_lock,
+    install_for_exec, is_table_small,
 };
 use boundary_sys::error::{Step, StepError};
 pub use boundary_sys::kernel_file::proc_fd_path;
@@ -101,6 +101,18 @@ impl Descriptors {
             install_for_exec(fd, number)?;
         }
         Ok(())
+    }
+
+    /// Closes all but the numbers that [`Self::install`] has filled. This allocates nothing.
+    pub(crate) fn close_others(&self) {
+        let mut first = 0;
+        for &number in self.0.keys() {
+            if first < number {
+                close_range_for_exec(first, number - 1);
+            }
+            first = number + 1;
+        }
+        close_range_for_exec(first, RawFd::MAX);
     }
 }
 

@@ -14,7 +14,7 @@ use rustix::process::Pid;
 
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::helper_process::HelperProcess;
-use crate::runtime::image::ImageSession;
+use crate::runtime::image::{ImageSession, InheritedFiles};
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::network::GatewayLink;
 use crate::runtime::sandbox_helper;
@@ -32,6 +32,8 @@ pub(crate) struct Confinement {
     pub(super) workspace: Option<Session>,
     /// This is set if the sandbox has a writable root of its own.
     pub(super) image: Option<ImageSession>,
+    /// Each supervisor watches over its command's files, because the caller may be killed.
+    inherited_files: InheritedFiles,
     sandbox: Option<Sandbox>,
     limits: Option<LimitEnforcer>,
     /// This is true if several commands share the limits, so the usage belongs to no single one.
@@ -97,6 +99,7 @@ impl Confinement {
         report: &mut Report,
     ) -> Result<(), StepError> {
         self.has_borrowed_capabilities = choice.has_user_namespace() && !choice.is_admin;
+        report.image = self.image.as_ref().map(ImageSession::report);
         let namespaces = choice.namespaces();
         let mut memory_limit = None;
         let mut has_pids_limit = false;
@@ -115,7 +118,6 @@ impl Confinement {
                 gateway.await_set_up()?;
             }
             report.sandbox = Some(sandbox.report().clone());
-            report.image = self.image.as_ref().map(ImageSession::report);
         }
         if let Some(session) = &self.workspace {
             session.note_own_pid_namespace()?;
@@ -208,7 +210,14 @@ impl CommandHooks for Confinement {
         if let Some(sandbox) = &mut self.sandbox {
             sandbox.prepare(descriptors)?;
         }
+        if self.image.as_ref().is_some_and(ImageSession::has_id_range) {
+            self.inherited_files = InheritedFiles::find(descriptors);
+        }
         Ok(())
+    }
+
+    fn is_sandboxed(&self) -> bool {
+        self.sandbox.is_some()
     }
 
     fn before_user_change(&self) -> Result<(), StepError> {
@@ -246,6 +255,10 @@ impl CommandHooks for Confinement {
 
     fn exceeded_limit(&self) -> Option<Cause> {
         self.limits.as_ref()?.exceeded_in_kernel()
+    }
+
+    fn after_end(&self) {
+        self.inherited_files.reclaim_from_inside();
     }
 
     fn account(&self, report: &mut Report) {

@@ -44,6 +44,9 @@ pub(crate) fn find() -> Result<IdRange, &'static str> {
     if !Path::new(NEWUIDMAP).exists() || !Path::new(NEWGIDMAP).exists() {
         return Err("newuidmap is not installed");
     }
+    if !has_ids("/proc/self/uid_map", first_uid) || !has_ids("/proc/self/gid_map", first_gid) {
+        return Err("this container lacks the ids that /etc/subuid and /etc/subgid give");
+    }
     if no_new_privs() == Ok(true) {
         return Err("newuidmap cannot gain its privileges here");
     }

@@ -75,6 +75,7 @@ impl Supervisor<'_> {
 
     fn final_report(&mut self, ending: Ending, cause: Cause) -> FinalReport {
         self.given_terminals.take_back();
+        self.hooks.after_end();
         let mut report = self.evidence.report.clone();
         // A layer above may have left us no process to kill. But it gives its order whenever we are
         // late, even if the tree has ended without KILL.

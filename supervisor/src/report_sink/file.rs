@@ -42,6 +42,13 @@ impl Permissions {
         }
     }
 
+    pub(super) fn without_owner(self) -> Self {
+        Self {
+            owner: u32::MAX,
+            ..self
+        }
+    }
+
     /// Gives them to the file, as far as we may.
     fn apply_to(self, file: &OwnedFd) {
         let _ = fs::fchmod(file, Mode::from_raw_mode(self.mode & 0o666));

@@ -89,15 +89,19 @@ impl NamedReport {
         entry_in(&self.folder, &self.path)
     }
 
-    pub(super) fn write(&self, json: &[u8]) -> io::Result<()> {
+    pub(super) fn write(&self, json: &[u8], keeps_owner: bool) -> io::Result<()> {
         if self.is_special {
             return self.entry().write_in_place(json);
         }
-        match self.entry().write_regular(json, self.permissions) {
+        let mut permissions = self.permissions;
+        if !keeps_owner {
+            permissions = permissions.map(Permissions::without_owner);
+        }
+        match self.entry().write_regular(json, permissions) {
             // A build that cleans first removes the folder, and makes it again.
             Err(Errno::NOENT) if self.path.is_absolute() => {
                 let folder = open_parent_without_links(&self.path)?;
-                entry_in(&folder, &self.path).write_regular(json, self.permissions)
+                entry_in(&folder, &self.path).write_regular(json, permissions)
             }
             written => written,
         }

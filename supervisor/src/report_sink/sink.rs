@@ -96,7 +96,9 @@ impl ReportSink {
 
     /// Writes the report. A failure is noted in the report itself, for the layer above to pass on.
     pub fn record(&self, report: &mut Report) {
-        let Err(errno) = self.write(&json_line(report)) else {
+        // In an image's user namespace, the ids of the older report's owner mean other users.
+        let keeps_owner = report.image.is_none();
+        let Err(errno) = self.write(&json_line(report), keeps_owner) else {
             return;
         };
         let step = match self.path() {
@@ -134,16 +136,16 @@ impl ReportSink {
                 report.fail(FAILED, NOT_OUR_REPORT);
             }
             // The copy in the original folder must show the new status too.
-            let _ = named.write(&json_line(report));
+            let _ = named.write(&json_line(report), true);
         }
     }
 
-    fn write(&self, json: &[u8]) -> io::Result<()> {
+    fn write(&self, json: &[u8], keeps_owner: bool) -> io::Result<()> {
         match self {
             Self::Stream(writer) => writer.write_all(json, READER_TIMEOUT),
-            Self::Named(named) => named.write(json),
+            Self::Named(named) => named.write(json, keeps_owner),
             Self::Leased { lease, .. } if is_removed(lease) => Ok(()),
-            Self::Leased { sink, .. } => sink.write(json),
+            Self::Leased { sink, .. } => sink.write(json, keeps_owner),
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::descriptors::Descriptors;
 pub trait CommandHooks {
     /// Sees the command's final descriptors, and may take some away.
     fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError>;
+    /// Returns whether the command's files may be hostile, and must not lead to our descriptors.
+    fn is_sandboxed(&self) -> bool;
     /// Runs in the new process while it still has our privileges.
     fn before_user_change(&self) -> Result<(), StepError>;
     /// Runs in the new process once it has its user and its working directory.
@@ -19,6 +21,8 @@ pub trait CommandHooks {
     fn entered(&mut self);
     /// Returns the limit that the kernel has enforced by itself, if any.
     fn exceeded_limit(&self) -> Option<Cause>;
+    /// Undoes what the command must not leave behind, now that its tree is gone.
+    fn after_end(&self);
     /// Adds the figures that only the layer above can know to the report.
     fn account(&self, report: &mut Report);
 }

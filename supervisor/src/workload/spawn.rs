@@ -3,9 +3,11 @@
 //! The child shares our memory until it calls `exec`, so it must not allocate. Whatever it needs is
 //! built beforehand, and it reports a failure as a fixed text and an errno.
 
+use std::ffi::CStr;
+
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::process::{ExecArgs, PlaceholderLeader, vfork};
-use rustix::fs::Mode;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io;
 use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions};
 
@@ -20,6 +22,17 @@ use crate::descriptors::Descriptors;
 // The parent recognizes these two steps by name, and adds detail to their errors.
 const EXEC_STEP: &str = "run the command";
 const CHDIR_STEP: &str = "enter the working directory";
+
+/// Changes the directory, but never through a link in `/proc` to what a process has open. Our own
+/// descriptors lead out of the sandbox.
+fn enter_without_magic_links(path: &CStr) -> io::Result<()> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS) {
+        // A kernel that lacks this call is too old for a sandbox's mounts too.
+        Err(io::Errno::NOSYS) => process::chdir(path),
+        folder => process::fchdir(folder?),
+    }
+}
 
 impl Workload {
     /// Starts the command, and returns its PID and the process group that was made for it.
@@ -99,7 +112,11 @@ impl Workload {
         }
         // This comes after the change of user, so that the user's own permissions apply.
         if let Some(cwd) = &self.cwd {
-            process::chdir(cwd).step(CHDIR_STEP)?;
+            if hooks.is_sandboxed() {
+                enter_without_magic_links(cwd).step(CHDIR_STEP)?;
+            } else {
+                process::chdir(cwd).step(CHDIR_STEP)?;
+            }
         }
         if let Some(umask) = self.umask {
             process::umask(Mode::from_raw_mode(umask));
@@ -109,6 +126,10 @@ impl Workload {
         descriptors
             .install()
             .step("hand over the command's descriptors")?;
+        // `exec` closes ours only after it has followed the program's path, perhaps through one.
+        if hooks.is_sandboxed() {
+            descriptors.close_others();
+        }
         if let Some(current) = self.open_files {
             let limit = Rlimit {
                 current: Some(current),

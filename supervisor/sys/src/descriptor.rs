@@ -69,6 +69,14 @@ pub fn install_for_exec(source: BorrowedFd<'_>, number: RawFd) -> io::Result<()>
     Ok(())
 }
 
+/// Closes the descriptors from `first` to `last`, if the kernel is Linux 5.9 or later.
+///
+/// As with [`install_for_exec`], call this only in a child that will do nothing but `exec` or exit.
+pub fn close_range_for_exec(first: RawFd, last: RawFd) {
+    // SAFETY: no pointer is involved, and no owner of these numbers runs again in this process.
+    unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+}
+
 /// Closes these descriptors whoever owns them, does `work`, and exits with status 0.
 ///
 /// This is for a forked helper. It never returns, so the owners that the callers hold are neither

@@ -99,6 +99,10 @@ pub struct ImageRoot {
     pub has_id_range: bool,
     /// Tells whether the image has something at a path.
     pub has_path: Box<dyn Fn(&Path) -> bool>,
+    /// The path without links of the image's `/etc`.
+    pub etc: PathBuf,
+    /// The path without links of the folder that has apt's settings, if there is one.
+    pub apt_settings: Option<PathBuf>,
 }
 
 /// The network that the command is in.

@@ -28,13 +28,21 @@ const CREATE_STEP: &str = "make the Landlock rules";
 /// They are opened before any command has run. A command could otherwise put a link on the way to
 /// one of them, and so widen the rules of the next command.
 #[derive(Default)]
-pub(crate) struct WritablePaths(Vec<PathFd>);
+pub(crate) struct WritablePaths {
+    paths: Vec<PathFd>,
+    /// If this is set, a program runs only from below it. That rules out `/proc/self/exe`, whose
+    /// file on the host a command could reach through the process that runs it.
+    own_root: Option<PathFd>,
+}
 
 impl WritablePaths {
     /// Opens the writable entries of a layout that has been mounted.
     pub(crate) fn open(layout: &Layout) -> Self {
         if layout.image.is_some() {
-            return Self(Vec::from_iter(PathFd::new("/")));
+            return Self {
+                paths: Vec::from_iter(PathFd::new("/")),
+                own_root: None,
+            };
         }
         Self::open_matching(layout, |view| {
             is_writable_on_host(view) || matches!(view, View::Overlay(_) | View::PrivateTmpfs)
@@ -47,9 +55,14 @@ impl WritablePaths {
         Self::open_matching(layout, is_writable_on_host)
     }
 
+    /// Lets no program run from outside the present root, which must not be the host's.
+    pub(crate) fn keep_programs_in_root(&mut self) {
+        self.own_root = PathFd::new("/").ok();
+    }
+
     /// Adds `/proc`, in which mounts guard all but the processes' own folders.
     pub(crate) fn add_proc(&mut self) {
-        self.0.extend(PathFd::new("/proc"));
+        self.paths.extend(PathFd::new("/proc"));
     }
 
     fn open_matching(layout: &Layout, is_writable: fn(&View) -> bool) -> Self {
@@ -59,7 +72,10 @@ impl WritablePaths {
             .filter(|entry| is_writable(&entry.view))
             .filter_map(|entry| PathFd::new(&entry.path).ok())
             .collect();
-        Self(paths)
+        Self {
+            paths,
+            own_root: None,
+        }
     }
 }
 
@@ -113,8 +129,15 @@ fn command_rules<'a>(
     writable: &WritablePaths,
     descriptors: impl Iterator<Item = BorrowedFd<'a>>,
 ) -> Result<RulesetCreated, RulesetError> {
-    let mut ruleset = Ruleset::default().handle_access(write_access())?.create()?;
-    for path in &writable.0 {
+    let mut handled = write_access();
+    if writable.own_root.is_some() {
+        handled |= AccessFs::Execute;
+    }
+    let mut ruleset = Ruleset::default().handle_access(handled)?.create()?;
+    if let Some(root) = &writable.own_root {
+        ruleset = ruleset.add_rule(PathBeneath::new(root, AccessFs::Execute))?;
+    }
+    for path in &writable.paths {
         ruleset = ruleset.add_rule(PathBeneath::new(path, write_access()))?;
     }
     for fd in descriptors {

@@ -339,6 +339,9 @@ impl Sandbox {
         if self.is_proc_writable {
             self.writable_paths.add_proc();
         }
+        if self.config.has_own_root() {
+            self.writable_paths.keep_programs_in_root();
+        }
         if abi >= landlock::ABI_WITH_SCOPES {
             landlock::scope_self()?;
         }
@@ -360,8 +363,10 @@ impl Sandbox {
     pub fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError> {
         descriptors.retain(|number| number <= 2 || self.keeps_descriptor(number));
         for (number, fd) in descriptors.iter() {
-            // Paths that start at an open folder bypass the mounts.
-            if !self.keeps_descriptor(number) && is_folder(fd) {
+            // Paths that start at an open folder bypass the mounts. Through one, root in an image
+            // could give any of the caller's files to another user.
+            let is_allowed = self.keeps_descriptor(number) && self.config.image.is_none();
+            if !is_allowed && is_folder(fd) {
                 let step = format!("pass descriptor {number}, which leads out of the sandbox");
                 return Err(StepError::new(step, Errno::ISDIR));
             }

@@ -77,6 +77,10 @@ impl ImageSession {
         }
     }
 
+    pub(crate) fn has_id_range(&self) -> bool {
+        self.image.ids.is_some()
+    }
+
     pub(crate) fn report(&self) -> ImageReport {
         self.image.report()
     }

@@ -27,6 +27,7 @@ use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::image::InheritedFiles;
 use crate::runtime::network::GatewayProcess;
 use crate::runtime::terminal::guard::TerminalModesGuard;
+use crate::runtime::user_namespace::override_own_permissions;
 use crate::spec::Spec;
 
 pub(super) struct LaunchContext {
@@ -174,6 +175,11 @@ impl LaunchContext {
         drop(self.watch);
         if final_report.report.image.is_some() {
             self.inherited_files.reclaim();
+            // Another user of the image may own a folder on the way to a report, until later.
+            let mut paths = self.evidence.sinks.iter().filter_map(|sink| sink.path());
+            if paths.any(|path| rustix::fs::stat(path).err() == Some(rustix::io::Errno::ACCESS)) {
+                let _ = override_own_permissions();
+            }
         }
         if let Some(file) = &self.event_log_file
             && !self.is_quiet

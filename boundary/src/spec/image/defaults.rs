@@ -103,6 +103,8 @@ pub(crate) fn apply_image_defaults(
         layers: image.layers.clone(),
         is_plain_folder: image.stored.is_none(),
         has_id_range: image.ids.is_some(),
+        etc: files.real_folder("/etc".as_ref()).unwrap_or("/etc".into()),
+        apt_settings: files.real_folder("/etc/apt/apt.conf.d".as_ref()),
         has_path: Box::new(move |path| files.has(path)),
     };
     Ok((paths, root))

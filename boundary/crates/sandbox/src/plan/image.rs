@@ -9,7 +9,6 @@ use crate::layout::{Entry, ImageLayout, Layout, View};
 
 /// Libraries read the number and the kind of the processors here. The rest of `/sys` stays hidden.
 const PROCESSORS: &str = "/sys/devices/system/cpu";
-const APT_SETTINGS: &str = "/etc/apt/apt.conf.d";
 /// Apt checks that it has really become the user under which it downloads.
 const APT_STAYS_ROOT: &str = "APT::Sandbox::User \"root\";\n";
 
@@ -30,9 +29,11 @@ pub(super) fn layout(
     if Path::new(PROCESSORS).is_dir() {
         layout.add(PROCESSORS, View::ReadOnly);
     }
-    additions.extend(name_files(config.network));
-    if !image.has_id_range && (image.has_path)(APT_SETTINGS.as_ref()) {
-        let file = Path::new(APT_SETTINGS).join("boundary-single-id");
+    additions.extend(name_files(&image.etc, config.network));
+    if !image.has_id_range
+        && let Some(folder) = &image.apt_settings
+    {
+        let file = folder.join("boundary-single-id");
         additions.push(Entry::new(file, View::File(APT_STAYS_ROOT.into())));
     }
     if image.is_plain_folder && !(image.has_path)("/tmp".as_ref()) {
@@ -61,7 +62,7 @@ pub(super) fn layout(
 }
 
 /// An image's own copies of these files describe the machine on which it was built.
-fn name_files(network: Network) -> [Entry; 3] {
+fn name_files(etc: &Path, network: Network) -> [Entry; 3] {
     let system = rustix::system::uname();
     let host = system.nodename().to_string_lossy();
     let (resolv_conf, hosts) = if network == Network::Host {
@@ -72,9 +73,9 @@ fn name_files(network: Network) -> [Entry; 3] {
         (resolver::resolv_conf(&host).into(), hosts.into())
     };
     [
-        Entry::new("/etc/resolv.conf", View::File(resolv_conf)),
-        Entry::new("/etc/hosts", View::File(hosts)),
-        Entry::new("/etc/hostname", View::File(format!("{host}\n").into())),
+        Entry::new(etc.join("resolv.conf"), View::File(resolv_conf)),
+        Entry::new(etc.join("hosts"), View::File(hosts)),
+        Entry::new(etc.join("hostname"), View::File(format!("{host}\n").into())),
     ]
 }
 

@@ -161,7 +161,10 @@ impl<'a> HostChange<'a> {
             Action::SetMode { to, .. } => set_folder_mode(folder, name, &to),
             Action::MakeFolder(node) => {
                 fs::mkdirat(folder, name, Mode::from_raw_mode(node.permissions()))?;
-                attributes::set_owner(folder, name, &node);
+                // An undo makes the host's own folder again.
+                if self.staged.keeps_owner || self.change.old.is_some() {
+                    attributes::set_owner(folder, name, &node);
+                }
                 set_folder_mode(folder, name, &node)
             }
         })

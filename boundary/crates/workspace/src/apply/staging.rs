@@ -27,6 +27,8 @@ const NAME_PREFIX: &str = ".boundary-apply";
 pub(super) struct Staged {
     pub(super) folder: Rc<Tree>,
     pub(super) name: PathBuf,
+    /// This is false if what the change creates goes to the caller.
+    pub(super) keeps_owner: bool,
 }
 
 /// The staging folder for one kept folder. Dropping this removes it.
@@ -83,6 +85,7 @@ impl<'a> Staging<'a> {
         let staged = Staged {
             folder: self.folder()?,
             name: change.position.to_string().into(),
+            keeps_owner: self.keeps_owners(),
         };
         let pair = &self.comparison.pairs[change.position];
         let Some(stored) = &pair.new else {
