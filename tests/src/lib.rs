@@ -33,6 +33,7 @@ pub mod network;
 pub mod processes;
 pub mod pty;
 mod run;
+pub mod stepping;
 mod sys;
 pub mod trace;
 mod waiting;

@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use boundary_tests::stepping::Stepped;
 use boundary_tests::*;
 
 use crate::project::*;
-use crate::stepping::Stepped;
+
 use crate::tree::{Entry, Tree, read_tree};
 
 const FIRST_FILES: &str = "

@@ -1,7 +1,7 @@
 //! Checks that what a command plants cannot lead an operation, or the next run, out of the folder.
 
 use crate::project::*;
-use crate::stepping::Stepped;
+use boundary_tests::stepping::Stepped;
 
 #[test]
 fn a_planted_link_is_shown_applied_and_removed_as_a_link() {

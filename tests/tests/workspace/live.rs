@@ -1,9 +1,9 @@
 //! Checks what can be done with a workspace while a boundary uses it.
 
+use boundary_tests::stepping::Stepped;
 use boundary_tests::*;
 
 use crate::project::*;
-use crate::stepping::Stepped;
 
 const LIVE: &str =
     r#"live() { saying boundary exec --state ../state -- sh -ec "$1" || fail "$(cat ~/said)"; }"#;

@@ -13,6 +13,5 @@ mod project;
 mod properties;
 mod real_tools;
 mod renames;
-mod stepping;
 mod tree;
 mod usage;

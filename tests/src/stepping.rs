@@ -4,11 +4,12 @@
 use std::fs::File;
 use std::io::Write;
 
-use boundary_tests::*;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
+
+use crate::{Launch, Run, TestContext, live};
 
 const CHANGING_CALLS: &[libc::c_long] = &[
     libc::SYS_copy_file_range,
@@ -26,14 +27,14 @@ const CHANGING_CALLS: &[libc::c_long] = &[
     libc::SYS_write,
 ];
 
-pub(crate) struct Stepped<'ctx> {
+pub struct Stepped<'ctx> {
     run: Run<'ctx>,
     pid: Pid,
 }
 
 impl<'ctx> Stepped<'ctx> {
     /// Starts the command, and holds it at its start.
-    pub(crate) fn start(ctx: &TestContext, launch: Launch<'ctx>) -> Self {
+    pub fn start(ctx: &TestContext, launch: Launch<'ctx>) -> Self {
         let _ = std::fs::remove_file(ctx.path("gate"));
         let _reader = ctx.fifo("gate");
         let mut gate = File::options().write(true).open(ctx.path("gate")).unwrap();
@@ -59,7 +60,7 @@ impl<'ctx> Stepped<'ctx> {
 
     /// Runs on to the next call that changes a file, and returns its number. At the program's end
     /// this returns `None`.
-    pub(crate) fn next_change(&self) -> Option<libc::c_long> {
+    pub fn next_change(&self) -> Option<libc::c_long> {
         let mut signal = None;
         loop {
             ptrace::syscall(self.pid, signal.take()).unwrap();
@@ -85,18 +86,18 @@ impl<'ctx> Stepped<'ctx> {
     }
 
     /// Returns false if the program reaches its end before this many changes.
-    pub(crate) fn advance(&self, changes: usize) -> bool {
+    pub fn advance(&self, changes: usize) -> bool {
         (0..changes).all(|_| self.next_change().is_some())
     }
 
     /// Lets the program run on to its end.
-    pub(crate) fn finish(self) -> live::ClientOutcome {
+    pub fn finish(self) -> live::ClientOutcome {
         ptrace::detach(self.pid, None).unwrap();
         self.run.finish_client()
     }
 
     /// Kills the program before it makes the call at which it is held.
-    pub(crate) fn kill(self) {
+    pub fn kill(self) {
         ptrace::setoptions(self.pid, Options::empty()).unwrap();
         nix::sys::signal::kill(self.pid, Signal::SIGKILL).unwrap();
         let _ = ptrace::detach(self.pid, None);
