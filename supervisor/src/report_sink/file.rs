@@ -49,6 +49,10 @@ impl Permissions {
         }
     }
 
+    pub(super) fn has_owner_of(self, stat: &Stat) -> bool {
+        (self.owner, self.group) == (stat.st_uid, stat.st_gid)
+    }
+
     /// Gives them to the file, as far as we may.
     fn apply_to(self, file: &OwnedFd) {
         let _ = fs::fchmod(file, Mode::from_raw_mode(self.mode & 0o666));

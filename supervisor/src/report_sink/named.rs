@@ -107,6 +107,14 @@ impl NamedReport {
         }
     }
 
+    /// Returns whether the report has another owner than the file that it replaced.
+    pub(super) fn has_changed_owner(&self) -> bool {
+        match (self.permissions, self.entry().stat()) {
+            (Some(earlier), Ok(present)) => !earlier.has_owner_of(&present),
+            _ => false,
+        }
+    }
+
     /// Returns the route, if the caller's path no longer leads to what we wrote.
     pub(super) fn diverted_route(&self) -> Option<&Route> {
         let route = self.route.as_ref()?;

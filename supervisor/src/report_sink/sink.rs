@@ -117,6 +117,17 @@ impl ReportSink {
         }
     }
 
+    /// Writes a recorded report again if its writer could not keep the owner of the file that it
+    /// replaced. The launcher calls this, because it has the caller's ids.
+    pub fn restore_owner(&self, report: &Report) {
+        if let Self::Named(named) = self
+            && report.image.is_some()
+            && named.has_changed_owner()
+        {
+            let _ = named.write(&json_line(report), true);
+        }
+    }
+
     /// Writes a recorded report again if the command has replaced a folder or a link in its path.
     /// The launcher calls this, because it sees the caller's mounts.
     pub fn follow_replaced_path(&self, report: &mut Report) {

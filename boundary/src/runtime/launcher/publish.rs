@@ -23,6 +23,7 @@ pub(super) fn publish(mut final_report: FinalReport, mut evidence: Evidence) -> 
     evidence.record(&mut final_report);
     let mut report = *final_report.report;
     for sink in &evidence.sinks {
+        sink.restore_owner(&report);
         sink.follow_replaced_path(&mut report);
     }
     if let Some(error) = &report.error {
