@@ -16,6 +16,9 @@ use crate::limits::{MAX_JSON_BYTES, MAX_MANIFESTS};
 
 const OCI_INDEX: &str = "index.json";
 const DOCKER_MANIFEST: &str = "manifest.json";
+/// Podman's `docker-dir` and skopeo's `dir:` have this file, and one image's own manifest.
+const DIRECTORY_VERSION: &str = "version";
+const OCI_BLOBS: &str = "blobs/sha256/";
 /// The first of these annotations has the whole name, and the second often only the tag.
 const NAME_ANNOTATIONS: [&str; 2] = [
     "io.containerd.image.name",
@@ -67,8 +70,8 @@ struct Descriptor {
 }
 
 impl Descriptor {
-    fn member(&self) -> String {
-        format!("blobs/sha256/{}", self.digest.hex())
+    fn member(&self, folder: &str) -> String {
+        format!("{folder}{}", self.digest.hex())
     }
 }
 
@@ -116,7 +119,11 @@ pub(crate) fn read_images(members: &Members) -> Result<Option<Vec<ArchivedImage>
     }
     // Some versions of Docker leave an image without a tag out of the index.
     if is_dockers && reader.images.is_empty() {
-        reader.read_docker_layout()?;
+        if members.has(DIRECTORY_VERSION) {
+            reader.read_directory_layout()?;
+        } else {
+            reader.read_docker_layout()?;
+        }
     }
     Ok(Some(reader.images))
 }
@@ -140,19 +147,19 @@ impl Reader<'_> {
         let (mut count, mut missing_config) = (0, None);
         while let Some((descriptor, tag)) = pending.pop() {
             // An index also lists the platforms that were not saved.
-            if !self.members.has(&descriptor.member()) {
+            if !self.members.has(&descriptor.member(OCI_BLOBS)) {
                 continue;
             }
             count += 1;
             check_manifest_count(count)?;
             let (document, _): (IndexOrManifest, _) =
-                self.read_json(&descriptor.member(), Some(descriptor.digest))?;
+                self.read_json(&descriptor.member(OCI_BLOBS), Some(descriptor.digest))?;
             if let Some(config) = &document.config {
                 // Of such a platform, an engine may still have the manifest.
-                if self.members.has(&config.member()) {
-                    self.add_oci_image(config, &document.layers, tag)?;
+                if self.members.has(&config.member(OCI_BLOBS)) {
+                    self.add_oci_image(OCI_BLOBS, config, &document.layers, tag)?;
                 } else {
-                    missing_config = Some(config.member());
+                    missing_config = Some(config.member(OCI_BLOBS));
                 }
             } else {
                 let inner = document.manifests.into_iter().rev();
@@ -167,8 +174,19 @@ impl Reader<'_> {
         }
     }
 
+    fn read_directory_layout(&mut self) -> Result<()> {
+        let (manifest, _): (IndexOrManifest, _) = self.read_json(DOCKER_MANIFEST, None)?;
+        let Some(config) = &manifest.config else {
+            refuse!(
+                "the folder's manifest is not that of a single image; copy it in the OCI format"
+            );
+        };
+        self.add_oci_image("", config, &manifest.layers, None)
+    }
+
     fn add_oci_image(
         &mut self,
+        folder: &str,
         config: &Descriptor,
         layers: &[Descriptor],
         tag: Option<String>,
@@ -178,9 +196,14 @@ impl Reader<'_> {
         if media_type.is_some_and(|it| !IMAGE_CONFIG_TYPES.contains(&it)) {
             return Ok(());
         }
-        let blobs = layers.iter().map(|it| (it.member(), Some(it.digest)));
+        let blobs = layers.iter().map(|it| (it.member(folder), Some(it.digest)));
         let tags = Vec::from_iter(tag);
-        self.add_image(&config.member(), Some(config.digest), blobs.collect(), tags)
+        self.add_image(
+            &config.member(folder),
+            Some(config.digest),
+            blobs.collect(),
+            tags,
+        )
     }
 
     fn read_docker_layout(&mut self) -> Result<()> {
