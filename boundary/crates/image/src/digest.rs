@@ -1,12 +1,18 @@
 //! The SHA-256 digests by which an archive names its parts.
 
-use std::fmt;
 use std::io::{self, Read};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
+use std::{fmt, mem};
 
+use boundary_sys::error::Step;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use crate::error::{Error, Result};
+
+const BATCH_BYTES: usize = 1 << 19;
+const MAX_WAITING_BATCHES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -59,27 +65,53 @@ impl TryFrom<String> for Digest {
     }
 }
 
-/// Passes bytes on, and keeps their digest.
+/// Passes bytes on, and keeps their digest. That is a third of an import's work, so another thread
+/// does it meanwhile.
 pub(crate) struct HashingReader<R> {
     inner: R,
-    hasher: Sha256,
+    /// These bytes have been read, but not yet sent to the thread.
+    batch: Vec<u8>,
+    batches: SyncSender<Vec<u8>>,
+    thread: JoinHandle<Digest>,
 }
 
 impl<R> HashingReader<R> {
-    pub(crate) fn new(inner: R) -> Self {
-        let hasher = Sha256::new();
-        Self { inner, hasher }
+    pub(crate) fn new(inner: R) -> Result<Self> {
+        let (batches, received) = sync_channel(MAX_WAITING_BATCHES);
+        let thread = thread::Builder::new().spawn(move || {
+            let mut hasher = Sha256::new();
+            for batch in received {
+                hasher.update(batch);
+            }
+            Digest(hasher.finalize().into())
+        });
+        Ok(Self {
+            inner,
+            batch: Vec::new(),
+            batches,
+            thread: thread.step("start a thread")?,
+        })
     }
 
-    pub(crate) fn finish(self) -> Digest {
-        Digest(self.hasher.finalize().into())
+    fn send_batch(&mut self) {
+        let batch = mem::replace(&mut self.batch, Vec::with_capacity(BATCH_BYTES));
+        self.batches.send(batch).expect("the thread is running");
+    }
+
+    pub(crate) fn finish(mut self) -> Digest {
+        self.send_batch();
+        drop(self.batches);
+        self.thread.join().expect("hashing cannot fail")
     }
 }
 
 impl<R: Read> Read for HashingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        self.hasher.update(&buffer[..count]);
+        if self.batch.len() + count > BATCH_BYTES {
+            self.send_batch();
+        }
+        self.batch.extend_from_slice(&buffer[..count]);
         Ok(count)
     }
 }

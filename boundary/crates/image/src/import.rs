@@ -196,7 +196,7 @@ fn add_layer(
     if let Some(expected) = blob_digest
         && !is_checked_below
     {
-        let mut blob = HashingReader::new(open()?);
+        let mut blob = HashingReader::new(open()?)?;
         io::copy(&mut blob, &mut io::sink()).step("read the archive")?;
         blob.finish().check(expected, &what)?;
     }
@@ -234,7 +234,7 @@ fn add_root(draft: &mut Draft, mut file: &File, unpacker: &mut Unpacker) -> Resu
 fn unpack(draft: &Draft, plain: impl Read, unpacker: &mut Unpacker) -> Result<(PathBuf, Digest)> {
     let mut folders = draft.layer_folders();
     folders.insert(0, draft.new_layer_folder()?);
-    let mut stream = HashingReader::new(plain);
+    let mut stream = HashingReader::new(plain)?;
     unpacker.unpack(&mut stream, &folders)?;
     Ok((folders.swap_remove(0), stream.finish()))
 }
