@@ -47,6 +47,13 @@ impl Entry {
 }
 
 impl Image {
+    /// Returns an image with no files.
+    pub fn empty() -> Self {
+        Self {
+            entries: Vec::new(),
+        }
+    }
+
     /// Returns an image with only `boundary` and `fixture` in `/bin`. It has no shell, libc, `/etc`
     /// or `/tmp`.
     pub fn bare() -> Self {

@@ -21,6 +21,7 @@
 
 mod binaries;
 mod context;
+pub mod debian_root;
 mod evidence;
 pub mod id_ranges;
 pub mod image;
