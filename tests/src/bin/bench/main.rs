@@ -4,6 +4,7 @@
 //! alike. Everything runs in the benchmark's own PID namespace, and ends with it.
 
 mod footprint;
+mod image;
 mod network;
 mod scale;
 mod speed;
@@ -23,7 +24,7 @@ const INSIDE: &str = "BOUNDARY_BENCH_INSIDE";
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 12] = [
+const SECTIONS: [Section; 13] = [
     ("start", speed::start),
     ("sandbox", speed::sandbox),
     ("exec", speed::exec),
@@ -36,6 +37,7 @@ const SECTIONS: [Section; 12] = [
     ("crowd", scale::crowd),
     ("many", scale::many),
     ("workspace", workspace::measure),
+    ("image", image::measure),
 ];
 
 fn main() -> ExitCode {

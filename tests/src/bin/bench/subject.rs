@@ -92,12 +92,7 @@ impl Bench {
 
     /// Returns a function that times the command from its spawn until it is reaped.
     pub fn timed(&self, words: &str) -> Box<dyn FnMut() -> Duration> {
-        let mut command = self.command(words);
-        Box::new(move || {
-            let began = Instant::now();
-            assert!(command.status().unwrap().success(), "{command:?} failed");
-            began.elapsed()
-        })
+        timed(self.command(words))
     }
 
     /// Starts the script under the wrapper, and waits until the script has written a line.
@@ -118,6 +113,15 @@ impl Drop for Bench {
     fn drop(&mut self) {
         let _ = rustix::mount::unmount(self.folder.path().join("memory"), UnmountFlags::DETACH);
     }
+}
+
+/// Does what [`Bench::timed`] does, for a command that is already built.
+pub fn timed(mut command: Command) -> Box<dyn FnMut() -> Duration> {
+    Box::new(move || {
+        let began = Instant::now();
+        assert!(command.status().unwrap().success(), "{command:?} failed");
+        began.elapsed()
+    })
 }
 
 /// Sends TERM to every wrapper, and then waits until all are gone.
