@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use boundary_tests::*;
-use rustix::mount::{UnmountFlags, mount_bind, unmount};
+use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
 use rustix::process::geteuid;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -55,6 +55,8 @@ impl<'ctx> Caller<'ctx> {
         let home = ctx.folder().with_file_name("home");
         fs::create_dir_all(&home).unwrap();
         mount_bind(disk.path(), &home).unwrap();
+        // The sandbox's records of first use must not outlast the test.
+        mount("records", "/var/tmp", "tmpfs", MountFlags::empty(), None).unwrap();
         Self {
             ctx,
             has_range,
@@ -89,6 +91,7 @@ impl<'ctx> Caller<'ctx> {
 
 impl Drop for Caller<'_> {
     fn drop(&mut self) {
+        let _ = unmount("/var/tmp", UnmountFlags::DETACH);
         let _ = unmount(&self.home, UnmountFlags::DETACH);
     }
 }

@@ -31,6 +31,7 @@ pub fn measure(bench: &Bench, docker: Option<&DockerImage<'_>>) {
     for user in &users {
         timed(user.command(bench, "boundary image remove root"))();
     }
+    user::remove_records();
 }
 
 /// Imports the root, and checks that it gets the kind of ids that is to be measured.

@@ -45,6 +45,13 @@ pub fn add_all(bench: &Bench) -> [User; 3] {
     ]
 }
 
+/// A sandbox keeps its records of first use outside the home, and ours must not outlast the users.
+pub fn remove_records() {
+    for id in [ID_WITH_RANGE, ID_WITHOUT_RANGE] {
+        fs::remove_dir_all(format!("/var/tmp/boundary-folders-{id}")).unwrap();
+    }
+}
+
 impl User {
     fn add(bench: &Bench, label: &'static str, image_ids: &'static str, id: u32) -> Self {
         let home = bench.folder.path().join(format!("home{id}"));
