@@ -31,8 +31,9 @@ fn commands_share_the_root_and_each_has_its_own_user() {
 fn a_stop_reaches_other_users_with_its_signal_and_then_with_kill() {
     as_each(EVERYONE, |host| {
         host.import_task([]);
+        // The child says when it is ready, because one that starts after the signal would miss it.
         let polite =
-            r#"su app -c 'trap "echo stopping; exit 3" TERM; echo ready; sleep 100 & wait'"#;
+            r#"su app -c 'trap "echo stopping; exit 3" TERM; (echo ready; exec sleep 100) & wait'"#;
         for (grace, script, output, ending) in [
             ("1h", polite, "ready\nstopping\n", Exited(3)),
             ("10ms", STUBBORN, "ready\n", Killed(libc::SIGKILL)),
