@@ -207,7 +207,7 @@ fn add_layer(
     let what = format!("the content of {what}");
     // Otherwise an archive could get another image's files merely by naming their digest.
     if is_stored {
-        let mut stream = HashingReader::new(plain);
+        let mut stream = HashingReader::new(plain)?;
         for_each_entry(&mut stream, &mut Totals::default(), |entry, _| {
             (unpacker.progress)(entry.size());
             Ok(())
