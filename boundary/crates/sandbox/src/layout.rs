@@ -127,6 +127,11 @@ pub(crate) struct ImageLayout {
     pub(crate) layers: Vec<PathBuf>,
     /// These files and folders lie in one more layer above those, which is made for each run.
     pub(crate) additions: Vec<Entry>,
+    /// What these match is hidden. They are matched once the overlay is the root, because only then
+    /// do its links, a workspace's changes and its users' closed folders look as they do to a command.
+    pub(crate) hidden_globs: Vec<PathBuf>,
+    /// No match may hide this working directory.
+    pub(crate) cwd: PathBuf,
 }
 
 #[derive(Debug, Default)]

@@ -1,7 +1,9 @@
 //! Makes an overlay of an image's layers the root, and lets go of the host's tree.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 
 use boundary_supervisor::descriptors::proc_fd_path;
 use boundary_sys::error::{Step, StepError};
@@ -16,6 +18,7 @@ use super::lower_folders::MountPointLayer;
 use super::tmpfs::Tmpfs;
 use crate::config::KeptLayers;
 use crate::layout::ImageLayout;
+use crate::plan::find_matches;
 
 /// With `xino`, the files of all layers seem to be on one device, as `tar` and `du` expect. A
 /// workspace's layers are read without the kernel, which rules out `index` and `metacopy`. Without
@@ -116,7 +119,30 @@ impl<'a> OpenImage<'a> {
     }
 }
 
-fn change_root_for_good(root: &std::path::Path) -> io::Result<()> {
+/// Returns the real paths that the image's hidden globs match. The image must be the root already,
+/// with nothing placed in it.
+pub(super) fn find_hidden_paths(layout: &ImageLayout) -> Result<BTreeSet<PathBuf>, StepError> {
+    let mut paths = BTreeSet::new();
+    for glob in &layout.hidden_globs {
+        let refusal = |problem| StepError::because(format!("hide what {glob:?} matches"), problem);
+        for found in find_matches(Path::new("/"), glob).map_err(refusal)? {
+            // A link to nothing has nothing to hide.
+            let Ok(path) = found.canonicalize() else {
+                continue;
+            };
+            if layout.cwd.starts_with(&path) {
+                return Err(refusal(format!("{path:?} holds the working directory")));
+            }
+            // These two are not the image's, and the tmpfs is still mounted at the first.
+            if !path.starts_with("/dev") && !path.starts_with("/proc") {
+                paths.insert(path);
+            }
+        }
+    }
+    Ok(paths)
+}
+
+fn change_root_for_good(root: &Path) -> io::Result<()> {
     chdir(root)?;
     // This puts the old root on top of the new one, from where it can be taken away.
     pivot_root(".", ".")?;

@@ -33,7 +33,7 @@ use self::calls::{
     NO_SUID, NO_SUID_OR_DEVICES, READ_ONLY, attach, clone_restricted, clone_tree, create_file,
     exists, file_type_at, open_path, open_without_links, restrict_tree,
 };
-use self::image::OpenImage;
+use self::image::{OpenImage, find_hidden_paths};
 use self::kept::OpenLayers;
 use self::mount_points::{change_root, ensure_folder, errno_of, mount_at};
 use self::overlay_entries::{OverlayMaker, PendingEntry, RefusedOverlay};
@@ -127,6 +127,7 @@ impl Mounter<'_> {
         if let Some(root) = root {
             change_root(&mut tmpfs, &root).step("change to --root")?;
         }
+        self.hide_matches_in_image(&mut tmpfs)?;
         let reserved_terminals = self.place_all(&mut tmpfs, pending)?;
         tmpfs.finish().step("make the new folders read-only")?;
         Ok(Mounted {
@@ -146,6 +147,17 @@ impl Mounter<'_> {
         let is_needed =
             self.layout.image.is_none() && self.layout.entries().iter().any(needs_new_folder);
         is_needed.then_some(Path::new("/"))
+    }
+
+    fn hide_matches_in_image(&self, tmpfs: &mut Tmpfs) -> Result<(), StepError> {
+        let Some(image) = &self.layout.image else {
+            return Ok(());
+        };
+        for path in find_hidden_paths(image)? {
+            self.cover(tmpfs, &Entry::new(&path, View::Hidden), &path)
+                .step_with(|| format!("hide {path:?} in the image"))?;
+        }
+        Ok(())
     }
 
     /// Places the entries, and returns the descriptors that reserve the terminals' places.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{hidden, matching, resolver, system};
+use super::{hidden, resolver, system};
 use crate::config::{Config, ImageRoot, KeptRole, Network, ProtectedFiles};
 use crate::error::{Error, Result};
 use crate::layout::{Entry, ImageLayout, Layout, View};
@@ -54,9 +54,13 @@ pub(super) fn layout(
     for warning in &config.paths.command.warnings {
         layout.warn(warning.clone());
     }
+    let mut hidden_globs = config.hide_matching.clone();
+    hidden_globs.retain(|glob| glob.is_absolute());
     layout.image = Some(ImageLayout {
         layers: image.layers.clone(),
         additions,
+        hidden_globs,
+        cwd: config.paths.cwd.clone(),
     });
     Ok(layout)
 }
@@ -87,37 +91,17 @@ fn hidden_paths(
 ) -> Result<Vec<PathBuf>> {
     let mut paths = config.hide.clone();
     paths.retain(|path| hidden::is_in_image(path, config));
-    let mut on_host = Vec::new();
-    for glob in config
-        .hide_matching
-        .iter()
-        .filter(|glob| glob.is_absolute())
-    {
-        for layer in &image.layers {
-            let found = matching::find(layer, glob).map_err(|problem| Error::UnusableGlob {
-                glob: glob.clone(),
-                problem,
-            })?;
-            on_host.extend(found);
-        }
-    }
     // A folder of the user's may hold anything, even our own files.
-    if image.is_plain_folder {
-        on_host.extend(hidden::resolve(config, None)?);
-        on_host.extend(
-            protected
-                .hidden
-                .iter()
-                .filter_map(|path| path.canonicalize().ok()),
-        );
-    }
-    for path in on_host {
-        paths.extend(
-            image
-                .layers
-                .iter()
-                .find_map(|layer| hidden::path_inside_root(&path, layer)),
-        );
+    if image.is_plain_folder
+        && let [folder] = &image.layers[..]
+    {
+        let mut on_host = hidden::resolve(config, None)?;
+        for path in &protected.hidden {
+            on_host.extend(path.canonicalize());
+        }
+        for path in on_host {
+            paths.extend(hidden::path_inside_root(&path, folder));
+        }
     }
     Ok(paths)
 }

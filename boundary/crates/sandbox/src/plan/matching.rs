@@ -42,7 +42,7 @@ struct Search {
 }
 
 /// Returns the paths that `glob` matches below `top`. The error is a sentence for the user.
-pub(super) fn find(top: &Path, glob: &Path) -> Result<BTreeSet<PathBuf>, String> {
+pub(crate) fn find(top: &Path, glob: &Path) -> Result<BTreeSet<PathBuf>, String> {
     let mut search = Search {
         parts: parse(top, glob)?,
         entries_left: MAX_ENTRIES,

@@ -34,6 +34,7 @@ use boundary_report::SandboxMode;
 
 use self::grants::Grants;
 use self::home::ExplicitPaths;
+pub(crate) use self::matching::find as find_matches;
 pub use self::matching::name_pattern;
 use self::moved::MovedPlanner;
 use self::reveal::Revealer;
