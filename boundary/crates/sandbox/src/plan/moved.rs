@@ -88,6 +88,7 @@ impl<'a> MovedPlanner<'a> {
         layout.has_workspace = config.workspace_folders.is_some();
         grants.add_entries(&mut layout);
         grants.protect_routes(&mut layout);
+        hide_replaced_folders(&mut layout, &replaced, grants);
         for socket in self.sockets {
             if !grants.contains(socket) {
                 layout.add(socket, View::Hidden);
@@ -160,5 +161,15 @@ impl<'a> MovedPlanner<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// A grant above a home, `/tmp` or `/run` does not reach into it in any other sandbox either.
+fn hide_replaced_folders(layout: &mut Layout, replaced: &Layout, grants: &Grants) {
+    for Entry { path, view, .. } in replaced.entries() {
+        let is_below_a_grant = grants.paths().any(|top| path.starts_with(top));
+        if view.is_tmpfs() && is_below_a_grant && !grants.contains(path) {
+            layout.hide(path);
+        }
     }
 }
