@@ -6,11 +6,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::grants::Grants;
+use super::grants::{Grants, real_path};
 use super::hidden::{self, joined};
 use super::{home, kept, system};
 use crate::config::{Access, Config, KeptRole, Mount, ProtectedFiles};
-use crate::error::{Error, Result};
+use crate::error::{Error, PathRole, Result};
 use crate::git;
 use crate::layout::{Entry, Layout, View};
 
@@ -68,7 +68,14 @@ impl<'a> MovedPlanner<'a> {
             let (kept, part) = (kept.clone(), top);
             return Err(Error::PartOfKeptFolder { kept, part });
         }
-        let on_host = self.host_layout(&grants)?;
+        let mut on_host = self.host_layout(&grants)?;
+        // A path that is named as read-only must not become writable by way of a wider mount.
+        for given in &self.config.read {
+            let path = real_path(given, PathRole::Read)?;
+            if path != top && path.starts_with(&top) {
+                on_host.seal(&path);
+            }
+        }
         layout.retain(|_, entry| entry.path != mount.inside || entry.view.is_cover());
         layout.kept.remove(&mount.inside);
         self.move_entries(on_host, layout, |path| {
