@@ -142,14 +142,18 @@ impl Session {
         Ok(layers)
     }
 
-    /// The changes to one image would make no sense on top of another.
+    /// The changes to one image would make no sense on top of another. A workspace that has been used
+    /// without one gets none either, because no later run could then return to the host's root.
     fn use_image(&mut self, image: Option<KeptImage>) -> Result<()> {
         let Workspace {
             manifest, location, ..
         } = &mut self.workspace;
         match (&manifest.image, image) {
             (None, None) => {}
-            (None, Some(image)) => manifest.set_image(image),
+            (None, Some(image)) if manifest.folders.is_empty() => manifest.set_image(image),
+            (None, Some(image)) => refuse!(
+                "the workspace {location} has been used without an image; use another for {image}"
+            ),
             (Some(own), Some(image)) if own.is_same_as(&image) => {}
             (Some(own), _) => refuse!(
                 "the workspace {location} has changes to another image, which was called {own}; \
