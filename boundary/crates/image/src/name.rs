@@ -39,7 +39,15 @@ impl ImageName {
     }
 }
 
-fn shorten(name: &str) -> &str {
+/// The result has nothing left to drop, so that a name which `list` shows always finds its image.
+fn shorten(mut name: &str) -> &str {
+    while shorten_once(name) != name {
+        name = shorten_once(name);
+    }
+    name
+}
+
+fn shorten_once(name: &str) -> &str {
     let name = name.strip_suffix(":latest").unwrap_or(name);
     match name.split_once('/') {
         Some(("localhost", rest)) => rest,
@@ -65,6 +73,7 @@ mod tests {
         for (given, expected) in [
             ("task:latest", "task"),
             ("localhost/task:v2", "task:v2"),
+            ("localhost/example.org/library/task:latest", "task"),
             ("example.org/library/task:latest", "task"),
             ("example.org/team/task", "example.org/team/task"),
             ("team/library/task", "team/library/task"),

@@ -188,14 +188,20 @@ fn remove(names: &[PathBuf]) -> Result<Exit> {
     let _ = override_own_permissions();
     let mut result = Ok(());
     for given in names {
-        // An archive that was run by its path has that as its name.
-        let name = ImageName::parse(&given.to_string_lossy()).unwrap_or_else(|_| {
-            // The archive itself may be gone by now.
-            let path = given.canonicalize().or_else(|_| std::path::absolute(given));
-            ImageName::of_archive(&path.unwrap_or(given.clone()))
-        });
+        let name = stored_name(&store, given);
         result = result.and(store.remove_name(&name, &uses_image));
     }
     result.and(store.free_unused(&uses_image))?;
     Ok(Exit::Code(0))
+}
+
+/// Reads a value as `--image` does. An archive that was run by its path has that as its name, and
+/// may have been deleted since.
+fn stored_name(store: &Store, given: &Path) -> ImageName {
+    let path = given.canonicalize().or_else(|_| std::path::absolute(given));
+    let of_archive = ImageName::of_archive(path.as_deref().unwrap_or(given));
+    match ImageName::parse(&given.to_string_lossy()) {
+        Ok(name) if store.has_name(&name) || !store.has_name(&of_archive) => name,
+        _ => of_archive,
+    }
 }

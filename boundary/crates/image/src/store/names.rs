@@ -47,6 +47,10 @@ impl Store {
         self.path_of(NAMES, Digest::of(name))
     }
 
+    pub fn has_name(&self, name: &ImageName) -> bool {
+        self.name_file(name.as_str()).exists()
+    }
+
     pub(super) fn read_name(&self, name: &ImageName) -> Result<Option<NameRecord>> {
         read_json(&self.name_file(name.as_str()))
     }
