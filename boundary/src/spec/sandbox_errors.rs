@@ -38,6 +38,13 @@ impl From<PlanError> for Error {
                     "--overlay {path:?}: it takes a folder other than /, unless there is a --root"
                 )
             }
+            PlanError::InvalidOverlayMount(path) => {
+                format!("--mount {path:?}: `:overlay` takes a folder other than /")
+            }
+            PlanError::KeptTwice(first, second) if first == second => format!(
+                "the workspace cannot keep {first:?} at two paths; make one of them read-only, with \
+                 --read or :ro"
+            ),
             PlanError::KeptFolderIsHidden(path) => format!(
                 "the workspace has changes to all of {path:?}, which this run would hide; add \
                  --overlay {path:?}, or use another workspace"

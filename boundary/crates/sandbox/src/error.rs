@@ -21,6 +21,8 @@ pub enum Error {
     RootIsNotAFolder(PathBuf),
     #[error("an overlay on {0:?} needs a folder other than /")]
     InvalidOverlay(PathBuf),
+    #[error("only a folder other than / can be mounted as an overlay, and {0:?} is none")]
+    InvalidOverlayMount(PathBuf),
     #[error("the workspace has changes to all of {0:?}, which this run hides")]
     KeptFolderIsHidden(PathBuf),
     #[error("the workspace cannot keep both {0:?} and {1:?}, which overlap")]

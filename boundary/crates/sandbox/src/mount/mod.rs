@@ -180,6 +180,11 @@ impl Mounter<'_> {
             } else {
                 entry.path.clone()
             };
+            if entry.moved_from.is_some()
+                && let Some(source) = &pending.source
+            {
+                check_same_kind(source, &path).step_with(step)?;
+            }
             reserved_terminals.extend(self.place(tmpfs, pending, &path).step_with(step)?);
         }
         Ok(reserved_terminals)
@@ -374,6 +379,16 @@ impl Mounter<'_> {
 
 fn is_root(entry: &Entry) -> bool {
     entry.path.parent().is_none()
+}
+
+/// The kernel's own refusal of these mounts says only "Invalid argument".
+fn check_same_kind(source: &OwnedFd, path: &Path) -> std::io::Result<()> {
+    let problem = match (is_folder(source), file_type_at(path)) {
+        (true, Some(found)) if !found.is_dir() => "a folder cannot be mounted on a file",
+        (false, Some(FileType::Directory)) => "a file cannot be mounted on a folder",
+        _ => return Ok(()),
+    };
+    Err(std::io::Error::other(problem))
 }
 
 fn restrict_path(path: &str, flags: MountAttrFlags) -> io::Result<()> {

@@ -32,7 +32,10 @@ impl Grants {
         }
         for given in &config.overlay {
             let path = grants.resolve_path(given, PathRole::Overlay)?;
-            grants.add_overlay(check_overlay(given, path)?);
+            if !can_be_overlaid(&path) {
+                return Err(Error::InvalidOverlay(given.clone()));
+            }
+            grants.add_overlay(path);
         }
         for given in &config.write {
             let path = grants.resolve_path(given, PathRole::Write)?;
@@ -60,7 +63,8 @@ impl Grants {
         match mount.access {
             Access::Write => grants.add(path.clone(), View::Writable),
             Access::Read => grants.add(path.clone(), View::ReadOnly),
-            Access::Overlay => grants.add_overlay(check_overlay(&mount.host, path.clone())?),
+            Access::Overlay if can_be_overlaid(&path) => grants.add_overlay(path.clone()),
+            Access::Overlay => return Err(Error::InvalidOverlayMount(mount.host.clone())),
         }
         Ok((grants, path))
     }
@@ -172,11 +176,8 @@ impl Grants {
     }
 }
 
-fn check_overlay(given: &Path, real: PathBuf) -> Result<PathBuf> {
-    if !real.is_dir() || real.parent().is_none() {
-        return Err(Error::InvalidOverlay(given.into()));
-    }
-    Ok(real)
+fn can_be_overlaid(real: &Path) -> bool {
+    real.is_dir() && real.parent().is_some()
 }
 
 /// Returns whether the link appeared after a run first made one of the folders above it writable.
