@@ -88,14 +88,11 @@ fn create_private_network(proc: &OwnedFd) -> Result<(), StepError> {
 
 fn allow_ping(proc: &OwnedFd) {
     const GROUP_RANGE: &str = "sys/net/ipv4/ping_group_range";
-    // A user namespace refuses a range whose ends it does not map.
+    const ALL_GROUPS: &str = "0 2147483647";
+    const GROUPS_OF_IMAGE: &str = "0 65535";
     let own_group = format!("{0} {0}", getegid().as_raw());
-    let in_image = if getegid().is_root() {
-        "0 65535"
-    } else {
-        &own_group
-    };
-    for range in ["0 2147483647", in_image, &own_group] {
+    // A user namespace refuses a range whose ends it does not map.
+    for range in [ALL_GROUPS, GROUPS_OF_IMAGE, &own_group] {
         if kernel_file::write(proc, GROUP_RANGE, range).is_ok() {
             return;
         }

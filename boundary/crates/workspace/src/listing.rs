@@ -89,11 +89,7 @@ fn describe_if_present(at: &Location, progress: &Progress) -> Result<Option<List
             created: snapshot.created,
         });
     }
-    listed.image = match workspace.image() {
-        Some(KeptImage::Stored { name, .. }) => Some(name.clone()),
-        Some(KeptImage::Folder(path)) => Some(path.to_string_lossy().into()),
-        None => None,
-    };
+    listed.image = workspace.image().map(KeptImage::name);
     listed.in_use = workspace.is_in_use()?;
 
     let mut counted = BTreeSet::new();

@@ -26,15 +26,13 @@ pub(crate) fn show_files(layers: &[PathBuf]) -> Result<PathBuf, StepError> {
         MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
     )
     .step(STEP)?;
-    let opened: Vec<File> = layers
-        .iter()
-        .map(File::open)
-        .collect::<Result<_, _>>()
-        .step(STEP)?;
-    let paths: Vec<_> = opened
-        .iter()
-        .map(|layer| proc_fd_path(layer).display().to_string())
-        .collect();
+    // The layers' own paths would not fit in the options of a mount, so they go by descriptors.
+    let (mut opened, mut paths) = (Vec::new(), Vec::new());
+    for layer in layers {
+        let folder = File::open(layer).step(STEP)?;
+        paths.push(proc_fd_path(&folder).display().to_string());
+        opened.push(folder);
+    }
     let options = CString::new(format!("userxattr,lowerdir={}", paths.join(":"))).step(STEP)?;
     let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
     mount("overlay", uppermost, "overlay", flags, options.as_c_str()).step(STEP)?;

@@ -53,17 +53,11 @@ pub(crate) fn apply_image_defaults(
     }
 
     // The user's own home holds only if the image names none, and `--env` wins over all.
-    let mut set = Vec::from_iter(
-        env.iter()
-            .find(|entry| value_of(entry, b"HOME").is_some())
-            .cloned(),
-    );
-    set.extend(
-        policy
-            .env
-            .iter()
-            .map(|(name, value)| c_string(format!("{name}={value}"))),
-    );
+    let mut set = env.clone();
+    set.retain(|entry| value_of(entry, b"HOME").is_some());
+    for (name, value) in &policy.env {
+        set.push(c_string(format!("{name}={value}")));
+    }
     set.append(&mut overrides.env);
     overrides.env = set;
 

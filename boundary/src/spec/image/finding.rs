@@ -36,10 +36,10 @@ impl ImageSpec {
         writable_root: Option<&Path>,
         workspace: Option<&Location>,
     ) -> Result<Option<Self>> {
-        let state = workspace
-            .map(boundary_workspace::image_of)
-            .transpose()?
-            .flatten();
+        let state = match workspace {
+            Some(location) => boundary_workspace::image_of(location)?,
+            None => None,
+        };
         let mut image = match (source, writable_root, &state) {
             (Some(source), ..) => Self::of_source(source)?,
             (None, Some(folder), _) => Self::of_folder(folder)?,
@@ -85,6 +85,7 @@ impl ImageSpec {
         let is_layout = ["oci-layout", "manifest.json"]
             .iter()
             .any(|name| real.join(name).is_file());
+        // A root may happen to have a `manifest.json` at its top, but no layout has an `etc`.
         if real.is_dir() && (!is_layout || real.join("etc").exists()) {
             return Self::of_folder(&real);
         }
@@ -162,19 +163,12 @@ impl ImageSpec {
     }
 
     pub(crate) fn report(&self) -> ImageReport {
-        let name = match &self.kept_as {
-            KeptImage::Stored { name, .. } => name.clone(),
-            KeptImage::Folder(path) => path.to_string_lossy().into(),
-        };
         let ids = match self.ids {
             Some(_) => ImageIds::Range,
             None => ImageIds::Pretended,
         };
-        ImageReport::new(
-            name,
-            self.stored.as_ref().map(|image| image.id.clone()),
-            ids,
-        )
+        let id = self.stored.as_ref().map(|image| image.id.clone());
+        ImageReport::new(self.kept_as.name(), id, ids)
     }
 }
 

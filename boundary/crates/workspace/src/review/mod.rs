@@ -224,11 +224,7 @@ fn root_in_image(
 ) -> Result<PathBuf> {
     let image = &comparison.host;
     let (mut root, mut existing) = (None, image.path.as_path());
-    for folder in selected
-        .first()
-        .into_iter()
-        .flat_map(|first| first.ancestors())
-    {
+    for folder in selected.first().unwrap_or(&image.path).ancestors() {
         let Ok(relative) = folder.strip_prefix(&image.path) else {
             break;
         };

@@ -46,6 +46,14 @@ pub enum KeptImage {
 }
 
 impl KeptImage {
+    /// Returns the name that the image had in the store, or else the path of its folder.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Stored { name, .. } => name.clone(),
+            Self::Folder(path) => path.to_string_lossy().into(),
+        }
+    }
+
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Stored { key, .. }, Self::Stored { key: other, .. }) => key == other,
@@ -56,10 +64,7 @@ impl KeptImage {
 
 impl fmt::Display for KeptImage {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Stored { name, .. } => write!(formatter, "{name:?}"),
-            Self::Folder(path) => write!(formatter, "{path:?}"),
-        }
+        write!(formatter, "{:?}", self.name())
     }
 }
 
