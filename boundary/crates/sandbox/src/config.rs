@@ -65,6 +65,13 @@ impl Config {
         }
     }
 
+    pub(crate) fn has_grants_or_mounts(&self) -> bool {
+        let lists = [&self.read, &self.write, &self.overlay];
+        lists.iter().any(|list| !list.is_empty())
+            || self.paths.writable_cwd.is_some()
+            || !self.mounts.is_empty()
+    }
+
     /// Returns whether the host's files show only where they are granted.
     pub(crate) fn has_own_root(&self) -> bool {
         self.root.is_some() || self.image.is_some()

@@ -13,8 +13,14 @@ use crate::layout::{Layout, View};
 /// Returns the real paths of what is to be hidden. An absolute path is looked up in `root` first.
 /// One in a mount stands for the host's file too, which is then hidden wherever it shows.
 pub(super) fn resolve(config: &Config, root: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let is_stored_image = config.image.as_ref().is_some_and(|it| !it.is_plain_folder);
+    let shows_host = !is_stored_image || config.has_grants_or_mounts();
     let mut resolved = Vec::new();
     for glob in &config.hide_matching {
+        // Such a glob is meant for the image, and a search of the whole host could only fail.
+        if glob.is_absolute() && !shows_host {
+            continue;
+        }
         let unusable = |problem| Error::UnusableGlob {
             glob: glob.clone(),
             problem,

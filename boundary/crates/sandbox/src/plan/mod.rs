@@ -55,10 +55,7 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) fn inspect(config: &Config) -> Self {
-        let lists = [&config.read, &config.write, &config.overlay];
-        let has_grants =
-            lists.iter().any(|list| !list.is_empty()) || config.paths.writable_cwd.is_some();
-        if config.image.is_some() && !has_grants && config.mounts.is_empty() {
+        if config.image.is_some() && !config.has_grants_or_mounts() {
             return Self::default();
         }
         Self {
