@@ -11,6 +11,7 @@ mod layout;
 mod links;
 mod live;
 mod mounts;
+mod named_paths;
 mod properties;
 mod settings;
 mod store;
