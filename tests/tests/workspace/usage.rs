@@ -44,11 +44,11 @@ fn a_damaged_or_newer_workspace_is_named_and_harms_no_other() {
     check(
         r#"inside 'echo 1 >file'; ws snapshot first; ws fork newer; ws fork damaged; ws remove
         cd ~/.local/state/boundary/workspaces
-        sed -i 's/"version": 1/"version": 2/' newer/workspace.json; echo '{' >damaged/workspace.json
+        sed -i 's/"version": 1/"version": 99/' newer/workspace.json; echo '{' >damaged/workspace.json
         exits 125 boundary workspace diff newer; said 'use a newer boundary'
         exits 125 boundary workspace diff damaged; said 'is damaged'
         saying boundary workspace list; said unreadable
-        W=damaged; ws remove; sed -i 's/"version": 2/"version": 1/' newer/workspace.json
+        W=damaged; ws remove; sed -i 's/"version": 99/"version": 1/' newer/workspace.json
         W=newer; ws diff; said '+1'"#,
     );
 }
