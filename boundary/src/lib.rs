@@ -55,9 +55,9 @@ pub use boundary_gateway::{ForwardedHostPort, NetworkStatus, PublishedPort};
 /// An image, as [`Images::list`] and [`Images::import`] give it.
 pub use boundary_image::ListedImage;
 pub use boundary_report::{
-    AllowedTraffic, Cause, Containment, DenialReason, DeniedTraffic, Enforcement, Gap, ImageIds,
-    ImageReport, Leftover, LimitsReport, NetworkReport, Report, SandboxLayer, SandboxMode,
-    SandboxReport, Survivor,
+    AllowedTraffic, Cause, Containment, Denial, DenialKind, DenialReason, DeniedTraffic,
+    Enforcement, Gap, ImageIds, ImageReport, Leftover, LimitsReport, NetworkReport, Report,
+    SandboxLayer, SandboxMode, SandboxReport, Survivor, WaitingProcess, WaitsFor,
 };
 pub use boundary_sys::signal::Signal;
 /// Whether a path was added, modified or deleted.

@@ -10,7 +10,7 @@ use boundary_sys::error::StepError;
 use boundary_sys::shared_byte;
 
 /// The note holds a position in this list, counted from 1, or 0 while it is blank.
-const CAUSES: [Cause; 11] = [
+const CAUSES: [Cause; 12] = [
     Cause::Exited,
     Cause::Signal,
     Cause::StopFile,
@@ -22,6 +22,7 @@ const CAUSES: [Cause; 11] = [
     Cause::MemoryLimit,
     Cause::CpuLimit,
     Cause::StartFailed,
+    Cause::InputTimeout,
 ];
 
 /// A cause in memory that the layers share, and that no command inherits.

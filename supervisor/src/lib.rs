@@ -5,7 +5,8 @@
 //! the first to the kernel.
 //!
 //! This crate is the engine of `boundary-runtime`, which is the one to depend on. It knows nothing
-//! of flags, sets up no namespace, and assumes that its process has one thread.
+//! of flags, sets up no namespace, and assumes that its process has one thread whenever
+//! it forks.
 
 pub mod backstop;
 pub mod channel;
@@ -19,7 +20,8 @@ pub mod message;
 pub mod output;
 pub mod policy;
 pub mod report_sink;
-mod text;
+pub mod text;
 pub mod tree;
+pub mod waits;
 pub mod workload;
 pub mod writer;

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// No duration in a policy may exceed a hundred years, so that no deadline can overflow the clock.
 pub const MAX_DURATION: Duration = Duration::from_secs(36_500 * 86_400);
+/// Examining a tree may delay a stop this long at most, which the layers above still wait for.
+pub const MAX_DIAGNOSIS_TIME: Duration = Duration::from_secs(1);
 
 /// The settings for stopping one tree. The names of its fields are part of the control protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +18,12 @@ pub struct StopPolicy {
     pub timeout: Option<Duration>,
     /// A stop begins this long after the last output.
     pub idle_timeout: Option<Duration>,
+    /// A stop begins when the tree has done nothing for this long but wait for input.
+    #[serde(default)]
+    pub input_timeout: Option<Duration>,
+    /// Before a stop for a deadline or a limit, the tree is examined for at most this long.
+    #[serde(default = "default_diagnosis_time")]
+    pub diagnosis_time: Duration,
     /// A line is printed on stderr this often.
     pub heartbeat: Option<Duration>,
     /// The stop signal follows a request after this long.
@@ -64,6 +72,8 @@ impl Default for StopPolicy {
         Self {
             timeout: None,
             idle_timeout: None,
+            input_timeout: None,
+            diagnosis_time: default_diagnosis_time(),
             heartbeat: None,
             stop_delay: Duration::ZERO,
             signal: Signal::TERM,
@@ -75,6 +85,10 @@ impl Default for StopPolicy {
             preserve_status: false,
         }
     }
+}
+
+fn default_diagnosis_time() -> Duration {
+    Duration::from_millis(50)
 }
 
 impl StopPolicy {
@@ -97,6 +111,7 @@ impl StopPolicy {
         let durations = [
             self.timeout,
             self.idle_timeout,
+            self.input_timeout,
             self.heartbeat,
             self.grace,
             Some(self.stop_delay),
@@ -109,7 +124,7 @@ impl StopPolicy {
             }
         }
         // A heartbeat of zero would always be due, and the supervisor would spin.
-        self.heartbeat != Some(Duration::ZERO)
+        self.heartbeat != Some(Duration::ZERO) && self.diagnosis_time <= MAX_DIAGNOSIS_TIME
     }
 }
 
@@ -119,9 +134,10 @@ mod tests {
 
     #[test]
     fn each_duration_is_valid_up_to_a_hundred_years() {
-        let setters: [fn(&mut StopPolicy, Duration); 7] = [
+        let setters: [fn(&mut StopPolicy, Duration); 8] = [
             |policy, length| policy.timeout = Some(length),
             |policy, length| policy.idle_timeout = Some(length),
+            |policy, length| policy.input_timeout = Some(length),
             |policy, length| policy.heartbeat = Some(length),
             |policy, length| policy.grace = Some(length),
             |policy, length| policy.stop_delay = length,

@@ -1,4 +1,4 @@
-//! Shortens text of unbounded length, such as a name that a user gave, for a message.
+//! Makes text that a user or a command chose short and harmless enough for a message.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::path::Path;
 const ELLIPSIS: &str = "...";
 /// The most bytes that a quoted path takes in a message.
 const QUOTED_PATH_LIMIT: usize = 1024;
+const MAX_TITLE_CHARS: usize = 200;
 
 /// Cuts the middle out of a text that is longer than `limit` bytes. Both ends stay, because an
 /// error message starts with the step that failed and ends with the cause.
@@ -28,6 +29,45 @@ pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
 /// Quotes and escapes a path for a message, and shortens it if it is very long.
 pub(crate) fn quote(path: &Path) -> String {
     shorten(&format!("{path:?}"), QUOTED_PATH_LIMIT).into_owned()
+}
+
+/// Returns the start of a command line, short enough to show.
+pub fn title<'a>(words: impl Iterator<Item = &'a [u8]>) -> String {
+    // The input is cut early so that a huge command line costs little. A character has at most four
+    // bytes.
+    const MAX_WORD_BYTES: usize = 4 * MAX_TITLE_CHARS;
+
+    let mut title = String::new();
+    for word in words.take(MAX_TITLE_CHARS) {
+        let word = String::from_utf8_lossy(&word[..word.len().min(MAX_WORD_BYTES)]);
+        if !title.is_empty() {
+            title.push(' ');
+        }
+        if word.is_empty() || word.contains(char::is_whitespace) {
+            title.extend(["'", &word, "'"]);
+        } else {
+            title.push_str(&word);
+        }
+    }
+    if let Some((end, _)) = title.char_indices().nth(MAX_TITLE_CHARS) {
+        title.truncate(end);
+        title.push_str("...");
+    }
+    title
+}
+
+/// Escapes control characters. A process chooses its own command line, and could otherwise send
+/// escape sequences to the reader's terminal with it.
+pub fn escape_controls(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]

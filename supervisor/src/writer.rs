@@ -147,6 +147,11 @@ pub fn print_error(text: impl Display) {
     print_within(PREFIX, text, ERROR_TIMEOUT);
 }
 
+/// Prints a further, indented line of a final error.
+pub fn print_continuation(text: impl Display) {
+    print_within("  ", text, ERROR_TIMEOUT);
+}
+
 fn print_within(prefix: &str, text: impl Display, timeout: Duration) {
     // A pipe takes up to `PIPE_BUF` bytes whole. A longer line could lose its end, with the cause.
     let line = format!("{prefix}{text}\n");

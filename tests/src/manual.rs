@@ -9,11 +9,11 @@ macro_rules! pages {
 pub const README: &str = include_str!("../../README.md");
 
 /// The name and the text of each page under `docs/`.
-pub const PAGES: [(&str, &str); 25] = pages! {
-    "architecture" "compatibility" "conformance" "containers" "containment" "evidence" "git"
-    "images" "installing" "kubernetes" "limits" "live" "migrating" "network" "output" "performance"
-    "python" "reliability" "rust" "sandbox" "stopping" "terminal" "testing" "threat-model"
-    "workspaces"
+pub const PAGES: [(&str, &str); 26] = pages! {
+    "architecture" "compatibility" "conformance" "containers" "containment" "evidence"
+    "explaining" "git" "images" "installing" "kubernetes" "limits" "live" "migrating" "network" "output"
+    "performance" "python" "reliability" "rust" "sandbox" "stopping" "terminal" "testing"
+    "threat-model" "workspaces"
 };
 
 /// Returns the text of the page with this name.

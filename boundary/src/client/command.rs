@@ -153,6 +153,16 @@ impl Command {
         self.duration("--idle-timeout", timeout)
     }
 
+    /// Stops the tree once it has done nothing for this long but wait for its input or terminal.
+    pub fn input_timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.duration("--input-timeout", timeout)
+    }
+
+    /// Records in [`Report::denied`] what the sandbox or a limit refuses. Nothing is printed.
+    pub fn explain(&mut self) -> &mut Self {
+        self.flag("--explain")
+    }
+
     /// Sets the time from the stop signal to KILL; 5 seconds by default.
     pub fn grace(&mut self, grace: Duration) -> &mut Self {
         self.duration("--grace", grace)

@@ -1,11 +1,13 @@
 //! Applies the sandbox and the resource limits of a boundary to each of its commands.
 
+use std::time::Instant;
+
 use boundary_report::{Cause, Report};
 use boundary_sandbox::{Sandbox, capabilities};
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::message::Order;
-use boundary_supervisor::workload::CommandHooks;
+use boundary_supervisor::workload::{CommandHooks, Workload};
 use boundary_sys::error::StepError;
 use boundary_sys::poll::Poll;
 use boundary_sys::signal::Signal;
@@ -13,6 +15,7 @@ use boundary_workspace::Session;
 use rustix::process::Pid;
 
 use crate::runtime::containment::ContainmentChoice;
+use crate::runtime::explain::{self, DenialRecorder};
 use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::image::{ImageSession, InheritedFiles};
 use crate::runtime::limits::LimitEnforcer;
@@ -34,6 +37,10 @@ pub(crate) struct Confinement {
     pub(super) image: Option<ImageSession>,
     /// Each supervisor watches over its command's files, because the caller may be killed.
     inherited_files: InheritedFiles,
+    /// This is true if each command's report is to say what was denied.
+    pub(super) records_denials: bool,
+    /// Only a supervisor has this.
+    denial_recorder: Option<DenialRecorder>,
     sandbox: Option<Sandbox>,
     limits: Option<LimitEnforcer>,
     /// This is true if several commands share the limits, so the usage belongs to no single one.
@@ -77,6 +84,7 @@ impl Confinement {
         if let Some(image) = &self.image {
             image.shift_owners_of_folder(sandbox);
         }
+        sandbox.is_observed = self.records_denials;
         if !sandbox.needs_helper() {
             return Ok(None);
         }
@@ -157,6 +165,9 @@ impl Confinement {
             limits.account(report);
         }
         self.finish_network(report);
+        if self.records_denials && self.are_limits_shared {
+            explain::replace_host_denials(report);
+        }
     }
 
     /// Closes a filtered network, and adds to the report what it carried.
@@ -206,9 +217,18 @@ impl Confinement {
 }
 
 impl CommandHooks for Confinement {
-    fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError> {
+    fn prepare(
+        &mut self,
+        workload: &Workload,
+        descriptors: &mut Descriptors,
+    ) -> Result<(), StepError> {
         if let Some(sandbox) = &mut self.sandbox {
             sandbox.prepare(descriptors)?;
+        }
+        if self.records_denials {
+            let (gateway, limits) = (self.gateway.as_ref(), self.limits.as_ref());
+            let recorder = DenialRecorder::begin(workload, self.sandbox.as_mut(), gateway, limits)?;
+            self.denial_recorder = Some(recorder);
         }
         if self.image.as_ref().is_some_and(ImageSession::has_id_range) {
             self.inherited_files = InheritedFiles::find(descriptors);
@@ -253,6 +273,16 @@ impl CommandHooks for Confinement {
         self.sandbox = None;
     }
 
+    fn next_observation(&self) -> Option<Instant> {
+        self.denial_recorder.as_ref()?.next_sample()
+    }
+
+    fn observe(&mut self) {
+        if let Some(recorder) = &mut self.denial_recorder {
+            recorder.sample();
+        }
+    }
+
     fn exceeded_limit(&self) -> Option<Cause> {
         self.limits.as_ref()?.exceeded_in_kernel()
     }
@@ -264,6 +294,9 @@ impl CommandHooks for Confinement {
     fn account(&self, report: &mut Report) {
         if !self.are_limits_shared {
             self.account_for_all(report);
+        }
+        if let Some(recorder) = &self.denial_recorder {
+            recorder.add_to_report(report, self.gateway.as_ref(), self.limits.as_ref());
         }
     }
 }

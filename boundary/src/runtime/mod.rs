@@ -10,6 +10,7 @@ pub(crate) mod confinement;
 pub(crate) mod containment;
 pub(crate) mod descriptor_path;
 mod evidence;
+mod explain;
 mod helper_process;
 pub(crate) mod image;
 mod init;

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 
 use boundary_gateway::{Launch, Link};
-use boundary_report::Report;
+use boundary_report::{NetworkReport, Report};
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::writer::print_line;
 use boundary_sys::error::StepError;
@@ -90,6 +90,10 @@ impl GatewayLink {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn counts(&self) -> NetworkReport {
+        self.link.counts()
     }
 
     /// Ends the gateway and adds its counts to the report, unless a lower layer has done so. This is

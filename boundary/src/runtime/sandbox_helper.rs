@@ -1,4 +1,4 @@
-//! Starts the helper that serves a workspace's renames, and notes an image's changes of owner.
+//! Starts the helper that serves a workspace's renames, and notes denials and changes of owner.
 
 use std::os::fd::AsFd;
 
@@ -8,6 +8,7 @@ use boundary_sys::process::leave_working_directory;
 use boundary_workspace::Session;
 use rustix::process::{Signal, set_parent_process_death_signal, setpgid};
 
+use crate::runtime::explain::spell_grant;
 use crate::runtime::helper_process::HelperProcess;
 
 /// The helper is the launcher's child, so no command can see or signal it.
@@ -17,6 +18,7 @@ pub(super) fn start(
 ) -> Result<HelperProcess, StepError> {
     let (command_end, helper_end) = helper::channel()?;
     sandbox.set_helper(Some(command_end));
+    let observer = sandbox.observer(spell_grant);
     // The workspace stays in use while the helper finishes a rename for a launcher that was killed.
     let mut kept = vec![helper_end.as_fd()];
     kept.extend(session.map(AsFd::as_fd));
@@ -33,7 +35,7 @@ pub(super) fn start(
         if let Some(folders) = &work_folders {
             let _ = folders.remove_spent();
         }
-        helper::serve(&helper_end, parent.as_fd());
+        helper::serve(&helper_end, parent.as_fd(), observer.as_ref());
         if let Some(folders) = &work_folders {
             let _ = folders.set_aside();
         }

@@ -127,7 +127,20 @@ pub(crate) struct EvidencePaths {
     pub(crate) verbose: bool,
     /// If this is set, warnings appear only in the report.
     pub(crate) quiet: bool,
+    pub(crate) explanation: Explanation,
+    pub(crate) records_denials: bool,
     pub(crate) observer: Option<Rc<dyn EventObserver>>,
+}
+
+/// What the launcher says on stderr about why a run has ended.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Explanation {
+    #[default]
+    Silent,
+    /// It prints one line after a deadline or a limit, if stderr is a terminal.
+    LineAtTerminal,
+    /// It prints that line anywhere, and then the tree and what was denied.
+    Full,
 }
 
 /// Says what the launcher does with each signal. A signal without an entry is forwarded to the main

@@ -1,6 +1,7 @@
 //! Turns the options of the filtered network into what its gateway starts with.
 
 use boundary_gateway::{Changes, Proxies, Publish};
+use boundary_report::SandboxMode;
 use boundary_supervisor::writer::print_line;
 
 use super::sandbox_policy::{Net, SandboxPolicy};
@@ -40,6 +41,17 @@ impl SandboxPolicy {
             proxies,
             announces_ports: self.publish.iter().any(Publish::takes_free_port),
         }))
+    }
+
+    /// Gives a sandbox whose network was not chosen a filtered one that allows nothing. Only a
+    /// gateway hears the names that a command looks up.
+    pub(crate) fn filter_to_hear_names(&mut self) -> Option<NetworkSpec> {
+        // A best-effort sandbox must start even where there can be no gateway.
+        if self.net.is_some() || self.mode() == SandboxMode::BestEffort {
+            return None;
+        }
+        self.net = Some(Net::Filtered);
+        Some(NetworkSpec::default())
     }
 }
 

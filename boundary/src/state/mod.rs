@@ -15,4 +15,5 @@ pub(crate) mod network;
 pub(crate) mod protocol;
 pub(crate) mod status;
 mod status_text;
+pub(crate) mod tree_text;
 mod validation;

@@ -1,9 +1,7 @@
 //! Defines what `boundary status` tells of a boundary. The field names are those of its JSON.
 
-use boundary_report::{Containment, Report};
+use boundary_report::{Containment, Report, WaitsFor};
 use serde::{Deserialize, Serialize};
-
-const MAX_TITLE_CHARS: usize = 200;
 
 #[derive(Serialize)]
 pub(crate) struct Status {
@@ -43,6 +41,9 @@ pub(crate) struct CommandStatus {
     pub(crate) seconds: f64,
     /// Parents come before their children.
     pub(crate) processes: Vec<ProcessStatus>,
+    /// One sentence about the process that holds up the rest.
+    #[serde(default)]
+    pub(crate) diagnosis: Option<String>,
 }
 
 /// Describes one process in the tree of a running command.
@@ -55,35 +56,14 @@ pub(crate) struct ProcessStatus {
     pub(crate) state: char,
     pub(crate) name: String,
     pub(crate) command: String,
+    #[serde(default)]
+    pub(crate) waits_for: WaitsFor,
+    #[serde(default)]
+    pub(crate) detail: Option<String>,
 }
 
 #[derive(Serialize)]
 pub(super) struct EndedJob {
     pub(super) id: u64,
     pub(super) report: Report,
-}
-
-/// Returns the start of a command line, short enough to show.
-pub(crate) fn title<'a>(words: impl Iterator<Item = &'a [u8]>) -> String {
-    // The input is cut early so that a huge command line costs little. A character has at most four
-    // bytes.
-    const MAX_WORD_BYTES: usize = 4 * MAX_TITLE_CHARS;
-
-    let mut title = String::new();
-    for word in words.take(MAX_TITLE_CHARS) {
-        let word = String::from_utf8_lossy(&word[..word.len().min(MAX_WORD_BYTES)]);
-        if !title.is_empty() {
-            title.push(' ');
-        }
-        if word.is_empty() || word.contains(char::is_whitespace) {
-            title.extend(["'", &word, "'"]);
-        } else {
-            title.push_str(&word);
-        }
-    }
-    if let Some((end, _)) = title.char_indices().nth(MAX_TITLE_CHARS) {
-        title.truncate(end);
-        title.push_str("...");
-    }
-    title
 }

@@ -2,12 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use boundary_report::{Exit, Report};
+use boundary_report::{Exit, Report, WaitsFor};
+use boundary_supervisor::text::escape_controls;
 
 use super::status::{CommandStatus, ProcessStatus, Status};
-
-/// Deeper processes are left out, because a chain can be thousands deep and nobody reads that.
-const MAX_INDENT_CHARS: usize = 96;
+use super::tree_text::{count_of, draw_tree};
 
 impl Status {
     /// Returns the state of the boundary in a few words.
@@ -26,8 +25,8 @@ impl Status {
         format!(
             "{prefix}live for {} ({containment}), {}, {}",
             format_duration(activity.seconds),
-            format_count(activity.commands.len(), "command"),
-            format_count(activity.jobs.len(), "job")
+            count_of(activity.commands.len(), "command"),
+            count_of(activity.jobs.len(), "job")
         )
     }
 }
@@ -61,37 +60,13 @@ fn write_running(out: &mut Formatter<'_>, noun: &str, running: &CommandStatus) -
         format_duration(running.seconds),
         escape_controls(&running.command)
     )?;
-    let processes = &running.processes;
-    let mut roots = Vec::new();
-    for process in processes {
-        if !processes.iter().any(|other| other.pid == process.parent) {
-            roots.push(process);
-        }
-    }
-    write_subtrees(out, processes, &roots, "")
-}
-
-/// Writes a line for each of the siblings, followed by its descendants among `processes`.
-fn write_subtrees(
-    out: &mut Formatter<'_>,
-    processes: &[ProcessStatus],
-    siblings: &[&ProcessStatus],
-    indent: &str,
-) -> fmt::Result {
-    for (index, process) in siblings.iter().enumerate() {
-        let is_last = index + 1 == siblings.len();
-        let connector = if is_last { "└─ " } else { "├─ " };
-        writeln!(out, "{indent}{connector}{}", describe_process(process))?;
-
-        if indent.chars().count() < MAX_INDENT_CHARS {
-            let children: Vec<_> = processes
-                .iter()
-                .filter(|child| child.parent == process.pid)
-                .collect();
-            let extra_indent = if is_last { "   " } else { "│  " };
-            let child_indent = format!("{indent}{extra_indent}");
-            write_subtrees(out, processes, &children, &child_indent)?;
-        }
+    let family = Vec::from_iter(running.processes.iter().map(|it| (it.pid, it.parent)));
+    for (position, branches) in draw_tree(&family) {
+        writeln!(
+            out,
+            "{branches}{}",
+            describe_process(&running.processes[position])
+        )?;
     }
     Ok(())
 }
@@ -102,12 +77,13 @@ fn describe_process(process: &ProcessStatus) -> String {
     } else {
         &process.command
     };
-    let note = match process.state {
-        'T' | 't' => "  (suspended)",
-        'D' => "  (in uninterruptible sleep)",
-        _ => "",
+    let activity = match (process.waits_for, process.detail.as_deref(), process.state) {
+        (WaitsFor::Unknown, None, 'T' | 't') => "  (suspended)".into(),
+        (WaitsFor::Unknown, None, 'D') => "  (in uninterruptible sleep)".into(),
+        (WaitsFor::Unknown, None, _) => String::new(),
+        (kind, detail, _) => format!("  ({})", kind.describe(detail)),
     };
-    format!("{} {}{note}", process.pid, escape_controls(command))
+    escape_controls(&format!("{} {command}{activity}", process.pid))
 }
 
 fn describe_ending(report: &Report) -> String {
@@ -127,23 +103,4 @@ fn format_duration(seconds: f64) -> String {
         60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
         _ => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
     }
-}
-
-fn format_count(count: usize, noun: &str) -> String {
-    let plural = if count == 1 { "" } else { "s" };
-    format!("{count} {noun}{plural}")
-}
-
-/// Escapes control characters. A process chooses its own command line, and could otherwise send
-/// escape sequences to the reader's terminal with it.
-fn escape_controls(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        if character.is_control() {
-            escaped.extend(character.escape_default());
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }

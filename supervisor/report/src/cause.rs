@@ -33,6 +33,8 @@ pub enum Cause {
     CpuLimit,
     /// The command never ran.
     StartFailed,
+    /// The tree did nothing for too long but wait for input.
+    InputTimeout,
     /// A later release wrote a cause that this one does not know.
     #[serde(other)]
     Unknown,
@@ -41,7 +43,15 @@ pub enum Cause {
 impl Cause {
     /// Returns whether a budget of time ran out. It is false for an unknown cause.
     pub fn is_deadline(self) -> bool {
-        matches!(self, Self::Timeout | Self::IdleTimeout | Self::CpuLimit)
+        matches!(
+            self,
+            Self::Timeout | Self::IdleTimeout | Self::InputTimeout | Self::CpuLimit
+        )
+    }
+
+    /// Returns whether the run used up something that it was allowed, be that time or memory.
+    pub fn is_deadline_or_limit(self) -> bool {
+        self.is_deadline() || self == Self::MemoryLimit
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod cause;
 mod containment;
+mod denial;
 pub mod event;
 mod image;
 mod limits;
@@ -15,14 +16,17 @@ mod report;
 mod sandbox;
 #[cfg(feature = "schema")]
 mod schema;
+mod wait;
 
 pub use boundary_sys::exit::Exit;
 
 pub use self::cause::Cause;
 pub use self::containment::Containment;
+pub use self::denial::{Denial, DenialKind};
 pub use self::image::{ImageIds, ImageReport};
 pub use self::limits::{Enforcement, LimitsReport};
 pub use self::network::{AllowedTraffic, DenialReason, DeniedTraffic, NetworkReport};
 pub use self::process::{Leftover, Survivor};
 pub use self::report::{FAILED, Report, TIMED_OUT, seconds};
 pub use self::sandbox::{Gap, SandboxLayer, SandboxMode, SandboxReport};
+pub use self::wait::{WaitingProcess, WaitsFor};

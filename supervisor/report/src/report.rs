@@ -9,14 +9,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::cause::Cause;
 use crate::containment::Containment;
+use crate::denial::Denial;
 use crate::image::ImageReport;
 use crate::limits::LimitsReport;
 use crate::network::NetworkReport;
 use crate::process::{Leftover, Survivor};
 use crate::sandbox::SandboxReport;
+use crate::wait::WaitingProcess;
 
 /// The most entries that a list in a report holds. The count beside it is not capped.
 const LIST_CAP: usize = 32;
+const MAX_PROCESSES: usize = 100;
+const MAX_DENIALS: usize = 100;
+/// This keeps a report within one message between the layers, which would shorten its flags.
+const MAX_DENIAL_BYTES: usize = 16 << 10;
 
 /// The exit status after a deadline.
 pub const TIMED_OUT: u8 = 124;
@@ -80,6 +86,24 @@ pub struct Report {
     /// boundary share it, so only the boundary's own report has this.
     #[serde(default)]
     pub network: Option<NetworkReport>,
+    /// The tree just before a deadline or a limit began the stop; at most 100, parents first.
+    #[serde(default)]
+    pub processes: Vec<WaitingProcess>,
+    /// Whether that tree had more processes than fit, or than could be examined in time.
+    #[serde(default)]
+    pub processes_truncated: bool,
+    /// One sentence about the process that held up the rest, if a deadline or a limit began the stop.
+    #[serde(default)]
+    pub diagnosis: Option<String>,
+    /// Whether `--explain` recorded the refusals. If not, `denied` says nothing about them.
+    #[serde(default)]
+    pub denials_recorded: bool,
+    /// With `--explain`, what the sandbox or a limit refused; at most 100.
+    #[serde(default)]
+    pub denied: Vec<Denial>,
+    /// How many refusals there were beyond those.
+    #[serde(default)]
+    pub unlisted_denials: u64,
     /// What went wrong, if `boundary` failed or the command could not be started.
     pub error: Option<String>,
 }
@@ -126,6 +150,12 @@ impl Report {
             image: None,
             limits: None,
             network: None,
+            processes: Vec::new(),
+            processes_truncated: false,
+            diagnosis: None,
+            denials_recorded: false,
+            denied: Vec::new(),
+            unlisted_denials: 0,
             error: None,
         }
     }
@@ -163,7 +193,7 @@ impl Report {
         self.exit_code.is_some() || self.signal.is_some()
     }
 
-    /// Adds the escalation, leftovers and survivors of another tree in the same boundary.
+    /// Adds the escalation, leftovers, survivors and waits of another tree in the same boundary.
     pub fn merge(&mut self, other: &Self) {
         self.escalated |= other.escalated;
         self.add_leftovers(other.leftovers.iter().cloned());
@@ -171,6 +201,40 @@ impl Report {
         self.leftover_count += unlisted;
         if other.survivor_count > 0 {
             self.add_survivors(other.survivors.clone());
+        }
+        self.add_processes(&other.processes, other.processes_truncated);
+        if self.diagnosis.is_none() {
+            self.diagnosis = other.diagnosis.clone();
+        }
+    }
+
+    /// Adds the denials of another command in the same boundary.
+    pub fn merge_denials(&mut self, other: &Self) {
+        self.add_denials(other.denied.iter().cloned());
+        self.unlisted_denials += other.unlisted_denials;
+        self.denials_recorded |= other.denials_recorded;
+    }
+
+    /// Lists as many of the processes as fit. `is_truncated` says that their tree has more.
+    pub fn add_processes(&mut self, processes: &[WaitingProcess], is_truncated: bool) {
+        self.processes.extend_from_slice(processes);
+        self.processes_truncated |= is_truncated || self.processes.len() > MAX_PROCESSES;
+        self.processes.truncate(MAX_PROCESSES);
+    }
+
+    /// Adds each denial to the entry for the same thing, or lists it if it fits, or else counts it.
+    pub fn add_denials(&mut self, denials: impl IntoIterator<Item = Denial>) {
+        let size = |it: &Denial| it.target.len() + it.allow.as_ref().map_or(0, String::len);
+        for denial in denials {
+            let is_same = |it: &Denial| it.kind == denial.kind && it.target == denial.target;
+            let bytes = self.denied.iter().map(size).sum::<usize>() + size(&denial);
+            if let Some(position) = self.denied.iter().position(is_same) {
+                self.denied[position].count += denial.count;
+            } else if self.denied.len() < MAX_DENIALS && bytes <= MAX_DENIAL_BYTES {
+                self.denied.push(denial);
+            } else {
+                self.unlisted_denials += denial.count;
+            }
         }
     }
 

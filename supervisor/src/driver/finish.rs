@@ -86,9 +86,9 @@ impl Supervisor<'_> {
             relay.add_to_report(&mut report);
         }
         add_usage_of_children(&mut report);
-        self.hooks.account(&mut report);
         let main_exit = self.lifecycle.main_exit();
         report.conclude(cause, main_exit, self.policy.preserve_status);
+        self.hooks.account(&mut report);
         report.into()
     }
 

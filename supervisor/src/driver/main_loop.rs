@@ -11,6 +11,7 @@ use super::task::{SupervisorLinks, SupervisorTask};
 use super::tree_control::TreeControl;
 use crate::lifecycle::{Ending, Event, Lifecycle};
 use crate::message::{Notice, Order, Recipient};
+use crate::waits::InputWatch;
 use crate::workload::{CommandHooks, RootTerminals, StartFailure};
 
 /// Runs the command until its tree is gone, reports on it, and exits.
@@ -29,6 +30,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
         job: task.job,
         hooks: &mut hooks,
         relay: None,
+        input_watch: task.policy.input_timeout.map(InputWatch::new),
         given_terminals: RootTerminals::default(),
         output_drain: None,
         is_stop_requested: false,
@@ -66,11 +68,20 @@ impl Supervisor<'_> {
                 self.handle(Event::Stop(Cause::Signal, self.policy.signal));
             }
             self.take_orders();
+            // A process that has just ended still counts toward a limit until it is reaped.
+            self.hooks.observe();
             self.reap();
             let event_log = &mut self.evidence.event_log;
             self.tree_control.release_leader_if_due(event_log);
             self.relay_output();
             self.handle(Event::Tick);
+            if self
+                .input_watch
+                .as_mut()
+                .is_some_and(InputWatch::has_expired)
+            {
+                self.handle(Event::Stop(Cause::InputTimeout, self.policy.signal));
+            }
             self.finish_if_drained();
         }
     }
@@ -87,6 +98,8 @@ impl Supervisor<'_> {
         if let Some(held) = &self.tree_control.held_leader {
             poll.until(held.next_check);
         }
+        poll.until(self.input_watch.as_ref().map(InputWatch::wake_at));
+        poll.until(self.hooks.next_observation());
         poll.read(&self.links.signals);
         poll.until(self.lifecycle.wake_at());
         poll.wait();

@@ -39,15 +39,16 @@ impl Supervisor<'_> {
             None => None,
         };
 
-        self.hooks.prepare(&mut descriptors)?;
+        self.hooks.prepare(&workload, &mut descriptors)?;
         if let Some(user) = &workload.user
             && !output.tty
         {
             self.given_terminals = RootTerminals::find(&descriptors);
             self.given_terminals.give_to(user);
         }
-        let (main, group) = workload.spawn(descriptors, self.hooks)?;
+        let spawned = workload.spawn(descriptors, self.hooks);
         self.hooks.entered();
+        let (main, group) = spawned?;
         self.tree_control.main = Some(main);
         self.tree_control.own_group = group;
         if output.tty {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use boundary_report::event::LogEvent;
-use boundary_report::seconds;
+use boundary_report::{Cause, seconds};
 
 use super::output_drain::OutputDrain;
 use super::task::{JobPlan, SupervisorLinks};
@@ -13,6 +13,8 @@ use crate::lifecycle::{Action, Ending, Event, Lifecycle};
 use crate::message::Notice;
 use crate::output::Relay;
 use crate::policy::StopPolicy;
+use crate::tree::Tree;
+use crate::waits::{self, InputWatch};
 use crate::workload::{CommandHooks, RootTerminals};
 use crate::writer::print_line;
 
@@ -30,6 +32,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) job: Option<JobPlan>,
     pub(super) hooks: &'a mut dyn CommandHooks,
     pub(super) relay: Option<Relay>,
+    /// This is set while `--input-timeout` can still begin a stop.
+    pub(super) input_watch: Option<InputWatch>,
     /// These terminals belong to the user of `--user` until the caller is told to go on.
     pub(super) given_terminals: RootTerminals,
     /// This is set once the outcome is known and only output is left to deliver.
@@ -58,8 +62,12 @@ impl Supervisor<'_> {
             Action::Begin(cause) => {
                 self.is_stop_requested = true;
                 event_log.record(LogEvent::StopRequested { cause });
+                if cause.is_deadline_or_limit() {
+                    self.examine_tree(cause);
+                }
             }
             Action::Announce(grace) => {
+                self.input_watch = None;
                 let notice = Notice::Stopping(self.lifecycle.cause(), grace);
                 self.links.boundary.send(notice);
             }
@@ -97,6 +105,21 @@ impl Supervisor<'_> {
         }
     }
 
+    /// Notes in the report what the tree is doing, before the stop signal changes that.
+    fn examine_tree(&mut self, cause: Cause) {
+        if self.policy.diagnosis_time.is_zero() {
+            return;
+        }
+        let findings = waits::examine(&Tree::own(), Some(cause), self.policy.diagnosis_time);
+        let report = &mut self.evidence.report;
+        report.add_processes(&findings.processes, !findings.is_complete);
+        report.diagnosis = findings.diagnosis;
+        // The process that was to blame is no longer there to be named.
+        if self.hooks.exceeded_limit() == Some(Cause::MemoryLimit) {
+            report.diagnosis = Some("the kernel has killed a process for its memory".into());
+        }
+    }
+
     /// Ends the wait after KILL. The tree may have died since it was last reaped, since a sweep of
     /// it takes time. So the survivors are listed first, and count only if a child remains after.
     fn give_up(&mut self) {
@@ -118,6 +141,7 @@ impl Supervisor<'_> {
 
     /// Stops the clock and the reading of output, now that the command's outcome is known.
     fn begin_drain(&mut self, ending: Ending) {
+        self.input_watch = None;
         self.evidence.report.wall_seconds = seconds(self.started.elapsed());
         if ending == Ending::Empty {
             self.evidence.event_log.record(LogEvent::TreeEmpty);

@@ -78,6 +78,8 @@ prop_compose! {
         leftover_grace in often_zero(),
     ) -> StopPolicy {
         StopPolicy {
+            input_timeout: None,
+            diagnosis_time: Duration::ZERO,
             timeout,
             idle_timeout,
             heartbeat,

@@ -185,6 +185,11 @@ impl ProcessHandle {
         function == "0" || function.contains("pipe_write")
     }
 
+    /// Returns the process's folder, which a child that `/proc` hides does not have.
+    pub(crate) fn folder(&self) -> Option<&ProcFolder> {
+        self.folder.as_ref()
+    }
+
     /// Reads a file in the process's folder, and replaces bytes that are not UTF-8.
     pub fn read(&self, name: &str) -> Option<String> {
         let bytes = read_all(self.folder.as_ref()?.open_relative(name).ok()?)?;

@@ -17,6 +17,7 @@ const ZOMBIES_PER_END: usize = 64;
 const NEWEST_PIDS_TRIED: usize = 128;
 
 /// The descendants of one of our layers, which are called its members.
+#[derive(Clone)]
 pub struct Tree {
     /// The layer whose descendants these are. It is not a member itself.
     pub(super) root: Option<i32>,
@@ -84,6 +85,39 @@ impl Tree {
                 visit(handle);
             }
         });
+    }
+
+    /// Counts the threads of the members. A zombie counts too, as it does for a limit on processes.
+    pub fn count_threads(&self) -> u64 {
+        let mut count = 0;
+        self.walk_with_zombies(ChildLookup::cheapest, |handle| {
+            count += handle.process.threads.unsigned_abs().max(1);
+        });
+        count
+    }
+
+    /// Visits the living members until the visitor breaks off. The oldest of the top level comes
+    /// first, and below it the newest child, since a tree is most often busy with what it started last.
+    pub(crate) fn walk_newest_first(
+        &self,
+        mut visit: impl FnMut(ProcessHandle) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let lookup = ChildLookup::cheapest();
+        let mut pending = self.top_level_from(&lookup);
+        pending.reverse();
+        let mut seen = BTreeSet::new();
+        while let Some(pid) = pending.pop() {
+            let Some(handle) = ProcessHandle::open(pid) else {
+                continue;
+            };
+            let parent = handle.process.parent;
+            let is_member = seen.contains(&parent) || self.is_parent_of_top_level(parent);
+            if is_member && handle.process.is_alive() && seen.insert(pid) {
+                pending.extend(lookup.children_of(&handle));
+                visit(handle)?;
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     pub(super) fn walk_with_zombies(

@@ -18,7 +18,8 @@ use super::start_failure::StartFailure;
 use crate::text::quote;
 
 const NOT_RUNNABLE: u8 = 126;
-const NOT_FOUND: u8 = 127;
+/// The exit status of a command whose program does not exist.
+pub const NOT_FOUND: u8 = 127;
 /// The C library searches these folders when `PATH` is not set.
 const DEFAULT_PATH: &[u8] = b"/bin:/usr/bin";
 

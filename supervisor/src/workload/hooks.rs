@@ -1,8 +1,11 @@
 //! Lets the layer above confine a command, without this crate knowing how.
 
+use std::time::Instant;
+
 use boundary_report::{Cause, Report};
 use boundary_sys::error::StepError;
 
+use super::command::Workload;
 use crate::descriptors::Descriptors;
 
 /// The steps that the layer above adds to a command's run, in the order in which they are called.
@@ -10,15 +13,23 @@ use crate::descriptors::Descriptors;
 /// The two `before` steps run in a `vfork` child, and so must not allocate.
 pub trait CommandHooks {
     /// Sees the command's final descriptors, and may take some away.
-    fn prepare(&mut self, descriptors: &mut Descriptors) -> Result<(), StepError>;
+    fn prepare(
+        &mut self,
+        workload: &Workload,
+        descriptors: &mut Descriptors,
+    ) -> Result<(), StepError>;
     /// Returns whether the command's files may be hostile, and must not lead to our descriptors.
     fn is_sandboxed(&self) -> bool;
     /// Runs in the new process while it still has our privileges.
     fn before_user_change(&self) -> Result<(), StepError>;
     /// Runs in the new process once it has its user and its working directory.
     fn before_exec(&self) -> Result<(), StepError>;
-    /// Releases whatever the earlier steps needed, now that the command is running.
+    /// Releases whatever the earlier steps needed, now that the command runs or has failed to.
     fn entered(&mut self);
+    /// Returns when [`Self::observe`] is next due, if ever.
+    fn next_observation(&self) -> Option<Instant>;
+    /// Looks at the tree for `--explain`. The supervisor calls this each time before it reaps.
+    fn observe(&mut self);
     /// Returns the limit that the kernel has enforced by itself, if any.
     fn exceeded_limit(&self) -> Option<Cause>;
     /// Undoes what the command must not leave behind, now that its tree is gone.

@@ -10,6 +10,7 @@ mod spawn;
 mod start_failure;
 
 pub use self::command::{Group, Workload, value_of};
+pub use self::diagnosis::NOT_FOUND;
 pub use self::hooks::CommandHooks;
 pub use self::identity::Identity;
 pub use self::root_terminals::RootTerminals;

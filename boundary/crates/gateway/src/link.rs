@@ -111,6 +111,11 @@ impl Link {
             .read(&self.socket)
             .until(Instant::now() + FINISH_TIMEOUT)
             .wait();
+        self.counts()
+    }
+
+    /// Returns the gateway's counts so far.
+    pub fn counts(&self) -> NetworkReport {
         ledger::read_report(&self.ledger)
     }
 }

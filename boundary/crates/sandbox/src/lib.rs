@@ -14,6 +14,8 @@
 
 pub mod capabilities;
 mod config;
+mod credentials;
+pub mod denials;
 mod error;
 mod git;
 pub mod helper;
@@ -24,6 +26,7 @@ mod loopback;
 mod mount;
 mod mount_table;
 mod plan;
+mod refused_calls;
 mod repository_plan;
 mod sandbox;
 mod seccomp;

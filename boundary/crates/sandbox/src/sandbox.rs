@@ -20,6 +20,7 @@ use rustix::thread::{CapabilitySet, UnshareFlags, set_no_new_privs};
 use crate::config::{
     Config, FolderToKeep, KeptLayers, KeptRole, Namespaces, Network, ProtectedFiles,
 };
+use crate::denials::{DenialQuery, Grant, Observer};
 use crate::error::Result;
 use crate::helper::{CommandEnd, OtherIdsFlag};
 use crate::landlock::{self, WritablePaths};
@@ -35,6 +36,8 @@ use crate::{capabilities, git};
 pub struct Sandbox {
     /// This is true if warnings about missing layers are left to the report.
     pub is_quiet: bool,
+    /// This is true if the helper records what the commands are denied.
+    pub is_observed: bool,
     config: Config,
     layout: Layout,
     /// The layouts that tell, by the host's paths, what a command can change.
@@ -79,6 +82,7 @@ impl Sandbox {
         }
         Ok(Self {
             is_quiet: false,
+            is_observed: false,
             layers: Layers::new(config.mode),
             config,
             layout,
@@ -149,7 +153,21 @@ impl Sandbox {
 
     /// Returns whether some calls of the commands must pass through [`crate::helper::serve`].
     pub fn needs_helper(&self) -> bool {
-        self.layout.has_workspace || self.id_changes() == IdChanges::PassedOn
+        self.is_observed || self.layout.has_workspace || self.id_changes() == IdChanges::PassedOn
+    }
+
+    /// Returns what the helper needs to record denials, if it is to. `spell` writes a grant as flags.
+    pub fn observer(&self, spell: fn(&Grant) -> String) -> Option<Observer> {
+        self.is_observed
+            .then(|| Observer::new(&self.layout, &self.config, spell))
+    }
+
+    /// Has the denials of the next command recorded. Its supervisor calls this before it forks.
+    pub fn observe_command(&mut self) -> Result<Option<DenialQuery>, StepError> {
+        match &mut self.helper {
+            Some(helper) if self.is_observed => helper.observe().map(Some),
+            _ => Ok(None),
+        }
     }
 
     fn id_changes(&self) -> IdChanges {
@@ -229,6 +247,7 @@ impl Sandbox {
         let filter = Filter::compile(Extras {
             passes_renames_on: self.layout.has_workspace,
             id_changes: self.id_changes(),
+            is_observed: self.is_observed,
         });
         self.seccomp_filter = self.layers.record(SandboxLayer::Seccomp, filter)?;
         self.build_landlock()?;

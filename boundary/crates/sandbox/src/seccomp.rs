@@ -11,27 +11,9 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
+use crate::denials::OBSERVED_CALLS;
 use crate::helper::{self, ID_CALLS};
-
-/// The calls that are refused whatever their arguments.
-///
-/// Calls that need a capability are not listed: the command has none that matters here, and it
-/// cannot create a user namespace to get any.
-const REFUSED_CALLS: &[libc::c_long] = &[
-    // The keyrings are shared with the caller.
-    libc::SYS_add_key,
-    libc::SYS_keyctl,
-    libc::SYS_request_key,
-    // These large parts of the kernel need no privilege, and have a history of vulnerabilities.
-    libc::SYS_bpf,
-    libc::SYS_perf_event_open,
-    libc::SYS_userfaultfd,
-    // An io_uring performs operations that no filter sees.
-    libc::SYS_io_uring_setup,
-    // These reach other namespaces and the kernel's log.
-    libc::SYS_setns,
-    libc::SYS_syslog,
-];
+use crate::refused_calls;
 
 const NUMBER_OFFSET: u32 = 0;
 /// The low half of the first argument is here, on a machine that stores it first.
@@ -39,6 +21,7 @@ const ARGUMENTS_OFFSET: u32 = 16;
 const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
 const JUMP_IF_AT_LEAST: u32 = libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K;
 const JUMP_IF_EQUAL: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
+const JUMP_IF_ANY_BIT: u32 = libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K;
 const RETURN: u32 = libc::BPF_RET | libc::BPF_K;
 
 pub(crate) struct Filter {
@@ -52,6 +35,8 @@ pub(crate) struct Filter {
 pub(crate) struct Extras {
     pub(crate) passes_renames_on: bool,
     pub(crate) id_changes: IdChanges,
+    /// A listener hears of each call that names a path, and of each that is refused.
+    pub(crate) is_observed: bool,
 }
 
 /// What becomes of a call that changes a file's owner or a process's user.
@@ -86,9 +71,23 @@ impl Filter {
         if extras.id_changes == IdChanges::PassedOn {
             passed_on.extend(pass_id_changes_on());
         }
+        if extras.is_observed {
+            passed_on.extend(pass_observed_calls_on());
+        }
         let mut with_listener = Vec::new();
         if !passed_on.is_empty() {
-            for sock_filter { code, jt, jf, k } in extended(&program, passed_on) {
+            for sock_filter {
+                code,
+                jt,
+                jf,
+                mut k,
+            } in extended(&program, passed_on)
+            {
+                // The listener refuses such a call itself, and without one it fails all the same.
+                let refusal = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+                if extras.is_observed && u32::from(code) == RETURN && k == refusal {
+                    k = libc::SECCOMP_RET_USER_NOTIF;
+                }
                 with_listener.push(libc::sock_filter { code, jt, jf, k });
             }
         }
@@ -125,7 +124,7 @@ impl Filter {
 fn compile_rules() -> Result<BpfProgram, BackendError> {
     // A call is refused if any of its rules matches, or if it is listed with no rule.
     let mut rules = BTreeMap::new();
-    for &call in REFUSED_CALLS {
+    for &(call, _) in refused_calls::ALWAYS {
         rules.insert(call, Vec::new());
     }
 
@@ -227,6 +226,31 @@ fn pass_id_changes_on() -> Vec<sock_filter> {
         }
     }
     checks
+}
+
+fn pass_observed_calls_on() -> Vec<sock_filter> {
+    // If the listener died, a listener of the command's own could let a refused call through.
+    let is_busy = libc::SECCOMP_RET_ERRNO | libc::EBUSY as u32;
+    let new_listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32;
+    let mut checks = answer_flag(libc::SYS_seccomp, 1, new_listener, is_busy).to_vec();
+    // With this flag, these two calls ask about a file that is open already.
+    let (empty_path, allow) = (libc::AT_EMPTY_PATH as u32, libc::SECCOMP_RET_ALLOW);
+    checks.extend(answer_flag(libc::SYS_newfstatat, 3, empty_path, allow));
+    checks.extend(answer_flag(libc::SYS_statx, 2, empty_path, allow));
+    let calls = OBSERVED_CALLS.iter().map(|(call, _)| *call);
+    checks.extend(answer_calls(calls, libc::SECCOMP_RET_USER_NOTIF));
+    checks
+}
+
+/// Returns instructions that end a call with `action` if its argument at `position` has the flag.
+fn answer_flag(call: libc::c_long, position: u32, flag: u32, action: u32) -> [sock_filter; 5] {
+    [
+        instruction(LOAD, NUMBER_OFFSET, 0, 0),
+        instruction(JUMP_IF_EQUAL, call as u32, 0, 3),
+        instruction(LOAD, ARGUMENTS_OFFSET + 8 * position, 0, 0),
+        instruction(JUMP_IF_ANY_BIT, flag, 0, 1),
+        instruction(RETURN, action, 0, 0),
+    ]
 }
 
 fn instruction(code: u32, operand: u32, skip_if_true: u8, skip_if_false: u8) -> sock_filter {

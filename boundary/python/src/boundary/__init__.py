@@ -11,6 +11,7 @@ from ._options import Sandbox
 from ._program import executable
 from ._report import (
     AllowedTraffic,
+    Denial,
     DeniedTraffic,
     Gap,
     ImageReport,
@@ -19,6 +20,7 @@ from ._report import (
     Report,
     SandboxReport,
     Survivor,
+    WaitingProcess,
 )
 from ._result import BoundaryError, BoundaryWarning, CommandError, Result
 from ._start_error import StartError
@@ -32,6 +34,7 @@ __all__ = [
     "ChangedPath",
     "CommandError",
     "ConflictError",
+    "Denial",
     "DeniedTraffic",
     "ForwardedHostPort",
     "Gap",
@@ -58,6 +61,7 @@ __all__ = [
     "StartError",
     "Summary",
     "Survivor",
+    "WaitingProcess",
     "Workspace",
     "executable",
     "run",

@@ -57,6 +57,7 @@ class _CommonOptions(TypedDict, total=False):
     signal: int | str | None
     kill_wait: Duration | None
     events: StrPath | None
+    explain: bool
     cwd: StrPath | None
     env: Mapping[str, str] | None
     user: int | str | None
@@ -80,6 +81,8 @@ class ExecOptions(_CommonOptions, total=False):
     """`Boundary.exec` and `Boundary.spawn` take these options, and pass them to `boundary exec`."""
 
     idle_timeout: Duration | None
+    input_timeout: Duration | None
+    diagnosis_time: Duration | None
     max_output: Size | None
     tty: bool
     stop_order: Literal["all", "main-first"] | None

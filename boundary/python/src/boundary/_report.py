@@ -7,7 +7,7 @@ name is kept as the string that it is.
 """
 
 import json
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin
@@ -26,6 +26,10 @@ Cause = Literal[
     "memory_limit",
     "cpu_limit",
     "start_failed",
+    "input_timeout",
+]
+WaitsFor = Literal[
+    "input", "child", "pipe", "lock", "socket", "thread", "timer", "disk", "suspended", "nothing", "unknown"
 ]
 SandboxMode = Literal["default", "strict", "best-effort"]
 DenialReason = Literal[
@@ -116,6 +120,29 @@ class NetworkReport:
 
 
 @dataclass(frozen=True)
+class WaitingProcess:
+    """One process of a tree that a deadline or a limit stopped. `detail` names the other end of its wait."""
+
+    pid: int
+    parent: int
+    name: str
+    command: str
+    waits_for: WaitsFor
+    detail: str | None
+
+
+@dataclass(frozen=True)
+class Denial:
+    """The refusals of one thing. `allow` is the flag that would permit it, quoted for a shell."""
+
+    kind: Literal["read", "write", "host", "syscall", "limit"]
+    target: str
+    count: int
+    allow: str | None
+    credentials: bool
+
+
+@dataclass(frozen=True)
 class Report:
     """The evidence of one run. It has the fields of the JSON report, which `dataclasses.asdict` gives back."""
 
@@ -144,6 +171,12 @@ class Report:
     error: str | None
     network: NetworkReport | None = None
     image: ImageReport | None = None
+    processes: list[WaitingProcess] = field(default_factory=list)
+    processes_truncated: bool = False
+    diagnosis: str | None = None
+    denials_recorded: bool = False
+    denied: list[Denial] = field(default_factory=list)
+    unlisted_denials: int = 0
 
 
 def read_report(path: Path) -> Report | None:
@@ -169,6 +202,6 @@ def _convert(declared_type: Any, value: Any) -> Any:
     if get_origin(declared_type) is list:
         return [_convert(get_args(declared_type)[0], item) for item in value]
     if isinstance(declared_type, type) and is_dataclass(declared_type):
-        known = [field for field in fields(declared_type) if field.name in value]
-        return declared_type(**{field.name: _convert(field.type, value[field.name]) for field in known})
+        known = [member for member in fields(declared_type) if member.name in value]
+        return declared_type(**{member.name: _convert(member.type, value[member.name]) for member in known})
     return value

@@ -28,8 +28,8 @@ class Result(Generic[AnyStr]):
 
     @property
     def timed_out(self) -> bool:
-        """Tells whether `timeout`, `idle_timeout` or `cpu_time` ended the command. `exit 124` is no timeout."""
-        return self.report.cause in ("timeout", "idle_timeout", "cpu_limit")
+        """Tells whether one of the timeouts or `cpu_time` ended the command. `exit 124` is no timeout."""
+        return self.report.cause in ("timeout", "idle_timeout", "input_timeout", "cpu_limit")
 
     @property
     def truncated(self) -> bool:
@@ -61,7 +61,10 @@ class CommandError(subprocess.CalledProcessError):
         report = self.result.report
         if report.cause == "exited":
             return super().__str__()
-        return report.error or f"Command '{self.cmd}' was stopped after {report.wall_seconds:.1f}s: {report.cause}."
+        message = f"Command '{self.cmd}' was stopped after {report.wall_seconds:.1f}s: {report.cause}."
+        if report.diagnosis:
+            message += f" {report.diagnosis}."
+        return report.error or message
 
 
 class BoundaryWarning(RuntimeWarning):

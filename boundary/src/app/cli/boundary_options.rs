@@ -83,6 +83,9 @@ impl BoundaryOptions {
                 check_kept_descriptors(&policy, descriptors)?;
             }
             spec.network = policy.network_spec()?;
+            if spec.network.is_none() && spec.evidence.records_denials {
+                spec.network = policy.filter_to_hear_names();
+            }
             if let Some(name) = &policy.workspace {
                 spec.workspace = Some(name.location()?);
             }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use boundary_supervisor::output::{MAX_OUTPUT_CAP, OutputPolicy};
-use boundary_supervisor::policy::{Leftovers, StopOrder, StopPolicy};
+use boundary_supervisor::policy::{Leftovers, MAX_DIAGNOSIS_TIME, StopOrder, StopPolicy};
 use boundary_supervisor::workload::Workload;
 use boundary_sys::signal::Signal;
 use clap::{Args, ValueEnum};
@@ -15,7 +15,7 @@ use rustix::process::{Pid, getppid};
 
 use crate::error::{Result, refuse};
 use crate::spec::values::{self, Limit};
-use crate::spec::{EvidencePaths, Routing, Spec};
+use crate::spec::{EvidencePaths, Explanation, Routing, Spec};
 
 pub(super) const GRACE_VARIABLE: &str = "BOUNDARY_GRACE";
 
@@ -144,6 +144,15 @@ pub(super) struct TreeOptions {
     #[arg(default_value = "1s")]
     leftover_grace: Duration,
 
+    /// Stop when it has only waited for its input or terminal for this long, and exit 124
+    #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
+    input_timeout: Option<Limit>,
+
+    /// Before a stop for a deadline or a limit, examine it for at most this long; 0 not to
+    #[arg(long, value_name = "D", value_parser = diagnosis_time, allow_hyphen_values = true)]
+    #[arg(default_value = "50ms")]
+    diagnosis_time: Duration,
+
     /// After a deadline, exit as the command did and not with 124
     #[arg(long)]
     preserve_status: bool,
@@ -151,6 +160,14 @@ pub(super) struct TreeOptions {
     /// Print a line on stderr this often
     #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
     heartbeat: Option<Limit>,
+}
+
+fn diagnosis_time(text: &str) -> Result<Duration, String> {
+    let time = values::duration(text).map_err(|error| error.to_string())?;
+    if time > MAX_DIAGNOSIS_TIME {
+        return Err("too long; the limit is 1s".into());
+    }
+    Ok(time)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -175,6 +192,8 @@ impl Default for TreeOptions {
             stop_order,
             leftovers,
             leftover_grace: StopPolicy::default().leftover_grace,
+            input_timeout: None,
+            diagnosis_time: StopPolicy::default().diagnosis_time,
             preserve_status,
             heartbeat,
         }
@@ -193,6 +212,8 @@ impl TreeOptions {
             LeftoversName::Keep => Leftovers::Keep,
         };
         policy.heartbeat = self.heartbeat.unwrap_or_default().0;
+        policy.input_timeout = self.input_timeout.unwrap_or_default().0;
+        policy.diagnosis_time = self.diagnosis_time;
         policy.leftover_grace = self.leftover_grace;
         policy.preserve_status = self.preserve_status;
     }
@@ -213,14 +234,25 @@ pub(super) struct EvidenceOptions {
     #[arg(short, long)]
     verbose: bool,
 
-    /// Print no warnings, and no message when the stop file already exists
+    /// At the end, say what a hung command was waiting for, and what the sandbox or a limit denied
+    #[arg(long)]
+    explain: bool,
+
+    /// Print no warnings, no explanation, and no message when the stop file already exists
     #[arg(short, long, overrides_with = "verbose")]
     pub(super) quiet: bool,
 }
 
 impl From<EvidenceOptions> for EvidencePaths {
     fn from(options: EvidenceOptions) -> Self {
+        let explanation = match (options.explain, options.quiet) {
+            (_, true) => Explanation::Silent,
+            (true, false) => Explanation::Full,
+            (false, false) => Explanation::LineAtTerminal,
+        };
         Self {
+            explanation,
+            records_denials: options.explain,
             report: options.report,
             events: options.events,
             verbose: options.verbose,

@@ -16,6 +16,7 @@ mod tool;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use boundary_report::{Containment, Exit};
 use boundary_supervisor::policy::StopPolicy;
@@ -139,6 +140,8 @@ fn run_as<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
     };
     let mut spec = Spec::new(workload, policy, translation.routing, evidence);
     spec.containment = Some(containment);
+    // A drop-in has no report, and prints only what its original does.
+    spec.policy.diagnosis_time = Duration::ZERO;
     let report = launcher::run(spec, caller, None)?;
     Ok(tool.exit_status(&report))
 }

@@ -22,6 +22,8 @@ pub(super) struct BoundaryStop {
     lifecycle: Lifecycle,
     /// This adds up what it took to end the commands. It is set once they have been told to end.
     totals: Option<Report>,
+    /// This holds what was denied to any command, even to one that ended before the stop.
+    denials: Report,
     has_announced_kill: bool,
     /// The main command has only output left to deliver, and the launcher has not been told yet.
     is_main_draining: bool,
@@ -40,6 +42,7 @@ impl BoundaryStop {
             policy,
             lifecycle: Lifecycle::new(own_policy, started),
             totals: None,
+            denials: Report::accumulator(),
             has_announced_kill: false,
             is_main_draining: false,
         }
@@ -108,14 +111,16 @@ impl BoundaryStop {
         actions
     }
 
-    /// Counts a command that has ended, unless it did so before the stop.
+    /// Counts a command that has ended. Of one that did so before the stop, only denials count.
     pub(super) fn count_command(&mut self, report: &Report) {
+        self.denials.merge_denials(report);
         if let Some(totals) = &mut self.totals {
             totals.merge(report);
         }
     }
 
     pub(super) fn add_to_report(&self, report: &mut Report) {
+        report.merge_denials(&self.denials);
         if let Some(totals) = &self.totals {
             report.merge(totals);
         }

@@ -23,6 +23,7 @@ use super::stop_triggers::StopTriggers;
 use crate::error::{Error, Result};
 use crate::runtime::caller::Caller;
 use crate::runtime::evidence::{EventLogFile, open_event_log, open_report};
+use crate::runtime::explain::Explainer;
 use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::image::InheritedFiles;
 use crate::runtime::network::GatewayProcess;
@@ -47,6 +48,7 @@ pub(super) struct LaunchContext {
     /// This is set if the sandbox needs its helper.
     pub(super) sandbox_helper: Option<HelperProcess>,
     event_log_file: Option<EventLogFile>,
+    explainer: Explainer,
     has_logged_stop: bool,
     is_quiet: bool,
 }
@@ -104,6 +106,7 @@ impl LaunchContext {
             inherited_files: InheritedFiles::default(),
             gateway: None,
             sandbox_helper: None,
+            explainer: Explainer::new(spec),
             has_logged_stop: false,
             is_quiet: spec.evidence.quiet,
         })))
@@ -186,7 +189,9 @@ impl LaunchContext {
         {
             file.warn_if_replaced();
         }
-        publish(final_report, self.evidence)
+        let report = publish(final_report, self.evidence);
+        self.explainer.print(&report);
+        report
     }
 
     /// Ends a run whose command could not be started.

@@ -10,6 +10,7 @@ use boundary_supervisor::channel::DownChannel;
 use boundary_supervisor::descriptors::{Descriptors, empty_pipe};
 use boundary_supervisor::policy::Leftovers;
 use boundary_supervisor::report_sink::ReportSink;
+use boundary_supervisor::text::title;
 use boundary_supervisor::workload::RootTerminals;
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::process::leave_working_directory;
@@ -25,13 +26,13 @@ use super::remote::{DetachCallback, RemoteBoundary};
 use super::set_up_watch::SetUpWatch;
 use crate::error::{Error, Result, refuse};
 use crate::runtime::caller::Caller;
+use crate::runtime::explain::ProgramOnHost;
 use crate::runtime::image::InheritedFiles;
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::overrides::Overrides;
 use crate::spec::{Spec, c_string};
 use crate::state::folder::StateFolder;
 use crate::state::protocol::{DESCRIPTOR_LIMIT, Exec, Payload, Request};
-use crate::state::status::title;
 
 /// What `exec` adds to a specification.
 pub(crate) struct ExecOptions<'a> {
@@ -69,6 +70,9 @@ pub(crate) fn exec(
     } else {
         context.inherited_files = InheritedFiles::find(&descriptors);
     }
+    let cwd = std::env::current_dir().ok();
+    let program = ProgramOnHost::new(&spec.workload, &cwd.clone().unwrap_or_default());
+    spec.workload.cwd = cwd.map(c_string);
     let sent = send_command(&mut spec, &mut descriptors, &mut options, &mut context);
     let (folder, channel) = match sent {
         Ok(Sent::To(folder, channel)) => (folder, channel),
@@ -78,7 +82,9 @@ pub(crate) fn exec(
     descriptors.close_unlocked();
     leave_working_directory();
     let boundary = BoundaryPeer::Remote(RemoteBoundary::new(folder, options.on_detach));
-    Ok(Launcher::new(spec, context, channel, boundary, None).run())
+    let report = Launcher::new(spec, context, channel, boundary, None).run();
+    program.name_flag_if_hidden(&report);
+    Ok(report)
 }
 
 /// What became of the request.
@@ -159,7 +165,6 @@ fn not_live(state: &Path) -> Error {
 /// Gathers the parts of the request that may be too large for one message.
 fn take_payload(spec: &mut Spec, options: &mut ExecOptions<'_>) -> Payload {
     let mut workload = std::mem::take(&mut spec.workload);
-    workload.cwd = std::env::current_dir().ok().map(c_string);
     workload.umask = Some(own_umask().bits());
     Payload {
         workload,

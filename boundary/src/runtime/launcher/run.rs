@@ -254,6 +254,7 @@ fn plan_confinement(
     let limits = LimitEnforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
     let mut confinement = Confinement::new(sandbox, limits, is_live);
     (confinement.workspace, confinement.image) = (session, image_session);
+    confinement.records_denials = spec.evidence.records_denials;
     Ok(confinement)
 }
 

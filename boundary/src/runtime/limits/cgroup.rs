@@ -35,6 +35,7 @@ struct CgroupFiles {
     memory_events: Option<File>,
     /// Its counters are for our cgroup alone. Linux has it since 5.3.
     local_memory_events: Option<File>,
+    pids_events: Option<File>,
 }
 
 impl Cgroup {
@@ -120,6 +121,7 @@ impl Cgroup {
             cpu_stat,
             memory_events,
             local_memory_events: self.open("memory.events.local", OFlags::RDONLY).ok(),
+            pids_events: self.open("pids.events", OFlags::RDONLY).ok(),
         })
     }
 
@@ -154,6 +156,13 @@ impl Cgroup {
         };
         let local_events = files.local_memory_events.as_ref().unwrap_or(events);
         read_counter(events, "oom_kill") > 0 && read_counter(local_events, "oom") > 0
+    }
+
+    pub(super) fn refused_forks(&self) -> Option<u64> {
+        Some(read_counter(
+            self.files.as_ref()?.pids_events.as_ref()?,
+            "max",
+        ))
     }
 
     /// Returns the CPU time of every process that has been in the cgroup.

@@ -123,6 +123,11 @@ impl LimitEnforcer {
         None
     }
 
+    /// Returns how many forks `--pids` has refused, if a cgroup counts them.
+    pub(crate) fn refused_forks(&self) -> Option<u64> {
+        self.cgroup.as_ref()?.refused_forks()
+    }
+
     /// Replaces the report's CPU time with the cgroup's, which also counts unreaped processes.
     pub(crate) fn account(&self, report: &mut Report) {
         if let Some(cgroup) = &self.cgroup

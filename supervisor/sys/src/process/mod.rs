@@ -12,7 +12,7 @@ use rustix::process::Pid;
 
 pub use self::end::{exit, exit_like};
 pub use self::exec::{ExecArgs, environment};
-pub use self::reap::{ChildEvent, has_ended, reap_children, usage_of_children};
+pub use self::reap::{ChildEvent, has_ended, has_ended_child, reap_children, usage_of_children};
 pub use self::spawn::{Forked, PlaceholderLeader, fork, fork_into, vfork};
 
 /// Moves a layer to the root, so that it does not keep the caller's file system from unmounting.

@@ -59,8 +59,17 @@ pub fn reap_children(mut on_event: impl FnMut(ChildEvent)) -> bool {
 
 /// Returns whether a child has ended and waits to be reaped, which this does not do.
 pub fn has_ended(child: Pid) -> bool {
+    waits_to_be_reaped(WaitId::Pid(child))
+}
+
+/// Returns the same of any child.
+pub fn has_ended_child() -> bool {
+    waits_to_be_reaped(WaitId::All)
+}
+
+fn waits_to_be_reaped(children: WaitId) -> bool {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    matches!(waitid(WaitId::Pid(child), options), Ok(Some(_)))
+    matches!(waitid(children, options), Ok(Some(_)))
 }
 
 /// Returns the CPU time of all reaped descendants, and the peak resident bytes of the largest.

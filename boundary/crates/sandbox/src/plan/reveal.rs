@@ -11,20 +11,9 @@ use std::path::{Path, PathBuf};
 
 use super::route::{Resolver, Route};
 use crate::config::WorkingPaths;
+use crate::credentials::is_in_credential_folder;
 use crate::git;
 use crate::layout::{Layout, View};
-
-/// Nothing in a folder with one of these names is shown unless it is granted.
-const CREDENTIAL_FOLDERS: &[&str] = &[
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".kube",
-    ".password-store",
-    "keyrings",
-    "secrets",
-    "credentials",
-];
 
 /// What wrote down the path that is being followed.
 #[derive(Clone, Copy)]
@@ -206,11 +195,6 @@ impl<'a> Revealer<'a> {
             })
         })
     }
-}
-
-fn is_in_credential_folder(path: &Path) -> bool {
-    path.iter()
-        .any(|name| CREDENTIAL_FOLDERS.iter().any(|folder| name == *folder))
 }
 
 /// Returns whether the last name of the path is one of `names`.

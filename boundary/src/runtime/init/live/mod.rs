@@ -16,6 +16,7 @@ use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::{FinalReport, Notice, Order};
+use boundary_supervisor::text::title;
 use boundary_supervisor::tree::Tree;
 use boundary_supervisor::workload::explain_fork;
 use boundary_sys::poll::{self, Poll, Ready};
@@ -36,7 +37,7 @@ use crate::spec::overrides::Overrides;
 use crate::state::lease::StateLease;
 use crate::state::lock::is_lock_removed;
 use crate::state::protocol::{Exec, Request};
-use crate::state::status::{LiveStatus, title};
+use crate::state::status::LiveStatus;
 
 /// What the launcher provides to make a boundary live.
 pub(crate) struct Service {

@@ -2,24 +2,28 @@
 //!
 //! A large tree takes long to read, a stuck process can block whoever reads its command line, and
 //! the client may be slow. When no helper can be had, as when `--pids` is used up, the boundary
-//! gives a brief answer itself: it reads no command lines, and does not wait for the client.
+//! gives a brief answer itself: it reads no command lines or waits, and does not wait for the client.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use boundary_report::seconds;
+use boundary_report::{WaitsFor, seconds};
+use boundary_supervisor::text::title;
 use boundary_supervisor::tree::Tree;
 use boundary_supervisor::tree::proc::{self, Process, ProcessHandle};
+use boundary_supervisor::waits;
 use rustix::net::{self, SendFlags, sockopt};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::command::Command;
 use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::init::supervisor_handle::SupervisorHandle;
-use crate::state::status::{CommandStatus, LiveStatus, ProcessStatus, title};
+use crate::state::status::{CommandStatus, LiveStatus, ProcessStatus};
 
 /// The helper gives up on a client that reads nothing for this long.
 const SEND_TIMEOUT: Duration = Duration::from_secs(5);
+/// The helper spends this long at most on finding out what all the processes wait for.
+const EXAMINATION_TIME: Duration = Duration::from_secs(1);
 const PACKET_BYTES: usize = 32 * 1024;
 const MAX_HELPERS: usize = 16;
 /// A brief answer lists this many processes at most, so that it fits in the socket's buffer.
@@ -43,7 +47,7 @@ pub(super) fn answer(
     if helper_count < MAX_HELPERS {
         let helper = HelperProcess::start(&[client.as_fd()], |_| {
             let _ = set_parent_process_death_signal(Some(Signal::KILL));
-            add_commands(&mut status, main, commands, |handle| {
+            add_commands(&mut status, main, commands, EXAMINATION_TIME, |handle| {
                 let command_line = handle.read("cmdline").unwrap_or_default();
                 let command = title(command_line.split_terminator('\0').map(str::as_bytes));
                 Some(describe_process(&handle.process, command))
@@ -57,7 +61,7 @@ pub(super) fn answer(
     }
 
     let mut room = BRIEF_PROCESSES;
-    add_commands(&mut status, main, commands, |handle| {
+    add_commands(&mut status, main, commands, Duration::ZERO, |handle| {
         room = room.checked_sub(1)?;
         let command = title([handle.process.name.as_bytes()].into_iter());
         Some(describe_process(&handle.process, command))
@@ -72,16 +76,20 @@ fn add_commands(
     status: &mut LiveStatus,
     main: Option<(&str, &SupervisorHandle)>,
     commands: &[Command],
+    examination_time: Duration,
     mut describe: impl FnMut(&ProcessHandle) -> Option<ProcessStatus>,
 ) {
+    let examine_until = Instant::now() + examination_time;
     let mut describe_command = |id, title: &str, supervisor: &SupervisorHandle| {
         let mut processes = Vec::new();
         let tree = Tree::below(supervisor.pid().and_then(proc::translate));
         tree.walk(|handle| processes.extend(describe(handle)));
+        let time_left = examine_until.saturating_duration_since(Instant::now());
         CommandStatus {
             id,
             command: title.to_owned(),
             seconds: seconds(supervisor.started.elapsed()),
+            diagnosis: add_waits(&mut processes, &tree, time_left),
             processes,
         }
     };
@@ -99,6 +107,20 @@ fn add_commands(
     }
 }
 
+/// Notes what each process waits for, and returns the diagnosis.
+fn add_waits(processes: &mut [ProcessStatus], tree: &Tree, time: Duration) -> Option<String> {
+    if time.is_zero() {
+        return None;
+    }
+    let findings = waits::examine(tree, None, time);
+    for examined in findings.processes {
+        if let Some(process) = processes.iter_mut().find(|it| it.pid == examined.pid) {
+            (process.waits_for, process.detail) = (examined.waits_for, examined.detail);
+        }
+    }
+    findings.diagnosis
+}
+
 fn describe_process(process: &Process, command: String) -> ProcessStatus {
     ProcessStatus {
         pid: process.pid,
@@ -106,6 +128,8 @@ fn describe_process(process: &Process, command: String) -> ProcessStatus {
         state: process.state,
         name: process.name.clone(),
         command,
+        waits_for: WaitsFor::Unknown,
+        detail: None,
     }
 }
 

@@ -1,0 +1,83 @@
+//! Writes the flags that would permit something, so that they can be pasted into a shell.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use boundary_sandbox::denials::Grant;
+
+pub(crate) fn spell_grant(grant: &Grant) -> String {
+    let flag = |name: &str, path: &Path| format!("{name} {}", quote(path.as_os_str()));
+    match grant {
+        Grant::Read { path, hidden } => {
+            let mut flags = vec![flag("--read", path)];
+            flags.extend(hidden.iter().map(|path| flag("--hide", path)));
+            flags.join(" ")
+        }
+        Grant::Write(path) => flag("--write", path),
+        Grant::Overlay(path) => flag("--overlay", path),
+        Grant::Mount { host, inside } => {
+            let value = OsString::from_iter([host.as_os_str(), ":".as_ref(), inside.as_os_str()]);
+            format!("--mount {}", quote(&value))
+        }
+        Grant::HostPort(port) => format!("--host-port {port}"),
+    }
+}
+
+/// Makes one word of any text. Only a byte that is not UTF-8 takes a shell that knows `$'...'`.
+pub(super) fn quote(text: &OsStr) -> String {
+    let bytes = text.as_encoded_bytes();
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+:@,=".contains(byte);
+    if bytes.iter().all(is_plain) {
+        return text.to_string_lossy().into();
+    }
+    let mut quoted = String::from("'");
+    for chunk in bytes.utf8_chunks() {
+        quoted += &chunk.valid().replace('\'', r"'\''");
+        quoted += &escaped_within_quotes(chunk.invalid());
+    }
+    quoted + "'"
+}
+
+/// Rewrites the control characters of quoted flags, so that a terminal shows them as text.
+pub(super) fn for_terminal(flags: &str) -> String {
+    let mut text = String::new();
+    for character in flags.chars() {
+        if character.is_control() {
+            text += &escaped_within_quotes(character.to_string().as_bytes());
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+fn escaped_within_quotes(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .map(|byte| format!(r"'$'\x{byte:02x}''"))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_back_any_name_and_a_terminal_gets_no_control_character() {
+        for name in [
+            &b"/a b"[..],
+            b"/it's $(id) `id` \\",
+            b"/\x1b[2J\n\xc2\x9b",
+            b"/\xff'\xfe",
+        ] {
+            let word = for_terminal(&quote(OsStr::from_bytes(name)));
+            assert!(!word.contains(char::is_control), "{word:?}");
+            let script = format!("printf %s {word}");
+            let output = Command::new("bash").args(["-c", &script]).output().unwrap();
+            assert_eq!(output.stdout, name);
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Finds the other end of a thread's call among the members of the tree.
+
+use std::collections::BTreeMap;
+
+use super::wait::{OtherEnd, Wait};
+use crate::waits::snapshot::{
+    Call, Descriptor, Direction, Member, SleepLength, Snapshot, Socket, Target, Timeout,
+};
+
+/// A snapshot, with the lookups that would otherwise read all of it for each thread.
+pub(super) struct TreeIndex<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    positions: BTreeMap<i32, usize>,
+    children: BTreeMap<i32, Vec<i32>>,
+    holders: BTreeMap<&'a Target, Vec<(i32, &'a Descriptor)>>,
+    /// This is true if every descriptor in the tree is known.
+    has_all_descriptors: bool,
+}
+
+impl<'a> TreeIndex<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot) -> Self {
+        let mut index = Self {
+            snapshot,
+            positions: BTreeMap::new(),
+            children: BTreeMap::new(),
+            holders: BTreeMap::new(),
+            has_all_descriptors: snapshot.is_complete,
+        };
+        for (position, member) in snapshot.members.iter().enumerate() {
+            index.positions.insert(member.pid, position);
+            let siblings = index.children.entry(member.parent).or_default();
+            siblings.push(member.pid);
+            index.has_all_descriptors &= member.has_all_descriptors;
+            for descriptor in member.descriptors.values() {
+                let holders = index.holders.entry(&descriptor.target).or_default();
+                holders.push((member.pid, descriptor));
+            }
+        }
+        index
+    }
+
+    pub(super) fn position_of(&self, pid: i32) -> Option<usize> {
+        self.positions.get(&pid).copied()
+    }
+
+    pub(super) fn children_of(&self, pid: i32) -> Vec<i32> {
+        self.children.get(&pid).cloned().unwrap_or_default()
+    }
+
+    /// Returns whether a member plays the person at a terminal, as `expect` and `script` do.
+    pub(super) fn has_own_terminal(&self) -> bool {
+        self.holders.contains_key(&Target::TerminalMaster)
+    }
+
+    /// Lists all that can end the call, which is at least one thing.
+    pub(super) fn resolve(&self, member: &Member, call: &Call, is_main: bool) -> Vec<Wait> {
+        let lock = || self.snapshot.locks.get(&member.pid).cloned();
+        let children = || self.children_of(member.pid);
+        let is_alone = member.threads.len() == 1;
+        let wait = match *call {
+            Call::Running => Wait::Running,
+            Call::Suspended => Wait::Suspended,
+            Call::Disk(ref path) => Wait::Disk(path.clone()),
+            Call::Child(Some(pid)) if children().contains(&pid) => Wait::Child(vec![pid]),
+            Call::Child(_) => Wait::Child(children()),
+            Call::Signal if is_main && !children().is_empty() => Wait::Child(children()),
+            Call::Signal if is_main => Wait::Signal,
+            // Many programs keep one thread just for their signals.
+            Call::Signal => Wait::Thread { is_timed: false },
+            Call::Futex {
+                is_private: false, ..
+            } if is_alone => Wait::Lock(None),
+            Call::Futex { is_timed: true, .. } if is_alone => Wait::Timer,
+            Call::Futex { is_timed, .. } => Wait::Thread { is_timed },
+            Call::Sleep(SleepLength::Brief) if lock().is_some() => Wait::Lock(lock()),
+            Call::Sleep(length) => Wait::Sleep(length),
+            Call::Lock(_) => Wait::Lock(lock()),
+            Call::Pipe(Some(ref path)) => {
+                Wait::Pipe(Direction::Read, OtherEnd::Unopened(path.clone()))
+            }
+            Call::Pipe(None) => Wait::Pipe(Direction::Read, OtherEnd::Unknown),
+            Call::Watch {
+                ref watched,
+                timeout,
+            } => {
+                return self.resolve_watch(member, watched, timeout, is_main);
+            }
+            Call::Unknown => Wait::Unknown,
+        };
+        vec![wait]
+    }
+
+    fn resolve_watch(
+        &self,
+        member: &Member,
+        watched: &[(i32, Direction)],
+        timeout: Timeout,
+        is_main: bool,
+    ) -> Vec<Wait> {
+        let mut waits = Vec::new();
+        for &(number, direction) in watched {
+            match member.target_of(number) {
+                Some(target) if self.is_for_waking_itself(member, target) => {}
+                Some(target) => waits.push(self.resolve_target(member, target, direction)),
+                None => waits.push(Wait::Unknown),
+            }
+        }
+        if timeout == Timeout::OfATimer || (waits.is_empty() && timeout != Timeout::Never) {
+            waits.push(Wait::Timer);
+        }
+        if waits.is_empty() {
+            waits.push(self.resolve_wake_up(member, watched, is_main));
+        }
+        waits
+    }
+
+    /// Says what a thread waits for that only its own process can wake.
+    fn resolve_wake_up(
+        &self,
+        member: &Member,
+        watched: &[(i32, Direction)],
+        is_main: bool,
+    ) -> Wait {
+        let children = self.children_of(member.pid);
+        let only_pipe = match watched {
+            &[(number, direction)] => match member.target_of(number) {
+                Some(target @ Target::Pipe(_)) => Some((target, direction)),
+                _ => None,
+            },
+            _ => None,
+        };
+        if is_main && !children.is_empty() {
+            Wait::Child(children)
+        } else if member.threads.len() > 1 {
+            Wait::Thread { is_timed: false }
+        } else if let Some((pipe, direction)) = only_pipe {
+            Wait::Pipe(direction, self.other_end(pipe, direction))
+        } else {
+            Wait::Signal
+        }
+    }
+
+    /// An event loop hears of signals and of other threads through both ends of a pipe or a socket.
+    fn is_for_waking_itself(&self, member: &Member, target: &Target) -> bool {
+        let own = |target: &Target| {
+            let holders = self.holders.get(target).into_iter().flatten();
+            Vec::from_iter(holders.filter(|(pid, _)| *pid == member.pid).map(|it| it.1))
+        };
+        match *target {
+            Target::WakeUp => true,
+            Target::Pipe(_) => {
+                let ends = own(target);
+                ends.iter().any(|end| end.is_readable) && ends.iter().any(|end| end.is_writable)
+            }
+            // The two sockets of a pair are created together, so their numbers are neighbours.
+            Target::Socket(inode) => {
+                let is_own = |inode: u64| !own(&Target::Socket(inode)).is_empty();
+                self.snapshot.sockets.get(&inode) == Some(&Socket::Local(None))
+                    && !self.is_standard_input(target)
+                    && (is_own(inode.wrapping_add(1)) || is_own(inode.wrapping_sub(1)))
+            }
+            _ => false,
+        }
+    }
+
+    fn resolve_target(&self, member: &Member, target: &Target, direction: Direction) -> Wait {
+        let is_reading = direction == Direction::Read;
+        match target {
+            Target::Terminal(path) if is_reading => Wait::Input(Some(path.clone())),
+            Target::TerminalMaster => {
+                Wait::Pipe(direction, OtherEnd::Members(self.children_of(member.pid)))
+            }
+            // No other kind of file makes a reader wait, except for a device.
+            Target::Path(path) if path.starts_with("/dev") || path.starts_with("/proc") => {
+                Wait::Unknown
+            }
+            Target::Pipe(_) | Target::Path(_) => match self.other_end(target, direction) {
+                OtherEnd::Outside if is_reading && self.is_input_pipe(member, target) => {
+                    Wait::Input(None)
+                }
+                other_end => Wait::Pipe(direction, other_end),
+            },
+            Target::Socket(inode) => match self.snapshot.sockets.get(inode) {
+                Some(Socket::Local(_)) if is_reading && self.is_standard_input(target) => {
+                    Wait::Input(None)
+                }
+                socket => resolve_socket(socket, direction),
+            },
+            Target::Process => Wait::Child(self.children_of(member.pid)),
+            Target::Timer => Wait::Timer,
+            Target::Terminal(_) | Target::WakeUp | Target::Other => Wait::Unknown,
+        }
+    }
+
+    fn is_standard_input(&self, target: &Target) -> bool {
+        let main = self.snapshot.members.first();
+        main.is_some_and(|main| main.target_of(0) == Some(target))
+    }
+
+    /// A pipe without a name that no member can write to was inherited from the caller.
+    fn is_input_pipe(&self, reader: &Member, pipe: &Target) -> bool {
+        let is_unnamed = matches!(pipe, Target::Pipe(_));
+        self.is_standard_input(pipe) || (is_unnamed && reader.target_of(0) == Some(pipe))
+    }
+
+    fn other_end(&self, pipe: &Target, direction: Direction) -> OtherEnd {
+        let mut members = Vec::new();
+        for &(pid, end) in self.holders.get(pipe).into_iter().flatten() {
+            let is_other_end = match direction {
+                Direction::Read => end.is_writable,
+                Direction::Write => end.is_readable,
+            };
+            if is_other_end && members.last() != Some(&pid) {
+                members.push(pid);
+            }
+        }
+        if !members.is_empty() {
+            OtherEnd::Members(members)
+        } else if self.has_all_descriptors {
+            OtherEnd::Outside
+        } else {
+            OtherEnd::Unknown
+        }
+    }
+}
+
+fn resolve_socket(socket: Option<&Socket>, direction: Direction) -> Wait {
+    let peer = match socket {
+        Some(Socket::Listening(address)) => return Wait::Clients(address.clone()),
+        Some(Socket::Connecting(address)) => {
+            return Wait::Peer(format!("a connection to {address}"));
+        }
+        Some(Socket::Connected(address)) => address.to_string(),
+        Some(Socket::Local(Some(path))) => format!("a client of {}", path.display()),
+        Some(Socket::Local(None)) => "a Unix socket".into(),
+        None => "a socket".into(),
+    };
+    Wait::Peer(match direction {
+        Direction::Read => format!("data from {peer}"),
+        Direction::Write => format!("room to send to {peer}"),
+    })
+}

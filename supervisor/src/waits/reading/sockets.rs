@@ -1,0 +1,88 @@
+//! Looks up the addresses of the sockets that a tree waits for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use procfs::net::{TcpState, UdpState, UnixState};
+use procfs::process::Process as ProcFolder;
+
+use crate::tree::proc::ProcessHandle;
+use crate::waits::snapshot::{Member, Socket, Target};
+
+/// A table of the kernel's, with each socket's inode number.
+type Table = Vec<(u64, Socket)>;
+
+pub(super) fn describe_watched(members: &[(ProcessHandle, Member)]) -> BTreeMap<u64, Socket> {
+    let mut wanted = BTreeSet::new();
+    let mut folder = None;
+    for (handle, member) in members {
+        for &(number, _) in member.threads.iter().flat_map(|call| call.watched()) {
+            if let Some(&Target::Socket(inode)) = member.target_of(number) {
+                wanted.insert(inode);
+                folder = folder.or(handle.folder());
+            }
+        }
+    }
+    let mut found = BTreeMap::new();
+    let Some(folder) = folder else {
+        return found;
+    };
+    // A table can take milliseconds to read, so no more are read than it takes.
+    for read_table in [unix, tcp, udp] {
+        for (inode, socket) in read_table(folder) {
+            if wanted.remove(&inode) {
+                found.insert(inode, socket);
+            }
+        }
+        if wanted.is_empty() {
+            break;
+        }
+    }
+    found
+}
+
+fn unix(folder: &ProcFolder) -> Table {
+    let mut table = Vec::new();
+    for entry in folder.unix().unwrap_or_default() {
+        let socket = match entry.path {
+            Some(path) if entry.state == UnixState::UNCONNECTED => {
+                Socket::Listening(path.to_string_lossy().into())
+            }
+            path => Socket::Local(path),
+        };
+        table.push((entry.inode, socket));
+    }
+    table
+}
+
+fn tcp(folder: &ProcFolder) -> Table {
+    let mut table = Vec::new();
+    for entry in [folder.tcp(), folder.tcp6()]
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let socket = match entry.state {
+            TcpState::Listen => Socket::Listening(entry.local_address.to_string()),
+            TcpState::SynSent => Socket::Connecting(entry.remote_address),
+            _ => Socket::Connected(entry.remote_address),
+        };
+        table.push((entry.inode, socket));
+    }
+    table
+}
+
+fn udp(folder: &ProcFolder) -> Table {
+    let mut table = Vec::new();
+    for entry in [folder.udp(), folder.udp6()]
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let socket = match entry.state {
+            UdpState::Established => Socket::Connected(entry.remote_address),
+            UdpState::Close => Socket::Listening(entry.local_address.to_string()),
+        };
+        table.push((entry.inode, socket));
+    }
+    table
+}
