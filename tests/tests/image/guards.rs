@@ -148,12 +148,23 @@ fn the_limits_cover_other_users_and_the_writes_to_the_root() {
         r#"
         fork='for n in $(seq 30); do sleep 100 & done; echo all'
         prints "su app -c '$fork'" all
-        OPTIONS='--pids 20'; denied "su app -c '$fork'"; said fork
+        # Before Linux 6.14 only an rlimit is left, and each of the image's users would get a whole one.
+        older=$(printf '%s\n' 6.14 "$(uname -r)" | sort -V | head -n 1)
+        if [ $IDS = range ] && [ $older != 6.14 ]; then
+            refused '--pids on root' run --image task --pids 20 -- sh -c :
+            OPTIONS='--pids 20 --user app'; denied "$fork"
+        else
+            OPTIONS='--pids 20'; denied "su app -c '$fork'"
+        fi
+        said fork
         exits 137 boundary run --image task --memory 16M --report report -- \
             sh -c 'su app -c "dd if=/dev/zero of=/dev/null bs=64M"'
         grep -q memory_limit report
         OPTIONS='--memory 16M'; inside 'dd if=/dev/zero of=/file bs=1M count=2'
-        denied 'dd if=/dev/zero of=/file bs=1M count=64'; said 'No space left'
+        # The home is on a disk if a tmpfs cannot hold the writes, and then they go there too.
+        if [ "$(stat -f -c %T ~)" = tmpfs ]; then
+            denied 'dd if=/dev/zero of=/file bs=1M count=64'; said 'No space left'
+        fi
         "#,
     );
 }

@@ -72,6 +72,25 @@ fn a_report_that_replaces_an_older_one_is_the_callers() {
     });
 }
 
+/// Under sudo, the file that root is asked to replace is someone else's.
+#[test]
+fn a_report_that_root_replaces_keeps_its_owner() {
+    as_each(&[Identity::Root], |host| {
+        host.import_task([]);
+        let boundary = host.hold("--image task");
+        host.check(
+            r#"
+            touch run exec; chown 1000:1001 run exec
+            ok run --image task --report run -- sh -c :
+            ok exec --state ~/state --report exec -- sh -c :
+            same "$(stat -c %u:%g run exec | xargs)" '1000:1001 1000:1001'
+            same "$(grep -l cause * | xargs)" 'exec run'
+            "#,
+        );
+        boundary.stop();
+    });
+}
+
 #[test]
 fn the_evidence_is_written_in_a_folder_that_another_user_has_closed() {
     check(

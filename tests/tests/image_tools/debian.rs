@@ -1,6 +1,5 @@
 //! Installs real packages in a root that debootstrap has made, from a signed mirror on a test host.
 
-use std::os::unix::fs::{MetadataExt, chown};
 use std::time::Duration;
 
 use boundary_tests::network::TestNetwork;
@@ -144,36 +143,6 @@ fn a_workspace_keeps_a_package_until_it_is_purged() {
         assert_eq!(forked.output(), installed_description(caller));
         let untouched = caller.run_sh("--image debian", LIST_ADDED_USERS);
         assert_eq!(untouched.output(), "none\n");
-    });
-}
-
-/// Inside, the number of a report's owner names one of the image's users instead.
-#[test]
-fn a_report_keeps_the_owner_of_the_file_that_it_replaces() {
-    with_debian(|caller| {
-        import_root(caller);
-        let ctx = caller.ctx;
-        let owner_of = |name| ctx.path(name).metadata().unwrap().uid();
-        // Root may be writing for someone else, as it is under sudo.
-        let owner = match ctx.setting.user {
-            User::Root => 1000,
-            User::Ordinary => owner_of("."),
-        };
-        for name in ["report.json", "exec.json"] {
-            ctx.touch(name);
-            chown(ctx.path(name), Some(owner), None).unwrap();
-        }
-        caller.run_sh("--image debian", "true").output();
-        caller.assert_ids_are_reported();
-        assert_eq!(owner_of("report.json"), owner);
-
-        let hold = ctx.hold_command("--quiet --image debian");
-        let boundary = hold.env("HOME", &caller.home).start();
-        ctx.await_live();
-        ctx.exec("--report exec.json -- true").output();
-        assert_eq!(ctx.report_in("exec.json").exit_status, 0);
-        assert_eq!(owner_of("exec.json"), owner);
-        boundary.stop();
     });
 }
 
