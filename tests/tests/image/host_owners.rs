@@ -72,6 +72,25 @@ fn a_report_that_replaces_an_older_one_is_the_callers() {
     });
 }
 
+#[test]
+fn a_live_boundary_keeps_its_owners_until_it_ends_too() {
+    check(
+        WITH_OTHER_USERS,
+        r#"
+        mkdir shared; mkfifo ready go
+        OPTIONS='--mount .:/w'
+        inside 'touch /w/early; chown app /w/early; chmod 4755 /w/early; echo >/w/ready; read _ </w/go' &
+        read _ <ready
+        ok hold --image task --mount shared:/w --state ~/state --detach
+        in_live() { boundary exec --state ~/state -- sh -ec "$1"; }
+        in_live 'touch /w/db; chown app /w/db'
+        echo >go; wait $!
+        all_mine early; same $(in_live 'stat -c %U /w/db') app
+        ok stop --state ~/state; all_mine .
+        "#,
+    );
+}
+
 /// Under sudo, the file that root is asked to replace is someone else's.
 #[test]
 fn a_report_that_root_replaces_keeps_its_owner() {

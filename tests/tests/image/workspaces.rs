@@ -16,6 +16,7 @@ fn a_workspace_keeps_the_changes_and_remembers_its_image() {
             IMAGE=; prints 'ls /t; cat /t/new' 'new kept'
             OPTIONS='--workspace try --user late'; prints 'id -u' 77
             refused task run --workspace try --image other -- sh
+            refused /mistyped workspace diff try /mistyped
             ok image import ~/other.tar --name task
             prints 'cat /t/new' kept
             "#,

@@ -1,9 +1,11 @@
 //! Ties an image to a boundary, and shows its files to `boundary workspace diff`.
 
+mod claim;
+mod inherited_files;
 mod owners;
 mod session;
 mod view;
 
-pub(super) use self::owners::InheritedFiles;
+pub(super) use self::inherited_files::InheritedFiles;
 pub(super) use self::session::{ImageSession, id_maps};
 pub(crate) use self::view::show_files;

@@ -8,12 +8,13 @@ use boundary_report::ImageReport;
 use boundary_sandbox::{KeptLayers, Sandbox};
 use boundary_supervisor::writer::print_line;
 use boundary_sys::error::{Step, StepError};
-use boundary_sys::file_clock::{self, Timestamp};
+use boundary_sys::file_clock;
 use boundary_sys::sandbox::map_ids_of_mount;
 use rustix::fs::{CWD, Mode, getxattr, mkdir};
 use rustix::io::Errno;
 use rustix::mount::{OpenTreeFlags, open_tree};
 
+use super::claim::{Claim, WritablePaths};
 use super::owners::Reclaimer;
 use crate::error::Result;
 use crate::runtime::user_namespace::{self, IdMaps, override_own_permissions};
@@ -33,7 +34,9 @@ pub(crate) struct ImageSession {
     scratch: Option<(Store, Scratch)>,
     /// The folders of our own, in which an image's ids rightly own files.
     own_folders: Vec<PathBuf>,
-    started: Timestamp,
+    writable: WritablePaths,
+    /// This is set if other ids can come to own files of the host, and there is a store to note it in.
+    claim: Option<Claim>,
 }
 
 impl ImageSession {
@@ -50,11 +53,17 @@ impl ImageSession {
             sandbox.keep_in("/".into(), temporary_layers(folder.path())?);
             scratch = Some((store, folder));
         }
+        let writable = WritablePaths::new(file_clock::coarse_now(), sandbox.writable_on_host());
+        let mut claim = None;
+        if image.ids.is_some() && writable.paths().next().is_some() {
+            claim = Claim::take(&writable).ok();
+        }
         Ok(Self {
             image,
             scratch,
             own_folders,
-            started: file_clock::coarse_now(),
+            writable,
+            claim,
         })
     }
 
@@ -91,19 +100,33 @@ impl ImageSession {
         let Some(mut range) = self.image.ids else {
             return;
         };
-        if !sandbox.has_used_other_ids() || !sandbox.sees_host() {
+        if !sandbox.sees_host() {
             return;
         }
         if is_inside {
             (range.first_uid, range.first_gid) = (1, 1);
-        } else {
-            let _ = override_own_permissions();
         }
-        let reclaimer = Reclaimer::new(range, self.started, &self.own_folders);
-        for path in sandbox.writable_on_host() {
-            if let Err(error) = reclaimer.reclaim_tree(&path) {
-                print_line(format_args!("warning: {error}"));
+        let reclaim = |writable: &WritablePaths, in_use: &[PathBuf]| {
+            if !is_inside {
+                let _ = override_own_permissions();
             }
+            let skipped = [&self.own_folders, in_use].concat();
+            let reclaimer = Reclaimer::new(range, writable.since, &skipped);
+            for path in writable.paths() {
+                if !in_use.iter().any(|used| path.starts_with(used))
+                    && let Err(error) = reclaimer.reclaim_tree(path)
+                {
+                    print_line(format_args!("warning: {error}"));
+                }
+            }
+        };
+        let is_owed = sandbox.has_used_other_ids();
+        let is_settled = self
+            .claim
+            .as_ref()
+            .is_some_and(|claim| claim.end(is_owed, reclaim).is_ok());
+        if is_owed && !is_settled {
+            reclaim(&self.writable, &[]);
         }
     }
 

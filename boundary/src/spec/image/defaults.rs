@@ -7,7 +7,7 @@ use boundary_sandbox::{Access, ImageRoot, Invocation, WorkingPaths};
 use boundary_supervisor::workload::{Workload, value_of};
 use boundary_sys::error::Step;
 
-use super::finding::ImageSpec;
+use super::image_spec::ImageSpec;
 use crate::error::Result;
 use crate::spec::c_strings::{as_path, c_string};
 use crate::spec::environment;

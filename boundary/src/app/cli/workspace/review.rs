@@ -88,7 +88,16 @@ impl Scope {
         let git = ImagesGit {
             top: show_files(&image.layers)?,
         };
-        Ok(Review::of_image(workspace, &git.top, &selection, &git)?)
+        let review = Review::of_image(workspace, &git.top, &selection, &git)?;
+        // An empty patch for a mistyped path would read as "nothing has changed".
+        let summary = review.summary();
+        if summary.changes.is_empty() && summary.left.is_empty() && summary.ignored_count == 0 {
+            let files = image.open_files()?;
+            if let Some(missing) = selection.paths.iter().find(|path| !files.has(path)) {
+                refuse!("neither the image nor the workspace has {missing:?}; check the path");
+            }
+        }
+        Ok(review)
     }
 }
 

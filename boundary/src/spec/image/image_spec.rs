@@ -143,7 +143,7 @@ impl ImageSpec {
     }
 
     /// Opens the files as the command will find them.
-    pub(super) fn open_files(&self) -> Result<LayerStack> {
+    pub(crate) fn open_files(&self) -> Result<LayerStack> {
         let layers = [&self.changes[..], &self.layers].concat();
         Ok(LayerStack::open(&layers).step("open the image's layers")?)
     }
