@@ -28,6 +28,23 @@ pub struct Report {
     #[serde(deserialize_with = "or_empty")]
     pub limits: BTreeMap<String, Option<String>>,
     pub error: Option<String>,
+    /// The first release wrote none of these three.
+    #[serde(default)]
+    pub processes: Vec<WaitingProcess>,
+    #[serde(default)]
+    pub processes_truncated: bool,
+    pub diagnosis: Option<String>,
+}
+
+/// A process as it was just before a stop.
+#[derive(Debug, Deserialize)]
+pub struct WaitingProcess {
+    pub pid: i32,
+    pub parent: i32,
+    pub name: String,
+    pub command: String,
+    pub waits_for: String,
+    pub detail: Option<String>,
 }
 
 /// Reads `null` as the type's empty value.

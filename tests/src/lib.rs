@@ -23,6 +23,7 @@ mod binaries;
 mod context;
 pub mod debian_root;
 mod evidence;
+pub mod hang;
 pub mod id_ranges;
 pub mod image;
 mod isolation;
@@ -42,7 +43,7 @@ pub mod worker;
 
 pub use binaries::release_boundary;
 pub use context::TestContext;
-pub use evidence::{Event, Leftover, Report};
+pub use evidence::{Event, Leftover, Report, WaitingProcess};
 pub use launch::Launch;
 pub use matrix::{Containment, Setting, User, everywhere, one_containment, only_where, skip};
 pub use run::Ending::{self, Exited, Killed};
