@@ -101,6 +101,14 @@ impl StopPolicy {
         }
     }
 
+    /// Returns how much longer than by default the tree may be examined before this stop.
+    pub(crate) fn extra_diagnosis_time(&self, cause: Cause) -> Duration {
+        if !cause.is_deadline_or_limit() {
+            return Duration::ZERO;
+        }
+        self.diagnosis_time.saturating_sub(default_diagnosis_time())
+    }
+
     /// Returns the grace of leftovers, which is never longer than that of a stop.
     pub fn grace_for_leftovers(&self) -> Duration {
         self.leftover_grace.min(self.grace.unwrap_or(MAX_DURATION))

@@ -174,7 +174,12 @@ impl Backstop {
             Order::Forward(..) => return,
         };
         self.cause.get_or_insert(cause);
-        let by = self.kill_deadline(now + delay, grace);
+        // The allowance covers only the usual time for examining the tree, and KILL has none.
+        let examination = match order {
+            Order::Kill(_) => Duration::ZERO,
+            _ => self.policy.extra_diagnosis_time(cause),
+        };
+        let by = self.kill_deadline(now + delay + examination, grace);
         match (self.expecting, order) {
             (Expecting::Timeout(_), _) => {
                 let is_estimate = !matches!(order, Order::Kill(_));

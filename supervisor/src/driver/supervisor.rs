@@ -110,6 +110,7 @@ impl Supervisor<'_> {
         if self.policy.diagnosis_time.is_zero() {
             return;
         }
+        let started = Instant::now();
         let findings = waits::examine(&Tree::own(), Some(cause), self.policy.diagnosis_time);
         let report = &mut self.evidence.report;
         report.add_processes(&findings.processes, !findings.is_complete);
@@ -118,6 +119,7 @@ impl Supervisor<'_> {
         if self.hooks.exceeded_limit() == Some(Cause::MemoryLimit) {
             report.diagnosis = Some("the kernel has killed a process for its memory".into());
         }
+        self.lifecycle.postpone_stop(started.elapsed());
     }
 
     /// Ends the wait after KILL. The tree may have died since it was last reaped, since a sweep of

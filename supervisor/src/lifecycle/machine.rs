@@ -67,6 +67,20 @@ impl Lifecycle {
         self.cause = None;
     }
 
+    /// Moves the end of a stop that has just begun. The time that the driver took before it sent
+    /// the first signal must not come out of the command's grace.
+    pub(crate) fn postpone_stop(&mut self, delay: Duration) {
+        match &mut self.phase {
+            Phase::Stopping {
+                kill_at: Some(end), ..
+            }
+            | Phase::Killing {
+                give_up_at: end, ..
+            } => *end += delay,
+            _ => {}
+        }
+    }
+
     /// Returns how the main process ended, once it has.
     pub(crate) fn main_exit(&self) -> Option<Exit> {
         self.main_exit
