@@ -68,6 +68,12 @@ fn write_running(out: &mut Formatter<'_>, noun: &str, running: &CommandStatus) -
             describe_process(&running.processes[position])
         )?;
     }
+    // The line of a single process has said it all.
+    if let Some(diagnosis) = &running.diagnosis
+        && running.processes.len() > 1
+    {
+        writeln!(out, "{}", escape_controls(diagnosis))?;
+    }
     Ok(())
 }
 

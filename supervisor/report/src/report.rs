@@ -20,6 +20,8 @@ use crate::wait::WaitingProcess;
 /// The most entries that a list in a report holds. The count beside it is not capped.
 const LIST_CAP: usize = 32;
 const MAX_PROCESSES: usize = 100;
+/// A report travels between the layers in one packet, which would otherwise be cut without notice.
+const MAX_PROCESS_BYTES: usize = 20 << 10;
 const MAX_DENIALS: usize = 100;
 /// This keeps a report within one message between the layers, which would shorten its flags.
 const MAX_DENIAL_BYTES: usize = 16 << 10;
@@ -217,9 +219,16 @@ impl Report {
 
     /// Lists as many of the processes as fit. `is_truncated` says that their tree has more.
     pub fn add_processes(&mut self, processes: &[WaitingProcess], is_truncated: bool) {
-        self.processes.extend_from_slice(processes);
-        self.processes_truncated |= is_truncated || self.processes.len() > MAX_PROCESSES;
-        self.processes.truncate(MAX_PROCESSES);
+        self.processes_truncated |= is_truncated;
+        let mut bytes: usize = self.processes.iter().map(WaitingProcess::text_bytes).sum();
+        for process in processes {
+            bytes += process.text_bytes();
+            if self.processes.len() >= MAX_PROCESSES || bytes > MAX_PROCESS_BYTES {
+                self.processes_truncated = true;
+                return;
+            }
+            self.processes.push(process.clone());
+        }
     }
 
     /// Adds each denial to the entry for the same thing, or lists it if it fits, or else counts it.

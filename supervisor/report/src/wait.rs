@@ -21,6 +21,18 @@ pub struct WaitingProcess {
     pub detail: Option<String>,
 }
 
+impl WaitingProcess {
+    /// Returns about how long its texts are in JSON, where a control character takes six bytes.
+    pub(crate) fn text_bytes(&self) -> usize {
+        let detail = self.detail.as_deref().unwrap_or_default();
+        let mut bytes = 0;
+        for text in [self.name.as_str(), self.command.as_str(), detail] {
+            bytes += text.len() + 5 * text.matches(char::is_control).count();
+        }
+        bytes
+    }
+}
+
 /// The kind of thing that a process waits for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

@@ -75,13 +75,7 @@ impl Supervisor<'_> {
             self.tree_control.release_leader_if_due(event_log);
             self.relay_output();
             self.handle(Event::Tick);
-            if self
-                .input_watch
-                .as_mut()
-                .is_some_and(InputWatch::has_expired)
-            {
-                self.handle(Event::Stop(Cause::InputTimeout, self.policy.signal));
-            }
+            self.watch_for_prompt();
             self.finish_if_drained();
         }
     }
@@ -163,6 +157,14 @@ impl Supervisor<'_> {
             && let Some(cause) = self.links.kill_note.read()
         {
             self.obey_kill(cause);
+        }
+    }
+
+    fn watch_for_prompt(&mut self) {
+        if let Some(watch) = &mut self.input_watch
+            && watch.has_expired(self.lifecycle.wake_at())
+        {
+            self.handle(Event::Stop(Cause::InputTimeout, self.policy.signal));
         }
     }
 

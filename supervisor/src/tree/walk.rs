@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::ControlFlow;
+use std::time::Instant;
 
 use boundary_sys::namespace::OwnNamespace;
 use rustix::io::Errno;
@@ -96,28 +97,38 @@ impl Tree {
         count
     }
 
-    /// Visits the living members until the visitor breaks off. The oldest of the top level comes
-    /// first, and below it the newest child, since a tree is most often busy with what it started last.
+    /// Visits the living members until the deadline or the visitor breaks off, and returns whether
+    /// it saw them all. The oldest of the top level comes first, and below it the newest child,
+    /// since a tree is most often busy with what it started last.
     pub(crate) fn walk_newest_first(
         &self,
-        mut visit: impl FnMut(ProcessHandle) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
+        deadline: Instant,
+        mut visit: impl FnMut(&ProcessHandle) -> ControlFlow<()>,
+    ) -> bool {
         let lookup = ChildLookup::cheapest();
         let mut pending = self.top_level_from(&lookup);
         pending.reverse();
         let mut seen = BTreeSet::new();
+        let mut has_seen_all = true;
         while let Some(pid) = pending.pop() {
+            if deadline <= Instant::now() {
+                return false;
+            }
             let Some(handle) = ProcessHandle::open(pid) else {
+                // `/proc` may hide a member, and our descriptors may have run out.
+                has_seen_all &= is_gone(pid);
                 continue;
             };
             let parent = handle.process.parent;
             let is_member = seen.contains(&parent) || self.is_parent_of_top_level(parent);
             if is_member && handle.process.is_alive() && seen.insert(pid) {
                 pending.extend(lookup.children_of(&handle));
-                visit(handle)?;
+                if visit(&handle).is_break() {
+                    return false;
+                }
             }
         }
-        ControlFlow::Continue(())
+        has_seen_all
     }
 
     pub(super) fn walk_with_zombies(
@@ -255,6 +266,14 @@ fn open_next(queue: &mut VecDeque<i32>) -> Option<ProcessHandle> {
         }
     }
     None
+}
+
+/// Returns whether a process is known to have been reaped.
+fn is_gone(pid: i32) -> bool {
+    match Pid::from_raw(pid) {
+        Some(pid) if !proc::is_foreign() => test_kill_process(pid) == Err(Errno::SRCH),
+        _ => false,
+    }
 }
 
 fn is_own_living_child(pid: i32) -> bool {

@@ -19,75 +19,113 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A sample or an examination keeps the supervisor from its other work this long at most.
 const TIME_PER_TURN: Duration = Duration::from_millis(50);
+/// An examination that ran out of time is repeated after this.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct InputWatch {
     timeout: Duration,
-    next_sample: Instant,
-    /// This is `None` while the tree is busy.
+    next_turn: Instant,
+    /// This is `None` until the tree has first been seen at rest.
     stillness: Option<Stillness>,
 }
 
 struct Stillness {
     /// A digest of the tree's threads and of how often each has run.
     counts: u64,
-    /// The tree is to be examined then. This is cleared once it is known to wait for more than input.
-    examine_at: Option<Instant>,
+    verdict: Verdict,
+}
+
+/// What a tree that stands still is waiting for.
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    /// The tree is to be examined at this time.
+    DueAt(Instant),
+    OnlyInput,
+    SomethingElse,
 }
 
 impl InputWatch {
     pub(crate) fn new(timeout: Duration) -> Self {
         Self {
             timeout,
-            next_sample: Instant::now() + SHORTEST_PAUSE,
+            next_turn: Instant::now() + SHORTEST_PAUSE,
             stillness: None,
         }
     }
 
     pub(crate) fn wake_at(&self) -> Instant {
-        self.next_sample
+        self.next_turn
     }
 
-    /// Samples the tree if that is due, and returns whether the timeout has run out.
-    pub(crate) fn has_expired(&mut self) -> bool {
+    /// Samples or examines the tree if that is due, and returns whether the timeout has run out.
+    /// It returns before `other_work`, so that it does not make a deadline late.
+    pub(crate) fn has_expired(&mut self, other_work: Option<Instant>) -> bool {
         let started = Instant::now();
-        if started < self.next_sample {
+        if started < self.next_turn {
             return false;
         }
-        let tree = Tree::own();
-        let counts = count_runs(&tree, started + TIME_PER_TURN);
-        let has_expired = match (counts, &mut self.stillness) {
-            (Some(counts), Some(stillness)) if stillness.counts == counts => {
-                stillness.examine_at.is_some_and(|at| at <= started) && stillness.examine(&tree)
-            }
-            _ => {
-                let examine_at = Some(Instant::now() + self.timeout);
-                self.stillness = counts.map(|counts| Stillness { counts, examine_at });
-                false
-            }
-        };
+        let mut deadline = started + TIME_PER_TURN;
+        if let Some(other_work) = other_work {
+            deadline = deadline.min(other_work);
+        }
+
+        if let Some(stillness) = &mut self.stillness
+            && matches!(stillness.verdict, Verdict::DueAt(due) if due <= started)
+        {
+            let time = deadline.saturating_duration_since(started);
+            stillness.verdict =
+                examine(time).unwrap_or(Verdict::DueAt(Instant::now() + RETRY_PAUSE));
+            // A sample follows at once, and shows whether the tree has moved meanwhile.
+            return false;
+        }
+        let verdict = self.sample(deadline);
+        self.schedule_turn(started.elapsed());
+        verdict == Some(Verdict::OnlyInput)
+    }
+
+    /// Returns the verdict on the tree, unless the tree has moved since the last sample.
+    fn sample(&mut self, deadline: Instant) -> Option<Verdict> {
+        // A sample that fails changes nothing, since the next shows whether a thread has run.
+        let counts = count_runs(deadline)?;
+        if let Some(stillness) = &self.stillness
+            && stillness.counts == counts
+        {
+            return Some(stillness.verdict);
+        }
+        let verdict = Verdict::DueAt(Instant::now() + self.timeout);
+        self.stillness = Some(Stillness { counts, verdict });
+        None
+    }
+
+    fn schedule_turn(&mut self, cost_of_sample: Duration) {
         let pause = (self.timeout / SAMPLES_PER_TIMEOUT).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         // A large tree is sampled less often, so that the watch takes little of a processor.
-        self.next_sample = Instant::now() + pause.max(started.elapsed() * 10);
-        has_expired
+        self.next_turn = Instant::now() + pause.max(cost_of_sample * 10);
+        if let Some(stillness) = &self.stillness
+            && let Verdict::DueAt(due) = stillness.verdict
+        {
+            self.next_turn = self.next_turn.min(due);
+        }
     }
 }
 
-impl Stillness {
-    fn examine(&mut self, tree: &Tree) -> bool {
-        let started = Instant::now();
-        let snapshot = reading::take_snapshot(tree, TIME_PER_TURN);
-        // A snapshot that ran out of time may lack what would show the wait, so it is taken again.
-        if started.elapsed() < TIME_PER_TURN / 2 {
-            self.examine_at = None;
-        }
-        analysis::waits_only_for_input(&snapshot)
+/// Returns `None` if time ran out before all that could show a wait for input was read.
+fn examine(time: Duration) -> Option<Verdict> {
+    let started = Instant::now();
+    let snapshot = reading::take_snapshot(&Tree::own(), time);
+    if analysis::waits_only_for_input(&snapshot) {
+        Some(Verdict::OnlyInput)
+    } else if started.elapsed() < time / 2 {
+        Some(Verdict::SomethingElse)
+    } else {
+        None
     }
 }
 
 /// Returns a digest of how often each thread has run, or `None` if one is running or time is up.
-fn count_runs(tree: &Tree, deadline: Instant) -> Option<u64> {
+fn count_runs(deadline: Instant) -> Option<u64> {
     let mut digest = DefaultHasher::new();
-    let walk = tree.walk_newest_first(|handle| {
+    let has_seen_all = Tree::own().walk_newest_first(deadline, |handle| {
         for thread in handle.thread_ids() {
             let text = handle.read(&format!("task/{thread}/status"));
             match Status::from_read(text.unwrap_or_default().as_bytes()) {
@@ -99,5 +137,5 @@ fn count_runs(tree: &Tree, deadline: Instant) -> Option<u64> {
         }
         ControlFlow::Continue(())
     });
-    walk.is_continue().then(|| digest.finish())
+    has_seen_all.then(|| digest.finish())
 }

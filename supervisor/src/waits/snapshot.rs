@@ -10,7 +10,7 @@ pub(super) struct Snapshot {
     pub(super) members: Vec<Member>,
     /// This is true if no member is missing.
     pub(super) is_complete: bool,
-    /// The sockets that the members wait for, by their inode numbers.
+    /// The sockets that the members wait for, and their neighbours, by their inode numbers.
     pub(super) sockets: BTreeMap<u64, Socket>,
     /// The locks that the members wait for, by the PID of the one that waits.
     pub(super) locks: BTreeMap<i32, HeldLock>,
@@ -35,6 +35,12 @@ pub(super) struct Member {
 impl Member {
     pub(super) fn target_of(&self, number: i32) -> Option<&Target> {
         Some(&self.descriptors.get(&number)?.target)
+    }
+
+    /// Returns whether any thread waits for a descriptor that leads to the target.
+    pub(super) fn waits_for(&self, target: &Target) -> bool {
+        let mut watched = self.threads.iter().flat_map(Call::watched);
+        watched.any(|&(number, _)| self.target_of(number) == Some(target))
     }
 }
 
@@ -96,7 +102,7 @@ pub(super) enum Timeout {
 pub(super) enum SleepLength {
     /// It lasts a tenth of a second at most, as the pause between two tries does.
     Brief,
-    /// It lasts longer, or until a set time.
+    /// It lasts longer, or its length is not known.
     Other,
 }
 

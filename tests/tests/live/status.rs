@@ -38,10 +38,10 @@ fn status_shows_commands_and_jobs_with_their_trees() {
             format!("({}), 1 command, 1 job\n", ctx.setting.containment.name()),
             format!("\njob {job}, for "),
             format!(
-                "\n└─ {} sh -c 'fixture --name child app & wait'\n",
+                "\n└─ {} sh -c 'fixture --name child app & wait'",
                 shell["pid"]
             ),
-            format!("\n   └─ {} fixture --name child app\n", child["pid"]),
+            format!("\n   └─ {} fixture --name child app", child["pid"]),
             format!("\njob {ended} ended after "),
         ] {
             assert!(text.contains(&part), "{part:?} is not in:\n{text}");

@@ -80,7 +80,10 @@ pub(super) fn diagnose(
         }
     };
     if !index.snapshot.is_complete {
-        sentence += &format!(", of the first {} processes", members.len());
+        sentence += &format!(
+            "; only {} of the processes could be examined",
+            members.len()
+        );
     }
     Some(escape_controls(&sentence))
 }
@@ -112,7 +115,8 @@ fn awaited_members(index: &TreeIndex, pid: i32, wait: &Wait) -> Vec<i32> {
     match wait {
         Wait::Child(members) | Wait::Pipe(_, OtherEnd::Members(members)) => members.clone(),
         // A parent that gives its child a time limit often looks at it between brief sleeps.
-        Wait::Sleep(SleepLength::Brief) | Wait::Timer | Wait::Unknown => index.children_of(pid),
+        Wait::Sleep(SleepLength::Brief) | Wait::Timer => index.children_of(pid),
+        Wait::Pipe(_, OtherEnd::Unknown) | Wait::Unknown => index.children_of(pid),
         _ => Vec::new(),
     }
 }

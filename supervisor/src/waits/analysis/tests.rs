@@ -149,6 +149,21 @@ fn a_server_that_also_watches_its_input_waits_for_clients() {
 }
 
 #[test]
+fn a_connection_is_not_taken_for_half_of_a_pair() {
+    for (neighbour, is_pair) in [
+        (Socket::Local(None), true),
+        (Socket::Listening("127.0.0.1:80".into()), false),
+    ] {
+        let call = watching(&[(0, Read), (3, Read)], Timeout::Never);
+        let mut snapshot = tree([member(2, SUPERVISOR, "tool", &[call])
+            .with(3, Target::Socket(8), Write)
+            .with(4, Target::Socket(9), Write)]);
+        snapshot.sockets = [(8, Socket::Local(None)), (9, neighbour)].into();
+        assert_eq!(waits_only_for_input(&snapshot), is_pair);
+    }
+}
+
+#[test]
 fn only_threads_that_can_go_on_by_themselves_keep_a_prompt_alive() {
     let timed = Call::Futex {
         is_timed: true,
@@ -156,7 +171,7 @@ fn only_threads_that_can_go_on_by_themselves_keep_a_prompt_alive() {
     };
     for (threads, is_only_input) in [
         (vec![JOINING, reading(0)], true),
-        (vec![reading(0), timed.clone()], true),
+        (vec![reading(0), timed.clone()], false),
         (vec![watching(&[(0, Read)], Timeout::OfTheCall)], true),
         (vec![watching(&[(0, Read)], Timeout::OfATimer)], false),
         (vec![timed, reading(0)], false),

@@ -62,6 +62,7 @@ impl<'a> TreeIndex<'a> {
             Call::Suspended => Wait::Suspended,
             Call::Disk(ref path) => Wait::Disk(path.clone()),
             Call::Child(Some(pid)) if children().contains(&pid) => Wait::Child(vec![pid]),
+            Call::Child(Some(_)) if !self.snapshot.is_complete => Wait::Child(Vec::new()),
             Call::Child(_) => Wait::Child(children()),
             Call::Signal if is_main && !children().is_empty() => Wait::Child(children()),
             Call::Signal if is_main => Wait::Signal,
@@ -74,7 +75,8 @@ impl<'a> TreeIndex<'a> {
             Call::Futex { is_timed, .. } => Wait::Thread { is_timed },
             Call::Sleep(SleepLength::Brief) if lock().is_some() => Wait::Lock(lock()),
             Call::Sleep(length) => Wait::Sleep(length),
-            Call::Lock(_) => Wait::Lock(lock()),
+            Call::Lock(Some(_)) => Wait::Lock(lock()),
+            Call::Lock(None) => Wait::Lock(None),
             Call::Pipe(Some(ref path)) => {
                 Wait::Pipe(Direction::Read, OtherEnd::Unopened(path.clone()))
             }
@@ -100,7 +102,9 @@ impl<'a> TreeIndex<'a> {
         let mut waits = Vec::new();
         for &(number, direction) in watched {
             match member.target_of(number) {
-                Some(target) if self.is_for_waking_itself(member, target) => {}
+                Some(target)
+                    if direction == Direction::Read
+                        && self.is_for_waking_itself(member, target) => {}
                 Some(target) => waits.push(self.resolve_target(member, target, direction)),
                 None => waits.push(Wait::Unknown),
             }
@@ -121,46 +125,66 @@ impl<'a> TreeIndex<'a> {
         watched: &[(i32, Direction)],
         is_main: bool,
     ) -> Wait {
+        let is_alone = member.threads.len() == 1;
         let children = self.children_of(member.pid);
-        let only_pipe = match watched {
-            &[(number, direction)] => match member.target_of(number) {
-                Some(target @ Target::Pipe(_)) => Some((target, direction)),
-                _ => None,
-            },
-            _ => None,
-        };
+        // A reader that has forgotten to close its own writing end still waits for the pipe.
+        if is_alone
+            && let &[(number, direction)] = watched
+            && let Some(pipe @ Target::Pipe(_)) = member.target_of(number)
+            && (children.is_empty() || self.is_shared(member, pipe))
+        {
+            return Wait::Pipe(direction, self.other_end(member, pipe, direction));
+        }
         if is_main && !children.is_empty() {
             Wait::Child(children)
-        } else if member.threads.len() > 1 {
-            Wait::Thread { is_timed: false }
-        } else if let Some((pipe, direction)) = only_pipe {
-            Wait::Pipe(direction, self.other_end(pipe, direction))
-        } else {
+        } else if is_alone {
             Wait::Signal
+        } else {
+            Wait::Thread { is_timed: false }
         }
+    }
+
+    fn holders_of(&self, target: &Target) -> &[(i32, &'a Descriptor)] {
+        self.holders.get(target).map_or(&[], Vec::as_slice)
+    }
+
+    fn is_shared(&self, member: &Member, target: &Target) -> bool {
+        self.holders_of(target)
+            .iter()
+            .any(|&(pid, _)| pid != member.pid)
     }
 
     /// An event loop hears of signals and of other threads through both ends of a pipe or a socket.
     fn is_for_waking_itself(&self, member: &Member, target: &Target) -> bool {
-        let own = |target: &Target| {
-            let holders = self.holders.get(target).into_iter().flatten();
-            Vec::from_iter(holders.filter(|(pid, _)| *pid == member.pid).map(|it| it.1))
-        };
         match *target {
             Target::WakeUp => true,
-            Target::Pipe(_) => {
-                let ends = own(target);
-                ends.iter().any(|end| end.is_readable) && ends.iter().any(|end| end.is_writable)
-            }
-            // The two sockets of a pair are created together, so their numbers are neighbours.
-            Target::Socket(inode) => {
-                let is_own = |inode: u64| !own(&Target::Socket(inode)).is_empty();
-                self.snapshot.sockets.get(&inode) == Some(&Socket::Local(None))
-                    && !self.is_standard_input(target)
-                    && (is_own(inode.wrapping_add(1)) || is_own(inode.wrapping_sub(1)))
-            }
+            Target::Pipe(_) => self.can_write(member, target),
+            Target::Socket(inode) => self.is_half_of_own_pair(member, inode),
             _ => false,
         }
+    }
+
+    fn can_write(&self, member: &Member, target: &Target) -> bool {
+        let mut holders = self.holders_of(target).iter();
+        holders.any(|&(pid, end)| pid == member.pid && end.is_writable)
+    }
+
+    /// The two sockets of a pair are created together, so their numbers are neighbours. Neither has
+    /// a name, and the member waits only for one of them.
+    fn is_half_of_own_pair(&self, member: &Member, inode: u64) -> bool {
+        let is_own_and_unnamed = |inode: u64| {
+            let socket = Target::Socket(inode);
+            self.snapshot.sockets.get(&inode) == Some(&Socket::Local(None))
+                && self.can_write(member, &socket)
+                && !self.is_standard_input(&socket)
+        };
+        if !is_own_and_unnamed(inode) {
+            return false;
+        }
+        let neighbours = [inode.wrapping_sub(1), inode.wrapping_add(1)];
+        neighbours.into_iter().any(|neighbour| {
+            is_own_and_unnamed(neighbour) && !member.waits_for(&Target::Socket(neighbour))
+        })
     }
 
     fn resolve_target(&self, member: &Member, target: &Target, direction: Direction) -> Wait {
@@ -170,11 +194,15 @@ impl<'a> TreeIndex<'a> {
             Target::TerminalMaster => {
                 Wait::Pipe(direction, OtherEnd::Members(self.children_of(member.pid)))
             }
-            // No other kind of file makes a reader wait, except for a device.
-            Target::Path(path) if path.starts_with("/dev") || path.starts_with("/proc") => {
+            // Apart from a named pipe, only these files make a reader wait.
+            Target::Path(path)
+                if ["/dev", "/proc", "/sys"]
+                    .iter()
+                    .any(|it| path.starts_with(it)) =>
+            {
                 Wait::Unknown
             }
-            Target::Pipe(_) | Target::Path(_) => match self.other_end(target, direction) {
+            Target::Pipe(_) | Target::Path(_) => match self.other_end(member, target, direction) {
                 OtherEnd::Outside if is_reading && self.is_input_pipe(member, target) => {
                     Wait::Input(None)
                 }
@@ -203,9 +231,14 @@ impl<'a> TreeIndex<'a> {
         self.is_standard_input(pipe) || (is_unnamed && reader.target_of(0) == Some(pipe))
     }
 
-    fn other_end(&self, pipe: &Target, direction: Direction) -> OtherEnd {
+    fn other_end(&self, waiter: &Member, pipe: &Target, direction: Direction) -> OtherEnd {
+        // A server holds its named pipe open for writing too, while it waits for anyone to write.
+        let is_named = matches!(pipe, Target::Path(_));
+        if is_named && direction == Direction::Read && self.can_write(waiter, pipe) {
+            return OtherEnd::Unknown;
+        }
         let mut members = Vec::new();
-        for &(pid, end) in self.holders.get(pipe).into_iter().flatten() {
+        for &(pid, end) in self.holders_of(pipe) {
             let is_other_end = match direction {
                 Direction::Read => end.is_writable,
                 Direction::Write => end.is_readable,
@@ -233,7 +266,8 @@ fn resolve_socket(socket: Option<&Socket>, direction: Direction) -> Wait {
         Some(Socket::Connected(address)) => address.to_string(),
         Some(Socket::Local(Some(path))) => format!("a client of {}", path.display()),
         Some(Socket::Local(None)) => "a Unix socket".into(),
-        None => "a socket".into(),
+        // It may be listening, or not be connected yet.
+        None => return Wait::Peer("a socket".into()),
     };
     Wait::Peer(match direction {
         Direction::Read => format!("data from {peer}"),

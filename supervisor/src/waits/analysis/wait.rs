@@ -67,7 +67,7 @@ impl Wait {
 }
 
 /// What each thread of a process waits for. The main thread is first.
-pub(super) struct ProcessWaits(pub(super) Vec<Vec<Wait>>);
+pub(super) struct ProcessWaits(Vec<Vec<Wait>>);
 
 impl ProcessWaits {
     pub(super) fn new(index: &TreeIndex, member: &Member) -> Self {
@@ -78,6 +78,11 @@ impl ProcessWaits {
             threads.push(waits);
         }
         Self(threads)
+    }
+
+    /// Returns every wait of every thread.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Wait> {
+        self.0.iter().flatten()
     }
 
     /// Returns the weightiest wait of each thread.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use procfs::FromRead;
 use procfs::process::{Stat, Syscall};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::memory::Memory;
 use crate::tree::proc::ProcessHandle;
@@ -76,10 +77,19 @@ impl Thread {
             'T' | 't' => return Call::Suspended,
             _ => {}
         }
-        // A wait for a FUSE server shows as an ordinary sleep.
-        let is_at_disk = self.state == 'D' || self.is_in(&["request_wait_answer", "fuse_"]);
-        if is_at_disk {
+        // A wait for a FUSE server shows as an ordinary sleep, as does that server's own wait.
+        let is_at_fuse =
+            self.is_in(&["request_wait_answer", "fuse_"]) && !self.is_in(&["fuse_dev"]);
+        if self.state == 'D' || is_at_fuse {
             return self.decode_at_disk(member);
+        }
+        // A path may be a named pipe, or a file whose file system lets its callers sleep.
+        if let Some((number, [first, ..])) = self.call
+            && is_on_one_file(number)
+            && matches!(member.target_of(first as i32), Some(Target::Path(_)))
+            && !self.is_in(&["pipe_"])
+        {
+            return Call::Unknown;
         }
         let decoded = self
             .call
@@ -133,7 +143,9 @@ impl Thread {
                 is_private: second as i32 & libc::FUTEX_PRIVATE_FLAG != 0,
             },
             libc::SYS_nanosleep => sleep(memory?.duration(first)),
-            libc::SYS_clock_nanosleep if second as i32 == libc::TIMER_ABSTIME => sleep(None),
+            libc::SYS_clock_nanosleep if second as i32 == libc::TIMER_ABSTIME => {
+                sleep(time_until(first, memory?.duration(third)?))
+            }
             libc::SYS_clock_nanosleep => sleep(memory?.duration(third)),
             libc::SYS_flock => Call::Lock(Some(first as i32)),
             libc::SYS_fcntl if [libc::F_SETLKW, libc::F_OFD_SETLKW].contains(&(second as i32)) => {
@@ -220,6 +232,16 @@ fn sleep(length: Option<Duration>) -> Call {
         Some(length) if length <= LONGEST_BRIEF_SLEEP => Call::Sleep(SleepLength::Brief),
         _ => Call::Sleep(SleepLength::Other),
     }
+}
+
+/// Returns how long it is until a time on one of the usual clocks.
+fn time_until(clock: u64, end: Duration) -> Option<Duration> {
+    let now = match clock as libc::clockid_t {
+        libc::CLOCK_MONOTONIC => clock_gettime(ClockId::Monotonic),
+        libc::CLOCK_REALTIME => clock_gettime(ClockId::Realtime),
+        _ => return None,
+    };
+    Some(end.saturating_sub(now.try_into().ok()?))
 }
 
 fn poll(watched: Vec<(i32, Direction)>, is_timed: bool) -> Call {

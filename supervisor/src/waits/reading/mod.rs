@@ -11,6 +11,7 @@ mod memory;
 mod sockets;
 
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,12 +20,21 @@ use self::memory::Memory;
 use super::snapshot::{Call, Member, Snapshot};
 use crate::text::title;
 use crate::tree::Tree;
-use crate::tree::proc::ProcessHandle;
+use crate::tree::proc::{Process, ProcessHandle};
 
 /// The analysis of this many members still takes only a few milliseconds.
 const MAX_MEMBERS: usize = 256;
 /// A title needs no more of a command line than this.
 const COMMAND_LINE_BYTES: u64 = 1024;
+/// No further thread is started while this many are stuck.
+const MAX_READERS: usize = 4;
+
+/// The number of threads that are reading, or have been left behind.
+static READERS: AtomicUsize = AtomicUsize::new(0);
+
+/// A member, and the means to open its process again. No handle is kept, because a stop needs
+/// descriptors too, and a reader that is left behind would never give them back.
+type Visited = (Process, Member);
 
 /// The snapshot grows as it is read, so that a reader that gets stuck leaves what it has found.
 #[derive(Clone, Default)]
@@ -39,31 +49,36 @@ impl SharedSnapshot {
 /// Returns within four fifths of `time`, which leaves the rest for the analysis.
 pub(super) fn take_snapshot(tree: &Tree, time: Duration) -> Snapshot {
     let started = Instant::now();
-    let reader = Reader {
+    let mut reader = Reader {
         tree: tree.clone(),
         snapshot: SharedSnapshot::default(),
         deadline: started + time * 3 / 5,
         may_block: true,
     };
-    let (sender, finished) = mpsc::channel();
-    let in_thread = reader.clone();
-    let spawned = thread::Builder::new().spawn(move || {
-        in_thread.read();
-        let _ = sender.send(());
-    });
-    let snapshot = reader.snapshot.clone();
-    if spawned.is_ok() {
+    if let Some(finished) = read_in_thread(reader.clone()) {
         let _ = finished.recv_timeout((time * 4 / 5).saturating_sub(started.elapsed()));
     } else {
-        // The command may have used up a limit on processes.
-        let may_block = false;
-        Reader {
-            may_block,
-            ..reader
-        }
-        .read();
+        reader.may_block = false;
+        reader.read();
     }
-    std::mem::take(&mut snapshot.lock())
+    std::mem::take(&mut reader.snapshot.lock())
+}
+
+/// Returns a channel that tells when the reader has finished, or `None` if no thread can be had,
+/// as when the command has used up a limit on processes.
+fn read_in_thread(reader: Reader) -> Option<mpsc::Receiver<()>> {
+    if READERS.load(Ordering::Relaxed) >= MAX_READERS {
+        return None;
+    }
+    let (sender, finished) = mpsc::channel();
+    let read = move || {
+        READERS.fetch_add(1, Ordering::Relaxed);
+        reader.read();
+        READERS.fetch_sub(1, Ordering::Relaxed);
+        let _ = sender.send(());
+    };
+    thread::Builder::new().spawn(read).ok()?;
+    Some(finished)
 }
 
 #[derive(Clone)]
@@ -72,31 +87,30 @@ struct Reader {
     snapshot: SharedSnapshot,
     /// No further process, thread or descriptor is begun after this.
     deadline: Instant,
-    /// If this is false, the processes' memory and files are left alone.
+    /// If this is false, what may be slow is left alone: memory, files and the tables of sockets.
     may_block: bool,
 }
 
 impl Reader {
     fn read(&self) {
         let mut members = Vec::new();
-        let walk = self.tree.walk_newest_first(|handle| {
-            if members.len() == MAX_MEMBERS || self.is_late() {
+        let has_seen_all = self.tree.walk_newest_first(self.deadline, |handle| {
+            if members.len() == MAX_MEMBERS {
                 return ControlFlow::Break(());
             }
-            let member = self.read_member(&handle);
-            members.push((handle, member));
+            members.push((handle.process.clone(), self.read_member(handle)));
             ControlFlow::Continue(())
         });
-        self.snapshot.lock().is_complete = walk.is_continue();
-
-        let sockets = sockets::describe_watched(&members);
-        self.snapshot.lock().sockets = sockets;
+        self.snapshot.lock().is_complete = has_seen_all;
         if !self.may_block {
             return;
         }
-        for (handle, member) in &members {
+
+        let sockets = sockets::describe_watched(&members);
+        self.snapshot.lock().sockets = sockets;
+        for (process, member) in &members {
             if !self.is_late()
-                && let Some(lock) = locks::find_awaited(handle, member, &members)
+                && let Some(lock) = locks::find_awaited(process, member, &members)
             {
                 self.snapshot.lock().locks.insert(member.pid, lock);
             }

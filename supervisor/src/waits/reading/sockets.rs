@@ -5,35 +5,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use procfs::net::{TcpState, UdpState, UnixState};
 use procfs::process::Process as ProcFolder;
 
+use super::Visited;
 use crate::tree::proc::ProcessHandle;
-use crate::waits::snapshot::{Member, Socket, Target};
+use crate::waits::snapshot::{Socket, Target};
 
 /// A table of the kernel's, with each socket's inode number.
 type Table = Vec<(u64, Socket)>;
 
-pub(super) fn describe_watched(members: &[(ProcessHandle, Member)]) -> BTreeMap<u64, Socket> {
+/// Describes the sockets that the members wait for, and those that may form a pair with them.
+pub(super) fn describe_watched(members: &[Visited]) -> BTreeMap<u64, Socket> {
     let mut wanted = BTreeSet::new();
-    let mut folder = None;
-    for (handle, member) in members {
+    let mut waiter = None;
+    for (process, member) in members {
         for &(number, _) in member.threads.iter().flat_map(|call| call.watched()) {
             if let Some(&Target::Socket(inode)) = member.target_of(number) {
                 wanted.insert(inode);
-                folder = folder.or(handle.folder());
+                waiter = waiter.or_else(|| process.reopen());
             }
         }
     }
     let mut found = BTreeMap::new();
-    let Some(folder) = folder else {
+    let Some(folder) = waiter.as_ref().and_then(ProcessHandle::folder) else {
         return found;
     };
     // A table can take milliseconds to read, so no more are read than it takes.
     for read_table in [unix, tcp, udp] {
         for (inode, socket) in read_table(folder) {
-            if wanted.remove(&inode) {
+            let mut nearby = wanted.range(inode.saturating_sub(1)..=inode.saturating_add(1));
+            if nearby.next().is_some() {
                 found.insert(inode, socket);
             }
         }
-        if wanted.is_empty() {
+        if wanted.iter().all(|inode| found.contains_key(inode)) {
             break;
         }
     }
