@@ -296,3 +296,15 @@ fn a_pause_of_every_layer_does_not_use_up_the_grace() {
     assert_eq!(watcher.backstop.tick(watcher.start + millis(100_000)), None);
     assert_eq!(watcher.outcome()[0].0, millis(105_250));
 }
+
+#[test]
+fn a_long_examination_before_a_timeout_is_not_taken_for_lateness() {
+    let policy = StopPolicy {
+        timeout: Some(millis(1000)),
+        diagnosis_time: millis(1000),
+        grace: Some(millis(100)),
+        ..StopPolicy::default()
+    };
+    let (first_intervention, _) = Watcher::of_supervisor(policy).outcome()[0];
+    assert_eq!(first_intervention, millis(2300));
+}

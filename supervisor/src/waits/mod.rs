@@ -10,19 +10,11 @@ mod snapshot;
 
 use std::time::Duration;
 
-use boundary_report::{Cause, WaitingProcess};
+use boundary_report::Cause;
 
+pub use self::analysis::Findings;
 pub(crate) use self::input_watch::InputWatch;
 use crate::tree::Tree;
-
-/// What a look at a tree has found.
-pub struct Findings {
-    /// Parents come before their children.
-    pub processes: Vec<WaitingProcess>,
-    /// This is false if the tree has further processes.
-    pub is_complete: bool,
-    pub diagnosis: Option<String>,
-}
 
 /// Examines a tree, and returns within `time`. `cause` is that of the stop that is about to begin.
 pub fn examine(tree: &Tree, cause: Option<Cause>, time: Duration) -> Findings {

@@ -6,7 +6,7 @@ use boundary_tests::pty::Pty;
 use boundary_tests::*;
 use rustix::mount::{MountFlags, mount};
 
-const PROMPT: &str = "head -n 1; :";
+const PROMPT: &str = "/bin/head -n 1; :";
 const DIAGNOSIS: &str = "head is waiting for input from stdin";
 
 #[track_caller]
@@ -16,7 +16,7 @@ fn assert_lists_the_prompt(ctx: &TestContext) {
     };
     assert_eq!((&*shell.name, &*shell.waits_for), ("sh", "child"));
     assert_eq!(shell.detail, Some(format!("head (pid {})", head.pid)));
-    assert_eq!((head.parent, &*head.command), (shell.pid, "head -n 1"));
+    assert_eq!((head.parent, &*head.command), (shell.pid, "/bin/head -n 1"));
     assert_eq!(head.waits_for, "input");
     assert_eq!(head.detail.as_deref(), Some("stdin"));
 }

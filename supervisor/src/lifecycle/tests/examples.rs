@@ -29,6 +29,15 @@ fn an_idle_tree_sets_no_timer() {
 }
 
 #[test]
+fn a_stop_that_begins_late_keeps_its_whole_grace() {
+    let mut machine = Lifecycle::new(StopPolicy::default(), Instant::now());
+    machine.handle(TERM, Instant::now());
+    let kill_at = machine.kill_at().unwrap();
+    machine.postpone_stop(SECOND);
+    assert_eq!(machine.kill_at(), Some(kill_at + SECOND));
+}
+
+#[test]
 fn a_shutdown_cuts_a_longer_grace_short_and_never_extends_one() {
     for (grace, wanted) in [(SECOND, 2 * SECOND), (Duration::MAX, 5 * SECOND)] {
         let script = [

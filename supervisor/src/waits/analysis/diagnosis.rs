@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use boundary_report::{Cause, WaitingProcess};
 
-use super::thread_waits::TreeIndex;
+use super::tree_index::TreeIndex;
 use super::wait::{OtherEnd, Wait};
 use crate::text::escape_controls;
 use crate::waits::snapshot::{Member, SleepLength};

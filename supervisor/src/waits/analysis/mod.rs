@@ -4,19 +4,29 @@
 
 mod diagnosis;
 mod only_input;
+mod process_waits;
 #[cfg(test)]
 mod tests;
 mod thread_waits;
+mod tree_index;
 mod wait;
 mod wording;
 
 use boundary_report::{Cause, WaitingProcess};
 
 pub(super) use self::only_input::waits_only_for_input;
-use self::thread_waits::TreeIndex;
-use self::wait::ProcessWaits;
-use super::Findings;
+use self::process_waits::ProcessWaits;
+use self::tree_index::TreeIndex;
 use super::snapshot::Snapshot;
+
+/// What a look at a tree has found.
+pub struct Findings {
+    /// Parents come before their children.
+    pub processes: Vec<WaitingProcess>,
+    /// This is false if the tree has further processes.
+    pub is_complete: bool,
+    pub diagnosis: Option<String>,
+}
 
 pub(super) fn findings(snapshot: &Snapshot, cause: Option<Cause>) -> Findings {
     let index = TreeIndex::new(snapshot);

@@ -1,7 +1,8 @@
 //! Decides whether nothing but input can make a tree go on.
 
-use super::thread_waits::TreeIndex;
-use super::wait::{OtherEnd, ProcessWaits, Wait};
+use super::process_waits::ProcessWaits;
+use super::tree_index::TreeIndex;
+use super::wait::{OtherEnd, Wait};
 use crate::waits::snapshot::Snapshot;
 
 /// Returns true if a thread waits for input, and every other waits for that or for the tree itself.

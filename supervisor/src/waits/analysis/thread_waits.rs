@@ -1,57 +1,10 @@
 //! Finds the other end of a thread's call among the members of the tree.
 
-use std::collections::BTreeMap;
-
+use super::tree_index::TreeIndex;
 use super::wait::{OtherEnd, Wait};
-use crate::waits::snapshot::{
-    Call, Descriptor, Direction, Member, SleepLength, Snapshot, Socket, Target, Timeout,
-};
+use crate::waits::snapshot::{Call, Direction, Member, SleepLength, Socket, Target, Timeout};
 
-/// A snapshot, with the lookups that would otherwise read all of it for each thread.
-pub(super) struct TreeIndex<'a> {
-    pub(super) snapshot: &'a Snapshot,
-    positions: BTreeMap<i32, usize>,
-    children: BTreeMap<i32, Vec<i32>>,
-    holders: BTreeMap<&'a Target, Vec<(i32, &'a Descriptor)>>,
-    /// This is true if every descriptor in the tree is known.
-    has_all_descriptors: bool,
-}
-
-impl<'a> TreeIndex<'a> {
-    pub(super) fn new(snapshot: &'a Snapshot) -> Self {
-        let mut index = Self {
-            snapshot,
-            positions: BTreeMap::new(),
-            children: BTreeMap::new(),
-            holders: BTreeMap::new(),
-            has_all_descriptors: snapshot.is_complete,
-        };
-        for (position, member) in snapshot.members.iter().enumerate() {
-            index.positions.insert(member.pid, position);
-            let siblings = index.children.entry(member.parent).or_default();
-            siblings.push(member.pid);
-            index.has_all_descriptors &= member.has_all_descriptors;
-            for descriptor in member.descriptors.values() {
-                let holders = index.holders.entry(&descriptor.target).or_default();
-                holders.push((member.pid, descriptor));
-            }
-        }
-        index
-    }
-
-    pub(super) fn position_of(&self, pid: i32) -> Option<usize> {
-        self.positions.get(&pid).copied()
-    }
-
-    pub(super) fn children_of(&self, pid: i32) -> Vec<i32> {
-        self.children.get(&pid).cloned().unwrap_or_default()
-    }
-
-    /// Returns whether a member plays the person at a terminal, as `expect` and `script` do.
-    pub(super) fn has_own_terminal(&self) -> bool {
-        self.holders.contains_key(&Target::TerminalMaster)
-    }
-
+impl TreeIndex<'_> {
     /// Lists all that can end the call, which is at least one thing.
     pub(super) fn resolve(&self, member: &Member, call: &Call, is_main: bool) -> Vec<Wait> {
         let lock = || self.snapshot.locks.get(&member.pid).cloned();
@@ -144,16 +97,6 @@ impl<'a> TreeIndex<'a> {
         }
     }
 
-    fn holders_of(&self, target: &Target) -> &[(i32, &'a Descriptor)] {
-        self.holders.get(target).map_or(&[], Vec::as_slice)
-    }
-
-    fn is_shared(&self, member: &Member, target: &Target) -> bool {
-        self.holders_of(target)
-            .iter()
-            .any(|&(pid, _)| pid != member.pid)
-    }
-
     /// An event loop hears of signals and of other threads through both ends of a pipe or a socket.
     fn is_for_waking_itself(&self, member: &Member, target: &Target) -> bool {
         match *target {
@@ -162,11 +105,6 @@ impl<'a> TreeIndex<'a> {
             Target::Socket(inode) => self.is_half_of_own_pair(member, inode),
             _ => false,
         }
-    }
-
-    fn can_write(&self, member: &Member, target: &Target) -> bool {
-        let mut holders = self.holders_of(target).iter();
-        holders.any(|&(pid, end)| pid == member.pid && end.is_writable)
     }
 
     /// The two sockets of a pair are created together, so their numbers are neighbours. Neither has
@@ -218,11 +156,6 @@ impl<'a> TreeIndex<'a> {
             Target::Timer => Wait::Timer,
             Target::Terminal(_) | Target::WakeUp | Target::Other => Wait::Unknown,
         }
-    }
-
-    fn is_standard_input(&self, target: &Target) -> bool {
-        let main = self.snapshot.members.first();
-        main.is_some_and(|main| main.target_of(0) == Some(target))
     }
 
     /// A pipe without a name that no member can write to was inherited from the caller.

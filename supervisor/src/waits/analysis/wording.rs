@@ -2,8 +2,9 @@
 
 use boundary_report::WaitsFor;
 
-use super::thread_waits::TreeIndex;
-use super::wait::{OtherEnd, ProcessWaits, Wait};
+use super::process_waits::ProcessWaits;
+use super::tree_index::TreeIndex;
+use super::wait::{OtherEnd, Wait};
 use crate::text::shorten;
 use crate::waits::snapshot::{Direction, HeldLock, Member};
 

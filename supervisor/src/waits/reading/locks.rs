@@ -7,7 +7,6 @@ use std::path::Path;
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
-use super::Visited;
 use crate::descriptors::proc_fd_path;
 use crate::tree::proc::{Process, ProcessHandle};
 use crate::waits::snapshot::{Call, HeldLock, Member, SleepLength, Target};
@@ -24,7 +23,7 @@ const LOCAL_FILE_SYSTEMS: [&str; 8] = [
 pub(super) fn find_awaited(
     process: &Process,
     member: &Member,
-    members: &[Visited],
+    members: &[(Process, Member)],
 ) -> Option<HeldLock> {
     for call in &member.threads {
         if let Call::Lock(Some(number)) = *call
@@ -51,7 +50,7 @@ fn held_lock(path: &Path, holder: Option<i32>) -> HeldLock {
 
 /// Children share a lock with the parent that took it, so the last of them is named: it is the one
 /// that the others wait for.
-fn holder_among(members: &[Visited], waiter: i32, path: &Path) -> Option<i32> {
+fn holder_among(members: &[(Process, Member)], waiter: i32, path: &Path) -> Option<i32> {
     for (process, member) in members.iter().rev() {
         for (number, descriptor) in &member.descriptors {
             if member.pid != waiter

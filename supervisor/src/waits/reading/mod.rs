@@ -20,7 +20,7 @@ use self::memory::Memory;
 use super::snapshot::{Call, Member, Snapshot};
 use crate::text::title;
 use crate::tree::Tree;
-use crate::tree::proc::{Process, ProcessHandle};
+use crate::tree::proc::ProcessHandle;
 
 /// The analysis of this many members still takes only a few milliseconds.
 const MAX_MEMBERS: usize = 256;
@@ -31,10 +31,6 @@ const MAX_READERS: usize = 4;
 
 /// The number of threads that are reading, or have been left behind.
 static READERS: AtomicUsize = AtomicUsize::new(0);
-
-/// A member, and the means to open its process again. No handle is kept, because a stop needs
-/// descriptors too, and a reader that is left behind would never give them back.
-type Visited = (Process, Member);
 
 /// The snapshot grows as it is read, so that a reader that gets stuck leaves what it has found.
 #[derive(Clone, Default)]
@@ -98,6 +94,8 @@ impl Reader {
             if members.len() == MAX_MEMBERS {
                 return ControlFlow::Break(());
             }
+            // The handle is not kept, because a stop needs descriptors too, and a reader that is
+            // left behind would never give them back.
             members.push((handle.process.clone(), self.read_member(handle)));
             ControlFlow::Continue(())
         });

@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use procfs::net::{TcpState, UdpState, UnixState};
 use procfs::process::Process as ProcFolder;
 
-use super::Visited;
-use crate::tree::proc::ProcessHandle;
-use crate::waits::snapshot::{Socket, Target};
+use crate::tree::proc::{Process, ProcessHandle};
+use crate::waits::snapshot::{Member, Socket, Target};
 
 /// A table of the kernel's, with each socket's inode number.
 type Table = Vec<(u64, Socket)>;
 
 /// Describes the sockets that the members wait for, and those that may form a pair with them.
-pub(super) fn describe_watched(members: &[Visited]) -> BTreeMap<u64, Socket> {
+pub(super) fn describe_watched(members: &[(Process, Member)]) -> BTreeMap<u64, Socket> {
     let mut wanted = BTreeSet::new();
     let mut waiter = None;
     for (process, member) in members {
