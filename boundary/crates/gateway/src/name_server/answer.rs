@@ -109,6 +109,8 @@ fn allowed_candidates(
         });
     }
     if candidates.is_empty() {
+        // The reason tells the user whether an allowance would help.
+        rules.check_not_denied(name)?;
         return Err(DenialReason::NotAllowed);
     }
     Ok(candidates)

@@ -95,6 +95,11 @@ impl Rules {
         check_any_port_is_left(allowed, &self.denied_ports(Some(name), None))
     }
 
+    /// Fails if the name is denied on every port, whether or not it is allowed.
+    pub(crate) fn check_not_denied(&self, name: &HostName) -> Result<(), DenialReason> {
+        check_any_port_is_left(Ports::all(), &self.denied_ports(Some(name), None))
+    }
+
     /// An allowed name may be an alias of any name that is not denied, as a site on a CDN is.
     pub(crate) fn check_alias(
         &self,
