@@ -76,20 +76,7 @@ impl Filter {
         }
         let mut with_listener = Vec::new();
         if !passed_on.is_empty() {
-            for sock_filter {
-                code,
-                jt,
-                jf,
-                mut k,
-            } in extended(&program, passed_on)
-            {
-                // The listener refuses such a call itself, and without one it fails all the same.
-                let refusal = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
-                if extras.is_observed && u32::from(code) == RETURN && k == refusal {
-                    k = libc::SECCOMP_RET_USER_NOTIF;
-                }
-                with_listener.push(libc::sock_filter { code, jt, jf, k });
-            }
+            with_listener = for_listener(&extended(&program, passed_on), extras.is_observed);
         }
         Ok(Self {
             plain: program,
@@ -187,6 +174,27 @@ fn unimplemented_calls() -> [sock_filter; 4] {
 fn extended(program: &[sock_filter], checks: Vec<sock_filter>) -> BpfProgram {
     let (rules, allow) = program.split_at(program.len() - 1);
     [rules, &checks, allow].concat()
+}
+
+/// Returns the program in the form that a listener is installed with.
+///
+/// If it `hears_refusals`, the listener refuses those calls itself. They fail all the same if it dies.
+fn for_listener(program: &[sock_filter], hears_refusals: bool) -> Vec<libc::sock_filter> {
+    const REFUSAL: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+    let mut converted = Vec::new();
+    for &sock_filter {
+        code,
+        jt,
+        jf,
+        mut k,
+    } in program
+    {
+        if hears_refusals && u32::from(code) == RETURN && k == REFUSAL {
+            k = libc::SECCOMP_RET_USER_NOTIF;
+        }
+        converted.push(libc::sock_filter { code, jt, jf, k });
+    }
+    converted
 }
 
 /// Returns instructions that end each of these calls with `action`.

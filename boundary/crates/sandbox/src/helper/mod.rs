@@ -8,6 +8,7 @@
 //! The helper decides nothing about what is allowed. It acts only inside the workspace's overlays,
 //! and with the caller's own ids. Whatever it does not do goes to the kernel unchanged.
 
+mod call_queue;
 mod caller;
 mod channel;
 mod id_changes;
@@ -18,13 +19,13 @@ mod request;
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use boundary_sys::poll::{self, Poll, Ready};
+use boundary_sys::poll::{Poll, Ready};
 use boundary_sys::seccomp_listener::{Answer, Call, Listener};
-use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
+use self::call_queue::CallQueue;
 use self::caller::Caller;
 use self::channel::Handover;
 pub use self::channel::{CommandEnd, HelperEnd, channel};
@@ -40,7 +41,7 @@ pub(crate) fn rename_calls() -> Vec<libc::c_long> {
 /// One command and all that it starts.
 struct Client<'a> {
     /// This is closed once all those processes are gone.
-    listener: Option<Listener>,
+    calls: Option<CallQueue>,
     /// This is kept until the command's supervisor has gone, which asks for it at the very end.
     observation: Option<Observation<'a>>,
     /// The device numbers of the workspace's overlays.
@@ -85,15 +86,15 @@ impl<'a> Client<'a> {
             observation = Some(Observation::new(observer, ends.socket, ends.root));
         }
         Self {
-            listener: handover.listener,
+            calls: handover.listener.map(CallQueue::new),
             observation,
             devices: handover.devices,
         }
     }
 
     fn watch<'p>(&'p self, poll: &mut Poll<'p>) {
-        if let Some(listener) = &self.listener {
-            poll.read(listener);
+        if let Some(calls) = &self.calls {
+            calls.watch(poll);
         }
         if let Some(observation) = &self.observation {
             poll.read(observation);
@@ -102,11 +103,13 @@ impl<'a> Client<'a> {
 
     /// Returns false once nothing more can come from this client.
     fn advance(&mut self, ready: &Ready, end: &HelperEnd) -> bool {
-        if let Some(listener) = self.listener.take_if(|listener| ready.has(listener)) {
-            // With no flags, only a hang-up makes the descriptor ready.
-            if !poll::is_ready(&listener, PollFlags::empty()) {
-                self.serve_one(&listener, end);
-                self.listener = Some(listener);
+        if let Some(mut calls) = self.calls.take() {
+            if let Some(call) = calls.next(ready) {
+                let answer = self.handle(&call, &calls.listener, end);
+                calls.answer(&call, answer);
+            }
+            if !calls.is_closed {
+                self.calls = Some(calls);
             }
         }
         if let Some(observation) = &mut self.observation
@@ -115,28 +118,24 @@ impl<'a> Client<'a> {
         {
             self.observation = None;
         }
-        self.listener.is_some() || self.observation.is_some()
+        self.calls.is_some() || self.observation.is_some()
     }
 
-    fn serve_one(&mut self, listener: &Listener, end: &HelperEnd) {
-        let Ok(call) = listener.receive() else {
-            return;
-        };
+    fn handle(&mut self, call: &Call, listener: &Listener, end: &HelperEnd) -> Answer {
         if let Some(observation) = &mut self.observation {
-            observation.note(&call);
+            observation.note(call);
         }
-        let answer = if ID_CALLS.iter().any(|(number, _)| *number == call.number) {
+        if ID_CALLS.iter().any(|(number, _)| *number == call.number) {
             end.other_ids.set();
             Answer::Proceed
         } else if !self.devices.is_empty() && rename_calls().contains(&call.number) {
-            self.rename(listener, &call).unwrap_or(Answer::Proceed)
-        } else if denials::is_observed(&call) {
+            self.rename(listener, call).unwrap_or(Answer::Proceed)
+        } else if denials::is_observed(call) {
             Answer::Proceed
         } else {
             // The filter passes any other call on only because it refuses that call.
             Answer::Failed(Errno::PERM)
-        };
-        listener.answer(&call, answer);
+        }
     }
 
     /// Returns `None` if the call is left to the kernel, which then also gives the right error.
