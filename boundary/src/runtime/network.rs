@@ -35,7 +35,7 @@ impl GatewayProcess {
         kept.extend(gateway_end.descriptors());
         kept.extend(control.as_ref().map(AsFd::as_fd));
         kept.extend(event_log.logs().map(AsFd::as_fd));
-        let announces_ports = spec.announces_ports;
+        let (announces_ports, is_implied) = (spec.announces_ports, spec.is_implied);
         let process = HelperProcess::start(&kept, |parent| {
             let _ = rustix::thread::set_name(c"boundary-net");
             // The network must keep working when the caller's process group is suspended.
@@ -56,6 +56,7 @@ impl GatewayProcess {
         let link = GatewayLink {
             link: Rc::new(link),
             announces_ports,
+            is_implied,
         };
         Ok(Self { process, link })
     }
@@ -70,17 +71,21 @@ impl GatewayProcess {
 pub(super) struct GatewayLink {
     link: Rc<Link>,
     announces_ports: bool,
+    is_implied: bool,
 }
 
 impl GatewayLink {
     /// Hands this process's network to the gateway, which sets it up while we go on.
     pub(super) fn offer_network(&self, has_user_namespace: bool) -> Result<(), StepError> {
-        self.link.offer_network(has_user_namespace)
+        self.link
+            .offer_network(has_user_namespace)
+            .map_err(|error| self.with_cure(error))
     }
 
     /// Waits until the gateway serves the network. No command may start before that.
     pub(super) fn await_set_up(&self) -> Result<(), StepError> {
-        for published in self.link.await_set_up()? {
+        let outcome = self.link.await_set_up();
+        for published in outcome.map_err(|error| self.with_cure(error))? {
             if self.announces_ports {
                 let address = published.host_address();
                 print_line(format_args!(
@@ -90,6 +95,19 @@ impl GatewayLink {
             }
         }
         Ok(())
+    }
+
+    /// Tells a user who never asked for a filtered network how to do without it.
+    fn with_cure(&self, error: StepError) -> StepError {
+        if !self.is_implied {
+            return error;
+        }
+        let reason = format!(
+            "{}; --explain filters the network only to see which hosts are tried, so \
+             add --net none to do without",
+            error.reason()
+        );
+        StepError::because(error.step, reason)
     }
 
     pub(super) fn counts(&self) -> NetworkReport {

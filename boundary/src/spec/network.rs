@@ -14,6 +14,8 @@ pub(crate) struct NetworkSpec {
     pub(crate) proxies: Proxies,
     /// The published ports are printed, because nothing else would tell which ones were free.
     pub(crate) announces_ports: bool,
+    /// Only `--explain` has asked for this network.
+    pub(crate) is_implied: bool,
 }
 
 impl SandboxPolicy {
@@ -40,6 +42,7 @@ impl SandboxPolicy {
             },
             proxies,
             announces_ports: self.publish.iter().any(Publish::takes_free_port),
+            is_implied: false,
         }))
     }
 
@@ -51,7 +54,10 @@ impl SandboxPolicy {
             return None;
         }
         self.net = Some(Net::Filtered);
-        Some(NetworkSpec::default())
+        Some(NetworkSpec {
+            is_implied: true,
+            ..NetworkSpec::default()
+        })
     }
 }
 

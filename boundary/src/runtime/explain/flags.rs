@@ -1,26 +1,31 @@
 //! Writes the flags that would permit something, so that they can be pasted into a shell.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
-use boundary_sandbox::denials::Grant;
+use boundary_sandbox::denials::{Access, Grant};
 
 pub(crate) fn spell_grant(grant: &Grant) -> String {
-    let flag = |name: &str, path: &Path| format!("{name} {}", quote(path.as_os_str()));
-    match grant {
-        Grant::Read { path, hidden } => {
-            let mut flags = vec![flag("--read", path)];
-            flags.extend(hidden.iter().map(|path| flag("--hide", path)));
-            flags.join(" ")
-        }
-        Grant::Write(path) => flag("--write", path),
-        Grant::Overlay(path) => flag("--overlay", path),
-        Grant::Mount { host, inside } => {
-            let value = OsString::from_iter([host.as_os_str(), ":".as_ref(), inside.as_os_str()]);
+    let (access, path, hidden) = match grant {
+        Grant::Path {
+            access,
+            path,
+            hidden,
+        } => (access, path.as_os_str(), hidden),
+        Grant::HostPort(port) => return format!("--host-port {port}"),
+    };
+    let mut flags = match access {
+        Access::Read => format!("--read {}", quote(path)),
+        Access::Write => format!("--write {}", quote(path)),
+        Access::Overlay => format!("--overlay {}", quote(path)),
+        Access::Mount(host) => {
+            let value = OsString::from_iter([host.as_os_str(), ":".as_ref(), path]);
             format!("--mount {}", quote(&value))
         }
-        Grant::HostPort(port) => format!("--host-port {port}"),
+    };
+    for path in hidden {
+        flags += &format!(" --hide {}", quote(path.as_os_str()));
     }
+    flags
 }
 
 /// Makes one word of any text. Only a byte that is not UTF-8 takes a shell that knows `$'...'`.

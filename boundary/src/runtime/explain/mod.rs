@@ -1,5 +1,7 @@
 //! Says why a command hung or failed: it records what was denied, and prints that and the diagnosis.
 
+mod columns;
+mod denial_text;
 mod flags;
 mod hidden_program;
 mod hosts;

@@ -22,6 +22,7 @@ pub(crate) struct DenialRecorder {
     query: Option<DenialQuery>,
     /// The command's program, if it was given by a path.
     program: Option<PathBuf>,
+    command_line: String,
     /// The other commands of a live boundary may have been refused this much already.
     network_before: NetworkReport,
     refused_forks_before: u64,
@@ -48,6 +49,7 @@ impl DenialRecorder {
                 None => None,
             },
             program: path_of_program(workload),
+            command_line: command_line(workload),
             network_before: gateway.map(GatewayLink::counts).unwrap_or_default(),
             refused_forks_before: refused_forks.unwrap_or(0),
             pids_watch,
@@ -80,7 +82,7 @@ impl DenialRecorder {
         }
         if let Some(gateway) = gateway {
             let (before, now) = (&self.network_before, gateway.counts());
-            report.add_denials(hosts::denials_since(before, &now));
+            report.add_denials(hosts::denials_since(before, &now, &self.command_line));
             report.unlisted_denials += now.unlisted_denials.saturating_sub(before.unlisted_denials);
         }
         let unstarted = self
@@ -125,6 +127,11 @@ fn exceeded_limit(cause: Cause, enforcer: &LimitEnforcer) -> Option<Denial> {
         name,
         Some(format!("--{name} {doubled}")),
     ))
+}
+
+fn command_line(workload: &Workload) -> String {
+    let words = workload.argv.iter().map(|word| word.to_string_lossy());
+    Vec::from_iter(words).join(" ")
 }
 
 fn path_of_program(workload: &Workload) -> Option<PathBuf> {

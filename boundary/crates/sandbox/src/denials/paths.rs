@@ -5,13 +5,14 @@ use std::path::{Component, Path, PathBuf};
 
 use boundary_report::DenialKind;
 use boundary_supervisor::descriptors::proc_fd_path;
-use rustix::fs::{self, Access, CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
 use super::calls::Intent;
+use super::grant::{Access, Grant};
+use super::noise;
+use super::observer::Observer;
 use super::record::Refusal;
-use super::suggestion::Grant;
-use super::{Observer, noise};
 use crate::layout::View;
 
 /// What these lead to depends on the process that asks.
@@ -32,6 +33,7 @@ pub(super) struct PathJudge<'a> {
 }
 
 impl PathJudge<'_> {
+    /// Returns `None` if the call will work, or would fail without the sandbox too.
     pub(super) fn judge(&self, path: &Path, intent: Intent) -> Option<Refusal> {
         if is_per_process(path) {
             return None;
@@ -73,6 +75,7 @@ impl PathJudge<'_> {
         self.open_inside(path, true).is_ok()
     }
 
+    /// Judges a call that would make a path which the sandbox lacks.
     fn judge_creation(&self, path: &Path, intent: Intent) -> Option<Refusal> {
         let parent = path.parent()?;
         match self.open_inside(parent, true) {
@@ -87,6 +90,10 @@ impl PathJudge<'_> {
                 }
                 self.judge_writing(&target, &folder, intent)
             }
+            // If the host has the file, the command can do without the rest of its folder.
+            Err(Errno::NOENT) if intent == Intent::ChangeOrCreate && path.exists() => {
+                self.judge_missing(path, DenialKind::Write)
+            }
             Err(Errno::NOENT) => self.judge_missing(parent, DenialKind::Write),
             Err(_) => None,
         }
@@ -96,14 +103,15 @@ impl PathJudge<'_> {
     fn judge_missing(&self, path: &Path, kind: DenialKind) -> Option<Refusal> {
         let real = real_path(&open(CWD, path, true, ResolveFlags::empty()).ok()?)?;
         let has_parent_component = path.components().any(|part| part == Component::ParentDir);
+        // The path as it was written is the one to grant, unless only a link in it leads out of sight.
         let mut withheld = path;
         if has_parent_component || !self.is_withheld(path) {
             withheld = &real;
         }
         let access = if kind == DenialKind::Read {
-            Access::READ_OK
+            fs::Access::READ_OK
         } else {
-            Access::WRITE_OK
+            fs::Access::WRITE_OK
         };
         if !self.is_withheld(withheld)
             || is_per_process(&real)
@@ -114,7 +122,7 @@ impl PathJudge<'_> {
         let is_hidden_on_purpose = self.view(&real) == Some(&View::Hidden) && !is_socket(&real);
         let grant = match kind {
             _ if is_hidden_on_purpose => None,
-            DenialKind::Read => Some(Grant::read(withheld)),
+            DenialKind::Read => Some(Grant::of_path(Access::Read, withheld)),
             _ => Some(self.grant_for_writing(withheld)),
         };
         let mut refusal = Refusal::of_path(kind, withheld, grant);
@@ -135,24 +143,27 @@ impl PathJudge<'_> {
             {
                 None
             }
-            (_, None) => Some(Grant::Overlay("/".into())),
+            (_, None) => Some(Grant::of_path(Access::Overlay, Path::new("/"))),
             // Outside the sandbox, the change would be refused as well.
-            (_, Some(on_host)) if fs::access(&on_host, Access::WRITE_OK).is_err() => return None,
+            (_, Some(on_host)) if fs::access(&on_host, fs::Access::WRITE_OK).is_err() => {
+                return None;
+            }
             (_, Some(on_host)) if on_host == subject => Some(self.grant_for_writing(subject)),
-            (_, Some(host)) => Some(Grant::Mount {
-                host,
-                inside: subject.into(),
-            }),
+            (_, Some(host)) => Some(Grant::of_path(Access::Mount(host), subject)),
         };
         Some(Refusal::of_path(DenialKind::Write, target, grant))
     }
 
     /// In a workspace, `--write` would take the change past the review.
     fn grant_for_writing(&self, path: &Path) -> Grant {
-        if self.observer.layout.has_workspace && path.is_dir() {
-            Grant::Overlay(path.into())
+        let has_workspace = self.observer.layout.has_workspace;
+        if has_workspace && path.is_dir() {
+            Grant::of_path(Access::Overlay, path)
+        } else if has_workspace && path.is_file() {
+            // Only a folder can be an overlay.
+            Grant::of_path(Access::Overlay, path.parent().unwrap_or(path))
         } else {
-            Grant::Write(path.into())
+            Grant::of_path(Access::Write, path)
         }
     }
 
@@ -189,11 +200,8 @@ impl PathJudge<'_> {
             ..
         } = self.observer;
         if let Some(in_home) = homes.iter().find_map(|home| path.strip_prefix(home).ok()) {
-            return in_home
-                .as_os_str()
-                .as_encoded_bytes()
-                .first()
-                .is_some_and(|&it| it != b'.');
+            let name = in_home.as_os_str().as_encoded_bytes();
+            return !name.is_empty() && !name.starts_with(b".");
         }
         callers_folder.parent().is_some() && path.starts_with(callers_folder)
     }

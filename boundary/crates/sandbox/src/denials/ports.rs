@@ -7,8 +7,8 @@ use boundary_report::DenialKind;
 use procfs::net::TcpState;
 use procfs::process::Process;
 
+use super::grant::Grant;
 use super::record::Refusal;
-use super::suggestion::Grant;
 use crate::config::Network;
 
 const NAME_SERVICE_PORT: u16 = 53;
@@ -38,10 +38,10 @@ impl PortJudge {
             let refusal = Refusal::new(DenialKind::Host, address.to_string());
             return (self.network == Network::Loopback).then_some(refusal);
         }
-        let host_listens = self.host_listens.entry(port);
-        if !*host_listens.or_insert_with(|| listens(Process::myself().ok(), port))
-            || listens(Process::new(thread as i32).ok(), port)
-        {
+        let known = self.host_listens.entry(port);
+        let host_listens = *known.or_insert_with(|| listens(Process::myself().ok(), port));
+        // If the sandbox has a server of its own there, the command has reached what it meant.
+        if !host_listens || listens(Process::new(thread as i32).ok(), port) {
             return None;
         }
         let mut refusal = Refusal::new(DenialKind::Host, format!("localhost:{port}"));

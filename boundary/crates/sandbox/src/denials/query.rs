@@ -43,12 +43,18 @@ impl DenialQuery {
     }
 }
 
-/// Returns the question's program, if it has one, or `None` if the supervisor has gone.
-pub(super) fn receive(socket: &OwnedFd) -> Option<Option<PathBuf>> {
+pub(super) struct Question {
+    /// The path of a program that the supervisor has failed to start.
+    pub(super) unstarted: Option<PathBuf>,
+}
+
+/// Returns `None` if the supervisor has gone.
+pub(super) fn receive(socket: &OwnedFd) -> Option<Question> {
     let mut packet = [0; libc::PATH_MAX as usize];
     let (length, _) = recv(socket, &mut packet, RecvFlags::DONTWAIT).ok()?;
     let path = packet[..length].strip_prefix(QUESTION)?;
-    Some((!path.is_empty()).then(|| OsStr::from_bytes(path).into()))
+    let unstarted = (!path.is_empty()).then(|| OsStr::from_bytes(path).into());
+    Some(Question { unstarted })
 }
 
 pub(super) fn answer(socket: &OwnedFd, report: &Report) {

@@ -6,12 +6,15 @@ use std::path::{Path, PathBuf};
 
 use boundary_report::{Denial, DenialKind, Report};
 
-use super::Observer;
-use super::suggestion::Grant;
+use super::grant::Grant;
+use super::observer::Observer;
+use super::suggestion;
 use crate::credentials::looks_like_credentials;
 
 /// Further things are only counted. Probes may fill half of this, so that they displace nothing else.
 const MAX_ENTRIES: usize = 2000;
+/// A report lists no more than this, so no flag is worked out for the rest.
+const MAX_LISTED: usize = 100;
 
 /// One call that the sandbox has stood in the way of.
 pub(super) struct Refusal {
@@ -76,37 +79,66 @@ impl Record {
         }
         let mut denial = Denial::new(refusal.kind, refusal.target.to_string_lossy(), None);
         denial.credentials = is_about_credentials(&refusal);
-        if !denial.credentials
-            && let Some(grant) = refusal.grant.take().and_then(|grant| grant.widen(observer))
-        {
-            denial.allow = Some((observer.spell)(&grant));
-        }
+        refusal.grant = match refusal.grant {
+            Some(grant) if !denial.credentials => suggestion::widen(grant, observer),
+            _ => None,
+        };
         self.positions.insert(key, self.entries.len());
         self.entries.push((refusal, denial));
     }
 
     /// Returns a report that holds only the denials. Probes come last, so they are the first to go.
-    pub(super) fn summarize(&self, exists_inside: impl Fn(&Path) -> bool) -> Report {
+    pub(super) fn summarize(
+        &self,
+        observer: &Observer,
+        exists_inside: impl Fn(&Path) -> bool,
+    ) -> Report {
+        let mut entries = Vec::from_iter(&self.entries);
+        // A program that has made the folder for itself did not need the host's.
+        entries.retain(|(refusal, _)| {
+            !(refusal.is_missing_folder && exists_inside(Path::new(&refusal.target)))
+        });
+        entries.sort_by_key(|(refusal, _)| refusal.is_probe);
+        let grants = Vec::from_iter(entries.iter().filter_map(|(it, _)| it.grant.as_ref()));
+
         let mut report = Report::accumulator();
         report.unlisted_denials = self.unlisted;
-        let mut entries = Vec::from_iter(&self.entries);
-        entries.sort_by_key(|(refusal, _)| refusal.is_probe);
-        for (refusal, denial) in entries {
-            // A program that has made the folder for itself did not need the host's.
-            let was_made = refusal.is_missing_folder && exists_inside(Path::new(&refusal.target));
-            if !was_made {
-                report.add_denials([denial.clone()]);
+        for (position, (refusal, denial)) in entries.iter().enumerate() {
+            if position >= MAX_LISTED {
+                report.unlisted_denials += denial.count;
+                continue;
             }
+            let mut denial = denial.clone();
+            if let Some(grant) = &refusal.grant {
+                let grant = widest_cover(grant, &grants);
+                if grant.hides(Path::new(&refusal.target)) {
+                    denial.credentials = true;
+                } else {
+                    denial.allow = Some((observer.spell)(grant));
+                }
+            }
+            report.add_denials([denial]);
         }
         report
     }
 }
 
+/// The innermost flag decides, so a `--read` within a suggested `--write` would undo part of it.
+fn widest_cover<'a>(grant: &'a Grant, others: &[&'a Grant]) -> &'a Grant {
+    let mut widest = grant;
+    for other in others {
+        if other.covers(widest) {
+            widest = other;
+        }
+    }
+    widest
+}
+
 fn is_about_credentials(refusal: &Refusal) -> bool {
-    matches!(refusal.kind, DenialKind::Read | DenialKind::Write)
-        && (looks_like_credentials(Path::new(&refusal.target))
-            || refusal
-                .real_path
-                .as_deref()
-                .is_some_and(looks_like_credentials))
+    if !matches!(refusal.kind, DenialKind::Read | DenialKind::Write) {
+        return false;
+    }
+    let real_path = refusal.real_path.as_deref();
+    looks_like_credentials(Path::new(&refusal.target))
+        || real_path.is_some_and(looks_like_credentials)
 }
