@@ -3,6 +3,7 @@
 //! Contenders take turns within one run, so that a change in the machine's speed affects them all
 //! alike. Everything runs in the benchmark's own PID namespace, and ends with it.
 
+mod explain;
 mod footprint;
 mod image;
 mod network;
@@ -24,7 +25,7 @@ const INSIDE: &str = "BOUNDARY_BENCH_INSIDE";
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 13] = [
+const SECTIONS: [Section; 14] = [
     ("start", speed::start),
     ("sandbox", speed::sandbox),
     ("exec", speed::exec),
@@ -37,6 +38,7 @@ const SECTIONS: [Section; 13] = [
     ("crowd", scale::crowd),
     ("many", scale::many),
     ("workspace", workspace::measure),
+    ("explain", explain::measure),
     ("image", image::measure),
 ];
 

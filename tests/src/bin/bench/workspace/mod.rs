@@ -2,12 +2,12 @@
 
 mod changes;
 mod container;
-mod project;
+pub mod project;
 mod tree;
 
 use self::changes::{Changes, IN_LIVE_BOUNDARY, IN_WORKSPACE};
 use self::container::Container;
-use self::tree::Tree;
+pub use self::tree::Tree;
 use crate::stats::{Contender, Results, interleave};
 use crate::subject::Bench;
 

@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
 
 pub fn generate(tree: &Tree<'_>) {
     let folder = tree.path.join("project");
-    fs::create_dir(&folder).unwrap();
+    fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("Makefile"), MAKEFILE).unwrap();
     for number in 0..MODULES {
         fs::write(folder.join(format!("module{number}.c")), module(number)).unwrap();
