@@ -90,6 +90,19 @@ fn the_limit_applies_in_a_sandbox() {
 }
 
 #[test]
+fn explain_lists_the_limit_once_it_is_reached() {
+    only_where(one_setting, |ctx| {
+        let setup = CgroupSetup::new(ctx);
+        let roomy = setup.run("--explain --pids 5 -- true").finish();
+        assert_eq!((roomy.ending, roomy.stderr.as_str()), (Exited(0), ""));
+        // The shell gives up when it cannot fork, and leaves the tree full.
+        let script = "for i in 1 2 3 4 5 6 7 8; do sleep 600 & done";
+        let stderr = setup.run_sh("--explain --pids 5", script).finish().stderr;
+        assert!(stderr.contains("--pids 10 "), "{stderr}");
+    });
+}
+
+#[test]
 fn the_limit_applies_to_the_user_that_root_names() {
     only_where(
         |setting| setting.user == User::Root,

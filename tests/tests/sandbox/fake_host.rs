@@ -138,12 +138,14 @@ impl<'ctx> FakeHost<'ctx> {
             .all_succeed()
     }
 
-    /// Asserts that the actions fail under `--sandbox` with these options, and that they then
-    /// succeed without it.
+    /// Asserts that the actions fail under `--sandbox` with these options, whether or not
+    /// `--explain` observes them, and that they then succeed without it.
     #[track_caller]
     pub(crate) fn assert_denied(&self, options: &str, actions: &str) {
-        self.attempt(&format!("--sandbox {options}"), actions)
-            .all_fail();
+        for sandbox in ["--sandbox", "--sandbox --explain --quiet"] {
+            self.attempt(&format!("{sandbox} {options}"), actions)
+                .all_fail();
+        }
         self.attempt("", actions).all_succeed();
     }
 

@@ -1,0 +1,54 @@
+//! Checks that each command of a live boundary has its own denials, and the boundary has them all.
+
+use boundary_tests::*;
+
+use crate::fake_host::*;
+
+#[test]
+fn each_command_has_its_own_denials() {
+    with_fake_host(|host| {
+        host.create_files("@/home/first @/home/second");
+        let hold = "boundary hold --state state --sandbox --explain --quiet";
+        let mut boundary = host.command(hold).start();
+        host.ctx.await_live();
+        for (name, option) in [("first", "--explain"), ("second", "")] {
+            let exec = format!("boundary exec --state state --report exec.json {option}");
+            let outcome = host
+                .command(&format!("{exec} cat @/home/{name}"))
+                .finish_client();
+            let run = host.read_explanation("exec.json", outcome);
+            assert_eq!(run.denied, [format!("read @/home/{name}")]);
+            assert_eq!(run.outcome.stderr.contains("--read"), !option.is_empty());
+        }
+        let outcome = host.ctx.client("stop", "").finish_client();
+        boundary.await_exit();
+        let all = host.read_explanation("state/report.json", outcome);
+        assert_eq!(all.flags, "--read @/home/first --read @/home/second");
+    });
+}
+
+#[test]
+fn a_hidden_program_gets_a_message_that_names_read_even_without_explain() {
+    with_fake_host(|host| {
+        let program = host.expand("@/home/tools/program");
+        host.ctx.write_executable(&program, "#!/bin/sh\n");
+        let _boundary = host
+            .command("boundary hold --state state --sandbox")
+            .start();
+        host.ctx.await_live();
+        for launcher in ["run --sandbox", "exec --state state"] {
+            for (path, is_on_host) in [(&*program, true), ("@/home/tools/missing", false)] {
+                let outcome = host
+                    .command(&format!("boundary {launcher} {path}"))
+                    .finish_client();
+                assert_eq!(outcome.ending, Exited(127));
+                assert_eq!(
+                    outcome.stderr.contains("--read"),
+                    is_on_host,
+                    "{}",
+                    outcome.stderr
+                );
+            }
+        }
+    });
+}
