@@ -21,13 +21,14 @@ const STUBS: [&str; 10] = [
 ];
 
 /// Makes the examples' image. It has no shell, so `boundary --version` interprets its stubs.
+/// It must be the same each time, because a workspace that one example leaves belongs to it.
 const IMPORT_IMAGE: &str = r#"
     mkdir -p image/bin image/testbed
     cp "$(command -v boundary)" image/bin/stub
     for name in bin/apt-get bin/make fix-the-bug; do
         echo '#!/bin/stub --version' >image/$name && chmod +x image/$name
     done
-    tar -c -C image . | boundary image import - --name task
+    tar -c --mtime=@0 --sort=name -C image . | boundary image import - --name task
     rm -r image"#;
 
 /// Runs the script with the stubs in place, and with its stderr joined to its stdout.
