@@ -4,6 +4,7 @@ mod c_strings;
 mod environment;
 pub(crate) mod id_range;
 pub(crate) mod image;
+pub(crate) mod image_defaults;
 mod mount_option;
 pub(crate) mod network;
 mod option_types;

@@ -11,7 +11,7 @@ use super::state_options::LiveOptions;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher::{SetUpWatch, Subject};
-use crate::spec::image::apply_image_defaults;
+use crate::spec::image_defaults::apply_image_defaults;
 use crate::spec::network::warn_of_loopback_rules;
 use crate::spec::sandbox_defaults::apply_sandbox_defaults;
 use crate::spec::sandbox_policy::SandboxPolicy;

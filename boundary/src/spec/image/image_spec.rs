@@ -149,7 +149,7 @@ impl ImageSpec {
     }
 
     /// Returns a warning if the root is a folder whose files root inside could not change.
-    pub(super) fn warning(&self) -> Option<String> {
+    pub(in crate::spec) fn warning(&self) -> Option<String> {
         let KeptImage::Folder(folder) = &self.kept_as else {
             return None;
         };

@@ -7,14 +7,14 @@ use boundary_sandbox::{Access, ImageRoot, Invocation, WorkingPaths};
 use boundary_supervisor::workload::{Workload, value_of};
 use boundary_sys::error::Step;
 
-use super::image_spec::ImageSpec;
+use super::c_strings::{as_path, c_string};
+use super::environment;
+use super::image::ImageSpec;
+use super::overrides::{ImageDefaults, Overrides, SandboxDefaults};
+use super::sandbox_defaults::{callers_homes, writable_by_default};
+use super::sandbox_policy::SandboxPolicy;
+use super::user::Account;
 use crate::error::Result;
-use crate::spec::c_strings::{as_path, c_string};
-use crate::spec::environment;
-use crate::spec::overrides::{ImageDefaults, Overrides, SandboxDefaults};
-use crate::spec::sandbox_defaults::{callers_homes, writable_by_default};
-use crate::spec::sandbox_policy::SandboxPolicy;
-use crate::spec::user::Account;
 
 /// Container engines give this to an image that has no `PATH`.
 const DEFAULT_PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -117,7 +117,7 @@ fn variables_of(of_image: &[String], of_caller: Vec<CString>) -> Vec<CString> {
     );
     entries.extend(of_caller);
     let mut merged = Workload::default();
-    crate::spec::overrides::set_all(&mut merged, &entries);
+    super::overrides::set_all(&mut merged, &entries);
     merged.env
 }
 
