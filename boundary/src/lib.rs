@@ -44,6 +44,7 @@ mod error;
 mod runtime;
 mod spec;
 mod state;
+mod transfer;
 
 #[cfg(feature = "assets")]
 #[doc(hidden)]
@@ -79,8 +80,8 @@ pub use boundary_workspace::Summary;
 #[cfg(feature = "tokio")]
 pub use client::tokio;
 pub use client::{
-    ApplyError, ApplyOptions, Child, Command, Images, ImportOptions, MountAccess, Network, Output,
-    Selection, Workspace,
+    ApplyError, ApplyOptions, Child, Command, HoldOptions, Images, ImportOptions, LiveBoundary,
+    MountAccess, Network, Output, Selection, Workspace,
 };
 
 /// Runs the whole program. It forks, so it is for this package's own binary only.

@@ -11,7 +11,9 @@ use syn::visit::{self, Visit};
 use syn::{ItemMod, ItemUse, UseTree, Visibility};
 
 /// Each part of the main crate may use only the parts that come after it here.
-const PARTS: [&str; 6] = ["client", "app", "runtime", "state", "spec", "error"];
+const PARTS: [&str; 7] = [
+    "client", "app", "runtime", "transfer", "state", "spec", "error",
+];
 
 /// A module's path from the root of its crate, which has the empty path.
 type Module = Vec<String>;

@@ -25,6 +25,14 @@ pub enum Order {
     Kill(Cause),
     /// Pass a signal on. No timer starts.
     Forward(Signal, Recipient),
+    /// Give the command's pseudo-terminal this size, if it has one.
+    Resize(TerminalSize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalSize {
+    pub rows: u16,
+    pub columns: u16,
 }
 
 /// The stop of a whole live boundary. Its grace replaces a command's own, and cuts short a grace
@@ -90,7 +98,7 @@ impl From<Report> for FinalReport {
 
 impl Message for Order {
     fn can_flood(&self) -> bool {
-        matches!(self, Self::Forward(..))
+        matches!(self, Self::Forward(..) | Self::Resize(_))
     }
 }
 

@@ -9,9 +9,10 @@ macro_rules! pages {
 pub const README: &str = include_str!("../../README.md");
 
 /// The name and the text of each page under `docs/`.
-pub const PAGES: [(&str, &str); 26] = pages! {
+pub const PAGES: [(&str, &str); 27] = pages! {
     "architecture" "compatibility" "conformance" "containers" "containment" "evidence"
-    "explaining" "git" "images" "installing" "kubernetes" "limits" "live" "migrating" "network" "output"
+    "explaining" "git" "harnesses"
+    "images" "installing" "kubernetes" "limits" "live" "migrating" "network" "output"
     "performance" "python" "reliability" "rust" "sandbox" "stopping" "terminal" "testing"
     "threat-model" "workspaces"
 };

@@ -2,7 +2,9 @@
 
 import os
 import select
+import tarfile
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ import boundary
 
 # No passing test waits this long. The limit only keeps a failing test from hanging.
 LIVENESS_LIMIT = 60
+BUSYBOX = Path("/bin/busybox")
 
 
 @pytest.fixture
@@ -35,6 +38,20 @@ def requires_sandbox(tmp_path_factory):
         if os.environ.get("CI") == "true":
             pytest.fail(message)
         pytest.skip(message)
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch, requires_sandbox):
+    """Returns the tar file of a root that has only busybox, as its `sh`."""
+    if not BUSYBOX.exists():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("busybox-static is not installed")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open("root.tar.gz", "w:gz", compresslevel=1) as tar:
+        tar.add(BUSYBOX, "bin/sh")
+    return Path("root.tar.gz")
 
 
 class ProcessTree:

@@ -1,28 +1,12 @@
 """Checks images from Python, with a root that has only busybox."""
 
-import os
-import tarfile
 from pathlib import Path
 
 import pytest
 
 import boundary
 import boundary.aio
-
-BUSYBOX = Path("/bin/busybox")
-
-
-@pytest.fixture
-def archive(tmp_path, monkeypatch, requires_sandbox):
-    if not BUSYBOX.exists():
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("busybox-static is not installed")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    monkeypatch.chdir(tmp_path)
-    with tarfile.open("root.tar.gz", "w:gz", compresslevel=1) as tar:
-        tar.add(BUSYBOX, "bin/sh")
-    return Path("root.tar.gz")
+from conftest import BUSYBOX
 
 
 def test_an_image_is_imported_run_and_removed(archive):

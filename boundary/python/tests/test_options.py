@@ -22,8 +22,9 @@ FLAGS_WITHOUT_KEYWORD = {
     "env-prefix": "the client passes it itself, for `env`",
     "heartbeat": "its lines would be mixed into the captured stderr",
     "help": "it runs no command",
+    "id-file": "`spawn` passes it itself",
     "keep-fd": "the client passes no descriptors besides the three standard streams",
-    "name": "the client makes its own state folder",
+    "name": "it is a parameter of `Boundary` itself",
     "preserve-status": "the report has the command's own status",
     "quiet": "the client turns the program's warnings into Python's",
     "report": "the client passes it itself",
@@ -49,7 +50,7 @@ def flags_in_help(subcommand):
 
 
 def flags_with_keyword(declaration):
-    keywords = set(declaration.__annotations__)
+    keywords = set(declaration.__annotations__) - {"stderr"}
     if "sandbox" in keywords:
         # `mode` is the value of `--sandbox`, and no flag of its own.
         keywords |= {field.name for field in dataclasses.fields(boundary.Sandbox)} - {"mode"}

@@ -6,6 +6,7 @@ mod child;
 mod command;
 mod images;
 mod launcher_process;
+mod live;
 mod network;
 mod program;
 #[cfg(feature = "tokio")]
@@ -15,5 +16,6 @@ mod workspace;
 pub use self::child::{Child, Output};
 pub use self::command::{Command, MountAccess};
 pub use self::images::{Images, ImportOptions};
+pub use self::live::{HoldOptions, LiveBoundary};
 pub use self::network::Network;
 pub use self::workspace::{ApplyError, ApplyOptions, Selection, Workspace};

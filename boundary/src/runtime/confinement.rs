@@ -1,7 +1,5 @@
 //! Applies the sandbox and the resource limits of a boundary to each of its commands.
 
-use std::time::Instant;
-
 use boundary_report::{Cause, Report};
 use boundary_sandbox::{Sandbox, capabilities};
 use boundary_supervisor::descriptors::Descriptors;
@@ -18,7 +16,7 @@ use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::explain::{self, DenialRecorder};
 use crate::runtime::helper_process::HelperProcess;
 use crate::runtime::image::{ImageSession, InheritedFiles};
-use crate::runtime::limits::LimitEnforcer;
+use crate::runtime::limits::{CommandLimits, LimitEnforcer};
 use crate::runtime::network::GatewayLink;
 use crate::runtime::sandbox_helper;
 use crate::runtime::terminal::gate::StartGate;
@@ -39,7 +37,8 @@ pub(crate) struct Confinement {
     inherited_files: InheritedFiles,
     /// This is true if each command's report is to say what was denied.
     pub(super) records_denials: bool,
-    /// Only a supervisor has this.
+    /// Only a supervisor has these two.
+    pub(super) command_limits: Option<CommandLimits>,
     denial_recorder: Option<DenialRecorder>,
     sandbox: Option<Sandbox>,
     limits: Option<LimitEnforcer>,
@@ -148,7 +147,7 @@ impl Confinement {
     }
 
     /// Makes `poll` wake up when the limits need another check.
-    pub(super) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
+    pub(super) fn watch_limits<'a>(&'a self, poll: &mut Poll<'a>) {
         if let Some(limits) = &self.limits {
             limits.watch(poll);
         }
@@ -273,14 +272,20 @@ impl CommandHooks for Confinement {
         self.sandbox = None;
     }
 
-    fn next_observation(&self) -> Option<Instant> {
-        self.denial_recorder.as_ref()?.next_sample()
+    fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
+        if let Some(recorder) = &self.denial_recorder {
+            poll.until(recorder.next_sample());
+        }
+        if let Some(limits) = &self.command_limits {
+            limits.watch(poll);
+        }
     }
 
-    fn observe(&mut self) {
+    fn check(&mut self, stop_signal: Signal) -> Option<Order> {
         if let Some(recorder) = &mut self.denial_recorder {
             recorder.sample();
         }
+        self.command_limits.as_mut()?.check(stop_signal)
     }
 
     fn exceeded_limit(&self) -> Option<Cause> {
@@ -296,6 +301,9 @@ impl CommandHooks for Confinement {
             self.account_for_all(report);
         }
         if let Some(recorder) = &self.denial_recorder {
+            if let Some(own) = &self.command_limits {
+                report.add_denials(explain::exceeded_limit(report.cause, &own.limits));
+            }
             recorder.add_to_report(report, self.gateway.as_ref(), self.limits.as_ref());
         }
     }

@@ -18,6 +18,7 @@ pub(crate) mod values;
 mod workspace_name;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -110,6 +111,8 @@ pub(crate) struct LiveSpec {
     pub(crate) exec_timeout: Option<Duration>,
     /// These apply to every `exec`, before that command's own overrides.
     pub(crate) overrides: Overrides,
+    /// The name or the absolute folder of the boundary's workspace.
+    pub(crate) workspace: Option<OsString>,
 }
 
 /// The events outside the boundary that the launcher reacts to.

@@ -15,6 +15,18 @@ use crate::error::Result;
 pub struct WorkspaceName(PathBuf);
 
 impl WorkspaceName {
+    /// Returns the name, or the folder as an absolute path, which means the same in any directory.
+    pub(crate) fn anchored(&self) -> OsString {
+        match std::path::absolute(&self.0) {
+            Ok(folder) if self.is_folder() => folder.into(),
+            _ => self.0.clone().into(),
+        }
+    }
+
+    fn is_folder(&self) -> bool {
+        self.0.as_os_str().as_bytes().contains(&b'/')
+    }
+
     pub(crate) fn location(&self) -> Result<Location> {
         Ok(Location::parse(self.0.as_os_str())?)
     }
@@ -28,7 +40,6 @@ impl From<OsString> for WorkspaceName {
 
 impl OptionValue for WorkspaceName {
     fn host_path(&mut self) -> Option<&mut PathBuf> {
-        let is_folder = self.0.as_os_str().as_bytes().contains(&b'/');
-        is_folder.then_some(&mut self.0)
+        self.is_folder().then_some(&mut self.0)
     }
 }

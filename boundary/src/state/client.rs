@@ -1,4 +1,4 @@
-//! Implements the client's side of the requests that run no command: stop, wait and status.
+//! Implements the client's side of the requests that run no command: stop, wait, status and tell.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use boundary_report::{Containment, Report};
 use boundary_supervisor::channel::DownChannel;
-use boundary_supervisor::message::Notice;
+use boundary_supervisor::message::{Notice, Order};
 use boundary_supervisor::tree::proc::ProcessHandle;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::descriptor::peer_of;
@@ -21,7 +21,8 @@ use super::folder::StateFolder;
 use super::lock::LockHolder;
 use super::protocol::Request;
 use super::status::{EndedJob, LiveStatus, Status};
-use crate::error::{Result, refuse};
+use super::status_text::describe_ending;
+use crate::error::{Error, Result, refuse};
 
 /// A boundary has this long to answer a status request.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -71,6 +72,54 @@ pub(crate) fn wait(
     Ok(report)
 }
 
+/// Has the boundary pass an order to one of its commands.
+pub(crate) fn tell(folder: &StateFolder, job: u64, order: Order) -> Result<()> {
+    let Some(socket) =
+        send_request(folder, &Request::Tell { job, order })?.and_then(|sent| sent.socket)
+    else {
+        return Err(not_live(&folder.path));
+    };
+    match await_answer(socket) {
+        None => Ok(()),
+        Some(Notice::Refused(refusal)) => Err(refusal.into()),
+        Some(_) => {
+            refuse!("the boundary is of an older release, which cannot do this; start it anew")
+        }
+    }
+}
+
+/// Returns a socket that becomes readable when the boundary or the job has ended, unless it has.
+pub(crate) fn watch_end(folder: &StateFolder, job: Option<u64>) -> Result<Option<OwnedFd>> {
+    Ok(send_request(folder, &Request::Wait { job })?.and_then(|sent| sent.socket))
+}
+
+/// Returns the error for a boundary that takes no requests, which says why it has ended.
+pub(crate) fn not_live(state: &Path) -> Error {
+    let mut ending = String::new();
+    if let Ok(Some(folder)) = StateFolder::open(state)
+        && let Some(report) = report_once_ended(&folder)
+    {
+        ending = format!(": it {}", describe_ending(&report));
+        for reason in report.diagnosis.iter().chain(&report.error) {
+            ending += &format!("; {reason}");
+        }
+    }
+    Error::Refused(format!(
+        "no boundary is live at {state:?}{ending}; start one with `boundary hold`"
+    ))
+}
+
+/// A boundary stops listening just before it writes its report.
+fn report_once_ended(folder: &StateFolder) -> Option<Report> {
+    let holder = folder.holder(&folder.lock_shared().ok()?);
+    if let Ok(Some(holder)) = holder
+        && folder.report().is_none()
+    {
+        holder.is_gone_within(EXIT_TIMEOUT);
+    }
+    folder.report()
+}
+
 /// Returns the status of the boundary at `path`. A folder that does not exist is simply not live.
 pub(crate) fn status(path: &Path, name: Option<String>) -> Result<Status> {
     let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.into());
@@ -78,6 +127,7 @@ pub(crate) fn status(path: &Path, name: Option<String>) -> Result<Status> {
         version: 1,
         state: absolute_path.to_string_lossy().into_owned(),
         name,
+        workspace: None,
         live: false,
         activity: LiveStatus::default(),
         report: None,
@@ -86,6 +136,7 @@ pub(crate) fn status(path: &Path, name: Option<String>) -> Result<Status> {
     let Some(folder) = StateFolder::open(path)? else {
         return Ok(status);
     };
+    status.workspace = folder.workspace();
     if let Some(sent) = send_request(&folder, &Request::Status)? {
         if let Some(socket) = &sent.socket
             && let Some(activity) = receive_status(socket)

@@ -15,6 +15,7 @@ pub(super) const PREVIOUS_REPORT: &str = "report.previous.json";
 pub(super) const LOCK: &str = "lock";
 pub(super) const CONTROL: &str = "control";
 pub(super) const NETWORK: &str = "network.socket";
+pub(super) const WORKSPACE: &str = "workspace";
 pub(super) const JOBS: &str = "jobs";
 
 /// Lists the names in a folder, as far as it can be read.
@@ -39,7 +40,7 @@ pub(super) fn open_in(folder: &OwnedFd, name: &str) -> io::Result<File> {
     Ok(fs::openat(folder, name, flags, Mode::empty())?.into())
 }
 
-pub(super) fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
+fn read_in(folder: &OwnedFd, name: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     open_in(folder, name)?.read_to_end(&mut bytes)?;
     Ok(bytes)

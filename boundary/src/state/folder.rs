@@ -1,6 +1,6 @@
 //! Opens a state folder, and gives access to its entries.
 
-use std::io;
+use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
-use super::entries::{JOBS, LOCK, REPORT, STOP, read_in, read_report_in};
+use super::entries::{JOBS, LOCK, REPORT, STOP, WORKSPACE, read_report_in};
 use super::jobs::JobFiles;
 use super::lock::{FolderLock, LockHolder};
 use super::{control_socket, names};
@@ -132,13 +132,26 @@ impl StateFolder {
         Ok(())
     }
 
-    pub(crate) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        read_in(&self.fd, name)
-    }
-
     /// Returns the final report of the latest boundary, if it has written one.
     pub(super) fn report(&self) -> Option<Report> {
         read_report_in(&self.fd, REPORT)
+    }
+
+    /// Notes the workspace of the boundary that has just taken the folder, for clients that come later.
+    pub(crate) fn set_workspace(&self, name: Option<&OsStr>) -> Result<()> {
+        let _ = fs::unlinkat(&self.fd, WORKSPACE, fs::AtFlags::empty());
+        if let Some(name) = name {
+            fs::symlinkat(name, &self.fd, WORKSPACE)
+                .step("note the workspace in the state folder")?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn workspace(&self) -> Option<String> {
+        fs::readlinkat(&self.fd, WORKSPACE, Vec::new())
+            .ok()?
+            .into_string()
+            .ok()
     }
 
     pub(crate) fn jobs(&self) -> rustix::io::Result<JobFiles> {

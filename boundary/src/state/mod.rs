@@ -7,6 +7,7 @@ pub(crate) mod client;
 mod control_socket;
 pub(crate) mod entries;
 pub(crate) mod folder;
+pub(crate) mod follower;
 pub(crate) mod jobs;
 pub(crate) mod lease;
 pub(crate) mod lock;

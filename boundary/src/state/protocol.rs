@@ -12,6 +12,7 @@ use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
+use boundary_supervisor::message::Order;
 use boundary_supervisor::output::{MAX_OUTPUT_CAP, OutputPolicy};
 use boundary_supervisor::policy::{MAX_DURATION, StopPolicy};
 use boundary_supervisor::report_sink::SinkDescription;
@@ -49,6 +50,8 @@ pub(crate) enum Request {
     Wait { job: Option<u64> },
     /// Asks for a [`LiveStatus`](super::status::LiveStatus), in as many packets as it takes.
     Status,
+    /// Passes a signal or a size on to a command. The connection closes with no answer if it runs.
+    Tell { job: u64, order: Order },
 }
 
 /// Holds what the boundary process itself must know of a new command.
@@ -82,6 +85,18 @@ pub(crate) struct Payload {
     pub(crate) workload: Workload,
     #[serde(rename = "surroundings")]
     pub(crate) overrides: Overrides,
+    #[serde(default)]
+    pub(crate) extras: ExecExtras,
+}
+
+/// Holds what a boundary of the first release ignores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ExecExtras {
+    /// The arguments describe one end of a copy, and name no program.
+    pub(crate) is_transfer: bool,
+    /// These two limits end the command alone.
+    pub(crate) memory: Option<u64>,
+    pub(crate) cpu_time: Option<Duration>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -9,6 +9,8 @@ pub(crate) struct Status {
     /// This is the absolute path of the state folder.
     pub(super) state: String,
     pub(crate) name: Option<String>,
+    /// This is the name or the folder of its workspace, if it has one.
+    pub(crate) workspace: Option<String>,
     pub(crate) live: bool,
     #[serde(flatten)]
     pub(super) activity: LiveStatus,

@@ -92,7 +92,7 @@ fn describe_process(process: &ProcessStatus) -> String {
     escape_controls(&format!("{} {command}{activity}", process.pid))
 }
 
-fn describe_ending(report: &Report) -> String {
+pub(super) fn describe_ending(report: &Report) -> String {
     let duration = format_duration(report.wall_seconds);
     let ending = format!("ended after {duration} (cause: {})", report.cause);
     match (report.signal, report.exit_code) {

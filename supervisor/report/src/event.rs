@@ -87,6 +87,19 @@ pub enum LogEvent {
         host_port: u16,
         port: u16,
     },
+    /// A command that came by `exec` has ended, with all that it left running.
+    CommandEnded {
+        /// The id that the boundary gave it.
+        id: u64,
+        /// The first 200 characters of its command line.
+        command: String,
+        /// What ended it.
+        cause: Cause,
+        /// The exit status of its `exec`.
+        exit_status: u8,
+        /// How long it ran.
+        seconds: f64,
+    },
     /// A later release wrote an event that this one does not know.
     #[serde(other)]
     Unknown,
@@ -159,6 +172,16 @@ impl fmt::Display for LogEvent {
                 let address = SocketAddr::new(*address, *host_port);
                 write!(out, "published port {port} at {address}")
             }
+            Self::CommandEnded {
+                id,
+                command,
+                cause,
+                exit_status,
+                seconds,
+            } => write!(
+                out,
+                "command {id} ended after {seconds:.3}s with status {exit_status} ({cause}): {command:?}"
+            ),
             Self::Unknown => out.write_str("an event that this release does not know"),
         }
     }

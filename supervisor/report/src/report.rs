@@ -77,6 +77,9 @@ pub struct Report {
     pub dropped_bytes: u64,
     /// The job that the command, or what it left running, has become.
     pub job: Option<u64>,
+    /// The id that a live boundary gave the command, if it came by `exec`. A job keeps this id.
+    #[serde(default)]
+    pub command_id: Option<u64>,
     /// The sandbox, if there was one.
     pub sandbox: Option<SandboxReport>,
     /// The image, if there was one.
@@ -148,6 +151,7 @@ impl Report {
             truncated: false,
             dropped_bytes: 0,
             job: None,
+            command_id: None,
             sandbox: None,
             image: None,
             limits: None,

@@ -111,7 +111,7 @@ impl Backstop {
 
     /// Notes an order that is on its way down.
     pub fn note_order(&mut self, order: Order, now: Instant) {
-        if !matches!(order, Order::Forward(..)) {
+        if !matches!(order, Order::Forward(..) | Order::Resize(_)) {
             self.has_ordered_stop = true;
         }
         self.expect_obedience(order, now);
@@ -171,7 +171,7 @@ impl Backstop {
             Order::Stop(cause, _) => (cause, self.policy.delay_for(cause), self.policy.grace),
             Order::ShutDown(shutdown) => (shutdown.cause, Duration::ZERO, Some(shutdown.grace)),
             Order::Kill(cause) => (cause, Duration::ZERO, Some(Duration::ZERO)),
-            Order::Forward(..) => return,
+            Order::Forward(..) | Order::Resize(_) => return,
         };
         self.cause.get_or_insert(cause);
         // The allowance covers only the usual time for examining the tree, and KILL has none.

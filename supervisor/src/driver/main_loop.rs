@@ -28,6 +28,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
         started,
         tree_control: TreeControl::default(),
         job: task.job,
+        job_input: None,
         hooks: &mut hooks,
         relay: None,
         input_watch: task.policy.input_timeout.map(InputWatch::new),
@@ -38,7 +39,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
         is_kill_ordered: false,
     };
     let outcome = match task.workload {
-        Ok(workload) => supervisor.start(workload, task.descriptors, task.output),
+        Ok(workload) => supervisor.start(workload, task.builtin, task.descriptors, task.output),
         Err(failure) => {
             // The caller's pipes close before the report goes out, as after any other failed start.
             drop(task.descriptors);
@@ -69,7 +70,9 @@ impl Supervisor<'_> {
             }
             self.take_orders();
             // A process that has just ended still counts toward a limit until it is reaped.
-            self.hooks.observe();
+            if let Some(order) = self.hooks.check(self.policy.signal) {
+                self.obey(order);
+            }
             self.reap();
             let event_log = &mut self.evidence.event_log;
             self.tree_control.release_leader_if_due(event_log);
@@ -93,7 +96,7 @@ impl Supervisor<'_> {
             poll.until(held.next_check);
         }
         poll.until(self.input_watch.as_ref().map(InputWatch::wake_at));
-        poll.until(self.hooks.next_observation());
+        self.hooks.watch(&mut poll);
         poll.read(&self.links.signals);
         poll.until(self.lifecycle.wake_at());
         poll.wait();
@@ -101,15 +104,24 @@ impl Supervisor<'_> {
 
     fn take_orders(&mut self) {
         while let Some(order) = self.links.boundary.receive() {
-            match order {
-                Order::Stop(cause, signal) => self.handle(Event::Stop(cause, signal)),
-                Order::ShutDown(shutdown) => self.handle(Event::ShutDown(shutdown)),
-                Order::Kill(cause) => self.obey_kill(cause),
-                Order::Forward(signal, recipient) => self.forward(signal, recipient),
-            }
+            self.obey(order);
         }
         if self.links.boundary.is_closed() {
             self.handle(Event::Kill(Cause::SupervisorLost));
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Stop(cause, signal) => self.handle(Event::Stop(cause, signal)),
+            Order::ShutDown(shutdown) => self.handle(Event::ShutDown(shutdown)),
+            Order::Kill(cause) => self.obey_kill(cause),
+            Order::Forward(signal, recipient) => self.forward(signal, recipient),
+            Order::Resize(size) => {
+                if let Some(relay) = &self.relay {
+                    relay.set_terminal_size(size);
+                }
+            }
         }
     }
 

@@ -6,16 +6,17 @@ use rustix::process::{getpid, set_child_subreaper, setsid};
 use super::supervisor::Supervisor;
 use crate::descriptors::Descriptors;
 use crate::message::FinalReport;
-use crate::output::log::JobLog;
+use crate::output::log::{self, JobLog};
 use crate::output::{OutputPolicy, Relay};
 use crate::tree::hang_up::HangUp;
 use crate::tree::proc;
-use crate::workload::{Group, RootTerminals, StartFailure, Workload};
+use crate::workload::{Builtin, Group, RootTerminals, StartFailure, Workload};
 
 impl Supervisor<'_> {
     pub(super) fn start(
         &mut self,
         mut workload: Workload,
+        builtin: Option<Builtin>,
         mut descriptors: Descriptors,
         output: OutputPolicy,
     ) -> Result<(), StartFailure> {
@@ -24,6 +25,11 @@ impl Supervisor<'_> {
             // Outside the caller's session, job control does not keep us from its terminal.
             let _ = setsid();
             workload.group = Group::Terminal;
+            if let Some(job) = self.job.as_ref().filter(|job| job.is_detached) {
+                let input = log::create_input(&job.log_folder, job.id)?;
+                descriptors.insert(0, input.try_clone().step("copy the job's input")?);
+                self.job_input = Some(input);
+            }
         }
         let needs_relay = output != OutputPolicy::default()
             || self.policy.idle_timeout.is_some()
@@ -46,7 +52,14 @@ impl Supervisor<'_> {
             self.given_terminals = RootTerminals::find(&descriptors);
             self.given_terminals.give_to(user);
         }
-        let spawned = workload.spawn(descriptors, self.hooks);
+        let spawned = match builtin {
+            Some(builtin) => {
+                workload.group = Group::Session;
+                let child = workload.spawn_builtin(builtin, descriptors, self.hooks);
+                child.map(|child| (child, None))
+            }
+            None => workload.spawn(descriptors, self.hooks),
+        };
         self.hooks.entered();
         let (main, group) = spawned?;
         self.tree_control.main = Some(main);

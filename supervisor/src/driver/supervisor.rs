@@ -1,5 +1,6 @@
 //! Holds the supervisor's state, and carries out the lifecycle's actions.
 
+use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use boundary_report::event::LogEvent;
@@ -30,6 +31,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) tree_control: TreeControl,
     /// The plan is taken out when the command becomes a job.
     pub(super) job: Option<JobPlan>,
+    /// While this is open, a detached command's terminal can get more input.
+    pub(super) job_input: Option<OwnedFd>,
     pub(super) hooks: &'a mut dyn CommandHooks,
     pub(super) relay: Option<Relay>,
     /// This is set while `--input-timeout` can still begin a stop.

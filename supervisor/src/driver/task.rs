@@ -11,12 +11,14 @@ use crate::evidence::Evidence;
 use crate::kill_note::KillNote;
 use crate::output::OutputPolicy;
 use crate::policy::StopPolicy;
-use crate::workload::{StartFailure, Workload};
+use crate::workload::{Builtin, StartFailure, Workload};
 
 /// One command, and everything that its supervisor needs for it.
 pub struct SupervisorTask {
     /// An error here is reported like any other failed start.
     pub workload: Result<Workload, StartFailure>,
+    /// If this is set, it runs in place of the workload's program.
+    pub builtin: Option<Builtin>,
     pub descriptors: Descriptors,
     pub policy: StopPolicy,
     pub output: OutputPolicy,

@@ -35,7 +35,7 @@ impl Event {
             Order::Stop(cause, signal) => Some(Self::Stop(cause, signal)),
             Order::ShutDown(shutdown) => Some(Self::ShutDown(shutdown)),
             Order::Kill(cause) => Some(Self::Kill(cause)),
-            Order::Forward(..) => None,
+            Order::Forward(..) | Order::Resize(_) => None,
         }
     }
 }

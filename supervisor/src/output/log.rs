@@ -16,6 +16,22 @@ pub fn file_names(job: u64) -> [String; 2] {
     [format!("{job}.log.1"), format!("{job}.log")]
 }
 
+/// Returns the name of the FIFO whose bytes are typed on a job's terminal.
+pub fn input_name(job: u64) -> String {
+    format!("{job}.input")
+}
+
+/// Creates that FIFO. The result is open for writing too, so the input never ends.
+pub(crate) fn create_input(folder: &OwnedFd, job: u64) -> Result<OwnedFd, StepError> {
+    const STEP: &str = "create the job's input in the state folder";
+    let name = input_name(job);
+    // A boundary that was killed may have left one, for a job that never got a log.
+    let _ = fs::unlinkat(folder, &name, fs::AtFlags::empty());
+    fs::mkfifoat(folder, &name, Mode::RUSR | Mode::WUSR).step(STEP)?;
+    let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    fs::openat(folder, name, flags, Mode::empty()).step(STEP)
+}
+
 pub(crate) struct JobLog {
     folder: OwnedFd,
     job: u64,

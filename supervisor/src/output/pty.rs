@@ -11,6 +11,7 @@ use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termi
 
 use super::end_of_input::{EndOfInput, PTY_FLAGS};
 use crate::descriptors::Descriptors;
+use crate::message::TerminalSize;
 use crate::writer::reopen_nonblocking;
 
 /// A terminal holds this many bytes of input.
@@ -87,6 +88,15 @@ impl Pty {
         {
             size = caller_size;
         }
+        let _ = termios::tcsetwinsize(&self.master, size);
+    }
+
+    pub(super) fn set_size(&self, size: TerminalSize) {
+        let size = Winsize {
+            ws_row: size.rows,
+            ws_col: size.columns,
+            ..DEFAULT_SIZE
+        };
         let _ = termios::tcsetwinsize(&self.master, size);
     }
 

@@ -16,6 +16,7 @@ use super::policy::OutputPolicy;
 use super::pty::Pty;
 use super::stream::{CHUNK_SIZE, Stream};
 use crate::descriptors::Descriptors;
+use crate::message::TerminalSize;
 
 pub(crate) struct Relay {
     /// These are stdout and stderr. Only the first exists when both lead to one place.
@@ -121,6 +122,12 @@ impl Relay {
         };
         pty.resize();
         true
+    }
+
+    pub(crate) fn set_terminal_size(&self, size: TerminalSize) {
+        if let Some(pty) = &self.pty {
+            pty.set_size(size);
+        }
     }
 
     /// Makes reads of our pseudo-terminal find its end, whatever the caller has still to type.

@@ -1,12 +1,13 @@
 //! Lets the layer above confine a command, without this crate knowing how.
 
-use std::time::Instant;
-
 use boundary_report::{Cause, Report};
 use boundary_sys::error::StepError;
+use boundary_sys::poll::Poll;
+use boundary_sys::signal::Signal;
 
 use super::command::Workload;
 use crate::descriptors::Descriptors;
+use crate::message::Order;
 
 /// The steps that the layer above adds to a command's run, in the order in which they are called.
 ///
@@ -26,10 +27,11 @@ pub trait CommandHooks {
     fn before_exec(&self) -> Result<(), StepError>;
     /// Releases whatever the earlier steps needed, now that the command runs or has failed to.
     fn entered(&mut self);
-    /// Returns when [`Self::observe`] is next due, if ever.
-    fn next_observation(&self) -> Option<Instant>;
-    /// Looks at the tree for `--explain`. The supervisor calls this each time before it reaps.
-    fn observe(&mut self);
+    /// Makes `poll` wake when [`Self::check`] is next due.
+    fn watch<'a>(&'a self, poll: &mut Poll<'a>);
+    /// Looks at the tree, and returns the order that ends it if it has exceeded a limit of its own.
+    /// The supervisor calls this each time before it reaps.
+    fn check(&mut self, stop_signal: Signal) -> Option<Order>;
     /// Returns the limit that the kernel has enforced by itself, if any.
     fn exceeded_limit(&self) -> Option<Cause>;
     /// Undoes what the command must not leave behind, now that its tree is gone.

@@ -1,5 +1,6 @@
 //! Describes the command to be run, and starts it as if its caller had.
 
+mod builtin;
 mod command;
 mod diagnosis;
 mod hooks;
@@ -9,6 +10,7 @@ mod root_terminals;
 mod spawn;
 mod start_failure;
 
+pub use self::builtin::Builtin;
 pub use self::command::{Group, Workload, value_of};
 pub use self::diagnosis::NOT_FOUND;
 pub use self::hooks::CommandHooks;

@@ -21,7 +21,7 @@ use crate::descriptors::Descriptors;
 
 // The parent recognizes these two steps by name, and adds detail to their errors.
 const EXEC_STEP: &str = "run the command";
-const CHDIR_STEP: &str = "enter the working directory";
+pub(super) const CHDIR_STEP: &str = "enter the working directory";
 
 /// Changes the directory, but never through a link in `/proc` to what a process has open. Our own
 /// descriptors lead out of the sandbox.
@@ -92,7 +92,7 @@ impl Workload {
     }
 
     /// Takes every step in the child but `exec`.
-    fn set_up_child(
+    pub(super) fn set_up_child(
         &self,
         placeholder_group: Option<Pid>,
         user_change: Option<&UserChange>,

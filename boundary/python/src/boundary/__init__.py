@@ -4,10 +4,10 @@ This package is a client of the `boundary` program, which is installed with it.
 `boundary.aio` has the same calls for asyncio.
 """
 
-from ._blocking import Boundary, Images, Input, Job, Network, Output, Workspace, run
+from ._blocking import Boundary, Images, Input, Job, Network, Output, Shell, Workspace, run
 from ._images import ListedImage
 from ._network_status import ForwardedHostPort, NetworkEvent, NetworkStatus, PublishedPort
-from ._options import Sandbox
+from ._options import STDOUT, Sandbox
 from ._program import executable
 from ._report import (
     AllowedTraffic,
@@ -23,10 +23,12 @@ from ._report import (
     WaitingProcess,
 )
 from ._result import BoundaryError, BoundaryWarning, CommandError, Result
+from ._shell import ShellResult
 from ._start_error import StartError
 from ._workspace_results import ChangedPath, ConflictError, LeftPath, ListedSnapshot, ListedWorkspace, MovedRef, Summary
 
 __all__ = [
+    "STDOUT",
     "AllowedTraffic",
     "Boundary",
     "BoundaryError",
@@ -58,6 +60,8 @@ __all__ = [
     "Result",
     "Sandbox",
     "SandboxReport",
+    "Shell",
+    "ShellResult",
     "StartError",
     "Summary",
     "Survivor",

@@ -6,18 +6,22 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, AnyStr, Generic, Literal, cast, overload
 
 from ._command_line import run_invocation
+from ._files import BoundaryWithFiles
 from ._images import ImagesBase, ListedImage
 from ._input import InputQueue
+from ._job import JobBase
 from ._launcher import Launcher
-from ._live import BoundaryBase
 from ._network import NetworkBase
 from ._network_status import NetworkEvent, NetworkStatus
-from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
+from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions, ShellOptions
 from ._output import OutputBuffer
 from ._result import Result
+from ._shell import ShellBase, ShellResult
+from ._threads import run_in_thread, uncancellable_future
 from ._workspace import WorkspaceBase
 from ._workspace_results import ListedWorkspace, Summary
 
@@ -59,11 +63,27 @@ def run(
     return _run_to_end(Launcher(run_invocation(options), argv, text), input, check)
 
 
-class Boundary(BoundaryBase):
+class Boundary(BoundaryWithFiles[bytes, str, None]):
     """A live boundary, for use in `with`. Its commands share one sandbox and one set of limits, and end with it."""
 
-    def __init__(self, **options: Unpack[BoundaryOptions]) -> None:
-        super().__init__(options)
+    def __init__(self, *, name: str | None = None, detach: bool = False, **options: Unpack[BoundaryOptions]) -> None:
+        """With `detach`, the boundary outlives its `with` block and this process, until something closes it."""
+        super().__init__(options, name, detach)
+
+    @classmethod
+    def attach(cls, name: str) -> Self:
+        """Finds the live boundary of this name, whoever started it. Leaving `with` lets it run on."""
+        boundary = cls(name=name)
+        boundary._mark_as_attached()
+        return boundary.open()
+
+    @staticmethod
+    def _perform(work: Callable[[], object]) -> object:
+        return work()
+
+    def shell(self, program: str | None = None, **options: Unpack[ShellOptions]) -> Shell:
+        """Returns a shell that keeps its state between scripts. `program` is by default bash, or else sh."""
+        return Shell(self, program, options)
 
     @property
     def network(self) -> Network:
@@ -77,6 +97,8 @@ class Boundary(BoundaryBase):
 
     def open(self) -> Self:
         """Starts the boundary, and returns once it accepts commands."""
+        if self._is_open_by_attaching():
+            return self
         self._refuse_reuse()
         try:
             self._begin_opening().result()
@@ -94,7 +116,8 @@ class Boundary(BoundaryBase):
         return self.open()
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        if not self._is_detached:
+            self.close()
 
     @overload
     def exec(
@@ -134,11 +157,12 @@ class Boundary(BoundaryBase):
     def spawn(self, argv: Argv, *, text: Literal[True], **options: Unpack[ExecOptions]) -> Job[str]: ...
     def spawn(self, argv: Argv, *, text: bool = False, **options: Unpack[ExecOptions]) -> Job[Any]:
         """Starts a command in the background. It lives until it exits, it is stopped or the boundary closes."""
+        state = self.state
         launcher = self._new_launcher(argv, text, options)
         try:
             stdin = launcher.start_as_job()
             launcher.started.result()
-            return Job(launcher, stdin)
+            return Job(launcher, stdin, state, Output[str](launcher.id).readline())
         except BaseException:
             _stop_and_wait(launcher)
             raise
@@ -167,19 +191,40 @@ class Images(ImagesBase[ListedImage, list[ListedImage], None]):
         return work()
 
 
-class Job(Generic[AnyStr]):
+class Shell(ShellBase[ShellResult[bytes], ShellResult[str], None]):
+    """A shell in a live boundary, for use in `with`. Its directory, variables and functions stay."""
+
+    @staticmethod
+    def _perform(work: Callable[[], object], cancel: Callable[[], None]) -> object:
+        outcome = uncancellable_future()
+        try:
+            run_in_thread(work, outcome)
+            _wait_until_done(outcome)
+        except BaseException:
+            cancel()
+            _wait_until_done(outcome)
+            raise
+        return outcome.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Job(JobBase[None], Generic[AnyStr]):
     """A command in the background. Its output is kept until it is read, so it never blocks on a full pipe."""
 
-    def __init__(self, launcher: Launcher, stdin: InputQueue) -> None:
-        self._launcher = launcher
+    def __init__(self, launcher: Launcher, stdin: InputQueue, state: Path, id_line: str) -> None:
+        super().__init__(launcher, state, id_line)
         self.stdin = Input(stdin)
         self.stdout: Output[AnyStr] = Output(launcher.stdout)
         self.stderr: Output[AnyStr] = Output(launcher.stderr)
 
-    @property
-    def running(self) -> bool:
-        """Tells whether the job has yet to end."""
-        return not self._launcher.ended.done()
+    @staticmethod
+    def _perform(work: Callable[[], object]) -> object:
+        return work()
 
     def wait(self, timeout: float | None = None, *, check: bool = False) -> Result[AnyStr]:
         """Waits for the job to end, and returns its result with the output that is still unread.

@@ -11,7 +11,7 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from ._images import image_name
-from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions, Sandbox
+from ._options import STDOUT, Argv, BoundaryOptions, ExecOptions, RunOptions, Sandbox
 from ._workspace_name import workspace_name
 
 # The command's variables travel in the program's environment under this prefix. Every user could read them on a
@@ -26,6 +26,7 @@ class Invocation:
     subcommand: str
     flags: list[str]
     env: Mapping[str, str] | None
+    joins_stderr: bool = False
 
 
 def run_invocation(options: Mapping[str, Any]) -> Invocation:
@@ -53,6 +54,12 @@ def command_arguments(argv: Argv, invocation: Invocation) -> list[str]:
     return arguments
 
 
+def is_stderr_joined(stderr: object) -> bool:
+    if stderr not in (None, STDOUT):
+        raise ValueError(f"stderr is captured by itself, or with `STDOUT` as part of stdout; {stderr!r} is neither")
+    return stderr == STDOUT
+
+
 def _has_sandbox(options: Mapping[str, Any]) -> bool:
     return bool(options.get("sandbox")) or options.get("workspace") is not None or options.get("image") is not None
 
@@ -61,9 +68,10 @@ def _with_variables(
     subcommand: str, flags: list[str], options: Mapping[str, Any], is_whole_environment: bool
 ) -> Invocation:
     """Completes an invocation with the option `env`, which either replaces the command's environment or adds to it."""
+    joins_stderr = is_stderr_joined(options.get("stderr"))
     variables = options.get("env")
     if variables is None:
-        return Invocation(subcommand, flags, env=None)
+        return Invocation(subcommand, flags, None, joins_stderr)
 
     env = {name: value for name, value in os.environ.items() if not name.startswith(VARIABLE_PREFIX)}
     for name, value in variables.items():
@@ -74,7 +82,7 @@ def _with_variables(
         # Such an environment is often a copy of the caller's, whose home is of no use to another user.
         if options.get("user") is not None:
             env.pop(VARIABLE_PREFIX + "HOME", None)
-    return Invocation(subcommand, flags, env)
+    return Invocation(subcommand, flags, env, joins_stderr)
 
 
 def _keyword_flags(options: Mapping[str, Any], declaration: type) -> list[str]:
@@ -83,7 +91,7 @@ def _keyword_flags(options: Mapping[str, Any], declaration: type) -> list[str]:
     for name, value in options.items():
         if name not in declared_types:
             raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(declared_types)}")
-        if name == "env":
+        if name in ("env", "stderr"):
             continue
         if isinstance(value, Sandbox):
             flags += _sandbox_flags(value)

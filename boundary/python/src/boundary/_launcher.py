@@ -19,6 +19,7 @@ from ._output import OutputBuffer, read_pipes
 from ._program import create_temporary_folder, start_program
 from ._report import Report, read_report
 from ._result import BoundaryError, Result, returncode_of
+from ._start_error import explain_failure
 from ._threads import Owner, run_in_thread, uncancellable_future
 
 
@@ -37,6 +38,8 @@ class Launcher:
         self._stdin: InputQueue | None = None
         self.stdout = OutputBuffer(text)
         self.stderr = OutputBuffer(text)
+        # A job's id comes here, as one line. There is none if the boundary has refused the command.
+        self.id = OutputBuffer(text=True)
         # This future is done once the process exists.
         self.started: Future[None] = uncancellable_future()
         # This future is done once the process has exited and its temporary folder is gone.
@@ -114,6 +117,7 @@ class Launcher:
         finally:
             if self._stdin is not None:
                 self._stdin.close()
+            self.id.end()
             self.stderr.end()
             self.stdout.end()
 
@@ -133,18 +137,32 @@ class Launcher:
         shutil.rmtree(folder, ignore_errors=True)
 
     def _run_program(self, folder: Path) -> int:
-        process = self._start_program(folder)
+        if not self._is_job:
+            return self._run_and_read(folder, [], {})
+        with explain_failure("make a FIFO", "set TMPDIR to a folder on a local file system"):
+            os.mkfifo(folder / "id")
+            id_pipe = os.open(folder / "id", os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return self._run_and_read(folder, [f"--id-file={folder}/id"], {id_pipe: self.id})
+        finally:
+            os.close(id_pipe)
+
+    def _run_and_read(self, folder: Path, flags: list[str], buffers: dict[int, OutputBuffer]) -> int:
+        process = self._start_program(folder, flags)
         with self._lock:
             self._process = process
             if self._needs_term:
                 process.terminate()
         self.started.set_result(None)
-        assert process.stdout is not None and process.stderr is not None
-        with process.stdout, process.stderr:
+        with contextlib.ExitStack() as pipes:
+            for pipe, buffer in ((process.stdout, self.stdout), (process.stderr, self.stderr)):
+                if pipe is None:
+                    buffer.end()
+                else:
+                    buffers[pipes.enter_context(pipe).fileno()] = buffer
             try:
                 if self._stdin is not None and process.stdin is not None:
                     self._stdin.start_writing_to(process.stdin)
-                buffers = {process.stdout.fileno(): self.stdout, process.stderr.fileno(): self.stderr}
                 read_pipes(buffers, lambda: self._has_exited(process))
             except BaseException:
                 self.request_stop()
@@ -164,10 +182,11 @@ class Launcher:
         with self._lock:
             return process.wait()
 
-    def _start_program(self, folder: Path) -> subprocess.Popen[bytes]:
+    def _start_program(self, folder: Path, flags: list[str]) -> subprocess.Popen[bytes]:
         arguments = [
             self._invocation.subcommand,
             *self._invocation.flags,
+            *flags,
             f"--stop-with-parent={os.getpid()}",
             f"--stop-file={folder}/stop",
             f"--report={folder}/report.json",
@@ -176,11 +195,16 @@ class Launcher:
         ]
         # Ctrl-C at the terminal must reach a command that any thread is waiting for, but not a background job.
         return start_program(
-            arguments, self._invocation.env, has_input=self._stdin is not None, has_own_session=self._is_job
+            arguments,
+            self._invocation.env,
+            has_input=self._stdin is not None,
+            has_own_session=self._is_job,
+            stderr=subprocess.STDOUT if self._invocation.joins_stderr else subprocess.PIPE,
         )
 
     def _read_report(self, folder: Path, returncode: int) -> Report:
         report = read_report(folder / "report.json")
         if report is None:
-            raise error_from_stderr(self.stderr.peek(), returncode)
+            messages = self.stdout if self._invocation.joins_stderr else self.stderr
+            raise error_from_stderr(messages.peek(), returncode)
         return report

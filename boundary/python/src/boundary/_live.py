@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent import futures
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from ._command_line import exec_invocation, hold_invocation
-from ._diagnostics import raise_if_program_failed, warn_from_stderr
+from ._command_line import exec_invocation, flag_with_value, hold_invocation
+from ._diagnostics import error_from_stderr, raise_if_program_failed, warn_from_stderr
 from ._launcher import Launcher
 from ._options import Argv
-from ._program import create_temporary_folder, run_program
+from ._program import create_temporary_folder, run_program, start_program
 from ._report import Report, read_report
 from ._result import BoundaryError
 from ._threads import Owner, run_in_thread, uncancellable_future
@@ -28,7 +29,13 @@ class BoundaryBase:
     Opening and closing run on background threads. Each subclass waits for their futures in its own way.
     """
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any], name: str | None, detach: bool) -> None:
+        if detach and name is None:
+            raise ValueError("nothing could reach a detached boundary without a name; pass `name=` too")
+        self._name = name
+        self._is_detached = detach
+        # This is true if the boundary was started elsewhere, and opening only finds it.
+        self._is_attached = False
         self._invocation = hold_invocation(options)
         workspace = options.get("workspace")
         self._workspace_name = None if workspace is None else workspace_name(workspace)
@@ -37,6 +44,7 @@ class BoundaryBase:
         self._report: Report | None = None
         # This set holds the `ended` future of each command that is running.
         self._running_commands: set[Future[Report]] = set()
+        self._clean_ups: list[Callable[[], None]] = []
         # The result of this future is what `boundary hold` wrote to stderr.
         self._opened: Future[str] = uncancellable_future()
 
@@ -48,10 +56,15 @@ class BoundaryBase:
 
     @property
     def state(self) -> Path:
-        """The state folder, for commands such as `boundary status --state`. Closing the boundary removes it."""
+        """The state folder, for commands such as `boundary status --state`. Closing removes it, unless it is named."""
         if self._state is None or self._closed is not None:
             raise BoundaryError("this boundary is not open; use it inside its `with` block")
         return self._state
+
+    @property
+    def name(self) -> str | None:
+        """The name under which `boundary list` shows it, and `attach` finds it."""
+        return self._name
 
     @property
     def report(self) -> Report | None:
@@ -59,9 +72,27 @@ class BoundaryBase:
         return self._report
 
     def _require_workspace_name(self) -> str:
+        # A policy file or another client may have named the workspace.
+        if self._workspace_name is None and self._state is not None:
+            self._note_workspace(self._state)
         if self._workspace_name is None:
             raise BoundaryError("this Boundary was made without `workspace=`; pass it, or use `Workspace(name)`")
         return self._workspace_name
+
+    def _note_workspace(self, state: Path) -> None:
+        link = state / "workspace"
+        if link.is_symlink():
+            self._workspace_name = os.readlink(link)
+
+    def _when_closed(self, clean_up: Callable[[], None]) -> None:
+        """Has something of this process's that belongs to the boundary released, once that is gone."""
+        self._clean_ups.append(clean_up)
+
+    def _mark_as_attached(self) -> None:
+        self._is_attached = self._is_detached = True
+
+    def _is_open_by_attaching(self) -> bool:
+        return self._is_attached and self._has_begun_opening and self._closed is None
 
     def _refuse_reuse(self) -> None:
         if self._has_begun_opening or self._closed is not None:
@@ -104,8 +135,18 @@ class BoundaryBase:
             if self._closed is not None:
                 raise BoundaryError("the boundary was closed before it opened")
             self._has_begun_opening = True
-        self._state = create_temporary_folder()
-        flags = [*self._invocation.flags, f"--state={self._state}", f"--stop-with-parent={os.getpid()}"]
+        if self._name is not None and self._is_attached:
+            self._state = _find_live_state(self._name)
+            return ""
+        flags = [*self._invocation.flags]
+        if not self._is_detached:
+            flags.append(f"--stop-with-parent={os.getpid()}")
+        if self._name is None:
+            self._state = create_temporary_folder()
+            flags.append(f"--state={self._state}")
+        else:
+            self._state = Path(_read_status(self._name)["state"])
+            flags.append(flag_with_value("name", self._name))
         _, stderr = run_program([self._invocation.subcommand, *flags], self._invocation.env)
         return stderr
 
@@ -115,13 +156,39 @@ class BoundaryBase:
         if self._state is None:
             return
         try:
-            # A boundary that failed to open has left only its folder.
+            # A boundary that failed to open has left only its folder. One of that name may be another's.
             if self._opened.exception() is not None:
                 return
             run_program(["stop", f"--state={self._state}"], env=None)
             futures.wait(self._running_commands.copy())
+            while self._clean_ups:
+                self._clean_ups.pop()()
             self._report = read_report(self._state / "report.json")
+            if self._workspace_name is None:
+                self._note_workspace(self._state)
         finally:
-            shutil.rmtree(self._state, ignore_errors=True)
+            if self._name is None:
+                shutil.rmtree(self._state, ignore_errors=True)
         if self._report is not None:
             raise_if_program_failed(self._report, result=None)
+
+
+def _read_status(name: str) -> Any:
+    """The status is printed whether or not the boundary is live."""
+    arguments = ["status", "--json", flag_with_value("name", name)]
+    with start_program(arguments, env=None, has_input=False, has_own_session=True) as process:
+        stdout, stderr = process.communicate()
+    if not stdout:
+        raise error_from_stderr(stderr, process.returncode)
+    return json.loads(stdout)
+
+
+def _find_live_state(name: str) -> Path:
+    status = _read_status(name)
+    if status["live"]:
+        return Path(status["state"])
+    report = status["report"]
+    if report is None:
+        raise BoundaryError(f"no boundary called {name!r} is live; `boundary list` shows those that are")
+    reasons = [report["cause"], report.get("diagnosis"), report["error"]]
+    raise BoundaryError(f"the boundary {name!r} has ended: {'; '.join(filter(None, reasons))}")

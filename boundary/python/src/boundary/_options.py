@@ -11,6 +11,7 @@ A new option is one line in this file. Its name is the flag's, with `_` for `-`,
 """
 
 import os
+import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -23,6 +24,9 @@ AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Argv = Sequence[str | bytes | os.PathLike[str]]
 Duration = float | timedelta | str
 Size = int | str
+
+# As the option `stderr`, this joins that stream to stdout, in the order in which the command wrote.
+STDOUT = subprocess.STDOUT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +65,8 @@ class _CommonOptions(TypedDict, total=False):
     cwd: StrPath | None
     env: Mapping[str, str] | None
     user: int | str | None
+    memory: Size | None
+    cpu_time: Duration | None
 
 
 class _ConfinementOptions(TypedDict, total=False):
@@ -69,10 +75,8 @@ class _ConfinementOptions(TypedDict, total=False):
     sandbox: bool | SandboxMode | Sandbox | None
     workspace: AnyPath | None
     image: AnyPath | None
-    memory: Size | None
     pids: int | None
     cpus: float | None
-    cpu_time: Duration | None
     cgroup_parent: StrPath | None
     containment: Literal["auto", "namespace", "subreaper"] | None
 
@@ -88,6 +92,15 @@ class ExecOptions(_CommonOptions, total=False):
     stop_order: Literal["all", "main-first"] | None
     leftovers: Literal["stop", "wait", "keep"] | None
     leftover_grace: Duration | None
+    stderr: int | None
+
+
+class ShellOptions(TypedDict, total=False):
+    """`Boundary.shell` takes these options, which hold for the shell with all that it starts."""
+
+    cwd: StrPath | None
+    env: Mapping[str, str] | None
+    user: int | str | None
 
 
 class RunOptions(ExecOptions, _ConfinementOptions, total=False):

@@ -30,8 +30,10 @@ def start_program(
     has_input: bool,
     has_own_session: bool,
     cwd: str | None = None,
+    stdout: int = subprocess.PIPE,
+    stderr: int = subprocess.PIPE,
 ) -> subprocess.Popen[bytes]:
-    """Starts the program with pipes for its output."""
+    """Starts the program with pipes for its output, unless others are given."""
     program = executable()
     with explain_failure(f"start {program}", "reinstall boundary-runtime, or set BOUNDARY_BIN to the program's path"):
         # A relative path to the program would otherwise start at `cwd`.
@@ -40,8 +42,8 @@ def start_program(
         return subprocess.Popen(
             [program, *arguments],
             stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=stdout,
+            stderr=stderr,
             env=env,
             cwd=cwd,
             start_new_session=has_own_session,

@@ -171,6 +171,7 @@ class Report:
     error: str | None
     network: NetworkReport | None = None
     image: ImageReport | None = None
+    command_id: int | None = None
     processes: list[WaitingProcess] = field(default_factory=list)
     processes_truncated: bool = False
     diagnosis: str | None = None

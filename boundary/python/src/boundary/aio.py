@@ -7,20 +7,23 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, AnyStr, Generic, Literal, cast, overload
 
 from ._command_line import run_invocation
+from ._files import BoundaryWithFiles
 from ._images import ImagesBase, ListedImage
 from ._input import InputQueue
+from ._job import JobBase
 from ._launcher import Launcher
-from ._live import BoundaryBase
 from ._network import NetworkBase
 from ._network_status import NetworkEvent, NetworkStatus
-from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions
+from ._options import Argv, BoundaryOptions, ExecOptions, RunOptions, ShellOptions
 from ._output import OutputBuffer
 from ._result import Result
+from ._shell import ShellBase, ShellResult
 from ._threads import run_in_thread, uncancellable_future
 from ._workspace import WorkspaceBase
 from ._workspace_results import ListedWorkspace, Summary
@@ -28,7 +31,7 @@ from ._workspace_results import ListedWorkspace, Summary
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-__all__ = ["Boundary", "Images", "Input", "Job", "Network", "Output", "Workspace", "run"]
+__all__ = ["Boundary", "Images", "Input", "Job", "Network", "Output", "Shell", "Workspace", "run"]
 
 
 @overload
@@ -61,11 +64,30 @@ async def run(
     return await _run_to_end(Launcher(run_invocation(options), argv, text), input, check)
 
 
-class Boundary(BoundaryBase):
+class Boundary(BoundaryWithFiles[Coroutine[Any, Any, bytes], Coroutine[Any, Any, str], Coroutine[Any, Any, None]]):
     """A live boundary, for use in `async with`. It takes the options of `boundary.Boundary`."""
 
-    def __init__(self, **options: Unpack[BoundaryOptions]) -> None:
-        super().__init__(options)
+    def __init__(self, *, name: str | None = None, detach: bool = False, **options: Unpack[BoundaryOptions]) -> None:
+        """With `detach`, the boundary outlives its `with` block and this process, until something closes it."""
+        super().__init__(options, name, detach)
+
+    @classmethod
+    def attach(cls, name: str) -> Self:
+        """Finds the live boundary of this name, once the result is awaited or entered with `async with`."""
+        boundary = cls(name=name)
+        boundary._mark_as_attached()
+        return boundary
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.open().__await__()
+
+    @staticmethod
+    async def _perform(work: Callable[[], object]) -> object:
+        return await _wait_for_thread(work)
+
+    def shell(self, program: str | None = None, **options: Unpack[ShellOptions]) -> Shell:
+        """Returns a shell that keeps its state between scripts. `program` is by default bash, or else sh."""
+        return Shell(self, program, options)
 
     @property
     def network(self) -> Network:
@@ -79,6 +101,8 @@ class Boundary(BoundaryBase):
 
     async def open(self) -> Self:
         """Starts the boundary, and returns once it accepts commands."""
+        if self._is_open_by_attaching():
+            return self
         self._refuse_reuse()
         try:
             await _wait_until_done(self._begin_opening())
@@ -98,7 +122,8 @@ class Boundary(BoundaryBase):
         return await self.open()
 
     async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        if not self._is_detached:
+            await self.close()
 
     @overload
     async def exec(
@@ -140,12 +165,13 @@ class Boundary(BoundaryBase):
     async def spawn(self, argv: Argv, *, text: Literal[True], **options: Unpack[ExecOptions]) -> Job[str]: ...
     async def spawn(self, argv: Argv, *, text: bool = False, **options: Unpack[ExecOptions]) -> Job[Any]:
         """Starts a command in the background. It lives until it exits, it is stopped or the boundary closes."""
+        state = self.state
         launcher = self._new_launcher(argv, text, options)
         try:
             stdin = launcher.start_as_job()
             await _wait_until_done(launcher.started)
             launcher.started.result()
-            return Job(launcher, stdin)
+            return Job(launcher, stdin, state, await Output[str](launcher.id).readline())
         except BaseException:
             await _stop_and_wait(launcher)
             raise
@@ -187,19 +213,46 @@ class Images(
         return await _wait_for_thread(work)
 
 
-class Job(Generic[AnyStr]):
+class Shell(
+    ShellBase[Coroutine[Any, Any, ShellResult[bytes]], Coroutine[Any, Any, ShellResult[str]], Coroutine[Any, Any, None]]
+):
+    """A shell in a live boundary, for use in `async with`. Its directory, variables and functions stay."""
+
+    @staticmethod
+    async def _perform(work: Callable[[], object], cancel: Callable[[], None]) -> object:
+        outcome = uncancellable_future()
+        try:
+            run_in_thread(work, outcome)
+            await _wait_until_done(outcome)
+        except BaseException:
+            cancel()
+            await _wait_until_done(outcome)
+            raise
+        return outcome.result()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        """Lets `await box.shell()` read like the other calls."""
+        return self.__aenter__().__await__()
+
+
+class Job(JobBase[Coroutine[Any, Any, None]], Generic[AnyStr]):
     """A command in the background. Cancelling a wait for it, or for its output, leaves it running."""
 
-    def __init__(self, launcher: Launcher, stdin: InputQueue) -> None:
-        self._launcher = launcher
+    def __init__(self, launcher: Launcher, stdin: InputQueue, state: Path, id_line: str) -> None:
+        super().__init__(launcher, state, id_line)
         self.stdin = Input(stdin)
         self.stdout: Output[AnyStr] = Output(launcher.stdout)
         self.stderr: Output[AnyStr] = Output(launcher.stderr)
 
-    @property
-    def running(self) -> bool:
-        """Tells whether the job has yet to end."""
-        return not self._launcher.ended.done()
+    @staticmethod
+    async def _perform(work: Callable[[], object]) -> object:
+        return await _wait_for_thread(work)
 
     async def wait(self, *, check: bool = False) -> Result[AnyStr]:
         """Waits for the job to end, and returns its result with the output that is still unread."""

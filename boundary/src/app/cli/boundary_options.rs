@@ -76,6 +76,7 @@ impl BoundaryOptions {
         descriptors: &Descriptors,
     ) -> Result<()> {
         let mut overrides = self.overrides.into_overrides();
+        let mut workspace = None;
         if let Some(mut policy) = self.sandbox.resolve()? {
             check_containment(&policy, spec.containment)?;
             // Without a command, the kept descriptors are those of each later `exec`.
@@ -88,6 +89,7 @@ impl BoundaryOptions {
             }
             if let Some(name) = &policy.workspace {
                 spec.workspace = Some(name.location()?);
+                workspace = Some(name.anchored());
             }
             spec.image = policy.find_image(spec.workspace.as_ref())?;
             let (paths, root) = match &mut spec.image {
@@ -111,7 +113,7 @@ impl BoundaryOptions {
         }
         let has_terminal = spec.image.is_some() && (spec.output.tty || descriptors.has_terminal());
         overrides.apply(None, &mut spec.workload, has_terminal)?;
-        spec.live = self.live.into_spec(overrides)?;
+        spec.live = self.live.into_spec(overrides, workspace)?;
         spec.limits = self.limits.into();
         if let Some(network) = &mut spec.network {
             // `boundary net` shows the ports of a live boundary.

@@ -1,7 +1,9 @@
 //! Implements `boundary exec`.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 
 use boundary_report::{Exit, FAILED};
 use boundary_supervisor::descriptors::{Descriptors, empty_pipe};
@@ -18,7 +20,11 @@ use super::state_options::StateLocation;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher::{self, SetUpWatch, Subject};
+use crate::runtime::limits::check_memory_limit;
 use crate::spec::Spec;
+use crate::spec::values::{self, Limit};
+use crate::state::protocol::ExecExtras;
+use crate::transfer::Operation;
 
 #[derive(Args, Debug, Default, PartialEq)]
 pub(super) struct Exec {
@@ -28,6 +34,9 @@ pub(super) struct Exec {
     /// Start it as a job, print the job's id and return; its output goes to the job's log
     #[arg(long, conflicts_with = "max_output")]
     detach: bool,
+    /// Write its id here once the boundary has accepted it, for `stop`, `signal` and `resize`
+    #[arg(long, value_name = "PATH")]
+    id_file: Option<PathBuf>,
     #[command(flatten)]
     pub(super) location: StateLocation,
     #[command(flatten)]
@@ -40,10 +49,48 @@ pub(super) struct Exec {
     pub(super) evidence: EvidenceOptions,
     #[command(flatten)]
     overrides: OverrideOptions,
+    #[command(flatten)]
+    limits: OwnLimits,
+    #[arg(skip)]
+    is_transfer: bool,
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "Limits that end this command, and not the boundary")]
+struct OwnLimits {
+    /// Stop when it uses more memory, and exit 137
+    #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
+    memory: Option<u64>,
+    /// Stop after this much CPU time, and exit 124
+    #[arg(long, value_name = "D", value_parser = values::limit, allow_hyphen_values = true)]
+    cpu_time: Option<Limit>,
 }
 
 impl Exec {
+    /// Makes the command that is the sandbox's end of a copy.
+    pub(super) fn of_transfer(
+        operation: &Operation,
+        location: StateLocation,
+        overrides: OverrideOptions,
+    ) -> Self {
+        let mut exec = Self {
+            command: operation.to_words(),
+            location,
+            overrides,
+            is_transfer: true,
+            ..Self::default()
+        };
+        exec.evidence.quiet = true;
+        exec
+    }
+
     pub(super) fn execute(self, mut caller: Caller) -> Result<Exit> {
+        check_memory_limit(self.limits.memory)?;
+        let extras = ExecExtras {
+            is_transfer: self.is_transfer,
+            memory: self.limits.memory,
+            cpu_time: self.limits.cpu_time.unwrap_or_default().0,
+        };
         let has_own_timeout = self.stop.timeout.is_some();
         let mut spec = self
             .stop
@@ -60,14 +107,21 @@ impl Exec {
         };
         let watch = SetUpWatch::start(Subject::Exec, &spec, &caller, true);
         let state = &self.location.required_path()?;
+        let id_file = self.id_file.as_deref().map(create_id_file).transpose()?;
         let options = launcher::ExecOptions {
             state,
             overrides,
             has_own_timeout,
             on_detach,
+            extras,
+            id_file,
         };
         Ok(launcher::exec(spec, caller, watch, options)?.launcher_exit())
     }
+}
+
+fn create_id_file(path: &Path) -> Result<File> {
+    Ok(File::create(path).step_with(|| format!("create the id file {path:?}"))?)
 }
 
 /// Adapts the command to run as a job, and returns what to do once the job's id is known.

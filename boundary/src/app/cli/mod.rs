@@ -1,6 +1,8 @@
 //! Parses the command line and runs the subcommand that it names.
 
+mod attach;
 mod boundary_options;
+mod cp;
 mod detach;
 mod exec;
 mod help;
@@ -20,8 +22,10 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use boundary_report::{Exit, FAILED};
+use boundary_supervisor::message::{Order, Recipient, TerminalSize};
 use boundary_supervisor::writer::print_error;
 use boundary_sys::process::exit_like;
+use boundary_sys::signal::Signal;
 use clap::Parser;
 
 use crate::app::doctor;
@@ -71,9 +75,41 @@ enum Cli {
         #[command(flatten)]
         target: queries::Target,
     },
-    /// Print a job's output, or a boundary's events as a timeline
+    /// Print a job's output, or a boundary's commands and events as a timeline
     #[command(override_usage = "boundary logs <--state DIR|--name NAME> [OPTIONS]")]
-    Logs(queries::Target),
+    Logs {
+        /// Keep printing until the job or the boundary has ended
+        #[arg(short, long)]
+        follow: bool,
+        #[command(flatten)]
+        target: queries::Target,
+    },
+    /// Show a job's output as it comes, type on its terminal, and exit with its status
+    #[command(override_usage = "boundary attach <--state DIR|--name NAME> --job ID")]
+    Attach(queries::JobTarget),
+    /// Send a signal to a job's main process
+    #[command(override_usage = "boundary signal <--state DIR|--name NAME> --job ID <SIGNAL>")]
+    Signal {
+        /// A name or a number
+        signal: Signal,
+        #[command(flatten)]
+        target: queries::JobTarget,
+    },
+    /// Set the size of a job's terminal
+    #[command(
+        override_usage = "boundary resize <--state DIR|--name NAME> --job ID <ROWS> <COLUMNS>"
+    )]
+    Resize {
+        /// The height, in lines
+        rows: u16,
+        /// The width, in characters
+        columns: u16,
+        #[command(flatten)]
+        target: queries::JobTarget,
+    },
+    /// Copy files into or out of a live boundary, with the rights of its commands
+    #[command(override_usage = "boundary cp <--state DIR|--name NAME> [OPTIONS] <SOURCE> <TARGET>")]
+    Cp(cp::Cp),
     /// Show or change the filtered network of a live boundary
     #[command(override_usage = "boundary net <--state DIR|--name NAME> [OPTIONS]")]
     Net(Box<net::Net>),
@@ -189,7 +225,17 @@ impl Cli {
                 queries::status(location, Format::from_json_flag(json), &caller)
             }
             Self::Wait { json, target } => target.wait(Format::from_json_flag(json), &caller),
-            Self::Logs(target) => target.logs(&caller),
+            Self::Logs { follow, target } => target.logs(follow, &caller),
+            Self::Attach(target) => attach::attach(&target, &caller),
+            Self::Signal { signal, target } => {
+                target.tell(Order::Forward(signal, Recipient::Main), &caller)
+            }
+            Self::Resize {
+                rows,
+                columns,
+                target,
+            } => target.tell(Order::Resize(TerminalSize { rows, columns }), &caller),
+            Self::Cp(cp) => cp.execute(caller),
             Self::Net(net) => net.execute(&caller),
             Self::Workspace(command) => command.execute(&caller),
             Self::Image(command) => command.execute(&caller),

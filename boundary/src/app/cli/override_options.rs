@@ -44,6 +44,14 @@ pub(super) struct OverrideOptions {
 }
 
 impl OverrideOptions {
+    pub(super) fn with_directory_and_user(cwd: Option<PathBuf>, user: Option<String>) -> Self {
+        Self {
+            cwd,
+            user,
+            ..Self::default()
+        }
+    }
+
     /// Gathers the overrides, and hides the values of `--env` from `ps`.
     pub(super) fn into_overrides(mut self) -> Overrides {
         mask_values(&self.env);

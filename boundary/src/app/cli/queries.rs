@@ -1,20 +1,21 @@
 //! Implements the subcommands that address a live boundary and run nothing in it: `stop`, `wait`,
-//! `logs`, `status` and `list`.
+//! `logs`, `signal`, `resize`, `status` and `list`.
 
 use std::path::Path;
 
 use boundary_report::Exit;
 use boundary_report::event::EventRecord;
+use boundary_supervisor::message::Order;
 use boundary_supervisor::writer::print_error;
-use boundary_sys::error::Step;
+use boundary_sys::poll::Poll;
 use clap::Args;
 
 use super::state_options::StateLocation;
 use crate::app::output::{Format, json_line, print};
 use crate::error::{Error, Result, refuse};
 use crate::runtime::caller::Caller;
-use crate::state::entries::EVENTS;
 use crate::state::folder::StateFolder;
+use crate::state::follower::Follower;
 use crate::state::{client, names};
 
 /// `status` exits with this for a boundary that is not live.
@@ -44,7 +45,7 @@ impl Target {
                 refuse!("{}", report.error.unwrap_or_default());
             }
         } else if let Some(job) = self.job
-            && folder.jobs().is_ok_and(|jobs| jobs.log(job).is_none())
+            && folder.jobs().is_ok_and(|jobs| !jobs.ids().contains(&job))
         {
             return Err(no_such_job(job));
         }
@@ -71,39 +72,85 @@ impl Target {
         Ok(Exit::Code(report.exit_status))
     }
 
-    pub(super) fn logs(self, caller: &Caller) -> Result<Exit> {
+    pub(super) fn logs(self, follows: bool, caller: &Caller) -> Result<Exit> {
         let folder = self.location.open()?;
-        match self.job {
-            Some(job) => print(job_log(&folder, job)?, caller),
-            None => print(timeline(&folder)?, caller),
+        let mut end = None;
+        if follows {
+            end = client::watch_end(&folder, self.job)?;
+        }
+        let (mut log, mut timeline) = match self.job {
+            Some(job) => (
+                Follower::of_job(&folder, job).ok_or_else(|| no_such_job(job))?,
+                None,
+            ),
+            None => match Follower::of_events(&folder) {
+                Some(log) => (log, Some(Timeline::default())),
+                None => refuse!("cannot read the events in {:?}", folder.path),
+            },
+        };
+        loop {
+            let added = log.read_new();
+            match &mut timeline {
+                Some(timeline) => print(timeline.render(&added), caller)?,
+                None => print(added, caller)?,
+            };
+            let Some(socket) = &end else {
+                return Ok(Exit::Code(0));
+            };
+            let mut poll = Poll::default();
+            log.watch(poll.read(socket));
+            if poll.wait().has(socket) {
+                // A boundary writes its last events after it has answered.
+                client::wait(&folder, self.job, caller.signals)?;
+                end = None;
+            }
         }
     }
 }
 
-fn job_log(folder: &StateFolder, job: u64) -> Result<Vec<u8>> {
-    let jobs = folder.jobs().map_err(|_| no_such_job(job))?;
-    jobs.log(job).ok_or_else(|| no_such_job(job))
+// These options name one command of a boundary.
+#[derive(Args, Debug, PartialEq)]
+pub(super) struct JobTarget {
+    /// The job, or any other command that `status` lists
+    #[arg(long, value_name = "ID")]
+    pub(super) job: u64,
+    #[command(flatten)]
+    pub(super) location: StateLocation,
 }
 
-/// Renders the event log with times relative to its first event. Unreadable lines are skipped.
-fn timeline(folder: &StateFolder) -> Result<String> {
-    let events = folder
-        .read(EVENTS)
-        .step_with(|| format!("read the events in {:?}", folder.path))?;
-    let records: Vec<EventRecord> = events
-        .split(|&byte| byte == b'\n')
-        .filter_map(|line| serde_json::from_slice(line).ok())
-        .collect();
-    let Some(first) = records.first() else {
-        return Ok(String::new());
-    };
-    Ok(records
-        .iter()
-        .map(|record| record.since(first.time) + "\n")
-        .collect())
+impl JobTarget {
+    pub(super) fn tell(&self, order: Order, caller: &Caller) -> Result<Exit> {
+        caller.signals.restore();
+        client::tell(&self.location.open()?, self.job, order)?;
+        Ok(Exit::Code(0))
+    }
 }
 
-fn no_such_job(job: u64) -> Error {
+/// Renders an event log piece by piece, with times relative to its first event.
+#[derive(Default)]
+struct Timeline {
+    began: Option<f64>,
+    unfinished_line: Vec<u8>,
+}
+
+impl Timeline {
+    /// Unreadable lines are skipped.
+    fn render(&mut self, added: &[u8]) -> String {
+        let bytes = [&std::mem::take(&mut self.unfinished_line), added].concat();
+        let mut text = String::new();
+        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+            if let Ok(record) = serde_json::from_slice::<EventRecord>(line) {
+                text += &record.since(*self.began.get_or_insert(record.time));
+                text.push('\n');
+            } else if !line.ends_with(b"\n") {
+                self.unfinished_line = line.into();
+            }
+        }
+        text
+    }
+}
+
+pub(super) fn no_such_job(job: u64) -> Error {
     Error::Refused(format!(
         "nothing is known of job {job}; `boundary status` lists the jobs"
     ))

@@ -1,5 +1,6 @@
 //! Declares the options that say where a live boundary is.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -67,7 +68,11 @@ pub(super) struct LiveOptions {
 
 impl LiveOptions {
     /// Returns `None` if the boundary is not to take commands.
-    pub(super) fn into_spec(self, mut overrides: Overrides) -> Result<Option<LiveSpec>> {
+    pub(super) fn into_spec(
+        self,
+        mut overrides: Overrides,
+        workspace: Option<OsString>,
+    ) -> Result<Option<LiveSpec>> {
         let Some(state) = self.location.prepare_path()? else {
             if self.exec_timeout.is_some() {
                 refuse!(
@@ -82,6 +87,7 @@ impl LiveOptions {
             state,
             exec_timeout: self.exec_timeout.unwrap_or_default().0,
             overrides,
+            workspace,
         }))
     }
 }

@@ -12,5 +12,5 @@ mod text;
 pub(super) use self::flags::spell_grant;
 pub(super) use self::hidden_program::ProgramOnHost;
 pub(super) use self::hosts::replace_host_denials;
-pub(super) use self::recorder::DenialRecorder;
+pub(super) use self::recorder::{DenialRecorder, exceeded_limit};
 pub(super) use self::text::Explainer;

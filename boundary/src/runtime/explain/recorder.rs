@@ -16,6 +16,7 @@ use super::hosts;
 use super::pids_watch::PidsWatch;
 use crate::runtime::limits::LimitEnforcer;
 use crate::runtime::network::GatewayLink;
+use crate::spec::Limits;
 
 /// A command's supervisor holds this from before the command starts.
 pub(crate) struct DenialRecorder {
@@ -78,7 +79,7 @@ impl DenialRecorder {
     ) {
         if let Some(enforcer) = limits {
             report.add_denials(self.refusal_of_forks(enforcer));
-            report.add_denials(exceeded_limit(report.cause, enforcer));
+            report.add_denials(exceeded_limit(report.cause, &enforcer.limits));
         }
         if let Some(gateway) = gateway {
             let (before, now) = (&self.network_before, gateway.counts());
@@ -109,8 +110,7 @@ impl DenialRecorder {
 }
 
 /// Nothing shows how much more the command would have taken, so twice the limit is suggested.
-fn exceeded_limit(cause: Cause, enforcer: &LimitEnforcer) -> Option<Denial> {
-    let limits = &enforcer.limits;
+pub(crate) fn exceeded_limit(cause: Cause, limits: &Limits) -> Option<Denial> {
     let (name, doubled) = match cause {
         Cause::MemoryLimit => (
             "memory",

@@ -86,7 +86,7 @@ impl BoundaryProcess {
         let mut poll = Poll::default();
         poll.read(&self.context.signals);
         self.context.launcher.watch(&mut poll);
-        self.context.confinement.watch(&mut poll);
+        self.context.confinement.watch_limits(&mut poll);
         if let Some(main) = &self.main {
             main.watch(&mut poll);
         }
@@ -196,7 +196,10 @@ impl BoundaryProcess {
             return;
         };
         let find_orphans = || Tree::own().excluding(known_children.iter().copied());
-        server.advance_commands(ready, find_orphans, |report| stop.count_command(report));
+        let event_log = &mut self.evidence.event_log;
+        server.advance_commands(ready, find_orphans, event_log, |report| {
+            stop.count_command(report)
+        });
     }
 
     fn advance_stop(&mut self) {

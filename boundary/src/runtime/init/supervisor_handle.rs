@@ -110,7 +110,7 @@ impl SupervisorHandle {
                 self.ordered_delay = Some(Duration::ZERO);
                 self.log(LogEvent::StopRequested { cause });
             }
-            Order::Forward(..) => {}
+            Order::Forward(..) | Order::Resize(_) => {}
         }
         self.backstop.note_order(order, Instant::now());
         self.channel.send(order);

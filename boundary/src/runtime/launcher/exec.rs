@@ -1,6 +1,7 @@
 //! Sends a command to a live boundary, and then acts as that command's launcher.
 
 use std::ffi::CString;
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -24,15 +25,16 @@ use super::main_loop::{BoundaryPeer, Launcher};
 use super::publish::blank_exec_report;
 use super::remote::{DetachCallback, RemoteBoundary};
 use super::set_up_watch::SetUpWatch;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::explain::ProgramOnHost;
 use crate::runtime::image::InheritedFiles;
 use crate::runtime::terminal::guard::TerminalModesGuard;
 use crate::spec::overrides::Overrides;
 use crate::spec::{Spec, c_string};
+use crate::state::client::not_live;
 use crate::state::folder::StateFolder;
-use crate::state::protocol::{DESCRIPTOR_LIMIT, Exec, Payload, Request};
+use crate::state::protocol::{DESCRIPTOR_LIMIT, Exec, ExecExtras, Payload, Request};
 
 /// What `exec` adds to a specification.
 pub(crate) struct ExecOptions<'a> {
@@ -42,6 +44,9 @@ pub(crate) struct ExecOptions<'a> {
     pub(crate) has_own_timeout: bool,
     /// This is set if the command is to be detached.
     pub(crate) on_detach: Option<DetachCallback>,
+    pub(crate) extras: ExecExtras,
+    /// The command's id is written here as soon as the boundary has accepted it.
+    pub(crate) id_file: Option<File>,
 }
 
 /// Runs a command in a live boundary. An error means that not even a report could be written.
@@ -81,7 +86,11 @@ pub(crate) fn exec(
     };
     descriptors.close_unlocked();
     leave_working_directory();
-    let boundary = BoundaryPeer::Remote(RemoteBoundary::new(folder, options.on_detach));
+    let boundary = BoundaryPeer::Remote(RemoteBoundary::new(
+        folder,
+        options.on_detach,
+        options.id_file,
+    ));
     let report = Launcher::new(spec, context, channel, boundary, None).run();
     program.name_flag_if_hidden(&report);
     Ok(report)
@@ -156,12 +165,6 @@ fn send_command(
     }
 }
 
-fn not_live(state: &Path) -> Error {
-    Error::Refused(format!(
-        "no boundary is live at {state:?}; start one with `boundary hold`"
-    ))
-}
-
 /// Gathers the parts of the request that may be too large for one message.
 fn take_payload(spec: &mut Spec, options: &mut ExecOptions<'_>) -> Payload {
     let mut workload = std::mem::take(&mut spec.workload);
@@ -169,6 +172,7 @@ fn take_payload(spec: &mut Spec, options: &mut ExecOptions<'_>) -> Payload {
     Payload {
         workload,
         overrides: std::mem::take(&mut options.overrides),
+        extras: options.extras,
     }
 }
 

@@ -177,8 +177,8 @@ impl Launcher {
                 return Some(final_report);
             }
             (Notice::Accepted(report), BoundaryPeer::Remote(remote)) => {
+                remote.note_acceptance(report.command_id);
                 self.context.evidence.report = *report;
-                remote.has_accepted = true;
             }
             (Notice::Stopping(_, Some(grace)), BoundaryPeer::Child(child)) => {
                 child.stop_rest_of_container(grace, &mut self.context.evidence.event_log);

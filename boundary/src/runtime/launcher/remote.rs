@@ -1,5 +1,7 @@
 //! Tracks the live boundary that `exec` has sent its command to. It is not the launcher's child.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -23,17 +25,31 @@ pub(super) struct RemoteBoundary {
     /// This is true if the boundary has said that it will run the command.
     pub(super) has_accepted: bool,
     on_detach: Option<DetachCallback>,
+    id_file: Option<File>,
     /// This holds a stop that came before the acceptance, and when to withdraw the request for it.
     early_stop: Option<(EarlyStop, Instant)>,
 }
 
 impl RemoteBoundary {
-    pub(super) fn new(folder: StateFolder, on_detach: Option<DetachCallback>) -> Self {
+    pub(super) fn new(
+        folder: StateFolder,
+        on_detach: Option<DetachCallback>,
+        id_file: Option<File>,
+    ) -> Self {
         Self {
             folder,
             has_accepted: false,
             on_detach,
+            id_file,
             early_stop: None,
+        }
+    }
+
+    /// Notes that the boundary will run the command. One of the first release gives it no id.
+    pub(super) fn note_acceptance(&mut self, id: Option<u64>) {
+        self.has_accepted = true;
+        if let (Some(mut file), Some(id)) = (self.id_file.take(), id) {
+            let _ = file.write_all(format!("{id}\n").as_bytes());
         }
     }
 

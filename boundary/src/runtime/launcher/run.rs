@@ -201,6 +201,7 @@ fn acquire_state_folder(
     let _guard = context.watch.as_ref().map(SetUpWatch::lock_evidence);
     let folder = StateFolder::create(&live.state)?;
     let (lease, report, events) = folder.acquire()?;
+    folder.set_workspace(live.workspace.as_deref())?;
     context.evidence.sinks.push(report);
     context.evidence.event_log.add_log(events);
     if let Some(watch) = &context.watch {
@@ -311,6 +312,7 @@ fn run_boundary_process(
     let (evidence, signals) = context.into_boundary_parts();
     let task = SupervisorTask {
         workload: Ok(spec.workload),
+        builtin: None,
         descriptors,
         policy: spec.policy,
         output: spec.output,

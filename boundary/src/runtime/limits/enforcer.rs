@@ -15,6 +15,7 @@ use super::cgroup::Cgroup;
 use super::mechanisms;
 use super::monitor::UsageMonitor;
 use super::pids::PidsFallback;
+use super::watchdog::Watcher;
 use crate::error::{Result, refuse};
 use crate::spec::Limits;
 
@@ -35,11 +36,7 @@ impl LimitEnforcer {
         if limits == Limits::default() {
             return Ok(None);
         }
-        if limits.memory.is_some_and(|bytes| bytes < MIN_MEMORY_BYTES) {
-            refuse!(
-                "--memory: no program starts in less than 1M; a size without a unit is in bytes"
-            );
-        }
+        check_memory_limit(limits.memory)?;
         let cgroup = mechanisms::find_cgroup(&limits)?;
         let mechanisms = mechanisms::choose(&limits, cgroup.as_ref());
         let pids_fallback = match (limits.pids, mechanisms.pids) {
@@ -70,7 +67,7 @@ impl LimitEnforcer {
         if let Some(fallback) = &mut self.pids_fallback {
             self.mechanisms.pids = Some(fallback.set_up(namespaces, is_sandboxed)?);
         }
-        self.monitor.start();
+        self.monitor.start(Watcher::Boundary);
         Ok(self.mechanisms)
     }
 
@@ -143,4 +140,11 @@ impl LimitEnforcer {
             cgroup.remove();
         }
     }
+}
+
+pub(crate) fn check_memory_limit(limit: Option<u64>) -> Result<()> {
+    if limit.is_some_and(|bytes| bytes < MIN_MEMORY_BYTES) {
+        refuse!("--memory: no program starts in less than 1M; a size without a unit is in bytes");
+    }
+    Ok(())
 }

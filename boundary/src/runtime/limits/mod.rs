@@ -5,6 +5,7 @@
 //! refused. The limits apply only to the commands, so our own processes outlive whatever those use.
 
 mod cgroup;
+mod command_limits;
 mod enforcer;
 mod mechanisms;
 mod monitor;
@@ -18,5 +19,7 @@ mod schedule;
 mod watchdog;
 
 pub(crate) use self::cgroup::try_cgroup;
+pub(super) use self::command_limits::CommandLimits;
 pub(super) use self::enforcer::LimitEnforcer;
+pub(crate) use self::enforcer::check_memory_limit;
 pub(crate) use self::mechanisms::how_to_delegate;

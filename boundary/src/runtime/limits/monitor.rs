@@ -14,7 +14,7 @@ use rustix::thread::sched_getaffinity;
 use super::cgroup::Cgroup;
 use super::rest::Rest;
 use super::schedule::{self, CpuStopwatch};
-use super::watchdog::{MemoryUse, Watchdog};
+use super::watchdog::{MemoryUse, Watchdog, Watcher};
 use crate::spec::Limits;
 
 pub(super) struct UsageMonitor {
@@ -51,10 +51,10 @@ impl UsageMonitor {
         }
     }
 
-    /// Starts the watchdog, if a limit needs it. The boundary process calls this.
-    pub(super) fn start(&mut self) {
+    /// Starts the watchdog, if a limit needs it.
+    pub(super) fn start(&mut self, watcher: Watcher) {
         if self.needs_watchdog {
-            self.watchdog = Some(Watchdog::new());
+            self.watchdog = Some(Watchdog::new(watcher));
         }
     }
 
@@ -70,6 +70,13 @@ impl UsageMonitor {
         if self.has_limit_to_sample() {
             let soon = schedule::next_sample(Duration::ZERO, false);
             self.next_sample = Some(self.next_sample.unwrap_or(soon).min(soon));
+        }
+    }
+
+    /// Makes the next sample list our own children, which a supervisor gains without being told.
+    pub(super) fn note_possible_orphans(&mut self) {
+        if let Some(watchdog) = &mut self.watchdog {
+            watchdog.note_new_children();
         }
     }
 

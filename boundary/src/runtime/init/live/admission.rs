@@ -13,16 +13,18 @@ use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::policy::Leftovers;
 use boundary_supervisor::report_sink::ReportSink;
-use boundary_supervisor::workload::{StartFailure, Workload};
+use boundary_supervisor::workload::{Builtin, StartFailure, Workload};
 use boundary_supervisor::writer::NonBlockingWriter;
 use boundary_sys::error::Step;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::error::{Result, refuse};
 use crate::runtime::init::context::InitContext;
+use crate::runtime::limits::CommandLimits;
 use crate::spec::overrides::Overrides;
 use crate::state::jobs::JobFiles;
-use crate::state::protocol::{Exec, Payload};
+use crate::state::protocol::{Exec, ExecExtras, Payload};
+use crate::transfer;
 
 /// No more commands than this run at once, even if there are descriptors for more.
 const COMMAND_LIMIT: u64 = 4096;
@@ -106,6 +108,7 @@ impl Admission {
         }
         let mut report = report.clone();
         report.wall_seconds = seconds(exec.set_up_time);
+        report.command_id = Some(self.last_id);
         Ok(AdmittedExec {
             id: self.last_id,
             exec,
@@ -174,21 +177,31 @@ impl NewSupervisor {
     }
 
     /// Supervises the command. The payload is read only here, where a slow one delays nobody else.
-    pub(crate) fn run(self, context: InitContext) -> ! {
+    pub(crate) fn run(self, mut context: InitContext) -> ! {
         let mut admitted = self.admitted;
         // The boundary's terminal and stderr are not this command's.
         let _ = rustix::process::setsid();
         descriptors::replace_stderr(admitted.descriptors.get(2));
         admitted.evidence.event_log.timeline = admitted.exec.timeline;
         let has_terminal = admitted.exec.output.tty || admitted.descriptors.has_terminal();
-        let workload = admitted
+        let (workload, extras) = match admitted
             .defaults
-            .load_workload(admitted.payload, has_terminal);
+            .load_workload(admitted.payload, has_terminal)
+        {
+            Ok((workload, extras)) => (Ok(workload), extras),
+            Err(error) => (Err(error), ExecExtras::default()),
+        };
+        let report = &mut admitted.evidence.report;
+        context.confinement.command_limits =
+            CommandLimits::new(extras.memory, extras.cpu_time, report);
         let task = SupervisorTask {
             workload: workload.map_err(|error| StartFailure {
                 status: FAILED,
                 message: error.to_string(),
             }),
+            builtin: extras
+                .is_transfer
+                .then_some(transfer::run_in_sandbox as Builtin),
             descriptors: admitted.descriptors,
             policy: admitted.exec.policy,
             output: admitted.exec.output,
@@ -207,10 +220,15 @@ struct WorkloadDefaults {
 }
 
 impl WorkloadDefaults {
-    fn load_workload(&self, payload: OwnedFd, has_terminal: bool) -> Result<Workload> {
+    fn load_workload(
+        &self,
+        payload: OwnedFd,
+        has_terminal: bool,
+    ) -> Result<(Workload, ExecExtras)> {
         let Payload {
             mut workload,
             overrides,
+            extras,
         } = Payload::load(payload)?;
         workload.open_files = self.open_files;
         self.overrides
@@ -223,6 +241,6 @@ impl WorkloadDefaults {
                  give an absolute --cwd"
             );
         }
-        Ok(workload)
+        Ok((workload, extras))
     }
 }

@@ -14,11 +14,13 @@ use std::time::{Duration, Instant};
 use boundary_report::{Cause, Report, seconds};
 use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::descriptors::Descriptors;
+use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::{FinalReport, Notice, Order};
 use boundary_supervisor::text::title;
 use boundary_supervisor::tree::Tree;
 use boundary_supervisor::workload::explain_fork;
+use boundary_sys::error::StepError;
 use boundary_sys::poll::{self, Poll, Ready};
 use boundary_sys::process::ChildEvent;
 use rustix::event::PollFlags;
@@ -137,10 +139,11 @@ impl Server {
         &mut self,
         ready: &Ready,
         find_orphans: impl Fn() -> Tree,
+        event_log: &mut EventLog,
         mut on_end: impl FnMut(&Report),
     ) {
         self.commands.retain_mut(|command| {
-            let Some(mut report) = command.advance(ready, &find_orphans) else {
+            let Some(mut report) = command.advance(ready, &find_orphans, event_log) else {
                 return true;
             };
             on_end(&report);
@@ -184,6 +187,14 @@ impl Server {
                     self.waiters.add(Some(job), socket);
                 }
             }
+            Ok((Request::Tell { job, order }, _)) => match self.find_command(job) {
+                Some(command) => command.supervisor.order(order),
+                None => {
+                    let refusal =
+                        StepError::because(format!("reach job {job}"), "it is not running");
+                    UpChannel::new(socket).send(Notice::Refused(refusal));
+                }
+            },
             Err(error) => {
                 let failure = boundary.evidence.failure(Cause::StartFailed, error);
                 UpChannel::new(socket).send(Notice::Finished(failure));
@@ -263,7 +274,7 @@ impl Server {
         let report = &boundary.evidence.report;
         let jobs = &self.archive.files;
         let admitted = self.admission.admit(exec, descriptors, report, jobs)?;
-        client.send(Notice::Accepted(Box::new(report.clone())));
+        client.send(Notice::Accepted(Box::new(admitted.evidence.report.clone())));
         // A client that hangs up before it has that notice tells its caller that nothing was run,
         // so this check must come after the notice.
         let has_hung_up = poll::is_ready(client, PollFlags::empty());

@@ -7,8 +7,17 @@ use boundary_supervisor::tree::proc::{self, ProcessHandle};
 
 use super::member::Member;
 
+/// The layer that watches its descendants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::runtime::limits) enum Watcher {
+    /// Its children are supervisors and helpers, whose own usage does not count.
+    Boundary,
+    Supervisor,
+}
+
 pub(super) struct Census {
-    /// This is the PID of the boundary process in `/proc`.
+    watcher: Watcher,
+    /// This is the watcher's PID in `/proc`.
     root: Option<i32>,
     has_clocks: bool,
     /// Parents come before their children, so a child that is reaped during an update is never
@@ -23,8 +32,9 @@ pub(super) struct Census {
 }
 
 impl Census {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(watcher: Watcher) -> Self {
         Self {
+            watcher,
             root: proc::own_pid(),
             has_clocks: !proc::is_foreign(),
             members: Vec::new(),
@@ -124,11 +134,12 @@ impl Census {
                 has_missed_some = true;
                 continue;
             };
-            member.is_ours = Some(member.process.parent) == self.root;
+            let is_own_child = Some(member.process.parent) == self.root;
+            member.is_ours = is_own_child && self.watcher == Watcher::Boundary;
             // Until it is measured, a child is supposed to share what its parent has.
             match resident_sizes.get(&member.process.parent) {
                 Some(&inherited) => member.share.resident = inherited.min(member.resident.total()),
-                None if member.is_ours => {}
+                None if is_own_child => {}
                 // The PID has been reused since it was listed.
                 None => {
                     has_missed_some = true;

@@ -17,6 +17,7 @@ use boundary_sys::process::usage_of_children;
 
 use self::alarms::Alarms;
 use self::census::Census;
+pub(super) use self::census::Watcher;
 use self::memory::MemoryMeter;
 pub(super) use self::memory::MemoryUse;
 use self::unmapped::UnmappedMemory;
@@ -31,9 +32,9 @@ pub(super) struct Watchdog {
 
 impl Watchdog {
     /// The boundary process calls this before the sandbox makes its namespaces.
-    pub(super) fn new() -> Self {
+    pub(super) fn new(watcher: Watcher) -> Self {
         Self {
-            census: Census::new(),
+            census: Census::new(watcher),
             meter: MemoryMeter::default(),
             unmapped: UnmappedMemory::new(),
             alarms: None,

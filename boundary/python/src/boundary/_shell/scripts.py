@@ -1,0 +1,93 @@
+"""The code that runs in the shell. It is POSIX, and uses no program.
+
+One shell at a time, the server, runs the scripts. After each it forks a standby, which has its state and only waits.
+If a later script ends the server, the standby forks the next one. Each server's parent reports its death.
+
+The client names each script with a number, its step. The files in the exchange folder are these:
+
+- `steps` gives the server the next step, and `STEP.sh` sets a variable to that step's script.
+- `STEP.out` and `STEP.err` take its output. A process that it leaves running keeps them, and so spoils no later result.
+- `STEP.wake` makes the standby of that step take over if a new step is written to it, and exit if it is closed.
+- `left` takes the variables of a server that exits, if that is no bash.
+- `replies` takes lines like `serving PID`, `done STATUS`, `saved STEP` and `died STATUS`.
+
+The parts are variables and not functions, because dash limits how deep those can nest.
+"""
+
+import shlex
+
+# A backslash keeps an alias from applying, and `command` a function.
+_SAVE = r"""
+\trap - EXIT; \set +e
+( (
+    \trap - INT QUIT
+    IFS= \command read -r __boundary_step <&7 || \exit 0
+    \exec 7<&-
+    \eval '\command . "$__boundary_files.left"; __boundary_step='"$__boundary_step"
+    \command : >|"$__boundary_files.left"
+    \command cd "$PWD"
+    \eval "$__boundary_lead"
+) & ) 7<"$__boundary_files.$__boundary_step.wake" </dev/null >/dev/null 2>&1
+\command echo "saved $__boundary_step" >"$__boundary_files.replies"
+"""
+
+_LEAD = r"""
+( \eval "$__boundary_serve" )
+\command echo "died $?" >"$__boundary_files.replies"
+"""
+
+# A fork of a plain sh stays in its trap for good, which changes what `exit` does. So it passes on only variables.
+_AT_EXIT = r"""
+case ${BASH_VERSION-} in
+'') { \set; \export -p; } >|"$__boundary_files.left" ;;
+*) \eval "$__boundary_save" ;;
+esac
+"""
+
+_SERVE = r"""
+IFS=' ' \command read -r __boundary_pid __boundary_rest </proc/self/stat
+\command echo "serving $__boundary_pid" >"$__boundary_files.replies"
+\eval "$__boundary_save"
+while IFS= \command read -r __boundary_step <"$__boundary_files.steps"; do
+    \. "$__boundary_files.$__boundary_step.sh"
+    \trap '{ \eval "$__boundary_at_exit"; } 2>/dev/null' EXIT
+    \trap '\exit 143' TERM
+    for __boundary_rest in once; do
+        __boundary_return
+        \command eval "$__boundary_script" </dev/null \
+            >"$__boundary_files.$__boundary_step.out" 2>"$__boundary_files.$__boundary_step.err"
+    done
+    __boundary_status=$?
+    \command echo "done $__boundary_status" >"$__boundary_files.replies"
+    \eval "$__boundary_save"
+done
+"""
+
+# The shell prints its parent's PID. The kernel adds its own, as the client's namespace numbers it.
+GREETING = "echo $PPID\n"
+
+
+def program_line(program: str | None) -> list[str]:
+    if program is None:
+        return ["sh", "-c", "command -v bash >/dev/null && exec bash -s; exec sh -s"]
+    return [program, "-s"]
+
+
+def start_up(files: str) -> str:
+    """Starts the first server. The first shell outlasts it, so that `$$` stays a live process."""
+    return f"""
+__boundary_files={shlex.quote(files)}
+__boundary_save={shlex.quote(_SAVE)}
+__boundary_lead={shlex.quote(_LEAD)}
+__boundary_at_exit={shlex.quote(_AT_EXIT)}
+__boundary_serve={shlex.quote(_SERVE)}
+__boundary_step=0 __boundary_status=0
+__boundary_return() {{ \\return "${{__boundary_status:-0}}"; }}
+[ -z "${{BASH_VERSION-}}" ] || shopt -s expand_aliases
+exec >/dev/null 2>&1
+( eval "$__boundary_lead" ) </dev/null
+"""
+
+
+def assignment(script: str) -> bytes:
+    return f"__boundary_script={shlex.quote(script)}\n".encode(errors="surrogateescape")
