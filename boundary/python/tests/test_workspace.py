@@ -75,7 +75,7 @@ def test_the_results_have_the_fields_of_the_json():
     assert summary.refs[0].name == "refs/heads/new"
     assert summary.left[0].path == "fifo"
     assert dataclasses.asdict(summary) == printed_json("diff", "try")
-    assert dataclasses.asdict(workspace.describe()) == {"error": None, **printed_json("list", "try")[0]}
+    assert dataclasses.asdict(workspace.describe()) == {"error": None, "image": None, **printed_json("list", "try")[0]}
 
 
 def test_a_conflict_carries_its_paths_and_changes_nothing_unless_forced():
