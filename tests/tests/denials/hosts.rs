@@ -40,6 +40,21 @@ fn the_flag_names_one_host_and_its_port() {
     });
 }
 
+/// The fake host has a mount in `/etc`, so an ordinary user's filtered network would lack a layer.
+#[test]
+fn a_sandbox_that_is_not_of_the_default_mode_gets_no_filtered_network() {
+    with_fake_host(|host| {
+        for mode in ["strict", "best-effort"] {
+            let run = |option| {
+                let words = format!("--sandbox={mode} {option} --report report.json -- true");
+                host.run(&words).finish().ending
+            };
+            assert_eq!(run(""), run("--explain"));
+            assert!(host.read("report.json").contains(r#""network":null"#));
+        }
+    });
+}
+
 #[test]
 fn a_refused_host_is_listed_and_is_never_reached() {
     with_fake_host(|host| {
