@@ -1,19 +1,14 @@
 """Checks that a report says why a command hung, and what it was denied."""
 
-import os
 import tempfile
 
+import boundary
 from conftest import LIVENESS_LIMIT
 
-import boundary
 
-
-def test_a_command_that_waits_for_input_is_stopped_and_diagnosed(tmp_path):
-    fifo = tmp_path / "input"
-    os.mkfifo(fifo)
-    # Open for writing too, the FIFO never reaches its end.
-    with open(fifo, "r+b", buffering=0) as stdin:
-        result = boundary.run(["cat"], stdin=stdin, input_timeout=0.1, diagnosis_time=1, timeout=LIVENESS_LIMIT)
+def test_a_command_that_waits_for_input_is_stopped_and_diagnosed():
+    with boundary.Boundary() as box:
+        result = box.spawn(["cat"], input_timeout=0.1, diagnosis_time=1).wait(LIVENESS_LIMIT)
     assert (result.report.cause, result.timed_out) == ("input_timeout", True)
     assert [(process.name, process.waits_for) for process in result.report.processes] == [("cat", "input")]
     assert result.report.diagnosis.startswith("cat ")
