@@ -57,3 +57,17 @@ fn each_refused_call_is_listed_and_still_refused() {
         }
     });
 }
+
+#[test]
+fn the_end_of_a_job_fails_none_of_a_shells_own_calls() {
+    only_where(one_containment, |ctx| {
+        let script = "touch file
+            for round in $(seq 300); do
+                true & /bin/true & echo >other
+                for try in 1 2 3 4 5 6 7 8; do [ -f file ] || echo missed; done
+            done
+            wait";
+        let run = ctx.boundary("run --quiet --sandbox --explain -- sh -c");
+        assert_eq!(run.args([script]).output(), "");
+    });
+}

@@ -245,6 +245,14 @@ fn pass_observed_calls_on() -> Vec<sock_filter> {
     let (empty_path, allow) = (libc::AT_EMPTY_PATH as u32, libc::SECCOMP_RET_ALLOW);
     checks.extend(answer_flag(libc::SYS_newfstatat, 3, empty_path, allow));
     checks.extend(answer_flag(libc::SYS_statx, 2, empty_path, allow));
+    // Of the calls of `sigaction`, only those for CHLD are wanted.
+    checks.extend([
+        instruction(LOAD, NUMBER_OFFSET, 0, 0),
+        instruction(JUMP_IF_EQUAL, libc::SYS_rt_sigaction as u32, 0, 3),
+        instruction(LOAD, ARGUMENTS_OFFSET, 0, 0),
+        instruction(JUMP_IF_EQUAL, libc::SIGCHLD as u32, 0, 1),
+        instruction(RETURN, libc::SECCOMP_RET_USER_NOTIF, 0, 0),
+    ]);
     let calls = OBSERVED_CALLS.iter().map(|(call, _)| *call);
     checks.extend(answer_calls(calls, libc::SECCOMP_RET_USER_NOTIF));
     checks

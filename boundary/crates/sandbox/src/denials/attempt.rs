@@ -73,7 +73,7 @@ fn intent_of_open(flags: u64) -> Intent {
 }
 
 /// The result is shorter than `length` where the caller's memory ends.
-fn read_memory(call: &Call, address: u64, length: usize) -> Vec<u8> {
+pub(super) fn read_memory(call: &Call, address: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     let remote = RemoteIoVec {
         base: address as usize,

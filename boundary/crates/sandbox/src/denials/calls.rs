@@ -108,7 +108,7 @@ pub(super) fn form_of(call: &Call) -> Option<Form> {
 }
 
 pub(crate) fn is_observed(call: &Call) -> bool {
-    form_of(call).is_some()
+    form_of(call).is_some() || call.number == libc::SYS_rt_sigaction
 }
 
 #[cfg(test)]

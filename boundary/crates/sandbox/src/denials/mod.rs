@@ -13,6 +13,7 @@ mod paths;
 mod ports;
 mod query;
 mod record;
+mod shell_signals;
 mod suggestion;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -54,6 +55,9 @@ impl<'a> Observation<'a> {
 
     /// Notes a call whose thread still waits, so that the files are as it will find them.
     pub(crate) fn note(&mut self, call: &Call) {
+        if call.number == libc::SYS_rt_sigaction {
+            return shell_signals::restart_calls_after_child(call);
+        }
         for attempt in attempt::decode(call) {
             let refusal = match attempt {
                 Attempt::Path(path, intent) => self.paths.judge(&path, intent),
