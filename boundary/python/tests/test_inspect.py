@@ -1,5 +1,6 @@
 """Checks the sandbox provider for Inspect AI."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from inspect_ai import Task, eval_async
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
 from inspect_ai.solver import solver
-from inspect_ai.util import OutputLimitExceededError, SandboxEnvironmentSpec
+from inspect_ai.util import OutputLimitExceededError, SandboxEnvironmentSpec, SandboxUserUnsupportedError
 from inspect_ai.util import sandbox as current_sandbox
 
 from boundary.inspect_ai import BoundaryConfig, BoundarySandboxEnvironment
@@ -142,5 +143,50 @@ async def test_a_commands_failures_leave_the_sample_usable():
 
 
 def test_a_config_can_be_read_back_from_the_log():
-    spec = SandboxEnvironmentSpec("boundary", BoundaryConfig(memory="1G"))
+    spec = SandboxEnvironmentSpec("boundary", BoundaryConfig(memory="1G", image="task", allow_host=["example.org"]))
     assert SandboxEnvironmentSpec.model_validate_json(spec.model_dump_json()) == spec
+
+
+async def test_special_files_can_be_read_and_written():
+    async with sample() as sandbox:
+        assert "MemTotal" in await sandbox.read_file("/proc/meminfo")
+        await sandbox.write_file("/dev/null", "gone")
+        assert await sandbox.read_file("/dev/null") == ""
+        with pytest.raises(FileNotFoundError):
+            await sandbox.read_file("/proc/nothing")
+
+
+async def test_a_policy_may_name_the_image_and_samples_share_no_change_to_it(image, tmp_path):
+    policy = tmp_path / "boundary.toml"
+    policy.write_text(f'image = "{image}"')
+    async with sample(str(policy)) as first, sample(str(policy)) as second:
+        await first.write_file("etc/note", "mine")
+        assert (await first.exec(["sh", "-c", "pwd; cat /etc/note"], user="root")).stdout == "/\nmine"
+        with pytest.raises(FileNotFoundError):
+            await second.read_file("/etc/note")
+
+
+async def test_the_configurations_hosts_reach_the_network(image):
+    config = BoundaryConfig(image=image, allow_host=["*.example.org"], deny_host=["a.example.org"])
+    async with sample(config) as sandbox:
+        status = await sandbox._boundary.network.show()
+    assert (status.allow_host, status.deny_host) == (["*.example.org:80,443"], ["a.example.org:*"])
+
+
+async def test_a_user_whose_rights_would_not_hold_is_refused(image_with_users):
+    async with sample(BoundaryConfig(image=image_with_users, user="worker")) as sandbox:
+        with pytest.raises(SandboxUserUnsupportedError, match="stranger"):
+            await sandbox.read_file("/etc/passwd", user="stranger")
+        # Root always has a range of ids, so the test changes what the program has reported.
+        report = sandbox._identity.report
+        report = dataclasses.replace(report, image=dataclasses.replace(report.image, ids="pretended"))
+        sandbox._identity = dataclasses.replace(sandbox._identity, report=report)
+        for user in ("worker", "1000"):
+            assert (await sandbox.exec(["true"], user=user)).success
+        with pytest.raises(SandboxUserUnsupportedError, match="range of ids"):
+            await sandbox.exec(["true"], user="root")
+
+
+async def test_a_directory_or_a_user_needs_an_image():
+    with pytest.raises(ValueError, match="set `image` too"):
+        await BoundarySandboxEnvironment.sample_init("test", BoundaryConfig(cwd="/"), {})

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import posixpath
 import pwd
+import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Literal, overload
 
 import anyio
+import tomllib
 from inspect_ai.util import (
     ExecResult,
     OutputLimitExceededError,
@@ -31,15 +35,17 @@ from ._program import create_temporary_folder
 
 FILE_TRANSFER_TIMEOUT = 180
 NOT_RUNNABLE_STATUS = 126
-# Files are transferred by the system's own tools. Their errors must be in English, because `_file_error` parses them.
-TOOL_ENV = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
-ERRNO_BY_TEXT = {os.strerror(number): number for number in errno.errorcode}
 
 
 class BoundaryConfig(BaseModel, frozen=True, extra="forbid"):
-    """A sample's policy file and limits. Each is the flag of `boundary hold` with the same name."""
+    """A sample's image, network, policy file and limits. Each is the flag of `boundary hold` with the same name."""
 
     policy: str | None = None
+    image: str | None = None
+    user: str | None = None
+    cwd: str | None = None
+    allow_host: tuple[str, ...] = ()
+    deny_host: tuple[str, ...] = ()
     memory: int | str | None = None
     pids: int | None = None
     cpus: float | None = None
@@ -48,19 +54,25 @@ class BoundaryConfig(BaseModel, frozen=True, extra="forbid"):
 
 @sandboxenv(name="boundary")
 class BoundarySandboxEnvironment(SandboxEnvironment):
-    """The sandbox of one sample. Its working directory is a temporary folder, which is removed with it."""
+    """The sandbox of one sample. Without an image, it works in a temporary folder, which is removed with it."""
 
     _task_folders: ClassVar[set[Path]] = set()
 
     def __init__(self, config: BoundaryConfig) -> None:
         super().__init__()
         hidden = private_paths(self._task_folders)
-        self._folder = str(create_temporary_folder("boundary-sample-"))
+        has_image = config.image is not None or _names_an_image(config.policy)
+        if not has_image and (config.cwd is not None or config.user is not None):
+            raise ValueError("`cwd` and `user` are those of an image; set `image` too")
+        self._folder = None if has_image else str(create_temporary_folder("boundary-sample-"))
+        self._identity: Result[bytes] | None = None
         self._boundary = aio.Boundary(
-            cwd=self._folder,
-            sandbox=Sandbox(policy=config.policy, hide=hidden),
+            cwd=self._folder or config.cwd,
+            sandbox=Sandbox(
+                policy=config.policy, hide=hidden, allow_host=config.allow_host, deny_host=config.deny_host
+            ),
             grace=1,
-            **config.model_dump(exclude={"policy"}),
+            **config.model_dump(exclude={"policy", "cwd", "allow_host", "deny_host"}),
         )
 
     @classmethod
@@ -111,8 +123,11 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
             await environment.as_type(cls)._close_and_remove_folder()
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
-        _refuse_another_user(user)
-        command = [executable(), "exec", "--state", str(self._boundary.state), "--tty", "--", "bash"]
+        user = await self._user_to_become(user)
+        command = [executable(), "exec", "--state", str(self._boundary.state), "--tty"]
+        if user is not None:
+            command += ["--user", user]
+        command += ["--", "sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
         return SandboxConnection(type="boundary", command=shlex.join(command))
 
     async def exec(
@@ -126,12 +141,13 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        _refuse_another_user(user)
+        user = await self._user_to_become(user)
         try:
             result = await self._exec(
                 cmd,
                 input=input,
-                cwd=posixpath.join(self._folder, cwd or ""),
+                cwd=cwd or None,
+                user=user,
                 env=env,
                 timeout=timeout,
                 max_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
@@ -150,35 +166,59 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
         return ExecResult(report.exit_status == 0, report.exit_status, stdout, stderr)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
-        _refuse_another_user(user)
-        path = posixpath.join(self._folder, file)
-        script = 'mkdir -p "$1" && exec tee "$2" >/dev/null'
-        await self._transfer_file(file, ["sh", "-c", script, "sh", posixpath.dirname(path), path], contents)
+        user = await self._user_to_become(user)
+        with _errors_for_inspect():
+            try:
+                await self._boundary.write_file(file, contents, user=user)
+            except OSError as error:
+                await self._retry_special_file(error, file, 'exec cat >"$0"', user, contents)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
     @overload
     async def read_file(self, file: str, text: Literal[False], *, user: str | None = None) -> bytes: ...
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
-        _refuse_another_user(user)
+        user = await self._user_to_become(user)
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        path = posixpath.join(self._folder, file)
-        contents = await self._transfer_file(file, ["head", "-c", str(limit + 1), path], input=None)
+        too_large = OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
+        with _errors_for_inspect():
+            try:
+                contents = await self._boundary.read_file(file, max_size=limit, user=user)
+            except OSError as error:
+                if error.errno == errno.EFBIG:
+                    raise too_large from None
+                contents = await self._retry_special_file(error, file, f'exec head -c {limit + 1} <"$0"', user)
         if len(contents) > limit:
-            raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
+            raise too_large
         return contents.decode() if text else contents
 
-    async def _transfer_file(self, file: str, argv: list[str], input: str | bytes | None) -> bytes:
-        """Runs the command that reads or writes `file`, and returns its stdout.
+    async def _retry_special_file(
+        self, error: OSError, file: str, script: str, user: str | None, input: str | bytes | None = None
+    ) -> bytes:
+        """Has a command open a device, a FIFO or a file in `/proc`, which the client refuses. Other errors go on."""
+        if error.errno == errno.EINVAL or posixpath.normpath(file).startswith("/proc/"):
+            result = await self._exec(["sh", "-c", script, file], input=input, user=user)
+            if result.returncode == 0:
+                return result.stdout
+        raise error
 
-        The command runs inside the sandbox, so a symlink that the sample has made cannot lead it to the host's files.
-        """
-        result = await self._exec(argv, input=input, cwd="/", env=TOOL_ENV, timeout=FILE_TRANSFER_TIMEOUT)
-        if result.returncode == 0:
-            return result.stdout
-        if result.report.error:
-            raise SandboxUnavailableError(result.report.error)
-        raise _file_error(file, result)
+    async def _user_to_become(self, user: str | None) -> str | None:
+        """Returns None for the sandbox's only user, and refuses a user whose rights would not be enforced."""
+        if user is None:
+            return None
+        if self._folder is not None:
+            if _is_this_process_user(user):
+                return None
+            raise SandboxUserUnsupportedError(f"without an image there is only the user who runs Inspect, not {user!r}")
+        # The report tells which ids the image has, even if the image lacks this program.
+        self._identity = self._identity or await self._exec(["id"], timeout=FILE_TRANSFER_TIMEOUT)
+        image = self._identity.report.image
+        if image is not None and image.ids == "range":
+            return user
+        number_and_name = re.match(r"uid=(\d+)(?:\((.*?)\))?", _decode(self._identity.stdout))
+        if number_and_name and user in number_and_name.groups():
+            return None
+        raise SandboxUserUnsupportedError(f"becoming {user!r} takes a range of ids; see `boundary doctor`")
 
     async def _exec(self, argv: list[str], **options: Any) -> Result[bytes]:
         try:
@@ -202,34 +242,46 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
             try:
                 await self._boundary.close()
             finally:
-                # Unlike `shutil.rmtree`, these tools cope with a folder that is very deep or has no permissions.
-                # They follow no symlink inside it.
-                await aio.run(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', self._folder], env=TOOL_ENV)
+                if self._folder is not None:
+                    # Unlike `shutil.rmtree`, these tools cope with a folder that is very deep or has no permissions.
+                    # They follow no symlink inside it.
+                    script = 'chmod -R u+rwX "$0"; rm -rf "$0"'
+                    await aio.run(["sh", "-c", script, self._folder], env={"PATH": "/usr/bin:/bin"})
 
 
-def _file_error(file: str, result: Result[bytes]) -> OSError:
-    """Turns a tool's message, such as `head: x: Is a directory`, into the matching exception."""
-    message = _decode(result.stderr).strip()
-    _, _, reason = message.rpartition(": ")
-    number = ERRNO_BY_TEXT.get(reason)
-    if number is None:
-        return OSError(errno.EIO, message or result.report.cause, file)
-    # Inspect shows a PermissionError to the model, whereas a plain OSError fails the sample.
-    if number == errno.EROFS:
-        return PermissionError(number, reason, file)
-    return OSError(number, reason, file)
+@contextlib.contextmanager
+def _errors_for_inspect() -> Iterator[None]:
+    """Bounds the time that moving a file takes, and turns its errors into those that Inspect knows."""
+    try:
+        with anyio.fail_after(FILE_TRANSFER_TIMEOUT):
+            yield
+    except BoundaryError as error:
+        if str(error).startswith("--user"):
+            raise SandboxUserUnsupportedError(str(error)) from error
+        raise SandboxUnavailableError(str(error)) from error
+    except OSError as error:
+        # Inspect shows a PermissionError to the model, whereas a plain OSError fails the sample.
+        if error.errno == errno.EROFS:
+            raise PermissionError(error.errno, error.strerror, error.filename) from error
+        raise
+
+
+def _names_an_image(policy: str | None) -> bool:
+    if policy is None:
+        return False
+    try:
+        return "image" in tomllib.loads(Path(policy).read_text())
+    except (OSError, ValueError):
+        # The program reads the file too, and says what is wrong with it.
+        return False
 
 
 def _decode(output: bytes) -> str:
     return output.decode(errors="replace")
 
 
-def _refuse_another_user(user: str | None) -> None:
-    if user is None or user == str(os.geteuid()):
-        return
+def _is_this_process_user(user: str) -> bool:
     try:
-        if pwd.getpwnam(user).pw_uid == os.geteuid():
-            return
+        return user == str(os.geteuid()) or pwd.getpwnam(user).pw_uid == os.geteuid()
     except KeyError:
-        pass
-    raise SandboxUserUnsupportedError(f"the boundary sandbox has only the user who runs Inspect, and not {user!r}")
+        return False
