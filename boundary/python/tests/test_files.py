@@ -98,6 +98,14 @@ def test_a_download_follows_no_link_that_an_earlier_one_left(box, tmp_path):
     assert (tmp_path / "target/folder/new").read_text() == "new\n"
 
 
+def test_a_link_in_a_relative_path_of_the_host_is_not_followed(box, tmp_path, monkeypatch):
+    (tmp_path / "host").mkdir()
+    monkeypatch.chdir(tmp_path / "host")
+    Path("planted").symlink_to(tmp_path)
+    with pytest.raises(OSError, match="through a link"):
+        box.upload("planted/secret", "/tmp/stolen")
+
+
 @pytest.mark.anyio
 async def test_an_image_needs_no_program_and_a_workspace_keeps_the_files(archive):
     async with boundary.aio.Boundary(image=archive, workspace="try") as box:

@@ -6,24 +6,27 @@
 mod content;
 mod opening;
 mod pack;
+mod stream;
 mod unpack;
 
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use boundary_supervisor::writer::print_error;
 use boundary_sys::error::{Step, StepError};
 use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
 
+pub(crate) use self::opening::Side;
+use self::stream::{BUFFER_BYTES, top_name};
+
 /// The status of an end whose stream was cut. It says nothing, since the other end knows why.
 pub(crate) const CUT_OFF: u8 = Errno::PIPE.raw_os_error() as u8;
 /// Higher statuses are those of a deadline, of `boundary`'s own failures, and of signals.
 pub(crate) const HIGHEST_ERRNO: i32 = 123;
-pub(crate) const BUFFER_BYTES: usize = 1 << 20;
 
 /// What one end of a copy does.
 #[derive(Debug, PartialEq)]
@@ -34,16 +37,9 @@ pub(crate) enum Operation {
     Write(PathBuf),
     /// Writes a file or a tree to the stream, as a tar archive.
     Pack(PathBuf),
-    /// Unpacks the stream at a path. If it has come from `Pack`, this has that path too.
+    /// Unpacks the stream at the first path. The second is the path that `Pack` read, if it made the
+    /// stream.
     Unpack(PathBuf, Option<PathBuf>),
-}
-
-/// Where an end runs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Side {
-    Sandbox,
-    /// The archive is untrusted here.
-    Host,
 }
 
 impl Operation {
@@ -59,7 +55,6 @@ impl Operation {
             Self::Pack(path) => ("pack", path, None),
             Self::Unpack(path, source) => ("unpack", path, source.as_ref()),
         };
-        // A boundary of an older release tries to run the first word, and must find nothing.
         let mut words = vec!["(boundary-cp)".into(), verb.into(), path.into()];
         words.extend(source.map(OsString::from));
         words
@@ -98,7 +93,7 @@ impl Operation {
         match self {
             Self::Read(path) => content::read(path, stream),
             Self::Write(path) => content::write(path, stream),
-            Self::Pack(path) => pack::pack(path, stream),
+            Self::Pack(path) => pack::pack(path, stream, side),
             Self::Unpack(path, source) => {
                 unpack::unpack(stream, path, source.as_deref().and_then(top_name), side)
             }
@@ -115,12 +110,4 @@ pub(crate) fn run_in_sandbox(words: &[CString]) -> u8 {
         Some(operation) => operation.perform(stdin(), Side::Sandbox),
         None => Errno::INVAL.raw_os_error() as u8,
     }
-}
-
-/// Returns the name that a copy of this path gets. One that ends in `.` stands for a folder's content.
-fn top_name(source: &Path) -> Option<&OsStr> {
-    let text = source.as_os_str().as_bytes();
-    source
-        .file_name()
-        .filter(|_| !text.ends_with(b"/.") && !text.ends_with(b"/./"))
 }

@@ -1,34 +1,55 @@
-//! Opens the files of a copy.
+//! Opens the files of a copy, so that a link that a command has planted gains it nothing.
 //!
-//! The sandbox's end is a fork of the boundary process, whose memory holds the caller's variables.
-//! A planted link must not lead it to its own files in `/proc`.
+//! The sandbox's end is a fork of the boundary process, whose memory holds the caller's variables,
+//! so no link may lead it to its own files in `/proc`. The host's end has the caller's rights, and
+//! often works in a folder that the commands can write to, so it follows hardly any link.
 
 use std::fs::File;
-use std::os::fd::AsFd;
-use std::path::Path;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
 
 use boundary_sys::error::{Step, StepError};
-use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
-/// Opens a regular file. It never waits for a FIFO's other end.
-pub(super) fn open_regular(path: &Path, flags: OFlags, verb: &str) -> Result<File, StepError> {
-    let step = || format!("{verb} {path:?}");
-    let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let file = open_at(CWD, path, flags, ResolveFlags::empty()).step_with(step)?;
-    if fs::fstatfs(&file).step_with(step)?.f_type == fs::PROC_SUPER_MAGIC {
-        return Err(StepError::new(
-            format!("{}, which is in /proc", step()),
-            Errno::ACCESS,
-        ));
+/// With these, opening a FIFO does not wait for its other end, and a terminal does not become ours.
+pub(super) const HARMLESS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
+/// With these, a path leads only to what really lies below the folder that it starts from.
+pub(super) const STRICTLY_BELOW: ResolveFlags =
+    ResolveFlags::BENEATH.union(ResolveFlags::NO_SYMLINKS);
+
+/// Where an end of a copy runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Sandbox,
+    Host,
+}
+
+impl Side {
+    /// Returns the path that the caller has named, and the flags to open it with.
+    ///
+    /// On the host only the folders of an absolute path may be links, as `/home` is on some systems.
+    pub(super) fn locate(self, path: &Path) -> (PathBuf, ResolveFlags) {
+        if self == Self::Sandbox {
+            return (path.into(), ResolveFlags::empty());
+        }
+        if path.is_absolute() {
+            for folder in path.ancestors().skip(1) {
+                if let (Ok(real), Ok(rest)) = (folder.canonicalize(), path.strip_prefix(folder)) {
+                    return (real.join(rest), ResolveFlags::NO_SYMLINKS);
+                }
+            }
+        }
+        (path.into(), ResolveFlags::NO_SYMLINKS)
     }
-    match FileType::from_raw_mode(fs::fstat(&file).step_with(step)?.st_mode) {
-        FileType::RegularFile => Ok(file),
-        FileType::Directory => Err(StepError::new(step(), Errno::ISDIR)),
-        _ => Err(StepError::new(
-            format!("{}, which is no regular file", step()),
-            Errno::INVAL,
-        )),
+
+    /// Makes the error for a named path that could not be opened.
+    pub(super) fn failure(self, step: String, errno: Errno) -> StepError {
+        if self == Self::Host && errno == Errno::LOOP {
+            let step = format!("{step} through a link on the host (name the real path)");
+            return StepError::new(step, errno);
+        }
+        StepError::new(step, errno)
     }
 }
 
@@ -46,13 +67,42 @@ pub(super) fn open_at(
     fs::openat2(start, path, flags | OFlags::CLOEXEC, mode, resolve).map(File::from)
 }
 
-pub(super) fn create_folders(path: &Path) -> Result<(), StepError> {
-    let step = || format!("create the folder {path:?}");
-    match std::fs::create_dir_all(path) {
-        // The usual error for a path that leads through a file is another than that of `mkdir`.
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
-            Err(Errno::NOTDIR).step_with(step)
+/// Opens a folder, and first creates it and its parents if they are missing.
+pub(super) fn ensure_folder(
+    start: BorrowedFd<'_>,
+    path: &Path,
+    resolve: ResolveFlags,
+) -> io::Result<File> {
+    // The dot makes an empty path stand for `start`.
+    let open = |path: &Path| {
+        let flags = OFlags::PATH | OFlags::DIRECTORY;
+        open_at(start, &Path::new(".").join(path), flags, resolve)
+    };
+    match (open(path), path.parent(), path.file_name()) {
+        (Err(Errno::NOENT), Some(parent), Some(name)) => {
+            let parent = ensure_folder(start, parent, resolve)?;
+            match fs::mkdirat(parent, name, Mode::from_raw_mode(0o777)) {
+                Ok(()) | Err(Errno::EXIST) => open(path),
+                Err(errno) => Err(errno),
+            }
         }
-        result => result.step_with(step),
+        (opened, ..) => opened,
+    }
+}
+
+/// Returns the type of an open file. It refuses a special file, and anything in `/proc`.
+pub(super) fn copyable_type(file: &File, step: &str) -> Result<FileType, StepError> {
+    let file_system = fs::fstatfs(file).step_with(|| step.to_owned())?;
+    if file_system.f_type == fs::PROC_SUPER_MAGIC {
+        let step = format!("{step}, which is in /proc");
+        return Err(StepError::new(step, Errno::ACCESS));
+    }
+    let status = fs::fstat(file).step_with(|| step.to_owned())?;
+    match FileType::from_raw_mode(status.st_mode) {
+        kind @ (FileType::RegularFile | FileType::Directory) => Ok(kind),
+        _ => {
+            let step = format!("{step}, which is no regular file");
+            Err(StepError::new(step, Errno::INVAL))
+        }
     }
 }

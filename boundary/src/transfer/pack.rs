@@ -1,50 +1,107 @@
 //! Writes a file or a tree as a tar archive. Links in a tree stay links, and special files are left out.
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Read, Write};
+use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::{Step, StepError};
-use rustix::fs::OFlags;
+use rustix::fs::{self, CWD, Dir, FileType, OFlags};
 use tar::{Builder, EntryType, Header};
 
-use super::opening::open_regular;
-use super::{BUFFER_BYTES, top_name};
+use super::opening::{HARMLESS, STRICTLY_BELOW, Side, copyable_type, open_at};
+use super::stream::{BUFFER_BYTES, top_name};
 
 type Archive = Builder<BufWriter<File>>;
 
-pub(super) fn pack(source: &Path, stream: File) -> Result<(), StepError> {
-    let step = |path: &Path| format!("read {path:?}");
-    // The path that was asked for is followed if it is a link, as `cp` does for a file.
-    let top = source.metadata().step_with(|| step(source))?;
-    let top_name = PathBuf::from(top_name(source).unwrap_or_default());
-    let mut archive = Builder::new(BufWriter::with_capacity(BUFFER_BYTES, stream));
-    if !top.is_dir() {
-        append_file(&mut archive, source, &top_name)?;
-        return finish(archive);
+pub(super) fn pack(source: &Path, stream: File, side: Side) -> Result<(), StepError> {
+    let (path, resolve) = side.locate(source);
+    let top = open_at(CWD, &path, OFlags::RDONLY | HARMLESS, resolve)
+        .map_err(|errno| side.failure(format!("read {source:?}"), errno))?;
+    // Dropping a builder writes the archive's end, and one that has failed must not look whole.
+    let stream = BufWriter::with_capacity(BUFFER_BYTES, stream);
+    let mut archive = ManuallyDrop::new(Builder::new(stream));
+    let mut outcome = append_tree(&mut archive, source, &top);
+    if outcome.is_ok() {
+        outcome = archive.finish().step("write the archive");
     }
-    let mut pending = vec![(source.to_owned(), top_name, top)];
-    while let Some((path, name, metadata)) = pending.pop() {
-        if metadata.is_file() {
-            append_file(&mut archive, &path, &name)?;
-        } else if metadata.is_symlink() {
-            let target = path.read_link().step_with(|| step(&path))?;
-            let mut header = header(EntryType::Symlink, &metadata);
-            archive
-                .append_link(&mut header, name, target)
-                .step_with(|| step(&path))?;
-        } else if metadata.is_dir() {
-            append_folder(&mut archive, &path, &name, &metadata, &mut pending)
-                .step_with(|| step(&path))?;
-        }
-    }
-    finish(archive)
+    let flushed = archive.get_mut().flush().step("write the archive");
+    outcome.and(flushed)
 }
 
-fn finish(archive: Archive) -> Result<(), StepError> {
-    let finished = archive.into_inner().and_then(|mut stream| stream.flush());
-    finished.step("write the archive")
+/// Everything is opened strictly below `top`, because a command may swap any part of the tree for a
+/// link while it is being read.
+fn append_tree(archive: &mut Archive, source: &Path, top: &File) -> Result<(), StepError> {
+    let top_name = Path::new(top_name(source).unwrap_or_default());
+    let mut pending = append_opened(archive, top, top_name, &format!("read {source:?}"))?;
+    while let Some(path) = pending.pop() {
+        let step = || format!("read {:?}", source.join(&path));
+        let open = |flags| open_at(top, &path, flags, STRICTLY_BELOW).step_with(step);
+        let name = top_name.join(&path);
+        let entry = open(OFlags::PATH | OFlags::NOFOLLOW)?;
+        let metadata = entry.metadata().step_with(step)?;
+        if metadata.is_symlink() {
+            append_link(archive, &entry, &metadata, &name).step_with(step)?;
+        } else if metadata.is_file() || metadata.is_dir() {
+            let file = open(OFlags::RDONLY | HARMLESS)?;
+            for child in append_opened(archive, &file, &name, &step())? {
+                pending.push(path.join(child));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Appends a file or a folder, and returns the names that the folder holds.
+fn append_opened(
+    archive: &mut Archive,
+    file: &File,
+    name: &Path,
+    step: &str,
+) -> Result<Vec<PathBuf>, StepError> {
+    let names = match copyable_type(file, step)? {
+        FileType::Directory => append_folder(archive, file, name),
+        _ => append_file(archive, file, name).map(|()| Vec::new()),
+    };
+    names.step_with(|| step.to_owned())
+}
+
+fn append_folder(archive: &mut Archive, folder: &File, name: &Path) -> io::Result<Vec<PathBuf>> {
+    // The top of `DIR/.` has no name, and so no entry.
+    if !name.as_os_str().is_empty() {
+        let mut header = header(EntryType::Directory, &folder.metadata()?);
+        archive.append_data(&mut header, name, io::empty())?;
+    }
+    let mut names = Vec::new();
+    for entry in Dir::read_from(folder)? {
+        let entry = entry?;
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        if name != "." && name != ".." {
+            names.push(name.into());
+        }
+    }
+    Ok(names)
+}
+
+fn append_file(archive: &mut Archive, file: &File, name: &Path) -> io::Result<()> {
+    let metadata = file.metadata()?;
+    // The archive must have as many bytes as its header says, even if the file changes meanwhile.
+    let content = file.chain(io::repeat(0)).take(metadata.len());
+    archive.append_data(&mut header(EntryType::Regular, &metadata), name, content)
+}
+
+fn append_link(
+    archive: &mut Archive,
+    link: &File,
+    metadata: &Metadata,
+    name: &Path,
+) -> io::Result<()> {
+    let target = fs::readlinkat(link, "", Vec::new())?;
+    let target = OsStr::from_bytes(target.as_bytes());
+    archive.append_link(&mut header(EntryType::Symlink, metadata), name, target)
 }
 
 fn header(kind: EntryType, metadata: &Metadata) -> Header {
@@ -56,41 +113,4 @@ fn header(kind: EntryType, metadata: &Metadata) -> Header {
     header.set_gid(0);
     header.set_size(if kind.is_file() { metadata.len() } else { 0 });
     header
-}
-
-fn append_folder(
-    archive: &mut Archive,
-    path: &Path,
-    name: &Path,
-    metadata: &Metadata,
-    pending: &mut Vec<(PathBuf, PathBuf, Metadata)>,
-) -> io::Result<()> {
-    for entry in path.read_dir()? {
-        let entry = entry?;
-        pending.push((
-            entry.path(),
-            name.join(entry.file_name()),
-            entry.metadata()?,
-        ));
-    }
-    if name.as_os_str().is_empty() {
-        return Ok(());
-    }
-    archive.append_data(
-        &mut header(EntryType::Directory, metadata),
-        name,
-        io::empty(),
-    )
-}
-
-fn append_file(archive: &mut Archive, path: &Path, name: &Path) -> Result<(), StepError> {
-    let step = || format!("read {path:?}");
-    let file = open_regular(path, OFlags::RDONLY, "read")?;
-    let metadata = file.metadata().step_with(step)?;
-    // The archive must have as many bytes as its header says, even if the file changes meanwhile.
-    let content = file.chain(io::repeat(0)).take(metadata.len());
-    let mut header = header(EntryType::Regular, &metadata);
-    archive
-        .append_data(&mut header, name, content)
-        .step_with(step)
 }

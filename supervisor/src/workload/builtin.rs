@@ -5,7 +5,7 @@ use std::ffi::CString;
 use boundary_report::FAILED;
 use boundary_sys::error::Step;
 use boundary_sys::process::{self, Forked};
-use rustix::process::Pid;
+use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 
 use super::command::Workload;
 use super::diagnosis::explain_chdir;
@@ -40,6 +40,9 @@ impl Workload {
         let user_change = self.user.as_ref().map(UserChange::new);
         match self.set_up_child(None, user_change.as_ref(), &descriptors, hooks) {
             Ok(()) => {
+                // A change of user resets this to the machine's default, which may let that user's
+                // other processes read the caller's variables in our memory.
+                let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
                 descriptors.close_others();
                 process::exit(builtin(&self.argv))
             }

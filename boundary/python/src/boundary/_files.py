@@ -115,8 +115,8 @@ def _inside(path: AnyPath) -> str:
 
 
 def _on_host(path: AnyPath) -> str:
-    """An absolute path cannot read as `-`, or as a path inside."""
-    return os.path.join(os.getcwd(), os.fsdecode(path))
+    """The dot keeps a path from reading as `-`, or as one inside. It stays relative, so that no link is followed."""
+    return os.path.join(".", os.fsdecode(path))
 
 
 def _start(arguments: list[str], has_input: bool) -> subprocess.Popen[bytes]:

@@ -61,19 +61,12 @@ impl Cp {
         let overrides = OverrideOptions::with_directory_and_user(cwd, self.user);
         let inner = Exec::of_transfer(&inside, self.location, overrides).execute(caller);
         let outer = host_end.map_or(0, wait_for_status);
-        let statuses = [cut_off_if_broken(inner?), outer];
-
-        // An end whose stream was cut has failed only because the other has.
-        let failure = statuses
-            .into_iter()
-            .find(|status| ![0, CUT_OFF].contains(status));
-        if failure.is_none() && statuses.contains(&CUT_OFF) {
-            print_error("the stream ended before the copy was complete");
+        let status = joint_status([cut_off_if_broken(inner?), outer]);
+        let is_error_number = (1..=HIGHEST_ERRNO).contains(&status.into());
+        if is_error_number && !self.errno {
+            return Ok(Exit::Code(1));
         }
-        Ok(Exit::Code(match failure.or(statuses.into_iter().max()) {
-            Some(status @ 1..) if i32::from(status) <= HIGHEST_ERRNO && !self.errno => 1,
-            status => status.unwrap_or(0),
-        }))
+        Ok(Exit::Code(status))
     }
 
     /// Returns what the sandbox's end does, and what the host's does unless that is a stream.
@@ -107,6 +100,20 @@ impl Cp {
             }
         })
     }
+}
+
+/// An end whose stream was cut has failed only because the other has, so the other's status wins.
+fn joint_status(statuses: [u8; 2]) -> u8 {
+    for status in statuses {
+        if status != 0 && status != CUT_OFF {
+            return status;
+        }
+    }
+    if statuses.contains(&CUT_OFF) {
+        print_error("the stream ended before the copy was complete");
+        return CUT_OFF;
+    }
+    0
 }
 
 /// A lone `:` stands for the working directory inside.
