@@ -30,7 +30,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result, refuse};
 use crate::spec::overrides::Overrides;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// A request that needs nothing newer goes out as this version, which every release takes.
+const FIRST_VERSION: u32 = 1;
 /// The kernel passes at most this many descriptors with one packet.
 const MAX_PACKET_DESCRIPTORS: usize = 253;
 /// A command can be given this many descriptors. Its payload, report and event log take the rest.
@@ -76,6 +78,9 @@ pub(crate) struct Exec {
     /// The client has spent this much of the timeout before it could send the request.
     #[serde(default)]
     pub(crate) set_up_time: Duration,
+    /// A boundary of the first release would ignore part of this command, and so must refuse it.
+    #[serde(default)]
+    pub(crate) needs_version_2: bool,
 }
 
 /// Holds the part of a new command that can be too large for a packet.
@@ -89,7 +94,7 @@ pub(crate) struct Payload {
     pub(crate) extras: ExecExtras,
 }
 
-/// Holds what a boundary of the first release ignores.
+/// Holds what version 2 of the protocol has added to a command.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ExecExtras {
     /// The arguments describe one end of a copy, and name no program.
@@ -156,8 +161,12 @@ impl Request {
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
+        let version = match self {
+            Self::Exec(exec) if exec.needs_version_2 => VERSION,
+            _ => FIRST_VERSION,
+        };
         let envelope = Envelope {
-            version: VERSION,
+            version,
             request: self,
         };
         serde_json::to_vec(&envelope).unwrap_or_default()
@@ -166,16 +175,19 @@ impl Request {
     pub(crate) fn decode(packet: &[u8]) -> Result<Self> {
         // The version is read on its own first, because another version's request may not parse.
         let version = Envelope::<IgnoredAny>::parse(packet)?.version;
-        if version != VERSION {
+        if !(FIRST_VERSION..=VERSION).contains(&version) {
             refuse!(
                 "the boundary speaks protocol {VERSION} and this client {version}; use the program \
                  that started it"
             );
         }
         let request = Envelope::<Self>::parse(packet)?.request;
-        if let Self::Exec(exec) = &request
-            && !exec.is_valid()
-        {
+        let is_valid = match &request {
+            Self::Exec(exec) => exec.is_valid(),
+            Self::Tell { order, .. } => matches!(order, Order::Forward(..) | Order::Resize(_)),
+            _ => true,
+        };
+        if !is_valid {
             refuse!("the request holds a value that is out of range");
         }
         Ok(request)
@@ -253,13 +265,25 @@ mod tests {
             timeline: None,
             numbers: vec![0, 1, 2],
             set_up_time: Duration::ZERO,
+            needs_version_2: false,
         }))
     }
 
     #[test]
     fn another_version_is_named_whatever_its_request() {
-        let refusal = Request::decode(br#"{"version":2,"request":{"Teleport":1}}"#).unwrap_err();
-        assert!(refusal.to_string().contains("protocol 1 and this client 2"));
+        let refusal = Request::decode(br#"{"version":3,"request":{"Teleport":1}}"#).unwrap_err();
+        assert!(refusal.to_string().contains("protocol 2 and this client 3"));
+    }
+
+    #[test]
+    fn only_a_request_that_needs_it_is_kept_from_the_first_release() {
+        let mut request = exec_request(String::new(), Duration::ZERO);
+        assert!(request.encode().starts_with(br#"{"version":1,"#));
+        if let Request::Exec(exec) = &mut request {
+            exec.needs_version_2 = true;
+        }
+        assert!(request.encode().starts_with(br#"{"version":2,"#));
+        assert_eq!(Request::decode(&request.encode()).unwrap(), request);
     }
 
     #[test]

@@ -66,6 +66,9 @@ fn exercise(ctx: &TestContext, server: &str, client: &'static str) {
     check_evidence(&client);
     check_cancellation(&client);
     check_kept_leftovers(&client);
+    if server == RELEASED {
+        check_newer_requests_are_refused(&client);
+    }
 
     client.call("stop", "").output();
     assert_eq!(boundary.await_exit(), Exited(0));
@@ -159,4 +162,17 @@ fn check_kept_leftovers(client: &Client) {
     ctx.touch("go");
     client.call("wait", &job).output();
     assert_eq!(client.call("logs", &job).output(), "later\n");
+}
+
+/// A limit that the released boundary ignored would leave the command to run without it.
+fn check_newer_requests_are_refused(client: &Client) {
+    for option in ["--memory 1G", "--cpu-time 1h", "--id-file id"] {
+        let refused = client.exec(option, "touch ran").finish_client();
+        refused.assert_refused("use the program that started it");
+    }
+    assert!(!client.ctx.exists("ran"));
+    let copy = client.call("cp", "--raw :go -").finish_client();
+    copy.assert_refused("use the program that started it");
+    let signal = client.call("signal", "--job 1 TERM").finish_client();
+    signal.assert_refused("older release");
 }

@@ -114,8 +114,8 @@ fn a_garbled_request_or_another_version_is_refused_by_name() {
             (&[b'['; 100_000], "garbled"),
             (br#"{"version":1,"request":{"Exec":{}}}"#, "garbled"),
             (
-                br#"{"version":2,"request":{"Stop":{"job":null}}}"#,
-                "protocol 1 and this client 2",
+                br#"{"version":3,"request":{"Stop":{"job":null}}}"#,
+                "protocol 2 and this client 3",
             ),
         ] {
             let answer = receive(&send(connect(ctx), request));
