@@ -15,7 +15,7 @@ pub(super) const PREVIOUS_REPORT: &str = "report.previous.json";
 pub(super) const LOCK: &str = "lock";
 pub(super) const CONTROL: &str = "control";
 pub(super) const NETWORK: &str = "network.socket";
-pub(super) const WORKSPACE: &str = "workspace";
+pub(super) const WORKSPACE: &str = "workspace.link";
 pub(super) const JOBS: &str = "jobs";
 
 /// Lists the names in a folder, as far as it can be read.

@@ -6,11 +6,12 @@ use boundary_supervisor::report_sink::DRAFT_PREFIX;
 use rustix::fs::{self, AtFlags, FileType, Mode};
 
 use super::entries::{
-    CONTROL, EVENTS, JOBS, LOCK, NETWORK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP, names_in,
+    CONTROL, EVENTS, JOBS, LOCK, NETWORK, PREVIOUS_EVENTS, PREVIOUS_REPORT, REPORT, STOP,
+    WORKSPACE, names_in,
 };
 
 /// A boundary removes, replaces or writes into these entries.
-const MANAGED_ENTRIES: [(&str, FileType); 9] = [
+const MANAGED_ENTRIES: [(&str, FileType); 10] = [
     (LOCK, FileType::RegularFile),
     (CONTROL, FileType::Socket),
     (NETWORK, FileType::Socket),
@@ -20,6 +21,7 @@ const MANAGED_ENTRIES: [(&str, FileType); 9] = [
     (PREVIOUS_EVENTS, FileType::RegularFile),
     (PREVIOUS_REPORT, FileType::RegularFile),
     (JOBS, FileType::Directory),
+    (WORKSPACE, FileType::Symlink),
 ];
 
 /// Returns why a boundary must not take this folder, in words that follow the folder's path.

@@ -8,6 +8,16 @@ use libc::SIGTERM;
 use rustix::mount::{MountFlags, mount};
 
 #[test]
+fn a_file_of_the_users_that_is_called_workspace_stays() {
+    only_where(one_containment, |ctx| {
+        ctx.unwrapped("mkdir -m 700 state").output();
+        ctx.write("state/workspace", "mine");
+        ctx.hold("").stop();
+        assert_eq!(ctx.read("state/workspace"), "mine");
+    });
+}
+
+#[test]
 fn the_folder_is_made_private_but_one_with_other_files_is_left_alone() {
     everywhere(|ctx| {
         let mode = |name| fs::metadata(ctx.path(name)).unwrap().permissions().mode() & 0o777;

@@ -80,7 +80,7 @@ class BoundaryBase:
         return self._workspace_name
 
     def _note_workspace(self, state: Path) -> None:
-        link = state / "workspace"
+        link = state / "workspace.link"
         if link.is_symlink():
             self._workspace_name = os.readlink(link)
 
