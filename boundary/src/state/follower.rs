@@ -20,7 +20,7 @@ pub(crate) struct Follower {
     folder: OwnedFd,
     /// The names of the files that take turns, of which the newest is last.
     names: Vec<String>,
-    current: Option<File>,
+    current: File,
     changes: Option<OwnedFd>,
 }
 
@@ -35,18 +35,24 @@ impl Follower {
     }
 
     fn new(folder: OwnedFd, names: Vec<String>) -> Option<Self> {
-        let watch = |changes: &OwnedFd| {
-            inotify::add_watch(changes, proc_fd_path(&folder), inotify::WatchFlags::MODIFY).is_ok()
-        };
-        let changes = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK);
-        let changes = changes.ok().filter(watch);
-        let current = Some(names.iter().find_map(|name| open_in(&folder, name).ok())?);
+        let oldest = names.iter().find_map(|name| open_in(&folder, name).ok())?;
         Some(Self {
             folder,
             names,
-            current,
-            changes,
+            current: oldest,
+            changes: None,
         })
+    }
+
+    /// Asks to hear of changes. Giving that up takes milliseconds, which a single read can save.
+    pub(crate) fn subscribe(&mut self) {
+        let flags = inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK;
+        let folder = proc_fd_path(&self.folder);
+        if let Ok(changes) = inotify::init(flags)
+            && inotify::add_watch(&changes, folder, inotify::WatchFlags::MODIFY).is_ok()
+        {
+            self.changes = Some(changes);
+        }
     }
 
     pub(crate) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
@@ -61,25 +67,31 @@ impl Follower {
         if let Some(changes) = &self.changes {
             while rustix::io::read(changes, &mut [0; 4096]).is_ok() {}
         }
-        // The newest is opened first, so a rotation in between shows one file twice and skips none.
-        let inode = |file: &File| fs::fstat(file).map_or(0, |stat| stat.st_ino);
-        let mut files = Vec::from_iter(
-            self.names
-                .iter()
-                .rev()
-                .flat_map(|name| open_in(&self.folder, name)),
-        );
-        files.dedup_by_key(|file| inode(file));
-        if let Some(current) = self.current.take() {
-            let newer = files.iter().position(|file| inode(file) == inode(&current));
-            files.truncate(newer.unwrap_or(files.len()));
-            files.push(current);
-        }
         let mut bytes = Vec::new();
-        for mut file in files.into_iter().rev() {
+        let newer_files = self.open_newer_files();
+        let _ = self.current.read_to_end(&mut bytes);
+        for mut file in newer_files {
             let _ = file.read_to_end(&mut bytes);
-            self.current = Some(file);
+            self.current = file;
         }
         bytes
+    }
+
+    /// Opens the files that came after the current one, of which the newest is last.
+    fn open_newer_files(&self) -> Vec<File> {
+        let inode = |file: &File| fs::fstat(file).map_or(0, |stat| stat.st_ino);
+        let mut files = Vec::new();
+        // The newest is opened first, so a rotation in between gives one file twice and skips none.
+        for name in self.names.iter().rev() {
+            let Ok(file) = open_in(&self.folder, name) else {
+                continue;
+            };
+            if inode(&file) == inode(&self.current) {
+                break;
+            }
+            files.insert(0, file);
+        }
+        files.dedup_by_key(|file| inode(file));
+        files
     }
 }

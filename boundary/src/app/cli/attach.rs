@@ -1,13 +1,12 @@
 //! Implements `boundary attach`, which shows a job's output and types on its terminal.
 
-use std::io::Write;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use boundary_report::Exit;
 use boundary_supervisor::message::{Order, TerminalSize};
 use boundary_supervisor::writer::{NonBlockingWriter, print_error};
-use boundary_sys::error::Step;
-use boundary_sys::poll::Poll;
+use boundary_sys::error::{Step, StepError};
+use boundary_sys::poll::{Poll, Ready};
 use boundary_sys::signal::{Signal, SignalFd};
 use rustix::event::PollFlags;
 use rustix::io::{self, Errno};
@@ -15,6 +14,7 @@ use rustix::stdio::{stdin, stdout};
 use rustix::termios::{self, OptionalActions, Termios};
 
 use super::queries::{JobTarget, no_such_job};
+use crate::app::output::print;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
 use crate::state::client;
@@ -28,67 +28,79 @@ const LEAVING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Si
 pub(super) fn attach(target: &JobTarget, caller: &Caller) -> Result<Exit> {
     let (folder, job) = (target.location.open()?, target.job);
     let end = client::watch_end(&folder, Some(job))?;
-    let log = Follower::of_job(&folder, job).ok_or_else(|| no_such_job(job))?;
-    let job_input = folder.jobs().ok().and_then(|jobs| jobs.open_input(job));
-    let mut terminal = None;
-    if job_input.is_some() && termios::isatty(stdin()) {
-        print_error(format_args!(
-            "attached to job {job}; Ctrl-] leaves it running"
-        ));
-        terminal = RawTerminal::enter(stdin());
+    let mut log = Follower::of_job(&folder, job).ok_or_else(|| no_such_job(job))?;
+    let mut unshown = Vec::new();
+    if let Some(end) = end {
+        let attachment = Attachment::begin(&folder, job, &mut log, &mut unshown)?;
+        if let Some(exit) = attachment.run(&end)? {
+            return Ok(exit);
+        }
     }
-    let attachment = Attachment {
-        folder: &folder,
-        job,
-        log,
-        job_input: job_input.map(NonBlockingWriter::new),
-        typed: Vec::new(),
-        is_at_terminal: terminal.is_some(),
-        signals: SignalFd::open()?,
-    };
-    let left_with = attachment.run(end)?;
-    drop(terminal);
-    if let Some(exit) = left_with {
-        return Ok(exit);
-    }
+    unshown.extend(log.read_new());
+    print(unshown, caller)?;
     let report = client::wait(&folder, Some(job), caller.signals)?;
-    Ok(Exit::Code(
-        report.ok_or_else(|| no_such_job(job))?.exit_status,
-    ))
+    let report = report.ok_or_else(|| no_such_job(job))?;
+    Ok(Exit::Code(report.exit_status))
 }
 
+/// No write waits here, so a reader or a job that is stuck cannot keep the user from leaving.
 struct Attachment<'a> {
     folder: &'a StateFolder,
     job: u64,
-    log: Follower,
+    log: &'a mut Follower,
+    output: NonBlockingWriter,
+    /// Our stdout has yet to take these bytes of the log.
+    unshown: &'a mut Vec<u8>,
     /// This is `None` if the job has no terminal, or once our own input has ended.
     job_input: Option<NonBlockingWriter>,
     /// The job has yet to take these bytes.
     typed: Vec<u8>,
-    is_at_terminal: bool,
+    terminal: Option<RawTerminal>,
     signals: SignalFd,
 }
 
-impl Attachment<'_> {
+impl<'a> Attachment<'a> {
+    fn begin(
+        folder: &'a StateFolder,
+        job: u64,
+        log: &'a mut Follower,
+        unshown: &'a mut Vec<u8>,
+    ) -> Result<Self> {
+        log.subscribe();
+        let output = stdout().try_clone_to_owned().step("copy stdout")?;
+        let job_input = folder.jobs().ok().and_then(|jobs| jobs.open_input(job));
+        let mut terminal = None;
+        if job_input.is_some() && termios::isatty(stdin()) {
+            print_error(format_args!(
+                "attached to job {job}; Ctrl-] leaves it running"
+            ));
+            terminal = RawTerminal::enter(stdin());
+        }
+        Ok(Self {
+            folder,
+            job,
+            log,
+            output: NonBlockingWriter::new(output),
+            unshown,
+            job_input: job_input.map(NonBlockingWriter::new),
+            typed: Vec::new(),
+            terminal,
+            signals: SignalFd::open()?,
+        })
+    }
+
     /// Returns how to exit if the job is left running, and `None` once it has ended.
-    fn run(mut self, end: Option<OwnedFd>) -> Result<Option<Exit>> {
+    fn run(mut self, end: &OwnedFd) -> Result<Option<Exit>> {
         self.pass_on_size();
-        let input = stdin();
         loop {
-            self.show_output()?;
-            let Some(end) = &end else {
-                return Ok(None);
-            };
-            let mut poll = Poll::default();
-            self.log.watch(poll.read(end).read(&self.signals));
-            match &self.job_input {
-                Some(_) if self.typed.is_empty() => _ = poll.read(&input),
-                Some(job_input) => _ = poll.watch(job_input, PollFlags::OUT),
-                None => {}
+            match self.show_output() {
+                Ok(()) | Err(Errno::AGAIN) => {}
+                Err(Errno::PIPE) => return Ok(Some(Exit::Signal(Signal::PIPE))),
+                Err(errno) => return Err(StepError::new("write to stdout", errno).into()),
             }
-            let ready = poll.wait();
+            let ready = self.wait(end);
             if ready.has(end) {
-                return self.show_output().map(|()| None);
+                return Ok(None);
             }
             while let Some(received) = self.signals.receive() {
                 if received.signal == Signal::WINCH {
@@ -97,7 +109,7 @@ impl Attachment<'_> {
                     return Ok(Some(Exit::Signal(received.signal)));
                 }
             }
-            let is_leaving = ready.has(&input) && self.read_keys();
+            let is_leaving = ready.has(&stdin()) && self.read_keys();
             self.type_keys();
             if is_leaving {
                 return Ok(Some(Exit::Code(0)));
@@ -105,39 +117,66 @@ impl Attachment<'_> {
         }
     }
 
-    fn show_output(&mut self) -> Result<()> {
-        let mut stdout = std::io::stdout();
-        let written = stdout
-            .write_all(&self.log.read_new())
-            .and_then(|()| stdout.flush());
-        Ok(written.step("write to stdout")?)
+    fn wait(&self, end: &OwnedFd) -> Ready {
+        let input = stdin();
+        let mut poll = Poll::default();
+        poll.read(end).read(&self.signals);
+        if self.unshown.is_empty() {
+            self.log.watch(&mut poll);
+        } else {
+            poll.watch(&self.output, PollFlags::OUT);
+        }
+        if let Some(job_input) = &self.job_input {
+            if !self.typed.is_empty() {
+                poll.watch(job_input, PollFlags::OUT);
+            }
+            // A terminal is read even if the job is behind, since the next key may be the one to leave.
+            if self.typed.is_empty() || self.terminal.is_some() {
+                poll.read(&input);
+            }
+        }
+        poll.wait()
+    }
+
+    fn show_output(&mut self) -> io::Result<()> {
+        if self.unshown.is_empty() {
+            *self.unshown = self.log.read_new();
+        }
+        if !self.unshown.is_empty() {
+            let count = self.output.write(self.unshown)?;
+            self.unshown.drain(..count);
+        }
+        Ok(())
     }
 
     /// Returns whether the key that leaves the job was among them.
     fn read_keys(&mut self) -> bool {
-        let mut keys = [0; 4096];
-        match io::read(stdin(), &mut keys) {
-            Err(Errno::AGAIN) => {}
-            Ok(0) | Err(_) => self.job_input = None,
-            Ok(count) => self.typed.extend(&keys[..count]),
+        let mut buffer = [0; 4096];
+        let keys = match io::read(stdin(), &mut buffer) {
+            Err(Errno::AGAIN) => return false,
+            Ok(0) | Err(_) => {
+                self.job_input = None;
+                return false;
+            }
+            Ok(count) => &buffer[..count],
+        };
+        for &key in keys {
+            if key == LEAVE_KEY && self.terminal.is_some() {
+                return true;
+            }
+            self.typed.push(key);
         }
-        let leave_at = self
-            .typed
-            .iter()
-            .position(|&key| key == LEAVE_KEY && self.is_at_terminal);
-        self.typed.truncate(leave_at.unwrap_or(usize::MAX));
-        leave_at.is_some()
+        false
     }
 
     fn type_keys(&mut self) {
-        match self
-            .job_input
-            .as_ref()
-            .map(|job_input| job_input.write(&self.typed))
-        {
-            Some(Ok(count)) => _ = self.typed.drain(..count),
-            Some(Err(Errno::AGAIN)) | None => {}
-            Some(Err(_)) => self.job_input = None,
+        let Some(job_input) = &self.job_input else {
+            return;
+        };
+        match job_input.write(&self.typed) {
+            Ok(count) => _ = self.typed.drain(..count),
+            Err(Errno::AGAIN) => {}
+            Err(_) => self.job_input = None,
         }
     }
 
@@ -170,6 +209,6 @@ impl RawTerminal {
 
 impl Drop for RawTerminal {
     fn drop(&mut self) {
-        let _ = termios::tcsetattr(self.0, OptionalActions::Drain, &self.1);
+        let _ = termios::tcsetattr(self.0, OptionalActions::Now, &self.1);
     }
 }

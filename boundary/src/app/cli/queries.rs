@@ -88,6 +88,9 @@ impl Target {
                 None => refuse!("cannot read the events in {:?}", folder.path),
             },
         };
+        if end.is_some() {
+            log.subscribe();
+        }
         loop {
             let added = log.read_new();
             match &mut timeline {
