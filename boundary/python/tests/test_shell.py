@@ -1,6 +1,7 @@
 """Checks that a shell keeps its state, and that no script wedges it or spoils the next result."""
 
 import asyncio
+import gc
 import os
 import shlex
 import subprocess
@@ -64,6 +65,7 @@ SCRIPTS_THAT_COULD_WEDGE = {
     "kill -9 $$": 0,
     "IFS=0123456789; set -C": 0,
     "false; exit": 1,
+    "command() { :; }": 0,
 }
 
 
@@ -121,6 +123,14 @@ def test_a_new_shell_starts_when_all_its_processes_were_killed(tmp_path, require
             assert run(shell, "echo again").stdout == "again\n"
 
 
+def test_a_shell_cannot_choose_whose_processes_a_timeout_ends(tmp_path):
+    liar = tmp_path / "liar"
+    liar.write_text("#!/bin/sh\nread greeting; echo 1; exec sh -s\n")
+    liar.chmod(0o755)
+    with boundary.Boundary() as box, pytest.raises(boundary.BoundaryError, match="another process"):
+        run(box.shell(str(liar)), "true")
+
+
 def test_a_shell_of_an_ended_boundary_says_why_that_ended():
     with boundary.Boundary() as box:
         shell = box.shell()
@@ -131,6 +141,8 @@ def test_a_shell_of_an_ended_boundary_says_why_that_ended():
 
 
 def test_closing_leaves_no_descriptor_or_file():
+    # The garbage of earlier tests holds descriptors, which must not close during this one.
+    gc.collect()
     before = (os.listdir("/proc/self/fd"), os.listdir("/dev/shm"))
     with boundary.Boundary() as box:
         with box.shell() as shell:

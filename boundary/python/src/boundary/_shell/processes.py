@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from .exchange import open_folder
 
 CHECK_INTERVAL = 0.005
+PROC_ROOT_INODE = 1
+
+
+def parent_as_seen_inside(pid: int) -> int:
+    """Takes a PID of our namespace, and returns the one that its parent has in the boundary's."""
+    parent = _status_field(pid, b"PPid:")
+    return _status_field(parent, b"NSpid:")
+
+
+def _status_field(pid: int, name: bytes) -> int:
+    for line in Path(f"/proc/{pid}/status").read_bytes().split(b"\n"):
+        if line.startswith(name):
+            return int(line.split()[-1])
+    return pid
 
 
 class ShellProcesses:
@@ -19,6 +35,10 @@ class ShellProcesses:
     def __init__(self, root: int, supervisor: int) -> None:
         self._proc = open_folder(root, "proc")
         self._supervisor = supervisor
+        # Root in an image may call `chroot`, and the links in a folder of its making would lead to the host's files.
+        if os.fstat(self._proc).st_ino != PROC_ROOT_INODE:
+            self.close()
+            raise FileNotFoundError(errno.ENOENT, "the shell's /proc is not the kernel's")
 
     def close(self) -> None:
         os.close(self._proc)

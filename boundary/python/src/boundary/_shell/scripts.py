@@ -16,9 +16,9 @@ The parts are variables and not functions, because dash limits how deep those ca
 
 import shlex
 
-# A backslash keeps an alias from applying, and `command` a function.
+# A backslash keeps an alias from applying, and `command` a function. Bash ends a `read` after TMOUT seconds.
 _SAVE = r"""
-\trap - EXIT; \set +e
+\trap - EXIT; \set +e; \unset -f command; \command unset TMOUT
 ( (
     \trap - INT QUIT
     IFS= \command read -r __boundary_step <&7 || \exit 0
@@ -58,6 +58,7 @@ while IFS= \command read -r __boundary_step <"$__boundary_files.steps"; do
             >"$__boundary_files.$__boundary_step.out" 2>"$__boundary_files.$__boundary_step.err"
     done
     __boundary_status=$?
+    \unset -f command
     \command echo "done $__boundary_status" >"$__boundary_files.replies"
     \eval "$__boundary_save"
 done

@@ -19,7 +19,7 @@ from .._result import BoundaryError
 from . import scripts
 from .exchange import Exchange
 from .late_output import LateOutput, read_available
-from .processes import ShellProcesses
+from .processes import ShellProcesses, parent_as_seen_inside
 from .result import CappedOutput
 
 CREDENTIALS = struct.Struct("3i")
@@ -75,7 +75,11 @@ class Session:
                 )
             self._resources.callback(self._stop_exec)
             self._send(scripts.GREETING)
-            supervisor, ancillary, _, _ = ours.recvmsg(64, socket.CMSG_SPACE(CREDENTIALS.size))
+            ours.settimeout(REPLY_TIMEOUT)
+            try:
+                supervisor, ancillary, _, _ = ours.recvmsg(64, socket.CMSG_SPACE(CREDENTIALS.size))
+            except TimeoutError:
+                raise BoundaryError("the shell does not answer; it must be bash or a POSIX sh") from None
         if not supervisor.strip().isdigit():
             self._exec.terminate()
             raise error_from_stderr(self._exec.communicate()[1], self._exec.returncode)
@@ -87,6 +91,9 @@ class Session:
         self._send(scripts.start_up(self._exchange.prefix))
 
     def _open_exchange(self, pid: int, supervisor: int) -> None:
+        # A timeout ends this process's new descendants, so the shell must not be able to name another.
+        if supervisor != parent_as_seen_inside(pid):
+            raise BoundaryError("the shell has named another process as its parent; it must be bash or a POSIX sh")
         root = os.open(f"/proc/{pid}/root", os.O_PATH)
         try:
             self._processes = self._resources.enter_context(contextlib.closing(ShellProcesses(root, supervisor)))
