@@ -1,11 +1,11 @@
 //! Tests the library's builder against the real program.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::process::Stdio;
 use std::time::Duration;
 
-use boundary::{Cause, Child, Command, Signal};
+use boundary::{Cause, Child, Command, HoldOptions, Signal};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -263,6 +263,37 @@ fn a_command_runs_in_a_live_boundary() {
             .stdout,
         b"1 2\n"
     );
+}
+
+#[test]
+fn a_live_boundary_shares_files_with_its_commands_and_stops_when_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    let mut options = HoldOptions::new();
+    options.runtime(env!("CARGO_BIN_EXE_boundary"));
+    let live = options.hold().unwrap();
+
+    live.write_file(path("new/file"), &b"content"[..]).unwrap();
+    let output = live.command("cat").arg(path("new/file")).output().unwrap();
+    assert_eq!(output.stdout, b"content");
+    live.download(path("new"), path("out")).unwrap();
+    live.upload(path("out"), path("in")).unwrap();
+    let mut content = Vec::new();
+    assert_eq!(live.read_file(path("in/file"), &mut content).unwrap(), 7);
+    assert_eq!(content, b"content");
+    let missing = live.read_file(path("missing"), &mut content).unwrap_err();
+    assert_eq!(missing.kind(), ErrorKind::NotFound);
+    assert_eq!(live.workspace().unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(live.stop().unwrap().cause, Cause::StopFile);
+
+    let live = options.hold().unwrap();
+    let mut command = live.command("sh");
+    command.args(["-c", TREE]).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut stdout = child.stdout.take().unwrap();
+    stdout.read_exact(&mut [0; "ready\n".len()]).unwrap();
+    drop(live);
+    assert_eq!(stdout.read(&mut [0]).unwrap(), 0);
 }
 
 #[tokio::test]

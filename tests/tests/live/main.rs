@@ -1,12 +1,16 @@
-//! Tests live boundaries from the outside: `hold`, `exec`, `stop`, `status`, `wait`, `logs` and
-//! `list`.
+//! Tests live boundaries from the outside: `hold`, `exec`, and the subcommands that address them.
 //!
 //! As in the tests of `run`, a stop that ends at all under `--grace 1h` did not wait for the grace
 //! period.
 
+mod attaching;
 mod background_server;
 mod cancelling;
+mod command_limits;
+mod copying;
+mod copying_archives;
 mod exec;
+mod following;
 mod job_descriptors;
 mod jobs;
 mod misbehaving_clients;
