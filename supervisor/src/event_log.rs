@@ -60,6 +60,15 @@ impl EventLog {
         self.writers.push(Rc::new(log));
     }
 
+    /// Returns a log that writes to the file that was added last, and nowhere else.
+    #[must_use]
+    pub fn only_last_added(&self) -> Self {
+        Self {
+            writers: Vec::from_iter(self.writers.last().cloned()),
+            ..Self::silent().of(self.layer)
+        }
+    }
+
     /// Records that this layer has started. `detail` is formatted only if anyone will see it.
     pub fn started(&mut self, detail: impl fmt::Display) {
         if !self.writers.is_empty() || self.timeline.is_some() || self.observer.is_some() {

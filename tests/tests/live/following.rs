@@ -31,7 +31,7 @@ fn following_a_job_loses_and_repeats_nothing_when_its_log_rotates() {
 #[test]
 fn the_timeline_has_each_command_and_is_followed_to_the_boundarys_end() {
     only_where(one_containment, |ctx| {
-        let mut boundary = ctx.hold("");
+        let mut boundary = ctx.hold("--events own");
         let mut follower = ctx.client("logs", "--follow").start();
         ctx.exec_sh("--report report", "exit 3").finish_client();
         let report: Value = serde_json::from_str(&ctx.read("report")).unwrap();
@@ -45,6 +45,7 @@ fn the_timeline_has_each_command_and_is_followed_to_the_boundarys_end() {
             (&1.into(), &3.into())
         );
         assert!(event["command"].as_str().unwrap().contains("exit 3"));
+        assert!(!ctx.read("own").contains("command_ended"));
         follower.await_that("the command", |run| {
             run.stdout.text().contains("with status 3 (exited)")
         });

@@ -13,6 +13,7 @@ struct ResourceUsage {
     descriptors: usize,
     /// This is the resident memory that no file backs.
     memory_kib: u64,
+    /// This leaves out the event log, which has a line for each command.
     disk_bytes: u64,
 }
 
@@ -35,7 +36,8 @@ impl ResourceUsage {
         Self {
             descriptors: fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
             memory_kib: memory.trim().parse().unwrap(),
-            disk_bytes: size_of_tree(&ctx.path("state")),
+            disk_bytes: size_of_tree(&ctx.path("state"))
+                - size_of_tree(&ctx.path("state/events.jsonl")),
         }
     }
 

@@ -196,10 +196,7 @@ impl BoundaryProcess {
             return;
         };
         let find_orphans = || Tree::own().excluding(known_children.iter().copied());
-        let event_log = &mut self.evidence.event_log;
-        server.advance_commands(ready, find_orphans, event_log, |report| {
-            stop.count_command(report)
-        });
+        server.advance_commands(ready, find_orphans, |report| stop.count_command(report));
     }
 
     fn advance_stop(&mut self) {

@@ -75,7 +75,7 @@ pub(super) fn run(
 
     leave_working_directory();
     // The server raises our limit on open files, so it must come after the main command's fork.
-    let server = service.map(|service| Server::new(service, arguments(&task)));
+    let server = service.map(|service| Server::new(service, arguments(&task), &evidence.event_log));
     // Only the command may hold these, so that their other ends see it when they are closed.
     drop(task.descriptors);
     context.confinement.gate = None;

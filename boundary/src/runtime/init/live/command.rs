@@ -1,15 +1,14 @@
 //! A running command that came by `exec`, which ties a supervisor to its client.
 
-use boundary_report::event::LogEvent;
 use boundary_report::{Cause, Report};
 use boundary_supervisor::channel::{DownChannel, UpChannel};
-use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::message::{Notice, Order};
 use boundary_supervisor::tree::Tree;
 use boundary_sys::poll::{Poll, Ready};
 use rustix::process::Pid;
 
 use super::admission::AdmittedExec;
+use super::history::CommandHistory;
 use crate::runtime::init::supervisor_handle::{SupervisorHandle, next_orders};
 
 pub(super) struct Command {
@@ -72,7 +71,7 @@ impl Command {
         &mut self,
         ready: &Ready,
         find_orphans: impl Fn() -> Tree,
-        boundarys_log: &mut EventLog,
+        history: &mut CommandHistory,
     ) -> Option<Box<Report>> {
         let mut notices = Vec::new();
         let final_report = self.supervisor.advance(
@@ -100,13 +99,7 @@ impl Command {
         self.supervisor.evidence.close();
         let report = final_report.report.clone();
         // This comes first, so that a client that has returned finds its command in the log.
-        boundarys_log.record(LogEvent::CommandEnded {
-            id: self.id,
-            command: self.title.clone(),
-            cause: report.cause,
-            exit_status: report.exit_status,
-            seconds: report.wall_seconds,
-        });
+        history.add(self.id, &self.title, &report);
         self.client.send(Notice::Finished(final_report));
         Some(report)
     }

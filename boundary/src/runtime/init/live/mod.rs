@@ -3,6 +3,7 @@
 mod admission;
 mod archive;
 mod command;
+mod history;
 mod listener;
 mod status;
 mod waiters;
@@ -30,6 +31,7 @@ pub(super) use self::admission::NewSupervisor;
 use self::admission::{Admission, AdmittedExec};
 use self::archive::JobArchive;
 use self::command::Command;
+use self::history::CommandHistory;
 use self::listener::{ControlListener, IncomingRequest};
 use self::waiters::Waiters;
 use super::supervisor_handle::{Fork, SupervisorHandle, fork_supervisor};
@@ -76,12 +78,13 @@ pub(super) struct Server {
     commands: Vec<Command>,
     waiters: Waiters,
     archive: JobArchive,
+    history: CommandHistory,
     main_title: String,
 }
 
 impl Server {
     /// Also raises this process's limit on open files, which decides how many commands fit.
-    pub(super) fn new(service: Service, main_arguments: &[CString]) -> Self {
+    pub(super) fn new(service: Service, main_arguments: &[CString], event_log: &EventLog) -> Self {
         let lease = service.lease;
         let archive = JobArchive::new(lease.jobs);
         let last_id = archive.highest_id();
@@ -93,6 +96,7 @@ impl Server {
             admission,
             commands: Vec::new(),
             archive,
+            history: CommandHistory::new(event_log),
             main_title: title(main_arguments.iter().map(|word| word.to_bytes())),
         }
     }
@@ -139,11 +143,10 @@ impl Server {
         &mut self,
         ready: &Ready,
         find_orphans: impl Fn() -> Tree,
-        event_log: &mut EventLog,
         mut on_end: impl FnMut(&Report),
     ) {
         self.commands.retain_mut(|command| {
-            let Some(mut report) = command.advance(ready, &find_orphans, event_log) else {
+            let Some(mut report) = command.advance(ready, &find_orphans, &mut self.history) else {
                 return true;
             };
             on_end(&report);
