@@ -50,5 +50,5 @@ pub use run::Ending::{self, Exited, Killed};
 pub use run::{Capture, Outcome, Run};
 pub use waiting::{
     Jitter, LIVENESS_LIMIT, await_later_file_times, await_that, await_value, is_emulated,
-    monotonic_seconds, time_to_start, until_exists,
+    monotonic_seconds, share_of_rounds, time_to_start, until_exists,
 };

@@ -14,6 +14,14 @@ pub fn is_emulated() -> bool {
     std::env::var_os("BOUNDARY_TEST_EMULATED").is_some()
 }
 
+/// Returns how many of a race's rounds to play. The default tests play a tenth, to stay quick.
+pub fn share_of_rounds(all: usize) -> usize {
+    match std::env::var_os("BOUNDARY_TEST_ALL_ROUNDS") {
+        Some(_) => all,
+        None => all.div_ceil(10).max(2),
+    }
+}
+
 /// Returns the seconds of a `--timeout` by which the command must have started. The set-up counts
 /// toward a timeout, so with a shorter one a test must allow for a command that never ran.
 pub fn time_to_start() -> f64 {

@@ -136,13 +136,12 @@ impl<'a> Destination<'a> {
         let parent = self.ensure_folder(parent)?;
         let target = entry.link_name()?.unwrap_or_default().into_owned();
         match entry.header().entry_type() {
+            // A folder that is there keeps its mode, which may be another user's to set.
+            EntryType::Directory if self.open_folder(name, OFlags::PATH).is_ok() => {}
             EntryType::Directory => {
-                // A folder that is there keeps its mode, which may be another user's to set.
-                if self.open_folder(name, OFlags::PATH).is_err() {
-                    make_room(&parent, leaf)?;
-                    fs::mkdirat(&parent, leaf, Mode::RWXU)?;
-                    self.folder_modes.push((name.into(), mode));
-                }
+                make_room(&parent, leaf)?;
+                fs::mkdirat(&parent, leaf, Mode::RWXU)?;
+                self.folder_modes.push((name.into(), mode));
             }
             EntryType::Symlink => {
                 make_room(&parent, leaf)?;

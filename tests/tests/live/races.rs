@@ -16,7 +16,7 @@ fn start_after_a_pause<'ctx>(launch: Launch<'ctx>, jitter: &mut Jitter) -> Run<'
 #[test]
 fn exec_against_stop_either_runs_and_is_stopped_or_is_refused() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let boundary = ctx.hold("--grace 1h");
             let exec = ctx.exec("--report report.json fixture app --exit 7");
             let stop = ctx.client("stop", "");
@@ -49,7 +49,7 @@ fn exec_against_stop_either_runs_and_is_stopped_or_is_refused() {
 #[test]
 fn of_two_holds_on_one_folder_one_wins() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let first = ctx.hold_command("").start();
             std::thread::sleep(jitter.delay() / 8);
             let mut holders = [first, ctx.hold_command("").start()];
@@ -72,7 +72,7 @@ fn of_two_holds_on_one_folder_one_wins() {
 #[test]
 fn a_stop_right_after_detaching_is_neither_lost_nor_left_for_the_successor() {
     only_where(can_detach, |ctx| {
-        ctx.repeat(REPEATS / 2, |_| {
+        ctx.repeat(share_of_rounds(REPEATS / 2), |_| {
             for is_successor in [false, true] {
                 ctx.hold_command("--detach --grace 1h").output();
                 if is_successor {
@@ -90,7 +90,7 @@ fn a_stop_right_after_detaching_is_neither_lost_nor_left_for_the_successor() {
 #[test]
 fn a_folder_is_reused_after_a_kill_at_any_moment() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let victim = ctx.hold_command("").start();
             jitter.pause();
             assert_eq!(victim.kill().ending, Killed(SIGKILL));

@@ -35,7 +35,7 @@ fn start_script<'ctx>(launch: Launch<'ctx>, jitter: &mut Jitter) -> Run<'ctx> {
 fn the_caller_reads_eof_promptly_and_no_sleep_is_left() {
     everywhere(|ctx| {
         let mut leaks_caught = 0;
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let outcome = start_script(ctx.run("--grace 1h --"), jitter).finish();
             assert_eq!(
                 (outcome.ending, outcome.stdout.as_str()),

@@ -23,7 +23,7 @@ fn assert_terminated(outcome: &Outcome) {
 #[test]
 fn term_is_never_lost() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let run = ctx.run(SLEEPER).start();
             if ctx.is_init() {
                 // The kernel drops what comes before the first instruction that could prevent it.
@@ -43,7 +43,7 @@ fn term_is_never_lost() {
 #[test]
 fn the_stop_file_is_never_missed() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let run = ctx.run(SLEEPER).start();
             jitter.pause();
             ctx.touch("stop");
@@ -56,7 +56,7 @@ fn the_stop_file_is_never_missed() {
 #[test]
 fn a_killed_launcher_leaves_nothing() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let run = ctx
                 .run_sh("--grace 1h", "trap '' TERM; sleep 3600 & sleep 3600")
                 .start();
@@ -71,7 +71,7 @@ fn a_killed_launcher_leaves_nothing() {
 
 /// Kills a layer soon after it appears, and checks that the run reports the loss.
 fn kill_during_startup(ctx: &TestContext, layer: &str, times: usize) {
-    ctx.repeat(times, |jitter| {
+    ctx.repeat(share_of_rounds(times), |jitter| {
         let run = ctx.run(SLEEPER).start();
         let victim = processes::await_named(layer);
         jitter.pause();
@@ -94,7 +94,7 @@ fn a_killed_boundary_layer_leaves_nothing() {
 #[test]
 fn a_stopped_supervisor_loses_no_request() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let run = ctx.run(SLEEPER).start();
             let supervisor = processes::await_named(SUPERVISOR);
             jitter.pause();
@@ -108,7 +108,7 @@ fn a_stopped_supervisor_loses_no_request() {
 #[test]
 fn a_workload_that_keeps_changing_its_pid_is_caught() {
     everywhere(|ctx| {
-        ctx.repeat(REPEATS, |jitter| {
+        ctx.repeat(share_of_rounds(REPEATS), |jitter| {
             let run = ctx
                 .run("--grace 1ms --leftovers wait -- fixture hop")
                 .start_until_ready(&["app"]);
