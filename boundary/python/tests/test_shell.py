@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import shlex
+import signal
 import subprocess
 import sys
 
@@ -20,6 +21,8 @@ SHOWN_STATE = "/tmp\na  b\nyes\nhello you\n"
 
 @pytest.fixture(params=["bash", "dash", "image"])
 def shell(request, tmp_path, requires_sandbox):
+    # A test run in the background inherits an ignored INT, which a shell would pass on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if request.param == "image":
         options, program = {"image": request.getfixturevalue("archive")}, None
     else:
