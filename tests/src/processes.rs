@@ -64,6 +64,13 @@ pub fn signal(pid: i32, signal: i32) {
     sys::kill(pid, signal).expect("signal the process");
 }
 
+/// Sends a signal to each process of this name, the newest first. One that ends meanwhile is skipped.
+pub fn signal_all(name: &str, signal: i32) {
+    for process in named(name).iter().rev() {
+        let _ = sys::kill(process.pid, signal);
+    }
+}
+
 /// Returns whether the process blocks or handles the signal. Until a PID 1 does either, the kernel
 /// discards the signal.
 pub fn listens_for(pid: i32, signal: i32) -> bool {

@@ -17,6 +17,7 @@ pub struct Storm {}
 
 impl Storm {
     pub fn run(self, record: &Record) -> io::Result<i32> {
+        await_end_of_placeholder();
         sys::ignore(libc::SIGTERM);
         let mut processes = 1;
         while processes < CEILING && fork_idle_child().is_ok() {
@@ -40,4 +41,13 @@ fn fork_idle_child() -> io::Result<()> {
         idle();
     }
     Ok(())
+}
+
+/// The supervisor makes our group with a process of its own, and reaps that once we are running.
+/// Until then it counts toward `RLIMIT_NPROC`.
+fn await_end_of_placeholder() {
+    let name_of_leader = format!("/proc/{}/comm", nix::unistd::getpgrp());
+    while std::fs::read(&name_of_leader).is_ok_and(|name| name == b"boundary-super\n") {
+        std::thread::yield_now();
+    }
 }

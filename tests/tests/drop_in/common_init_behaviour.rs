@@ -91,9 +91,7 @@ fn signals_reach_the_command_or_its_group() {
                     signal_and_await(ctx, &run, signal, reached);
                 }
                 let seen = TREE_WORKLOADS.map(|member| ctx.signals(member).len());
-                for app in processes::named("fixture").iter().rev() {
-                    processes::signal(app.pid, libc::SIGKILL);
-                }
+                processes::signal_all("fixture", libc::SIGKILL);
                 run.finish_without_parent();
                 seen
             });

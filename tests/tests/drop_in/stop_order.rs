@@ -37,9 +37,7 @@ fn the_rest_get_no_signal_while_the_command_lives() {
                     if !(tool.is_real && name == "timeout") {
                         assert!(!ctx.log("main").contains(&format!("signal {SIGCONT}")));
                     }
-                    for app in processes::named("fixture").iter().rev() {
-                        processes::signal(app.pid, SIGKILL);
-                    }
+                    processes::signal_all("fixture", SIGKILL);
                     run.finish_without_parent();
                     seen
                 });
@@ -69,14 +67,10 @@ fn the_end_of_the_command_stops_the_rest_but_spares_a_helper_of_the_clean_up() {
             ctx.touch("go");
             await_that("the daemon to be stopped", || ctx.finished("daemon"));
             // The helper logs this signal after any that the same sweep has sent it.
-            for app in processes::named("fixture") {
-                processes::signal(app.pid, libc::SIGWINCH);
-            }
+            processes::signal_all("fixture", libc::SIGWINCH);
             ctx.await_signal("helper", libc::SIGWINCH);
             assert!(!ctx.signals("helper").contains(&SIGTERM), "{tool}");
-            for app in processes::named("fixture") {
-                processes::signal(app.pid, SIGKILL);
-            }
+            processes::signal_all("fixture", SIGKILL);
             run.finish();
         }
     });

@@ -76,7 +76,7 @@ fn thousands_of_commands_in_a_row_leak_nothing() {
         };
         run(20);
         let before = ResourceUsage::when_idle(ctx);
-        run(if is_long { 5000 } else { 200 });
+        run(if is_long { share_of_rounds(5000) } else { 200 });
         before.assert_unchanged(ctx, 64);
         boundary.stop();
     });
