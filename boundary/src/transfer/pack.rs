@@ -15,6 +15,9 @@ use tar::{Builder, EntryType, Header};
 use super::opening::{HARMLESS, STRICTLY_BELOW, Side, copyable_type, open_at};
 use super::stream::{BUFFER_BYTES, top_name};
 
+/// A tar archive pads each file to a multiple of this.
+const BLOCK_BYTES: u64 = 512;
+
 type Archive = Builder<BufWriter<File>>;
 
 pub(super) fn pack(source: &Path, stream: File, side: Side) -> Result<(), StepError> {
@@ -88,9 +91,33 @@ fn append_folder(archive: &mut Archive, folder: &File, name: &Path) -> io::Resul
 
 fn append_file(archive: &mut Archive, file: &File, name: &Path) -> io::Result<()> {
     let metadata = file.metadata()?;
+    let length = metadata.len();
+    // The content is written here, because the library would copy all of it through our memory.
+    archive.append_data(
+        &mut header(EntryType::Regular, &metadata),
+        name,
+        io::empty(),
+    )?;
+    let stream = archive.get_mut();
+    let mut left = length;
+    if length > BUFFER_BYTES as u64 {
+        stream.flush()?;
+        left -= send(file, stream.get_ref(), length);
+    }
     // The archive must have as many bytes as its header says, even if the file changes meanwhile.
-    let content = file.chain(io::repeat(0)).take(metadata.len());
-    archive.append_data(&mut header(EntryType::Regular, &metadata), name, content)
+    io::copy(&mut file.chain(io::repeat(0)).take(left), stream)?;
+    let padding = length.next_multiple_of(BLOCK_BYTES) - length;
+    io::copy(&mut io::repeat(0).take(padding), stream).map(drop)
+}
+
+/// Has the kernel pass on as much of `length` as it can, and returns how much that was. A plain
+/// copy of the rest then meets any real error again.
+fn send(file: &File, stream: &File, length: u64) -> u64 {
+    let mut sent = 0;
+    while let Ok(count @ 1..) = fs::sendfile(stream, file, None, (length - sent) as usize) {
+        sent += count as u64;
+    }
+    sent
 }
 
 fn append_link(
