@@ -35,6 +35,7 @@ pub mod network;
 pub mod processes;
 pub mod pty;
 mod run;
+mod shell_checks;
 pub mod stepping;
 mod sys;
 pub mod trace;
@@ -48,6 +49,7 @@ pub use launch::Launch;
 pub use matrix::{Containment, Setting, User, everywhere, one_containment, only_where, skip};
 pub use run::Ending::{self, Exited, Killed};
 pub use run::{Capture, Outcome, Run};
+pub use shell_checks::SHELL_CHECKS;
 pub use waiting::{
     Jitter, LIVENESS_LIMIT, await_later_file_times, await_that, await_value, is_emulated,
     monotonic_seconds, share_of_rounds, time_to_start, until_exists,

@@ -42,6 +42,7 @@ impl Permissions {
         }
     }
 
+    /// Keeps only the mode. No user has the id -1, so [`Self::apply_to`] then changes no owner.
     pub(super) fn without_owner(self) -> Self {
         Self {
             owner: u32::MAX,

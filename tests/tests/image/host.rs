@@ -14,21 +14,8 @@ use crate::layout::{Layout, TestImage};
 const PRELUDE: &str = r#"
 exec 2>&1
 IMAGE=task STORE=~/.cache/boundary/images
-fail() { echo "FAILED: $*"; exit 1; }
-# Runs a command, and keeps its output in ~/said.
-saying() { "$@" >~/said 2>&1; }
-exits() {
-    wanted=$1 status=0; shift
-    saying "$@" || status=$?
-    [ $status = "$wanted" ] || fail "status $status from $*: $(cat ~/said)"
-}
-said() { grep -qF -- "$1" ~/said || fail "not said: $1, but: $(cat ~/said)"; }
-not_said() { ! grep -qF -- "$1" ~/said || fail "said $1: $(cat ~/said)"; }
-same() { [ "$1" = "$2" ] || fail "expected '$2', but got '$1'"; }
-holds() { same "$(cat "$1")" "$2"; }
 # Compares the last output with a text. Any white space counts as one space.
 printed() { same "$(tr -s ' \t\n' '   ' <~/said | sed 's/^ //; s/ $//')" "$1"; }
-absent() { for path; do [ ! -e "$path" ] && [ ! -L "$path" ] || fail "$path exists"; done; }
 # Runs `boundary`, which must succeed, or else must refuse and name the culprit.
 ok() { exits 0 boundary "$@"; }
 refused() { culprit=$1; shift; exits 125 boundary "$@"; said "$culprit"; }
@@ -217,7 +204,9 @@ impl<'ctx> Host<'ctx> {
     /// Asserts that the script succeeds, and returns its output.
     #[track_caller]
     pub(crate) fn check(&self, script: &str) -> String {
-        let launch = self.command("sh -ec").args([format!("{PRELUDE}{script}")]);
+        let launch = self
+            .command("sh -ec")
+            .args([format!("{SHELL_CHECKS}{PRELUDE}{script}")]);
         let outcome = launch.finish_client();
         assert_eq!(outcome.ending, Exited(0), "{}", outcome.stdout);
         outcome.stdout

@@ -11,25 +11,12 @@ use rustix::mount::{MountFlags, mount, mount_bind};
 const PRELUDE: &str = r#"
 exec 2>&1
 W=try
-fail() { echo "FAILED: $*"; exit 1; }
-# Runs a command, and keeps its output in ~/said.
-saying() { "$@" >~/said 2>&1; }
 # Runs a script in the workspace, with $OPTIONS.
 try() { saying boundary run --quiet --workspace "$W" $OPTIONS -- sh -ec "$1"; }
 inside() { try "$1" || fail "$1: $(cat ~/said)"; }
 # Runs `boundary workspace VERB $W ...`.
 ws() { verb=$1; shift; saying boundary workspace "$verb" "$W" "$@" || fail "$verb $*: $(cat ~/said)"; }
-exits() {
-    wanted=$1 status=0; shift
-    saying "$@" || status=$?
-    [ $status = "$wanted" ] || fail "status $status from $*: $(cat ~/said)"
-}
-said() { grep -qF -- "$1" ~/said || fail "not said: $1, but: $(cat ~/said)"; }
-not_said() { ! grep -qF -- "$1" ~/said || fail "said $1: $(cat ~/said)"; }
 said_nothing() { [ ! -s ~/said ] || fail "said: $(cat ~/said)"; }
-same() { [ "$1" = "$2" ] || fail "expected '$2', but got '$1'"; }
-holds() { same "$(cat "$1")" "$2"; }
-absent() { for path; do [ ! -e "$path" ] && [ ! -L "$path" ] || fail "$path exists"; done; }
 conflict() { exits 1 boundary workspace apply "$W"; said "changed on the host too: $1"; }
 # A file from the present tick of the kernel's clock counts as changed during the next run.
 next_tick() {
@@ -162,7 +149,9 @@ impl<'ctx> Project<'ctx> {
 
     #[track_caller]
     pub(crate) fn check(&self, script: &str) {
-        let launch = self.command("sh -ec").args([format!("{PRELUDE}{script}")]);
+        let launch = self
+            .command("sh -ec")
+            .args([format!("{SHELL_CHECKS}{PRELUDE}{script}")]);
         let outcome = launch.finish_client();
         assert_eq!(outcome.ending, Exited(0), "{}", outcome.stdout);
     }
