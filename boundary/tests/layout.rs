@@ -1,4 +1,4 @@
-//! Checks the rules of `docs/architecture.md` on what may use what.
+//! Checks the rules of `docs/contributing/architecture.md` on what may use what.
 //!
 //! Cargo already forbids cycles between crates. These tests read the source for the rules that
 //! apply to the modules inside a crate.

@@ -323,7 +323,7 @@ async fn both_streams_are_read_at_once() {
 
 #[test]
 fn the_manuals_example_is_the_one_that_runs_as_a_documentation_test() {
-    let example = include_str!("../../docs/rust.md")
+    let example = include_str!("../../docs/reference/rust.md")
         .split("```")
         .nth(1)
         .unwrap()

@@ -8,13 +8,15 @@ macro_rules! pages {
 /// The text of the README.
 pub const README: &str = include_str!("../../README.md");
 
-/// The name and the text of each page under `docs/`.
+/// The name and the text of each page. A name is a path under `docs/`, without `.md`.
 pub const PAGES: [(&str, &str); 27] = pages! {
-    "architecture" "compatibility" "conformance" "containers" "containment" "evidence"
-    "explaining" "git" "harnesses"
-    "images" "installing" "kubernetes" "limits" "live" "migrating" "network" "output"
-    "performance" "python" "reliability" "rust" "sandbox" "stopping" "terminal" "testing"
-    "threat-model" "workspaces"
+    "contributing/architecture" "contributing/conformance" "contributing/reliability"
+    "contributing/testing" "guides/installing" "guides/migrating" "reference/compatibility"
+    "reference/containers" "reference/containment" "reference/evidence" "reference/explaining"
+    "reference/git" "reference/harnesses" "reference/images" "reference/kubernetes"
+    "reference/limits" "reference/live" "reference/network" "reference/output"
+    "reference/performance" "reference/python" "reference/rust" "reference/sandbox"
+    "reference/stopping" "reference/terminal" "reference/threat-model" "reference/workspaces"
 };
 
 /// Returns the text of the page with this name.

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[3]
 
 def examples():
     found = []
-    for page in ("README.md", "docs/python.md", "docs/harnesses.md"):
+    for page in ("README.md", "docs/reference/python.md", "docs/reference/harnesses.md"):
         blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
         for number, code in enumerate(blocks, start=1):
             found.append(pytest.param(code, id=f"{page} {number}"))

@@ -1,7 +1,7 @@
 //! Compares the drop-ins and `--user` with the real tini, dumb-init, GNU timeout and gosu.
 //!
 //! A test runs one scenario with each program. Where the two differ on purpose it checks both
-//! sides, so that `docs/migrating.md` stays true.
+//! sides, so that `docs/guides/migrating.md` stays true.
 
 mod common_init_behaviour;
 mod comparison;

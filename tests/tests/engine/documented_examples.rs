@@ -1,4 +1,4 @@
-//! Runs the examples of `docs/containers.md` that need an engine.
+//! Runs the examples of `docs/reference/containers.md` that need an engine.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::container::Container;
 use crate::docker::{LoadedImage, PASSWD, checked_stdout, output_of};
 
 fn example_with(text: &str) -> &'static str {
-    blocks(page("containers"), "sh")
+    blocks(page("reference/containers"), "sh")
         .find(|block| block.contains(text))
         .expect("the page has this example")
 }

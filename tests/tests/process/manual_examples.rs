@@ -192,7 +192,7 @@ fn the_policy_is_accepted() {
     only_where(one_containment, |ctx| {
         ctx.write(
             "project/policy.toml",
-            blocks(page("sandbox"), "toml").next().unwrap(),
+            blocks(page("reference/sandbox"), "toml").next().unwrap(),
         );
         ctx.write("project/.env", "secret");
         let script = "cd project

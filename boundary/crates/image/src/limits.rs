@@ -1,4 +1,4 @@
-//! The limits on the size of an archive. `docs/images.md` lists them.
+//! The limits on the size of an archive. `docs/reference/images.md` lists them.
 
 use crate::error::{Result, refuse};
 

@@ -1,7 +1,7 @@
 //! Reads the commonest command lines without clap.
 //!
 //! clap must describe every option of a subcommand before it reads one. That alone takes `run` past
-//! its budget of 1.25x the time of `unshare` (see `docs/performance.md`).
+//! its budget of 1.25x the time of `unshare` (see `docs/reference/performance.md`).
 //!
 //! This is no second grammar. Whatever it is not sure of, every mistake included, it leaves to
 //! clap, and the tests below hold it to clap's reading of the rest.

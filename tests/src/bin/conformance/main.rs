@@ -1,5 +1,5 @@
 //! Checks that a sandbox shuts down properly, in the same way on every platform. See
-//! `docs/conformance.md`.
+//! `docs/contributing/conformance.md`.
 
 mod client;
 mod deadline;
