@@ -5,14 +5,15 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use boundary_sys::signal;
 use boundary_sys::signal::Signal;
-use procfs::process::{FDTarget, Process as ProcFolder, Stat, Status};
-use procfs::{Current, FromRead, LoadAverage, ProcError};
+use procfs::process::{FDTarget, Stat, Status};
+use procfs::{Current, FromRead, LoadAverage};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, statat};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
 
@@ -60,22 +61,20 @@ impl Process {
 /// An open process, which can be read and signalled even if its PID is reused.
 pub struct ProcessHandle {
     /// A child that `/proc` hides has no folder.
-    folder: Option<ProcFolder>,
+    folder: Option<OwnedFd>,
     pub process: Process,
 }
 
 impl ProcessHandle {
     /// Opens a process, unless it is gone or `/proc` hides it.
     pub fn open(pid: i32) -> Option<Self> {
-        Self::from_folder(ProcFolder::new(pid).ok()?)
-    }
-
-    fn from_folder(folder: ProcFolder) -> Option<Self> {
-        let stat = read_all(folder.open_relative("stat").ok()?)?;
+        // `procfs` would open the folder with `O_PATH`, which the kernel does not accept as a pidfd.
+        let folder = open_in(CWD, &format!("/proc/{pid}"))?;
+        let stat = read_all(open_in(&folder, "stat")?.into())?;
         let stat = Stat::from_read(stat.as_slice()).ok()?;
         let ticks_of_children = stat.cutime.unsigned_abs() + stat.cstime.unsigned_abs();
         let process = Process {
-            pid: folder.pid,
+            pid,
             parent: stat.ppid,
             group: stat.pgrp,
             session: stat.session,
@@ -122,9 +121,11 @@ impl ProcessHandle {
         if self.signal_through_folder(signal) || is_foreign() {
             return;
         }
-        // Before Linux 5.1, under some system-call filters and when descriptors run out, all that
-        // is left is the PID that has just been verified.
-        if let Some(pid) = Pid::from_raw(self.process.pid) {
+        // Before Linux 5.1 and under some system-call filters, all that is left is the PID. It is
+        // still this process's if the folder shows that the process has not been reaped.
+        if !self.is_reaped()
+            && let Some(pid) = Pid::from_raw(self.process.pid)
+        {
             let _ = signal::send(pid, signal);
         }
     }
@@ -134,16 +135,8 @@ impl ProcessHandle {
         let Some(folder) = &self.folder else {
             return false;
         };
-        // `procfs` holds the folder with `O_PATH`, which the kernel does not accept as a pidfd.
-        match folder.open_relative(".") {
-            Ok(pidfd) => {
-                let sent = signal::send_by_pidfd(pidfd.as_fd(), signal);
-                !matches!(sent, Err(Errno::NOSYS | Errno::PERM))
-            }
-            // The process is gone, so its PID may already be another's.
-            Err(ProcError::NotFound(_)) => true,
-            Err(_) => false,
-        }
+        let sent = signal::send_by_pidfd(folder.as_fd(), signal);
+        !matches!(sent, Err(Errno::NOSYS | Errno::PERM))
     }
 
     /// Reads the kernel's list of children, which exists only if [`lists_children`] says so.
@@ -185,14 +178,32 @@ impl ProcessHandle {
         function == "0" || function.contains("pipe_write")
     }
 
-    /// Returns the process's folder, which a child that `/proc` hides does not have.
-    pub(crate) fn folder(&self) -> Option<&ProcFolder> {
-        self.folder.as_ref()
+    fn is_reaped(&self) -> bool {
+        let Some(folder) = &self.folder else {
+            return false;
+        };
+        let stat = statat(folder, "stat", AtFlags::empty());
+        matches!(stat, Err(Errno::NOENT | Errno::SRCH))
+    }
+
+    /// Opens the same process for the parsers of `procfs`, unless it is gone or `/proc` hides it.
+    pub(crate) fn details(&self) -> Option<procfs::process::Process> {
+        let details = procfs::process::Process::new(self.process.pid).ok()?;
+        if self.is_reaped() {
+            None
+        } else {
+            Some(details)
+        }
+    }
+
+    /// Opens a file in the process's folder.
+    pub(crate) fn open_file(&self, name: &str) -> Option<File> {
+        open_in(self.folder.as_ref()?, name).map(File::from)
     }
 
     /// Reads a file in the process's folder, and replaces bytes that are not UTF-8.
     pub fn read(&self, name: &str) -> Option<String> {
-        let bytes = read_all(self.folder.as_ref()?.open_relative(name).ok()?)?;
+        let bytes = read_all(self.open_file(name)?)?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -200,7 +211,7 @@ impl ProcessHandle {
     pub(super) fn open_files(&self) -> Option<Vec<(i32, PathBuf)>> {
         let mut files = Vec::new();
         let mut has_seen_any = false;
-        for descriptor in self.folder.as_ref()?.fd().ok()?.flatten() {
+        for descriptor in self.details()?.fd().ok()?.flatten() {
             has_seen_any = true;
             if let FDTarget::Path(path) = descriptor.target {
                 files.push((descriptor.fd, path));
@@ -211,17 +222,21 @@ impl ProcessHandle {
 
     /// Lists the threads, including a first one that has exited.
     pub fn thread_ids(&self) -> Vec<i32> {
-        let Some(folder) = &self.folder else {
+        if self.folder.is_none() {
             return Vec::new();
-        };
+        }
         if self.process.threads <= 1 {
             return vec![self.process.pid];
         }
-        match folder.tasks() {
-            Ok(tasks) => tasks.map_while(Result::ok).map(|task| task.tid).collect(),
-            Err(_) => Vec::new(),
+        match self.details().map(|details| details.tasks()) {
+            Some(Ok(tasks)) => tasks.map_while(Result::ok).map(|task| task.tid).collect(),
+            _ => Vec::new(),
         }
     }
+}
+
+fn open_in(folder: impl AsFd, name: &str) -> Option<OwnedFd> {
+    openat(folder, name, OFlags::CLOEXEC, Mode::empty()).ok()
 }
 
 fn read_all(file: File) -> Option<Vec<u8>> {
@@ -247,7 +262,7 @@ pub fn all() -> impl Iterator<Item = Process> {
     let mut processes = Vec::new();
     if let Ok(folders) = procfs::process::all_processes() {
         for folder in folders.flatten() {
-            if let Some(handle) = ProcessHandle::from_folder(folder) {
+            if let Some(handle) = ProcessHandle::open(folder.pid) {
                 processes.push(handle.process);
             }
         }

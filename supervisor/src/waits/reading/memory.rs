@@ -24,7 +24,7 @@ impl<'a> Memory<'a> {
     }
 
     fn open(&self) -> Option<File> {
-        self.0.folder()?.mem().ok()
+        self.0.open_file("mem")
     }
 
     fn bytes(&self, address: u64, length: u64) -> Option<Vec<u8>> {
@@ -126,7 +126,7 @@ fn watch(number: i32, events: u32) -> Option<(i32, Direction)> {
 /// Reads the start of a file in a process's folder. The result is empty if that fails.
 pub(super) fn read_start(handle: &ProcessHandle, name: &str, limit: u64) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(1024);
-    if let Some(Ok(file)) = handle.folder().map(|folder| folder.open_relative(name)) {
+    if let Some(file) = handle.open_file(name) {
         let _ = file.take(limit).read_to_end(&mut bytes);
     }
     bytes
