@@ -12,7 +12,7 @@ use crate::report_sink::ReportSink;
 pub struct Evidence {
     pub event_log: EventLog,
     /// The report starts with what the layers above already know.
-    pub report: Report,
+    pub report: Box<Report>,
     pub sinks: Vec<ReportSink>,
 }
 

@@ -87,12 +87,18 @@ pub struct FinalReport {
     pub is_recorded: bool,
 }
 
-impl From<Report> for FinalReport {
-    fn from(report: Report) -> Self {
+impl From<Box<Report>> for FinalReport {
+    fn from(report: Box<Report>) -> Self {
         Self {
-            report: Box::new(report),
+            report,
             is_recorded: false,
         }
+    }
+}
+
+impl From<Report> for FinalReport {
+    fn from(report: Report) -> Self {
+        Box::new(report).into()
     }
 }
 

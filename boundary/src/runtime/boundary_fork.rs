@@ -182,7 +182,7 @@ fn try_fork(
     is_stopped: &mut dyn FnMut() -> bool,
 ) -> Result<ForkSide, SetUpFailure> {
     let (mut channel, mut launcher) = channel::pair().map_err(SetUpFailure::in_containment)?;
-    let mut report = Box::new(choice.blank_report());
+    let mut report = choice.blank_report();
     let plan = UserNamespacePlan::new(choice).map_err(SetUpFailure::in_containment)?;
     match fork_into_namespaces(choice).map_err(SetUpFailure::in_containment)? {
         Forked::Parent(boundary) => {

@@ -22,7 +22,8 @@ use crate::runtime::sandbox_helper;
 use crate::runtime::terminal::gate::StartGate;
 
 /// Everything that restricts a command. The launcher plans it, the boundary process builds it, and
-/// each command enters it between `fork` and `exec`.
+/// each command enters it between `fork` and `exec`. The large parts are boxed, because each page
+/// that a plain run touches costs it a page fault in every layer.
 #[derive(Default)]
 pub(crate) struct Confinement {
     /// Delays the boundary's own command until the launcher can lend it the caller's terminal.
@@ -30,9 +31,9 @@ pub(crate) struct Confinement {
     /// This is set if the sandbox's network is filtered.
     pub(super) gateway: Option<GatewayLink>,
     /// This is set if a workspace keeps what the sandbox writes.
-    pub(super) workspace: Option<Session>,
+    pub(super) workspace: Option<Box<Session>>,
     /// This is set if the sandbox has a writable root of its own.
-    pub(super) image: Option<ImageSession>,
+    pub(super) image: Option<Box<ImageSession>>,
     /// Each supervisor watches over its command's files, because the caller may be killed.
     inherited_files: InheritedFiles,
     /// This is true if each command's report is to say what was denied.
@@ -40,31 +41,21 @@ pub(crate) struct Confinement {
     /// Only a supervisor has these two.
     pub(super) command_limits: Option<CommandLimits>,
     denial_recorder: Option<DenialRecorder>,
-    sandbox: Option<Sandbox>,
-    limits: Option<LimitEnforcer>,
+    pub(super) sandbox: Option<Box<Sandbox>>,
+    pub(super) limits: Option<LimitEnforcer>,
     /// This is true if several commands share the limits, so the usage belongs to no single one.
-    are_limits_shared: bool,
+    pub(super) are_limits_shared: bool,
     /// This is true if we have capabilities only because we made a user namespace.
     has_borrowed_capabilities: bool,
 }
 
 impl Confinement {
-    pub(super) fn new(
-        sandbox: Option<Sandbox>,
-        limits: Option<LimitEnforcer>,
-        are_limits_shared: bool,
-    ) -> Self {
-        Self {
-            sandbox,
-            limits,
-            are_limits_shared,
-            ..Self::default()
-        }
-    }
-
     /// Makes a confinement that has no limits.
     pub(crate) fn with_sandbox(sandbox: Sandbox) -> Self {
-        Self::new(Some(sandbox), None, false)
+        Self {
+            sandbox: Some(Box::new(sandbox)),
+            ..Self::default()
+        }
     }
 
     /// Lets a sandboxed command find the caller's terminal by name.
@@ -87,7 +78,7 @@ impl Confinement {
         if !sandbox.needs_helper() {
             return Ok(None);
         }
-        sandbox_helper::start(sandbox, self.workspace.as_ref()).map(Some)
+        sandbox_helper::start(sandbox, self.workspace.as_deref()).map(Some)
     }
 
     /// Closes the launcher's copies of what only the boundary process needs.
@@ -106,7 +97,7 @@ impl Confinement {
         report: &mut Report,
     ) -> Result<(), StepError> {
         self.has_borrowed_capabilities = choice.has_user_namespace() && !choice.is_admin;
-        report.image = self.image.as_ref().map(ImageSession::report);
+        report.image = self.image.as_deref().map(ImageSession::report);
         let namespaces = choice.namespaces();
         let mut memory_limit = None;
         let mut has_pids_limit = false;
@@ -226,10 +217,15 @@ impl CommandHooks for Confinement {
         }
         if self.records_denials {
             let (gateway, limits) = (self.gateway.as_ref(), self.limits.as_ref());
-            let recorder = DenialRecorder::begin(workload, self.sandbox.as_mut(), gateway, limits)?;
+            let recorder =
+                DenialRecorder::begin(workload, self.sandbox.as_deref_mut(), gateway, limits)?;
             self.denial_recorder = Some(recorder);
         }
-        if self.image.as_ref().is_some_and(ImageSession::has_id_range) {
+        if self
+            .image
+            .as_deref()
+            .is_some_and(ImageSession::has_id_range)
+        {
             self.inherited_files = InheritedFiles::find(descriptors);
         }
         Ok(())

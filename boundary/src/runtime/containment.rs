@@ -76,8 +76,8 @@ impl ContainmentChoice {
     }
 
     /// Returns a report that states only this choice.
-    pub(super) fn blank_report(&self) -> Report {
-        Report::blank(Some(self.containment), self.reason.clone())
+    pub(super) fn blank_report(&self) -> Box<Report> {
+        Box::new(Report::blank(Some(self.containment), self.reason.clone()))
     }
 
     pub(super) fn has_namespaces(&self) -> bool {

@@ -38,7 +38,8 @@ use self::image::ImageSpec;
 use self::network::NetworkSpec;
 use self::overrides::Overrides;
 
-/// Everything that the runtime needs to know to run one command or to hold one boundary.
+/// Everything that the runtime needs to know to run one command or to hold one boundary. The
+/// large parts are boxed, so that a plain run moves few bytes.
 pub(crate) struct Spec {
     /// If the workload has no arguments, the boundary is only held open.
     pub(crate) workload: Workload,
@@ -48,15 +49,15 @@ pub(crate) struct Spec {
     pub(crate) evidence: EvidencePaths,
     /// `None` picks the strongest containment that is available.
     pub(crate) containment: Option<Containment>,
-    pub(crate) sandbox: Option<boundary_sandbox::Config>,
+    pub(crate) sandbox: Option<Box<boundary_sandbox::Config>>,
     /// This is set if the sandbox's network is filtered.
-    pub(crate) network: Option<NetworkSpec>,
+    pub(crate) network: Option<Box<NetworkSpec>>,
     /// This is set if a workspace keeps what the sandbox writes.
     pub(crate) workspace: Option<boundary_workspace::Location>,
     /// This is set if the sandbox has a writable root of its own.
-    pub(crate) image: Option<ImageSpec>,
+    pub(crate) image: Option<Box<ImageSpec>>,
     pub(crate) limits: Limits,
-    pub(crate) live: Option<LiveSpec>,
+    pub(crate) live: Option<Box<LiveSpec>>,
     /// One byte is written to this descriptor once the boundary is set up.
     pub(crate) ready: Option<OwnedFd>,
 }

@@ -15,7 +15,7 @@ use crate::waits::InputWatch;
 use crate::workload::{CommandHooks, RootTerminals, StartFailure};
 
 /// Runs the command until its tree is gone, reports on it, and exits.
-pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl CommandHooks) -> ! {
+pub fn supervise(task: SupervisorTask, links: SupervisorLinks, hooks: &mut dyn CommandHooks) -> ! {
     let _ = rustix::thread::set_name(c"boundary-super");
     let mut evidence = task.evidence;
     evidence.event_log = evidence.event_log.of(Layer::Supervisor);
@@ -29,7 +29,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, mut hooks: impl C
         tree_control: TreeControl::default(),
         job: task.job,
         job_input: None,
-        hooks: &mut hooks,
+        hooks,
         relay: None,
         input_watch: task.policy.input_timeout.map(InputWatch::new),
         given_terminals: RootTerminals::default(),

@@ -77,7 +77,7 @@ impl Supervisor<'_> {
             self.evidence.report.job = Some(id);
             // No layer may write this report, because the file is meant for the job's last one.
             let first_report = FinalReport {
-                report: Box::new(self.evidence.report.clone()),
+                report: self.evidence.report.clone(),
                 is_recorded: true,
             };
             self.become_job(log, first_report);

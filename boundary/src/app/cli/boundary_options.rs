@@ -1,5 +1,6 @@
 //! Declares the options that shape the boundary itself, which `run` and `hold` share.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use boundary_report::{Containment, SandboxMode};
@@ -13,6 +14,7 @@ use crate::runtime::caller::Caller;
 use crate::runtime::launcher::{SetUpWatch, Subject};
 use crate::spec::image_defaults::apply_image_defaults;
 use crate::spec::network::warn_of_loopback_rules;
+use crate::spec::overrides::Overrides;
 use crate::spec::sandbox_defaults::apply_sandbox_defaults;
 use crate::spec::sandbox_policy::SandboxPolicy;
 use crate::spec::values::{self, Limit};
@@ -77,33 +79,8 @@ impl BoundaryOptions {
     ) -> Result<()> {
         let mut overrides = self.overrides.into_overrides();
         let mut workspace = None;
-        if let Some(mut policy) = self.sandbox.resolve()? {
-            check_containment(&policy, spec.containment)?;
-            // Without a command, the kept descriptors are those of each later `exec`.
-            if matches!(subject, Subject::Run) {
-                check_kept_descriptors(&policy, descriptors)?;
-            }
-            spec.network = policy.network_spec()?;
-            if spec.network.is_none() && spec.evidence.records_denials {
-                spec.network = policy.filter_to_hear_names();
-            }
-            if let Some(name) = &policy.workspace {
-                spec.workspace = Some(name.location()?);
-                workspace = Some(name.anchored());
-            }
-            spec.image = policy.find_image(spec.workspace.as_ref())?;
-            let (paths, root) = match &mut spec.image {
-                Some(image) => {
-                    let (paths, root) =
-                        apply_image_defaults(&policy, image, &spec.workload, &mut overrides)?;
-                    (paths, Some(root))
-                }
-                None => (
-                    apply_sandbox_defaults(&policy, &spec.workload, &mut overrides)?,
-                    None,
-                ),
-            };
-            spec.sandbox = Some(policy.into_config(paths, root));
+        if self.sandbox != SandboxPolicy::default() {
+            workspace = apply_sandbox(self.sandbox, subject, spec, descriptors, &mut overrides)?;
         }
         if matches!(subject, Subject::Run) && spec.workload.argv.is_empty() {
             spec.workload.argv = overrides.default_command();
@@ -113,7 +90,7 @@ impl BoundaryOptions {
         }
         let has_terminal = spec.image.is_some() && (spec.output.tty || descriptors.has_terminal());
         overrides.apply(None, &mut spec.workload, has_terminal)?;
-        spec.live = self.live.into_spec(overrides, workspace)?;
+        spec.live = self.live.into_spec(overrides, workspace)?.map(Box::new);
         spec.limits = self.limits.into();
         if let Some(network) = &mut spec.network {
             // `boundary net` shows the ports of a live boundary.
@@ -124,6 +101,48 @@ impl BoundaryOptions {
         }
         Ok(())
     }
+}
+
+/// Puts the sandbox that the options ask for into `spec`, and returns the name of its workspace.
+#[inline(never)] // This keeps its large frame off the stack of a plain run.
+fn apply_sandbox(
+    options: SandboxPolicy,
+    subject: Subject,
+    spec: &mut Spec,
+    descriptors: &Descriptors,
+    overrides: &mut Overrides,
+) -> Result<Option<OsString>> {
+    let Some(mut policy) = options.resolve()? else {
+        return Ok(None);
+    };
+    check_containment(&policy, spec.containment)?;
+    // Without a command, the kept descriptors are those of each later `exec`.
+    if matches!(subject, Subject::Run) {
+        check_kept_descriptors(&policy, descriptors)?;
+    }
+    let mut network = policy.network_spec()?;
+    if network.is_none() && spec.evidence.records_denials {
+        network = policy.filter_to_hear_names();
+    }
+    spec.network = network.map(Box::new);
+    let mut workspace = None;
+    if let Some(name) = &policy.workspace {
+        spec.workspace = Some(name.location()?);
+        workspace = Some(name.anchored());
+    }
+    spec.image = policy.find_image(spec.workspace.as_ref())?.map(Box::new);
+    let (paths, root) = match &mut spec.image {
+        Some(image) => {
+            let (paths, root) = apply_image_defaults(&policy, image, &spec.workload, overrides)?;
+            (paths, Some(root))
+        }
+        None => (
+            apply_sandbox_defaults(&policy, &spec.workload, overrides)?,
+            None,
+        ),
+    };
+    spec.sandbox = Some(Box::new(policy.into_config(paths, root)));
+    Ok(workspace)
 }
 
 fn check_containment(policy: &SandboxPolicy, containment: Option<Containment>) -> Result<()> {

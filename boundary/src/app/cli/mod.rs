@@ -187,6 +187,9 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
         None => parse(arguments),
     };
     match parsed {
+        // The other subcommands need a far larger stack frame.
+        Ok(Cli::Run(run)) => run.execute(caller),
+        Ok(Cli::Exec(exec)) => exec.execute(caller),
         Ok(cli) => cli.execute(caller),
         Err(usage) if usage.use_stderr() => {
             caller.signals.restore();
@@ -207,14 +210,13 @@ fn parse_by_shortcut(arguments: &[OsString]) -> Option<Cli> {
     }
 }
 
-// This is never inlined, so that a line that takes the shortcut touches neither this code nor its
-// share of the stack.
-#[inline(never)]
+#[inline(never)] // This keeps its large frame off the stack of a plain run.
 fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     Cli::try_parse_from(arguments)
 }
 
 impl Cli {
+    #[inline(never)] // This keeps its large frame off the stack of a plain run.
     fn execute(self, caller: Caller) -> Result<Exit> {
         match self {
             Self::Run(run) => run.execute(caller),

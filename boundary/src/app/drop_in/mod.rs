@@ -79,6 +79,7 @@ impl DropIn {
         }
     }
 
+    #[inline(never)] // This keeps its large frame off the stack of a plain run.
     pub(super) fn execute(self, arguments: Vec<OsString>, caller: Caller) -> Result<Exit> {
         match self {
             Self::Tini => run_as::<Tini>(&arguments, caller),

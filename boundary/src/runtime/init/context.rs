@@ -19,7 +19,7 @@ pub(crate) struct InitContext {
     pub(crate) signals: SignalFd,
     pub(crate) launcher: UpChannel,
     pub(crate) kill_note: KillNote,
-    pub(crate) confinement: Confinement,
+    pub(crate) confinement: Box<Confinement>,
     /// This is set if the PID namespace is ours and will hold only one command.
     pub(crate) namespace: Option<DelegatedNamespace>,
 }
@@ -29,7 +29,7 @@ impl InitContext {
     ///
     /// `client` is the command's caller, if that is not the launcher.
     pub(super) fn become_supervisor(
-        self,
+        mut self,
         task: SupervisorTask,
         boundary: UpChannel,
         client: Option<UpChannel>,
@@ -44,7 +44,7 @@ impl InitContext {
             kill_note: self.kill_note,
             namespace: self.namespace,
         };
-        supervise(task, links, self.confinement)
+        supervise(task, links, &mut *self.confinement)
     }
 
     /// Cleans up, delivers the final report and exits.

@@ -36,7 +36,7 @@ use self::supervisor_handle::{Fork, SupervisorHandle, fork_supervisor};
 /// A task without arguments gives the boundary only its policy and its evidence.
 pub(super) fn run(
     mut task: SupervisorTask,
-    service: Option<Service>,
+    service: Option<Box<Service>>,
     mut context: InitContext,
 ) -> ! {
     let _ = rustix::thread::set_name(c"boundary-init");
@@ -75,7 +75,8 @@ pub(super) fn run(
 
     leave_working_directory();
     // The server raises our limit on open files, so it must come after the main command's fork.
-    let server = service.map(|service| Server::new(service, arguments(&task), &evidence.event_log));
+    let server =
+        service.map(|service| Server::new(*service, arguments(&task), &evidence.event_log));
     // Only the command may hold these, so that their other ends see it when they are closed.
     drop(task.descriptors);
     context.confinement.gate = None;

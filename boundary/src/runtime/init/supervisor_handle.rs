@@ -57,7 +57,7 @@ pub(super) struct SupervisorHandle {
     /// The supervisor's report is held back until the supervisor itself is gone.
     final_report: Option<FinalReport>,
     /// This ends the tree of a supervisor that has gone without a report.
-    cleanup: Option<OrphanCleanup>,
+    cleanup: Option<Box<OrphanCleanup>>,
 }
 
 impl SupervisorHandle {
@@ -202,7 +202,7 @@ impl SupervisorHandle {
                 self.log(LogEvent::StopRequested { cause });
                 on_notice(Notice::Killing);
                 let cleanup = OrphanCleanup::at_once(orphans, self.policy.kill_wait);
-                self.cleanup.insert(cleanup)
+                self.cleanup.insert(Box::new(cleanup))
             }
         };
         let is_over = cleanup.advance(&mut self.evidence.event_log);

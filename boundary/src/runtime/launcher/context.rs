@@ -67,7 +67,7 @@ impl LaunchContext {
         spec: &Spec,
         caller: &Caller,
         watch: Option<SetUpWatch>,
-        report: Report,
+        report: Box<Report>,
     ) -> Result<SetUp> {
         let guard = watch.as_ref().map(SetUpWatch::lock_evidence);
         let descriptors = &caller.descriptors;
@@ -91,7 +91,7 @@ impl LaunchContext {
             Err(error) => {
                 drop(watch);
                 let failure = evidence.failure(Cause::StartFailed, error);
-                return Ok(SetUp::Failed(Box::new(publish(failure, evidence))));
+                return Ok(SetUp::Failed(publish(failure, evidence)));
             }
         };
         Ok(SetUp::Ready(Box::new(Self {
@@ -165,7 +165,7 @@ impl LaunchContext {
     }
 
     /// Ends a run with this report.
-    pub(super) fn finish(mut self, mut final_report: FinalReport) -> Report {
+    pub(super) fn finish(mut self, mut final_report: FinalReport) -> Box<Report> {
         if let Some(gateway) = self.gateway.take() {
             gateway.link.finish(&mut final_report.report);
         }
@@ -195,13 +195,13 @@ impl LaunchContext {
     }
 
     /// Ends a run whose command could not be started.
-    pub(super) fn fail(self, error: Error) -> Report {
+    pub(super) fn fail(self, error: Error) -> Box<Report> {
         let failure = self.evidence.failure(Cause::StartFailed, error);
         self.finish(failure)
     }
 
     /// Ends a run that was asked to stop before its command started.
-    pub(super) fn stop_before_start(mut self, cause: Cause) -> Report {
+    pub(super) fn stop_before_start(mut self, cause: Cause) -> Box<Report> {
         self.watch = None;
         if !self.is_quiet {
             match self.stop_triggers.existing_stop_file() {

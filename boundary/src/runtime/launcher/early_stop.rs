@@ -46,7 +46,11 @@ impl EarlyStop {
     }
 
     /// Completes the report of a run that this stop has ended.
-    pub(super) fn conclude(self, conditions: &StopConditions, mut report: Report) -> Report {
+    pub(super) fn conclude(
+        self,
+        conditions: &StopConditions,
+        mut report: Box<Report>,
+    ) -> Box<Report> {
         let cause = self.cause;
         report.wall_seconds = boundary_report::seconds(conditions.started.elapsed());
         if conditions.subject == Subject::Hold {

@@ -55,11 +55,11 @@ pub(crate) fn exec(
     caller: Caller,
     watch: SetUpWatch,
     mut options: ExecOptions<'_>,
-) -> Result<Report> {
+) -> Result<Box<Report>> {
     let mut context = match LaunchContext::set_up(&spec, &caller, Some(watch), blank_exec_report())?
     {
-        SetUp::Ready(context) => *context,
-        SetUp::Failed(report) => return Ok(*report),
+        SetUp::Ready(context) => context,
+        SetUp::Failed(report) => return Ok(report),
     };
     let mut descriptors = caller.descriptors;
     context.log_start();

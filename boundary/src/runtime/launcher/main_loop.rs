@@ -32,7 +32,7 @@ pub(super) enum BoundaryPeer {
 pub(super) struct Launcher {
     policy: StopPolicy,
     routing: Routing,
-    context: LaunchContext,
+    context: Box<LaunchContext>,
     job_control: JobControl,
     channel: DownChannel,
     boundary: BoundaryPeer,
@@ -44,7 +44,7 @@ pub(super) struct Launcher {
 impl Launcher {
     pub(super) fn new(
         spec: Spec,
-        context: LaunchContext,
+        context: Box<LaunchContext>,
         channel: DownChannel,
         boundary: BoundaryPeer,
         terminal: Option<Terminal>,
@@ -63,7 +63,7 @@ impl Launcher {
     }
 
     /// Waits for the command to end, restores the caller's terminal, and records the report.
-    pub(super) fn run(mut self) -> Report {
+    pub(super) fn run(mut self) -> Box<Report> {
         let received = self.wait_for_report();
         if received.is_none()
             && let Some(stop) = self.withdraw_for_stop()
@@ -178,7 +178,7 @@ impl Launcher {
             }
             (Notice::Accepted(report), BoundaryPeer::Remote(remote)) => {
                 remote.note_acceptance(report.command_id);
-                self.context.evidence.report = *report;
+                self.context.evidence.report = report;
             }
             (Notice::Stopping(_, Some(grace)), BoundaryPeer::Child(child)) => {
                 child.stop_rest_of_container(grace, &mut self.context.evidence.event_log);

@@ -9,8 +9,8 @@ use boundary_supervisor::writer::print_error;
 use rustix::process::getpid;
 
 /// Returns the report of an `exec` that no boundary has accepted yet.
-pub(super) fn blank_exec_report() -> Report {
-    Report::blank(None, "no boundary was reached".into())
+pub(super) fn blank_exec_report() -> Box<Report> {
+    Box::new(Report::blank(None, "no boundary was reached".into()))
 }
 
 /// Writes the first event of the run.
@@ -19,9 +19,9 @@ pub(super) fn log_start(event_log: &mut EventLog) {
 }
 
 /// Writes the report unless a lower layer has done so, prints its error, and logs the last event.
-pub(super) fn publish(mut final_report: FinalReport, mut evidence: Evidence) -> Report {
+pub(super) fn publish(mut final_report: FinalReport, mut evidence: Evidence) -> Box<Report> {
     evidence.record(&mut final_report);
-    let mut report = *final_report.report;
+    let mut report = final_report.report;
     for sink in &evidence.sinks {
         sink.restore_owner(&report);
         sink.follow_replaced_path(&mut report);

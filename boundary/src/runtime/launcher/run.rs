@@ -36,12 +36,16 @@ use crate::state::folder::StateFolder;
 use crate::state::{names, network};
 
 /// Runs a boundary to its end. An error means that not even a report could be written.
-pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> Result<Report> {
+pub(crate) fn run(
+    mut spec: Spec,
+    caller: Caller,
+    watch: Option<SetUpWatch>,
+) -> Result<Box<Report>> {
     let sandbox_mode = spec.sandbox.as_ref().map(|config| config.mode);
     let mut choice = ContainmentChoice::new(spec.containment, sandbox_mode);
     let mut context = match LaunchContext::set_up(&spec, &caller, watch, choice.blank_report())? {
-        SetUp::Ready(context) => *context,
-        SetUp::Failed(report) => return Ok(*report),
+        SetUp::Ready(context) => context,
+        SetUp::Failed(report) => return Ok(report),
     };
     let descriptors = caller.descriptors;
     if let Some(image) = &spec.image {
@@ -56,7 +60,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     let mut network_control = None;
     if let Some(live) = spec.live.take() {
         state_path = Some(live.state.clone());
-        match acquire_state_folder(live, spec.network.is_some(), &mut context) {
+        match acquire_state_folder(*live, spec.network.is_some(), &mut context) {
             Ok(acquired) => {
                 service = Some(acquired.service);
                 state_lock = Some(acquired.lock);
@@ -106,7 +110,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     let report = match forked {
         Ok(ForkSide::Boundary { launcher, report }) => {
             drop((terminal, spec.ready.take(), state_lock, event_log));
-            context.evidence.report = *report;
+            context.evidence.report = report;
             context.evidence.report.wall_seconds = seconds(context.started.elapsed());
             // A launcher that is PID 1 writes the report itself, because it ends the container's
             // other processes after the boundary process has exited.
@@ -133,7 +137,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
             leave_working_directory();
             confinement.leave_to_boundary();
             drop(service);
-            context.evidence.report = *report;
+            context.evidence.report = report;
             if let Some(ready) = spec.ready.take()
                 && !channel.is_closed()
             {
@@ -160,7 +164,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
     if let Some(session) = confinement.workspace.take()
         && report.survivor_count == 0
     {
-        workspace::end_session(session, is_stopping);
+        workspace::end_session(*session, is_stopping);
     }
     if let Some(session) = confinement.image.take() {
         session.end();
@@ -169,6 +173,7 @@ pub(crate) fn run(mut spec: Spec, caller: Caller, watch: Option<SetUpWatch>) -> 
 }
 
 /// Starts the processes that work for the sandbox from outside.
+#[inline(never)] // This keeps its large frame off the stack of a plain run.
 fn start_helpers(
     spec: &mut Spec,
     network_control: Option<OwnedFd>,
@@ -176,7 +181,8 @@ fn start_helpers(
     context: &mut LaunchContext,
 ) -> Result<()> {
     if let Some(network) = spec.network.take() {
-        let gateway = GatewayProcess::start(network, network_control, &context.evidence.event_log)?;
+        let gateway =
+            GatewayProcess::start(*network, network_control, &context.evidence.event_log)?;
         confinement.gateway = Some(gateway.link.clone());
         context.gateway = Some(gateway);
     }
@@ -186,13 +192,14 @@ fn start_helpers(
 
 /// What each process holds in the state folder of a live boundary.
 struct AcquiredState {
-    service: Service,
+    service: Box<Service>,
     /// The launcher holds this copy of the lock, because it is the last to exit.
     lock: OwnedFd,
     /// The gateway of a filtered network listens here.
     network_control: Option<OwnedFd>,
 }
 
+#[inline(never)] // This keeps its large frame off the stack of a plain run.
 fn acquire_state_folder(
     live: LiveSpec,
     has_gateway: bool,
@@ -213,11 +220,11 @@ fn acquire_state_folder(
     }
     context.stop_triggers.add_state_folder(folder)?;
     let lock = lease.lock.try_clone().step("keep the lock")?;
-    let service = Service {
+    let service = Box::new(Service {
         lease,
         exec_timeout: live.exec_timeout,
         overrides: live.overrides,
-    };
+    });
     Ok(AcquiredState {
         service,
         lock,
@@ -229,34 +236,46 @@ fn plan_confinement(
     spec: &mut Spec,
     state_path: Option<PathBuf>,
     evidence: &Evidence,
-) -> Result<Confinement> {
-    let is_live = state_path.is_some();
-    let (mut sandbox, mut session, mut image_session) = (None, None, None);
+) -> Result<Box<Confinement>> {
+    let mut confinement = Box::<Confinement>::default();
+    confinement.are_limits_shared = state_path.is_some();
+    confinement.records_denials = spec.evidence.records_denials;
     if let Some(config) = spec.sandbox.take() {
         let protected = protected_files(spec, state_path, evidence);
-        let mut own_folders = protected.hidden.clone();
-        let mut planned = match &spec.workspace {
-            Some(location) => {
-                let (planned, begun) =
-                    workspace::plan_sandbox(location, config, protected, spec.image.as_ref())?;
-                own_folders.push(begun.storage().into());
-                session = Some(begun);
-                planned
-            }
-            None => Sandbox::plan(config, &protected)?,
-        };
-        if let Some(image) = spec.image.take() {
-            let begun = ImageSession::begin(image, &mut planned, session.is_some(), own_folders)?;
-            image_session = Some(begun);
-        }
-        planned.is_quiet = spec.evidence.quiet;
-        sandbox = Some(planned);
+        plan_sandbox(spec, *config, protected, &mut confinement)?;
     }
     let limits = LimitEnforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
-    let mut confinement = Confinement::new(sandbox, limits, is_live);
-    (confinement.workspace, confinement.image) = (session, image_session);
-    confinement.records_denials = spec.evidence.records_denials;
+    confinement.limits = limits;
     Ok(confinement)
+}
+
+/// Adds the sandbox to `confinement`, with the workspace and the image that it uses.
+#[inline(never)] // This keeps its large frame off the stack of a plain run.
+fn plan_sandbox(
+    spec: &mut Spec,
+    config: boundary_sandbox::Config,
+    protected: ProtectedFiles,
+    confinement: &mut Confinement,
+) -> Result<()> {
+    let mut own_folders = protected.hidden.clone();
+    let mut sandbox = match &spec.workspace {
+        Some(location) => {
+            let image = spec.image.as_deref();
+            let (sandbox, session) = workspace::plan_sandbox(location, config, protected, image)?;
+            own_folders.push(session.storage().into());
+            confinement.workspace = Some(Box::new(session));
+            sandbox
+        }
+        None => Sandbox::plan(config, &protected)?,
+    };
+    if let Some(image) = spec.image.take() {
+        let has_workspace = confinement.workspace.is_some();
+        let session = ImageSession::begin(*image, &mut sandbox, has_workspace, own_folders)?;
+        confinement.image = Some(Box::new(session));
+    }
+    sandbox.is_quiet = spec.evidence.quiet;
+    confinement.sandbox = Some(Box::new(sandbox));
+    Ok(())
 }
 
 /// Lists our own files, which a sandboxed command must not tamper with.
@@ -303,11 +322,11 @@ fn share_terminal(
 fn run_boundary_process(
     spec: Spec,
     descriptors: Descriptors,
-    context: LaunchContext,
-    service: Option<Service>,
+    context: Box<LaunchContext>,
+    service: Option<Box<Service>>,
     launcher: UpChannel,
     kill_note: KillNote,
-    confinement: Confinement,
+    confinement: Box<Confinement>,
 ) -> ! {
     let (evidence, signals) = context.into_boundary_parts();
     let task = SupervisorTask {

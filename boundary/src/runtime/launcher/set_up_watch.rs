@@ -173,7 +173,7 @@ fn watch(shared: &Arc<Shared>, parent: Option<Parent>, takeover: Takeover) {
             shared.evidence_lock.seize();
             let shared = Arc::clone(shared);
             takeover.end_process(stop, move |takeover| {
-                takeover.report(stop, &shared.conditions, &shared.progress)
+                *takeover.report(stop, &shared.conditions, &shared.progress)
             });
         }
     }

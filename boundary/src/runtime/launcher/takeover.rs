@@ -131,7 +131,7 @@ impl Takeover {
         stop: EarlyStop,
         conditions: &StopConditions,
         progress: &Progress,
-    ) -> Report {
+    ) -> Box<Report> {
         let survivors = self.inherited_children.kill_others(self.kill_wait);
         let mut evidence = self.open_evidence(conditions.subject);
         if let Ok(mut state_folder) = progress.state_folder.lock()

@@ -106,7 +106,7 @@ impl Admission {
                 is_detached: exec.is_detached,
             });
         }
-        let mut report = report.clone();
+        let mut report = Box::new(report.clone());
         report.wall_seconds = seconds(exec.set_up_time);
         report.command_id = Some(self.last_id);
         Ok(AdmittedExec {

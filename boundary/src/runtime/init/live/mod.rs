@@ -139,6 +139,7 @@ impl Server {
     }
 
     /// Does what is due for each command. Those that have ended are reported and removed.
+    #[inline(never)] // This keeps its large frame off the stack of a plain run.
     pub(super) fn advance_commands(
         &mut self,
         ready: &Ready,
@@ -163,6 +164,7 @@ impl Server {
     }
 
     /// Serves at most one request, so that a crowd of clients cannot keep a stop waiting.
+    #[inline(never)] // This keeps its large frame off the stack of a plain run.
     pub(super) fn serve_request(&mut self, ready: &Ready, boundary: &BoundaryView) -> Served {
         self.waiters.remove_departed(ready);
         let Some(IncomingRequest { socket, request }) = self.listener.next(ready) else {
@@ -277,7 +279,7 @@ impl Server {
         let report = &boundary.evidence.report;
         let jobs = &self.archive.files;
         let admitted = self.admission.admit(exec, descriptors, report, jobs)?;
-        client.send(Notice::Accepted(Box::new(admitted.evidence.report.clone())));
+        client.send(Notice::Accepted(admitted.evidence.report.clone()));
         // A client that hangs up before it has that notice tells its caller that nothing was run,
         // so this check must come after the notice.
         let has_hung_up = poll::is_ready(client, PollFlags::empty());
