@@ -2,7 +2,8 @@
 
 use crate::stats::{Contender, interleave};
 use crate::subject::Bench;
-use crate::workspace::{Tree, project};
+use crate::workspace::project;
+use crate::workspace::tree::Tree;
 
 const ROUNDS: usize = 5;
 const PLAIN: &str = "boundary run --quiet --sandbox";

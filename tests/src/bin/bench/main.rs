@@ -7,6 +7,7 @@ mod explain;
 mod footprint;
 mod image;
 mod network;
+mod sandlock;
 mod scale;
 mod speed;
 mod stats;
@@ -25,7 +26,7 @@ const INSIDE: &str = "BOUNDARY_BENCH_INSIDE";
 
 type Section = (&'static str, fn(&Bench));
 
-const SECTIONS: [Section; 14] = [
+const SECTIONS: [Section; 15] = [
     ("start", speed::start),
     ("sandbox", speed::sandbox),
     ("exec", speed::exec),
@@ -40,6 +41,7 @@ const SECTIONS: [Section; 14] = [
     ("workspace", workspace::measure),
     ("explain", explain::measure),
     ("image", image::measure),
+    ("sandlock", sandlock::measure),
 ];
 
 fn main() -> ExitCode {

@@ -17,12 +17,12 @@ use crate::subject::{Bench, Running, SLEEPER, stop_all};
 
 const PLAIN: &str = "boundary run --quiet --sandbox";
 /// The denial of a name makes the gateway read each HTTP request, as an allowance by name would.
-const FILTERED: &str =
+pub const FILTERED: &str =
     "boundary run --quiet --sandbox --allow-host 192.0.2.10:80,5001-5003 --deny-host example.net";
 
-const HTTP_PORT: u16 = 80;
-const UPLOAD_PORT: u16 = 5001;
-const DOWNLOAD_PORT: u16 = 5002;
+pub const HTTP_PORT: u16 = 80;
+pub const UPLOAD_PORT: u16 = 5001;
+pub const DOWNLOAD_PORT: u16 = 5002;
 const CROWD_PORT: u16 = 5003;
 
 const BLOCK_BYTES: usize = 128 * 1024;
@@ -130,7 +130,7 @@ fn time_client(contender: &str, client: Client) -> Duration {
     panic!("{contender} keeps failing");
 }
 
-fn start_servers() {
+pub fn start_servers() {
     serve(UPLOAD_PORT, |stream| {
         receive_transfer(stream)?;
         stream.write_all(b".")

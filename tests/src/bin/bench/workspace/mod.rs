@@ -3,11 +3,11 @@
 mod changes;
 mod container;
 pub mod project;
-mod tree;
+pub mod tree;
 
 use self::changes::{Changes, IN_LIVE_BOUNDARY, IN_WORKSPACE};
 use self::container::Container;
-pub use self::tree::Tree;
+use self::tree::Tree;
 use crate::stats::{Contender, Results, interleave};
 use crate::subject::Bench;
 

@@ -9,6 +9,9 @@ use super::tree::Tree;
 const MODULES: u32 = 24;
 const FUNCTIONS_PER_MODULE: u32 = 10;
 
+/// `mkdir` fails if an earlier build shows, so every build that passes was a clean one.
+pub const BUILD_SCRIPT: &str = "cd project; mkdir out; make --silent check";
+
 const MAKEFILE: &str = "\
 TESTS := $(patsubst %.c,out/%,$(wildcard test*.c))
 check: $(TESTS)
@@ -65,9 +68,13 @@ fn module(number: u32) -> String {
 
 /// Times a clean build and the tests, under the wrapper.
 pub fn time_build(tree: &Tree<'_>, wrapper: &str) -> Duration {
-    // `mkdir` fails if an earlier build shows, so every build that passes was a clean one.
-    let build = tree.run_script(wrapper, "cd project; mkdir out; make --silent check");
-    assert_eq!(build.output, "passed\n".repeat(MODULES as usize));
+    let build = tree.run_script(wrapper, BUILD_SCRIPT);
+    assert_passed(&build.output);
     tree.run(&format!("{wrapper} rm -r project/out"));
     build.time
+}
+
+/// Checks the output of [`BUILD_SCRIPT`].
+pub fn assert_passed(output: &str) {
+    assert_eq!(output, "passed\n".repeat(MODULES as usize));
 }
