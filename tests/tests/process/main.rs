@@ -15,6 +15,7 @@ mod exhaustion;
 mod exit_status;
 mod file_permissions;
 mod heartbeat;
+mod help;
 mod layers;
 mod leaked_sleep;
 mod leftovers;

@@ -24,14 +24,14 @@ use crate::transfer::{CUT_OFF, HIGHEST_ERRNO, Operation, Side};
 
 #[derive(Args, Debug, PartialEq)]
 pub(super) struct Cp {
-    /// What to copy; `:PATH` is inside, `-` is a tar archive on stdin, and DIR/. is a folder's content
+    /// What to copy
     source: PathBuf,
-    /// Its new path, or the folder to copy it into; `-` is a tar archive on stdout
+    /// Its new path, or the folder to copy it into
     target: PathBuf,
-    /// With `-`, the stream is one file's content, and not an archive
+    /// With -, pass one file's content and not an archive
     #[arg(long)]
     raw: bool,
-    /// If a file cannot be copied, exit with the error's number and not with 1
+    /// If a copy fails, exit with its errno and not with 1
     #[arg(long)]
     errno: bool,
     /// Use this user's rights inside

@@ -1,13 +1,40 @@
-//! Holds the text that `--help` shows after the options. The shared parts are macros, because
+//! Holds the parts of `--help` that no option declares. The shared parts are macros, because
 //! `concat!` takes only literals.
+
+use clap::{Arg, Command};
 
 pub(super) const TOP: &str = "\
 Examples:
-  boundary -- make test                      the same as `boundary run`: nothing outlives the command
-  boundary run --timeout 10m -- cargo test   TERM at the deadline, KILL 5 s later, exit 124
-  boundary hold --name dev --detach          a live boundary, for `boundary exec --name dev -- ...`
-  boundary as timeout -k 5 60 make           or tini, docker-init, dumb-init: that tool's flags and statuses
-  boundary run --help                        every option";
+  boundary -- make test                 short for `boundary run -- make test`
+  boundary run --timeout 10m -- make    TERM at the deadline, KILL 5 s later
+  boundary run --sandbox -- make        it can change only this folder
+  boundary hold --name dev --detach     then: boundary exec --name dev -- make
+
+`boundary COMMAND -h` shows a command's common options, and --help shows all.";
+
+/// Describes `boundary as`, for the help, the manual pages and the completions. clap never parses
+/// the rest of such a line, because each drop-in has a parser of its own.
+pub(super) fn drop_in_subcommand() -> Command {
+    Command::new("as")
+        .about("Stand in for tini, docker-init, dumb-init or timeout")
+        .defer(|command| {
+            let name = Arg::new("NAME")
+                .required(true)
+                .help("tini, docker-init, dumb-init or timeout");
+            let arguments = Arg::new("ARG")
+                .num_args(0..)
+                .help("That tool's flags, and the command to run");
+            command.args([name, arguments]).after_help(AS)
+        })
+}
+
+const AS: &str = "\
+It takes that tool's flags and variables, and gives its exit statuses. A link to
+boundary with the tool's name does the same.
+
+Examples:
+  boundary as timeout -k 5 60 make
+  boundary as tini --help             lists that tool's flags";
 
 macro_rules! values {
     () => {
@@ -58,6 +85,11 @@ Examples:
 );
 pub(super) const HOLD: &str = concat!(values!(), live_examples!());
 pub(super) const EXEC: &str = concat!(values!(), statuses!(), live_examples!());
+pub(super) const CP: &str = "\
+:PATH is a path inside, DIR/. is a folder's content, and - is a tar archive on
+stdin or stdout.
+
+Example: boundary cp --name dev build.sh :/tmp/build.sh";
 pub(super) const WORKSPACE: &str = "\
 Examples:
   boundary run --workspace try -- ./agent    the folder itself is untouched
@@ -68,5 +100,5 @@ Examples:
 pub(super) const IMAGE: &str = "\
 Examples:
   docker save my-task | boundary image import - --name task
-  boundary image import rootfs.tar.gz        or an OCI archive, or the folder of an OCI layout
+  boundary image import rootfs.tar.gz        or an OCI archive or layout
   boundary run --image task -- make test     nothing is ever pulled";

@@ -19,7 +19,7 @@ use crate::runtime::user_namespace::override_own_permissions;
 
 #[derive(Debug, PartialEq, Subcommand)]
 pub(super) enum ImageCommand {
-    /// Bring an image into the store, from an OCI or Docker archive or a root's tar file
+    /// Store an image from an OCI or Docker archive, or a root's tar file
     Import(ImportCommand),
     /// List the imported images
     List {
@@ -40,13 +40,13 @@ pub(super) struct ImportCommand {
     /// An archive, the folder of an OCI layout, or - for the standard input
     #[arg(value_name = "FILE")]
     source: PathBuf,
-    /// Its name in the store [default: its tag, or the file's name]
+    /// Its name [default: its tag, or the file's name]
     #[arg(long)]
     name: Option<String>,
-    /// The image to take from an archive of several, by its tag or id
+    /// The tag or id to take from an archive of several
     #[arg(long, value_name = "TAG")]
     select: Option<String>,
-    /// The platform to take, such as linux/arm64 [default: this machine's]
+    /// Such as linux/arm64 [default: this machine's]
     #[arg(long, value_name = "OS/ARCH")]
     platform: Option<String>,
     /// Print one JSON object

@@ -14,6 +14,7 @@ mod override_options;
 mod progress;
 mod queries;
 mod run;
+mod short_help;
 mod shortcut;
 mod state_options;
 mod workspace;
@@ -39,12 +40,12 @@ use crate::runtime::caller::Caller;
 // Deferring builds only the options of the subcommand that is used, which shortens every start.
 #[command(defer = true)]
 #[command(name = "boundary", bin_name = "boundary", version, after_help = help::TOP)]
-#[command(args_override_self = true)]
+#[command(args_override_self = true, subcommands = [help::drop_in_subcommand()])]
 enum Cli {
     /// Run one command; when this returns, every process that it started is gone
     #[command(after_help = help::RUN, override_usage = "boundary run [OPTIONS] [--] <COMMAND>...")]
     Run(Box<run::Run>),
-    /// Keep a boundary alive with no command of its own, until it is stopped
+    /// Start a live boundary, which stays open and runs commands until it is stopped
     #[command(after_help = help::HOLD)]
     Hold(Box<hold::Hold>),
     /// Run a command in a live boundary
@@ -109,6 +110,7 @@ enum Cli {
     },
     /// Copy files into or out of a live boundary, with the rights of its commands
     #[command(override_usage = "boundary cp <--state DIR|--name NAME> [OPTIONS] <SOURCE> <TARGET>")]
+    #[command(after_help = help::CP)]
     Cp(cp::Cp),
     /// Show or change the filtered network of a live boundary
     #[command(override_usage = "boundary net <--state DIR|--name NAME> [OPTIONS]")]
@@ -130,7 +132,7 @@ enum Cli {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
-        /// Check nothing, and print the AppArmor profile that allows user namespaces on Ubuntu
+        /// Only print the AppArmor profile that Ubuntu needs
         #[arg(long, conflicts_with = "json")]
         apparmor_profile: bool,
     },
@@ -184,7 +186,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
     }
     let parsed = match parse_by_shortcut(&arguments) {
         Some(cli) => Ok(cli),
-        None => parse(arguments),
+        None => parse(&arguments),
     };
     match parsed {
         // The other subcommands need a far larger stack frame.
@@ -197,7 +199,10 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
             let _ = write!(std::io::stderr(), "{message}");
             Ok(Exit::Code(FAILED))
         }
-        Err(help) => print(help.to_string(), &caller),
+        Err(help) => match short_help::page_for(&arguments) {
+            Some(page) => print(page, &caller),
+            None => print(help.to_string(), &caller),
+        },
     }
 }
 
@@ -211,7 +216,7 @@ fn parse_by_shortcut(arguments: &[OsString]) -> Option<Cli> {
 }
 
 #[inline(never)] // This keeps its large frame off the stack of a plain run.
-fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
     Cli::try_parse_from(arguments)
 }
 

@@ -15,7 +15,7 @@ use crate::state::names;
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Live boundary")]
 pub(super) struct StateLocation {
-    /// The folder that holds its lock, stop file, socket and evidence
+    /// The folder that holds its lock, socket and evidence
     #[arg(long, value_name = "DIR", conflicts_with = "name")]
     pub(super) state: Option<PathBuf>,
 

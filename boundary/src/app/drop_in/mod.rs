@@ -56,13 +56,19 @@ impl DropIn {
         if arguments.get(1).is_none_or(|word| word != "as") {
             return Ok(None);
         }
+        // The main command line has the help of `as` itself.
+        if arguments
+            .get(2)
+            .is_some_and(|word| word == "--help" || word == "-h")
+        {
+            return Ok(None);
+        }
         arguments.drain(..2);
-        let name = match arguments.first() {
-            Some(name) if name != "--help" && name != "-h" => name,
-            _ => refuse!(
+        let Some(name) = arguments.first() else {
+            refuse!(
                 "`boundary as` needs a name: {NAMES}; `boundary as NAME --help` lists that tool's \
                  flags"
-            ),
+            );
         };
         match Self::named(name) {
             Some(drop_in) => Ok(Some(drop_in)),

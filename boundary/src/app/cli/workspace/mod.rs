@@ -30,9 +30,9 @@ pub(super) enum WorkspaceCommand {
         /// A workspace's name, or its folder
         name: Option<OsString>,
     },
-    /// Show what differs from the host's folders, as a patch that `git apply` takes
+    /// Show what differs from the host's folders, as a patch for git
     Diff(review::Diff),
-    /// Make the changes that `diff` shows on the host; exit 1 and change nothing on a conflict
+    /// Make those changes on the host; a conflict makes none, and exits 1
     Apply(review::Apply),
     /// Save the present files under a label
     Snapshot {
@@ -48,7 +48,7 @@ pub(super) enum WorkspaceCommand {
         /// The snapshot's name
         label: String,
     },
-    /// Make an independent workspace from a snapshot, or from the present files
+    /// Make an independent copy of a workspace or a snapshot
     Fork {
         /// The workspace or snapshot to start from
         #[arg(value_name = "NAME[@LABEL]")]

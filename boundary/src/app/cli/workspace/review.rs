@@ -48,8 +48,9 @@ pub(in crate::app::cli) struct Diff {
     /// Count the changed lines of each file
     #[arg(long, conflicts_with = "json")]
     stat: bool,
-    /// With `always`, write for a terminal even into a pipe, as for `less -R`
+    /// Colour it: auto (at a terminal), always or never
     #[arg(long, value_name = "WHEN", default_value = "auto")]
+    #[arg(hide_default_value = true, hide_possible_values = true)]
     color: ColorChoice,
 }
 
