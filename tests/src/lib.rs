@@ -23,6 +23,7 @@ mod binaries;
 mod context;
 pub mod debian_root;
 mod evidence;
+pub mod guide;
 pub mod hang;
 pub mod id_ranges;
 pub mod image;

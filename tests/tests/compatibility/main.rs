@@ -1,4 +1,5 @@
-//! Checks that what release 0.1.0 offered still works. `docs/reference/compatibility.md` has the promise.
+//! Checks that what release 0.1.0 offered still works. `docs/reference/compatibility.md` has the
+//! promise.
 //!
 //! Every expectation is stored in `tests/compatibility/0.1.0`, and comes from the released program.
 

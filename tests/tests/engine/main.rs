@@ -8,6 +8,7 @@ mod container;
 mod docker;
 mod doctor;
 mod documented_examples;
+mod entrypoint_guide;
 mod example_dockerfile;
 mod hold_as_pid_1;
 mod interactive_terminal;

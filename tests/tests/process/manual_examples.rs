@@ -4,8 +4,12 @@
 //! The examples that need Docker are in the engine suite, and those in Rust or Python are with
 //! their library.
 
-use boundary_tests::manual::{PAGES, README, blocks, page};
+use boundary_tests::guide::Guide;
+use boundary_tests::manual::{INDEX, PAGES, README, blocks, page};
 use boundary_tests::*;
+
+/// The blocks of these pages build on each other, so each has a test that follows it to its end.
+const FOLLOWED_GUIDES: [&str; 2] = ["guides/ci-job", "guides/container-entrypoint"];
 
 const STUBS: [&str; 10] = [
     "bin/cargo",
@@ -61,11 +65,13 @@ fn assert_succeeds(ctx: &TestContext, script: &str) {
     assert_eq!(outcome.ending, Exited(0), "{script}\n{}", outcome.stdout);
 }
 
-/// Returns the code blocks in this language from every page and from the README.
+/// Returns the code blocks in this language from the README and from the other pages.
 fn all_blocks(language: &str) -> Vec<&'static str> {
     let mut found = Vec::new();
-    for (_, page) in PAGES {
-        found.extend(blocks(page, language));
+    for (name, page) in PAGES {
+        if !FOLLOWED_GUIDES.contains(&name) {
+            found.extend(blocks(page, language));
+        }
     }
     found.extend(blocks(README, language));
     assert!(
@@ -76,15 +82,26 @@ fn all_blocks(language: &str) -> Vec<&'static str> {
 }
 
 #[test]
-fn the_readme_lists_the_pages_that_are_tested() {
-    let table = README.split_once("## Manual").unwrap().1;
-    let mut listed: Vec<_> = table
-        .split("(docs/")
+fn the_index_lists_the_pages_that_are_tested() {
+    let mut listed: Vec<_> = INDEX
+        .split("](")
         .skip(1)
         .filter_map(|link| link.split(".md").next())
         .collect();
     listed.sort_unstable();
     assert_eq!(listed, PAGES.map(|(name, _)| name));
+}
+
+#[test]
+fn the_ci_guide_gives_the_results_that_it_shows() {
+    only_where(one_containment, |ctx| {
+        if !ctx.has_program("jq") {
+            return skip("jq is not installed");
+        }
+        let guide = Guide::parse(page("guides/ci-job"));
+        ctx.write("guide", &guide.script());
+        guide.assert_printed(&ctx.unwrapped("sh guide").finish().stdout);
+    });
 }
 
 fn calls_boundary(line: &str) -> bool {
@@ -107,20 +124,6 @@ fn the_command_lines_succeed() {
             }
         }
         assert!(blocks_run > 0, "no example calls boundary");
-
-        let mut commands = Vec::new();
-        for row in README.lines().filter(|line| line.starts_with('|')) {
-            for code in row.split('`') {
-                if calls_boundary(code) && !code.ends_with("...") {
-                    commands.push(code);
-                }
-            }
-        }
-        assert!(
-            !commands.is_empty(),
-            "no table in the README calls boundary"
-        );
-        assert_succeeds(ctx, &commands.join("\n"));
     });
 }
 

@@ -1,4 +1,4 @@
-//! How a workspace lies on disk. `docs/reference/workspaces.md` describes the format.
+//! How a workspace lies on disk. `docs/contributing/stored-formats.md` has the format.
 //!
 //! Every change of state writes new layers first, and then replaces the manifest in one step. So a
 //! process that is killed leaves only layers that nothing names, and a later operation frees them.
