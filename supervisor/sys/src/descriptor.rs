@@ -94,18 +94,37 @@ pub fn close_and_exit_after(numbers: impl IntoIterator<Item = RawFd>, work: impl
 /// It does if its caller took the lock and then called `exec`.
 pub fn has_own_record_lock(fd: impl AsFd) -> bool {
     // A length of 0 means the whole file.
-    let mut lock = libc::flock {
-        l_type: libc::F_WRLCK as _,
-        l_whence: libc::SEEK_SET as _,
-        l_start: 0,
-        l_len: 0,
-        l_pid: 0,
-    };
+    let mut lock = record_lock(libc::F_WRLCK, 0, 0);
     // Unlike `F_GETLK`, this command counts our own locks as conflicts.
     if fcntl(fd, FcntlArg::F_OFD_GETLK(&mut lock)).is_err() {
         return false;
     }
     i32::from(lock.l_type) != libc::F_UNLCK && lock.l_pid == std::process::id() as i32
+}
+
+/// Takes a shared lock on one byte of a file or a folder. It lasts until every copy of the
+/// descriptor is closed, in this process and in those that it forks.
+pub fn lock_byte(fd: impl AsFd, offset: i64) -> io::Result<()> {
+    let lock = record_lock(libc::F_RDLCK, offset, 1);
+    fcntl(fd, FcntlArg::F_OFD_SETLK(&lock)).map_err(from_nix)?;
+    Ok(())
+}
+
+/// Returns whether that byte is locked through another opening of the file.
+pub fn is_byte_locked(fd: impl AsFd, offset: i64) -> io::Result<bool> {
+    let mut lock = record_lock(libc::F_WRLCK, offset, 1);
+    fcntl(fd, FcntlArg::F_OFD_GETLK(&mut lock)).map_err(from_nix)?;
+    Ok(i32::from(lock.l_type) != libc::F_UNLCK)
+}
+
+fn record_lock(kind: libc::c_int, start: i64, length: i64) -> libc::flock {
+    libc::flock {
+        l_type: kind as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: start,
+        l_len: length,
+        l_pid: 0,
+    }
 }
 
 /// Returns whether this is a terminal that we can already read and write, through this descriptor

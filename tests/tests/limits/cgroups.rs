@@ -194,7 +194,7 @@ fn cpus_throttles_the_tree() {
 #[test]
 #[ignore = "run by tests/guest/run"]
 fn nothing_is_left_after_a_kill_of_any_layer() {
-    // No layer outlives a PID 1, and its group is then the container engine's to remove.
+    // No layer outlives a PID 1, which is the next test's case.
     only_where(
         |setting| setting.containment != Containment::Init,
         |ctx| {
@@ -210,6 +210,35 @@ fn nothing_is_left_after_a_kill_of_any_layer() {
             }
         },
     );
+}
+
+#[test]
+#[ignore = "run by tests/guest/run"]
+fn the_next_run_removes_the_group_of_a_killed_pid_1_and_spares_those_in_use() {
+    let as_pid_1 = |setting: Setting| setting.containment == Containment::Init;
+    only_where(as_pid_1, |ctx| {
+        let setup = CgroupSetup::with_cgroups(ctx);
+        let parent = setup.group("spare");
+        let options = format!("--memory 64M --cgroup-parent {parent}");
+        ctx.run(&format!("{options} -- fixture app"))
+            .start_until_ready(&["app"])
+            .kill();
+        let abandoned = child_groups(&parent);
+        assert_eq!(abandoned.len(), 1);
+
+        // The first release locks nothing, so a group with such a name may be in use.
+        let of_first_release = format!("{parent}/boundary-7-12000000345");
+        fs::create_dir(&of_first_release).unwrap();
+        let idle = ctx.hold(&options);
+        let in_use = child_groups(&parent);
+        assert!(in_use.len() == 2 && !in_use.contains(&abandoned[0]));
+
+        ctx.run(&format!("{options} -- true")).output();
+        assert_eq!(child_groups(&parent), in_use);
+        ctx.exec("-- true").output();
+        assert_eq!(idle.stop().ending, Exited(0));
+        fs::remove_dir(of_first_release).unwrap();
+    });
 }
 
 #[test]

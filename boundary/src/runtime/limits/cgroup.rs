@@ -9,8 +9,8 @@ use boundary_sys::error::{Step, StepError};
 use boundary_sys::kernel_file;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{self, Errno};
-use rustix::time::{ClockId, clock_gettime};
 
+use super::cgroup_name::{self, LAYERS_SUFFIX};
 use super::parent_cgroup::ParentCgroup;
 use crate::error::Result;
 use crate::spec::Limits;
@@ -44,9 +44,10 @@ impl Cgroup {
         requested_parent: Option<&Path>,
         wanted: &[&'static str],
     ) -> Result<Self, StepError> {
-        let name = unique_name();
         let mut parent = ParentCgroup::open(requested_parent)?;
-        match parent.enable_controllers(wanted, &format!("{name}.layers")) {
+        parent.remove_abandoned_children();
+        let name = cgroup_name::reserve(&parent.folder);
+        match parent.enable_controllers(wanted, &format!("{name}{LAYERS_SUFFIX}")) {
             Ok(controllers) => Ok(Self {
                 parent,
                 name,
@@ -185,13 +186,6 @@ pub(crate) fn try_cgroup() -> Result<Vec<&'static str>> {
     cgroup.remove();
     created?;
     Ok(cgroup.controllers)
-}
-
-/// The name includes the time because processes in different namespaces can have the same PID.
-fn unique_name() -> String {
-    let now = clock_gettime(ClockId::Monotonic);
-    let pid = std::process::id();
-    format!("boundary-{pid}-{}{:09}", now.tv_sec, now.tv_nsec)
 }
 
 /// Returns the value for `key` in a file of `key value` lines, or 0 if it cannot be read.

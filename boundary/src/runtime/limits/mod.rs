@@ -5,6 +5,7 @@
 //! refused. The limits apply only to the commands, so our own processes outlive whatever those use.
 
 mod cgroup;
+mod cgroup_name;
 mod command_limits;
 mod enforcer;
 mod mechanisms;

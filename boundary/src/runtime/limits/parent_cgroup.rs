@@ -1,5 +1,6 @@
 //! Prepares the delegated cgroup in which we create ours, and restores it afterwards.
 
+use std::ffi::CString;
 use std::fs::read_link;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::parent_id;
@@ -11,7 +12,7 @@ use rustix::fs::{self, Access, AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io;
 use rustix::path::Arg;
 
-use super::own_cgroup;
+use super::{cgroup_name, own_cgroup};
 
 const OPEN_FOLDER: OFlags = OFlags::RDONLY
     .union(OFlags::DIRECTORY)
@@ -129,6 +130,23 @@ impl ParentCgroup {
         remove_recursively(&self.folder, name);
     }
 
+    /// Removes the cgroups of runs whose processes were all killed at once, as they are with a
+    /// PID 1. Call this before reserving a name, which would look abandoned to ourselves.
+    pub(super) fn remove_abandoned_children(&self) {
+        for name in child_names(&self.folder) {
+            let Ok(name) = name.to_str() else { continue };
+            if cgroup_name::is_abandoned(&self.folder, name) && self.is_child_empty(name) {
+                self.remove_child(name);
+            }
+        }
+    }
+
+    /// Returns whether no process is in the child or below it.
+    fn is_child_empty(&self, name: &str) -> bool {
+        let events = words(&self.folder, &format!("{name}/cgroup.events")).unwrap_or_default();
+        events.chunks(2).any(|pair| pair == ["populated", "0"])
+    }
+
     /// Undoes the relocation of our processes. If there was none, the controllers stay enabled,
     /// because other runs may be using them.
     pub(super) fn restore(&self) {
@@ -167,16 +185,23 @@ fn remove_recursively(parent: &OwnedFd, name: impl Arg + Copy) {
     let Ok(cgroup) = fs::openat(parent, name, OPEN_FOLDER, Mode::empty()) else {
         return;
     };
-    // The listing is finished first, so that removing entries cannot disturb it.
-    let entries: Vec<_> = match Dir::read_from(&cgroup) {
-        Ok(listing) => listing.map_while(Result::ok).collect(),
-        Err(_) => Vec::new(),
-    };
-    for entry in entries {
-        let child = entry.file_name();
-        if entry.file_type() == FileType::Directory && child != c"." && child != c".." {
-            remove_recursively(&cgroup, child);
-        }
+    for child in child_names(&cgroup) {
+        remove_recursively(&cgroup, child.as_c_str());
     }
     let _ = fs::unlinkat(parent, name, AtFlags::REMOVEDIR);
+}
+
+/// Lists the cgroups directly inside this one.
+fn child_names(cgroup: &OwnedFd) -> Vec<CString> {
+    let mut names = Vec::new();
+    let Ok(listing) = Dir::read_from(cgroup) else {
+        return names;
+    };
+    for entry in listing.map_while(Result::ok) {
+        let name = entry.file_name();
+        if entry.file_type() == FileType::Directory && name != c"." && name != c".." {
+            names.push(name.to_owned());
+        }
+    }
+    names
 }
