@@ -52,3 +52,26 @@ fn a_hidden_program_gets_a_message_that_names_read_even_without_explain() {
         }
     });
 }
+
+#[test]
+fn the_helper_serves_a_command_until_the_death_of_the_launcher_has_reached_it() {
+    only_where(one_containment, |ctx| {
+        let script = "exec 3<>gate; : >app.ready; read -r _ <&3; : >made; exec sleep 100";
+        let _reader = ctx.fifo("gate");
+        let mut run = ctx
+            .run_sh("--sandbox --explain --net none", script)
+            .start_until_ready(&["app"]);
+        let starved = trace::Starved::new(processes::await_named(processes::BOUNDARY));
+        run.signal(libc::SIGKILL);
+        run.await_exit();
+        await_that("the helper to notice", || {
+            let helpers = processes::named("boundary-helper");
+            helpers.iter().all(|helper| helper.state == 'S')
+        });
+        ctx.write("gate", "\n");
+        ctx.await_file("made");
+        drop(starved);
+        run.finish_without_parent();
+        assert_eq!(ctx.report().cause, "launcher_lost");
+    });
+}

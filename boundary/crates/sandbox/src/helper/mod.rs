@@ -19,8 +19,9 @@ mod request;
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use boundary_sys::poll::{Poll, Ready};
+use boundary_sys::poll::{self, Poll, Ready};
 use boundary_sys::seccomp_listener::{Answer, Call, Listener};
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
@@ -48,22 +49,33 @@ struct Client<'a> {
     devices: Vec<u64>,
 }
 
-/// Answers calls until no command can come any more, or until `parent` is readable.
+/// Answers calls until no command can come any more, or until `parent` has a message.
+///
+/// If the parent dies, the commands are served to their end. They are about to be killed, and must
+/// not act on a call that failed for want of a helper.
 pub fn serve(end: &HelperEnd, parent: BorrowedFd, observer: Option<&Observer>) {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     let _ = setrlimit(Resource::Nofile, limit);
 
     let mut clients: Vec<Client> = Vec::new();
-    loop {
+    let mut has_lost_parent = false;
+    while !has_lost_parent || !clients.is_empty() {
         let mut poll = Poll::default();
-        poll.read(&parent).read(end);
+        poll.read(end);
+        if !has_lost_parent {
+            poll.read(&parent);
+        }
         for client in &clients {
             client.watch(&mut poll);
         }
         let ready = poll.wait();
         if ready.has(&parent) {
-            return;
+            // With no flags, only a hang-up makes the socket ready.
+            has_lost_parent = poll::is_ready(&parent, PollFlags::empty());
+            if !has_lost_parent {
+                return;
+            }
         }
         clients.retain_mut(|client| client.advance(&ready, end));
         if ready.has(end) {
