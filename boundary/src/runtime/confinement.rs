@@ -195,6 +195,15 @@ impl Confinement {
         }
     }
 
+    /// Gives up the cgroup and what an image holds in its store, when no command is to run after all.
+    pub(super) fn abandon(&mut self, event_log: &EventLog) {
+        self.reclaim_host_files();
+        self.clean_up_quickly(event_log);
+        if let Some(session) = self.image.take() {
+            session.end();
+        }
+    }
+
     /// Removes the cgroup and quarantines the files that a command planted in known places.
     pub(super) fn clean_up_quickly(&self, event_log: &EventLog) {
         if let Some(limits) = &self.limits {

@@ -48,6 +48,22 @@ fn a_stop_reaches_other_users_with_its_signal_and_then_with_kill() {
 }
 
 #[test]
+fn a_run_that_is_stopped_in_its_set_up_leaves_no_claim_and_the_next_removes_a_torn_one() {
+    check(
+        &[Identity::Root],
+        r#"
+        claims=~/.cache/boundary/images/claims
+        # The time is up at the first check. Only a set-up that takes 100 ms more is cut short.
+        exits 124 boundary run --image task --mount .:/work --timeout 0.000001 -- sh -c :
+        grep -q 'during set-up' ~/said || same "$(ls $claims)" ''
+        mkdir -p $claims; : >$claims/1-2-3.live
+        ok run --quiet --image task --mount .:/work -- sh -c :
+        same "$(ls $claims)" ''
+        "#,
+    );
+}
+
+#[test]
 fn an_image_runs_when_boundary_is_a_containers_first_process() {
     check(
         &[Identity::Root],

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use boundary_image::Store;
@@ -53,12 +53,12 @@ impl Claim {
             .mode(0o700)
             .create(&folder)?;
         let (seconds, nanos) = writable.since;
-        let draft = folder.join(format!("{}-{seconds}-{nanos}", std::process::id()));
-        let mut file = File::create_new(&draft)?;
-        flock(&file, FlockOperation::LockExclusive)?;
-        file.write_all(&serde_json::to_vec(writable)?)?;
-        let path = draft.with_extension(LIVE);
-        fs::rename(draft, &path)?;
+        let path = folder.join(format!("{}-{seconds}-{nanos}.{LIVE}", std::process::id()));
+        let mut file = create_locked(&path)?;
+        if let Err(error) = file.write_all(&serde_json::to_vec(writable)?) {
+            let _ = fs::remove_file(path);
+            return Err(error);
+        }
         Ok(Self { path, _lock: file })
     }
 
@@ -78,15 +78,16 @@ impl Claim {
         let (mut owed, mut in_use) = (Vec::new(), Vec::new());
         for entry in self.path.with_file_name("").read_dir()? {
             let path = entry?.path();
-            let Some((file, writable)) = read(&path) else {
+            let Ok(file) = File::open(&path) else {
                 continue;
             };
             let is_unlocked = || flock(&file, FlockOperation::NonBlockingLockShared).is_ok();
-            match path.extension().and_then(|extension| extension.to_str()) {
-                Some(OWED) => owed.push((path, writable)),
+            let extension = path.extension().and_then(|extension| extension.to_str());
+            match (extension, read(&file)) {
+                (Some(OWED), Some(writable)) => owed.push((path, writable)),
                 // Its boundary was killed, and an engine may have used the same ids there since.
-                Some(LIVE) if is_unlocked() => _ = fs::remove_file(path),
-                Some(LIVE) => in_use.extend(writable.paths().map(Path::to_owned)),
+                (Some(LIVE), _) if is_unlocked() => _ = fs::remove_file(path),
+                (Some(LIVE), Some(writable)) => in_use.extend(writable.paths().map(Path::to_owned)),
                 _ => {}
             }
         }
@@ -105,8 +106,17 @@ impl Claim {
     }
 }
 
-fn read(path: &Path) -> Option<(File, WritablePaths)> {
-    let file = File::open(path).ok()?;
-    let writable = serde_json::from_reader(io::BufReader::new(&file)).ok()?;
-    Some((file, writable))
+fn create_locked(path: &Path) -> io::Result<File> {
+    loop {
+        let file = File::create_new(path)?;
+        flock(&file, FlockOperation::LockExclusive)?;
+        // Until it was locked, another boundary could take it for that of a killed one.
+        if file.metadata()?.nlink() > 0 {
+            return Ok(file);
+        }
+    }
+}
+
+fn read(file: &File) -> Option<WritablePaths> {
+    serde_json::from_reader(io::BufReader::new(file)).ok()
 }

@@ -82,11 +82,11 @@ pub(crate) fn run(
         Err(error) => return Ok(context.fail(error)),
     };
     if let Some(stop) = context.end_blocking_set_up() {
-        confinement.clean_up_quickly(&context.evidence.event_log);
+        confinement.abandon(&context.evidence.event_log);
         context.exit_after(stop);
     }
     if let Err(error) = start_helpers(&mut spec, network_control, &mut confinement, &mut context) {
-        confinement.clean_up_quickly(&context.evidence.event_log);
+        confinement.abandon(&context.evidence.event_log);
         return Ok(context.fail(error));
     }
     let terminal = share_terminal(&mut spec, &descriptors, &mut confinement);
@@ -102,7 +102,7 @@ pub(crate) fn run(
         context.evidence.report = choice.blank_report();
         let survivors = inherited_children.kill_others(spec.policy.kill_wait);
         context.evidence.report.merge(&survivors);
-        confinement.clean_up_quickly(&context.evidence.event_log);
+        confinement.abandon(&context.evidence.event_log);
         context.exit_after(stop);
     }
     context.watch = None;
