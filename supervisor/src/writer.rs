@@ -83,10 +83,20 @@ impl NonBlockingWriter {
     }
 
     /// Writes everything, or fails with `TIMEDOUT` if the reader takes longer than `timeout`.
-    pub fn write_all(&self, mut bytes: &[u8], timeout: Duration) -> io::Result<()> {
+    pub fn write_all(&self, bytes: &[u8], timeout: Duration) -> io::Result<()> {
+        self.write_all_with(bytes, timeout, |rest| self.write(rest))
+    }
+
+    /// Does the same, with `write` in place of [`Self::write`].
+    pub(crate) fn write_all_with(
+        &self,
+        mut bytes: &[u8],
+        timeout: Duration,
+        write: impl Fn(&[u8]) -> io::Result<usize>,
+    ) -> io::Result<()> {
         let deadline = Instant::now() + timeout;
         while !bytes.is_empty() {
-            match self.write(bytes) {
+            match write(bytes) {
                 Ok(written) => bytes = &bytes[written..],
                 Err(Errno::AGAIN) if Instant::now() >= deadline => return Err(Errno::TIMEDOUT),
                 Err(Errno::AGAIN) => {

@@ -64,6 +64,20 @@ impl Drop for Unkillable {
     }
 }
 
+/// Calls `begin`, and then lets the process make one system call at a time. As soon as `is_due`
+/// holds, the process is killed, before it has returned from that call.
+pub fn kill_after_call(pid: i32, begin: impl FnOnce(), is_due: impl Fn() -> bool) {
+    let pid = Pid::from_raw(pid);
+    seize_and_stop(pid);
+    begin();
+    while !is_due() {
+        ptrace::syscall(pid, None).expect("the process is still running");
+        wait_for_tracee(pid).expect("wait for the tracee");
+    }
+    crate::processes::signal(pid.as_raw(), libc::SIGKILL);
+    wait_for_tracee(pid).expect("wait for the tracee");
+}
+
 fn seize_and_stop(pid: Pid) {
     ptrace::seize(pid, Options::empty()).expect("trace the process");
     ptrace::interrupt(pid).expect("interrupt the process");

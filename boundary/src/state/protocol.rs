@@ -34,7 +34,7 @@ const VERSION: u32 = 2;
 /// A request that needs nothing newer goes out as this version, which every release takes.
 const FIRST_VERSION: u32 = 1;
 /// The kernel passes at most this many descriptors with one packet.
-const MAX_PACKET_DESCRIPTORS: usize = 253;
+pub(crate) const MAX_PACKET_DESCRIPTORS: usize = 253;
 /// A command can be given this many descriptors. Its payload, report and event log take the rest.
 pub(crate) const DESCRIPTOR_LIMIT: usize = MAX_PACKET_DESCRIPTORS - 3;
 const CONTROL_BUFFER_BYTES: usize = rustix::cmsg_space!(ScmRights(MAX_PACKET_DESCRIPTORS));
@@ -59,7 +59,8 @@ pub(crate) enum Request {
 /// Holds what the boundary process itself must know of a new command.
 ///
 /// The attached descriptors are, in order: the [`Payload`], the report's if `report` is set, the
-/// event log if `has_events` is set, and one for each of `numbers`.
+/// event log if `has_events` is set, and one for each of `numbers`. The report's outbox may follow,
+/// which the first release ignores.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Exec {
     /// `status` shows this start of the command line.

@@ -11,7 +11,7 @@ use rustix::io::{self, Errno};
 use rustix::process::{Gid, Uid};
 use serde::{Deserialize, Serialize};
 
-use super::draft::Draft;
+use super::draft::{Draft, UnnamedFile};
 use crate::descriptors::proc_fd_path;
 use crate::writer::NonBlockingWriter;
 
@@ -113,6 +113,22 @@ impl Entry<'_> {
             .is_ok_and(|stat| stat.st_size > 0 && type_of(&stat) != FileType::Directory)
     }
 
+    /// Returns whether this is a regular file with exactly these bytes.
+    pub(super) fn holds(self, json: &[u8]) -> bool {
+        let has_size = |stat: Stat| {
+            type_of(&stat) == FileType::RegularFile && stat.st_size == json.len() as i64
+        };
+        if !self.stat().is_ok_and(has_size) {
+            return false;
+        }
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let Ok(file) = fs::openat(self.folder, self.name, flags, Mode::empty()) else {
+            return false;
+        };
+        let mut content = vec![0; json.len()];
+        io::read(file, &mut content).is_ok() && content == json
+    }
+
     /// Undoes a `chmod` by a command that runs as our own user. Returns the mode to put back.
     fn make_folder_writable(self) -> Option<Mode> {
         let mode = Mode::from_raw_mode(fs::fstat(self.folder).ok()?.st_mode);
@@ -122,7 +138,11 @@ impl Entry<'_> {
 
     fn put(self, json: &[u8], kept: Option<Permissions>) -> io::Result<()> {
         let present = match self.stat() {
-            Err(Errno::NOENT) => return self.replace(json, kept),
+            Err(Errno::NOENT) => {
+                return self
+                    .create(json, kept)
+                    .or_else(|_| self.replace(json, kept));
+            }
             present => present?,
         };
         match type_of(&present) {
@@ -147,17 +167,25 @@ impl Entry<'_> {
         }
     }
 
+    /// Creates the entry atomically, in a way that leaves nothing behind if we are killed.
+    fn create(self, json: &[u8], kept: Option<Permissions>) -> io::Result<()> {
+        let unnamed = UnnamedFile::create(self.folder)?;
+        fill(&unnamed.file, json, kept)?;
+        unnamed.link_as(self.name)
+    }
+
     /// Replaces the entry atomically.
     fn replace(self, json: &[u8], kept: Option<Permissions>) -> io::Result<()> {
         let (draft, file) = Draft::create(self.folder)?;
-        if let Some(permissions) = kept {
-            permissions.apply_to(&file);
-        }
-        NonBlockingWriter::new(file).write_all(json, Duration::ZERO)?;
+        fill(&file, json, kept)?;
         draft.rename_to(self.name)
     }
 
     pub(super) fn write_in_place(self, json: &[u8]) -> io::Result<()> {
+        self.open_in_place()?.write_all(json, READER_TIMEOUT)
+    }
+
+    pub(super) fn open_in_place(self) -> io::Result<NonBlockingWriter> {
         let deadline = Instant::now() + READER_TIMEOUT;
         loop {
             match fs::openat(self.folder, self.name, OVERWRITE, Mode::empty()) {
@@ -165,10 +193,20 @@ impl Entry<'_> {
                 Err(Errno::NXIO) if Instant::now() < deadline => {
                     std::thread::sleep(Duration::from_millis(2));
                 }
-                opened => return NonBlockingWriter::new(opened?).write_all(json, READER_TIMEOUT),
+                opened => return Ok(NonBlockingWriter::new(opened?)),
             }
         }
     }
+}
+
+fn fill(file: &OwnedFd, mut json: &[u8], kept: Option<Permissions>) -> io::Result<()> {
+    if let Some(permissions) = kept {
+        permissions.apply_to(file);
+    }
+    while !json.is_empty() {
+        json = &json[io::write(file, json)?..];
+    }
+    Ok(())
 }
 
 pub(super) fn type_of(stat: &Stat) -> FileType {

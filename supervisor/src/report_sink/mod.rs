@@ -4,8 +4,11 @@
 mod draft;
 mod file;
 mod named;
+mod outbox;
 mod route;
 mod sink;
 
 pub use self::draft::DRAFT_PREFIX;
+pub use self::outbox::Outbox;
+pub(crate) use self::outbox::StoredReport;
 pub use self::sink::{ReportSink, SinkDescription, is_removed};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, Access, AtFlags, FileType, Mode};
 use rustix::io::{self, Errno};
 
-use super::draft::Draft;
+use super::draft::{Draft, UnnamedFile};
 use super::file::{Entry, Permissions, type_of};
 use super::route::{FOLDER_FLAGS, LINK_LIMIT, Route, is_same_file, open_parent_without_links};
 
@@ -63,6 +63,7 @@ impl NamedReport {
     fn prepare_entry(&mut self) -> io::Result<()> {
         let entry = self.entry();
         let present = match entry.stat() {
+            Err(Errno::NOENT) if UnnamedFile::create(&self.folder).is_ok() => return Ok(()),
             Err(Errno::NOENT) => return Draft::create(&self.folder).map(drop),
             present => present?,
         };

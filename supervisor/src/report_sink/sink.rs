@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::{Permissions, READER_TIMEOUT};
 use super::named::NamedReport;
+use super::outbox::{StoredReport, json_line};
 use crate::writer::NonBlockingWriter;
 
 const NOT_OUR_REPORT: &str = "what is at that path is not this run's report";
@@ -96,11 +97,38 @@ impl ReportSink {
 
     /// Writes the report. A failure is noted in the report itself, for the layer above to pass on.
     pub fn record(&self, report: &mut Report) {
-        // In an image's user namespace, the ids of the older report's owner mean other users.
-        let keeps_owner = report.image.is_none();
-        let Err(errno) = self.write(&json_line(report), keeps_owner) else {
-            return;
-        };
+        if let Err(errno) = self.write(&json_line(report), keeps_owner(report)) {
+            self.note_failure(errno, report);
+        }
+    }
+
+    /// Does the same with a stored report, but leaves out what another layer has already written.
+    pub(crate) fn record_stored(&self, stored: &StoredReport, report: &mut Report) {
+        if let Err(errno) = self.write_stored(stored, keeps_owner(report)) {
+            self.note_failure(errno, report);
+        }
+    }
+
+    fn write_stored(&self, stored: &StoredReport, keeps_owner: bool) -> io::Result<()> {
+        if stored.unsent().is_empty() {
+            return Ok(());
+        }
+        match self {
+            Self::Stream(writer) => stored.send(writer, READER_TIMEOUT),
+            Self::Named(named) if named.is_special => {
+                stored.send(&named.entry().open_in_place()?, READER_TIMEOUT)
+            }
+            _ if self
+                .named()
+                .is_some_and(|it| it.entry().holds(&stored.line)) =>
+            {
+                Ok(())
+            }
+            _ => self.write(&stored.line, keeps_owner),
+        }
+    }
+
+    fn note_failure(&self, errno: Errno, report: &mut Report) {
         let step = match self.path() {
             Some(path) => format!("write the report to {path:?}"),
             None => "write the report".to_owned(),
@@ -171,10 +199,9 @@ impl AsFd for ReportSink {
     }
 }
 
-fn json_line(report: &Report) -> Vec<u8> {
-    let mut json = serde_json::to_vec(report).unwrap_or_default();
-    json.push(b'\n');
-    json
+/// In an image's user namespace, the ids of the older report's owner mean other users.
+fn keeps_owner(report: &Report) -> bool {
+    report.image.is_none()
 }
 
 /// Returns whether an open file no longer has a name.

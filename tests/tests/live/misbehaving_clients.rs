@@ -43,7 +43,7 @@ fn receive(socket: &OwnedFd) -> String {
     String::from_utf8_lossy(&packet[..length]).into()
 }
 
-/// Starts a boundary that has descriptors for only 48 commands.
+/// Starts a boundary that has descriptors for only 41 commands.
 fn hold_with_few_descriptors(ctx: &TestContext) -> Run<'_> {
     let boundary = ctx
         .hold_command("--grace 1h")
@@ -130,14 +130,14 @@ fn a_garbled_request_or_another_version_is_refused_by_name() {
 fn a_command_beyond_the_limit_is_refused_and_the_others_run_on() {
     everywhere(|ctx| {
         let boundary = hold_with_few_descriptors(ctx);
-        let jobs: Vec<_> = (0..48)
+        let jobs: Vec<_> = (0..41)
             .map(|_| ctx.start_job("", "exec sleep 999"))
             .collect();
         ctx.exec("true")
             .finish_client()
-            .assert_refused("48 commands");
+            .assert_refused("41 commands");
         ctx.client("stop", &format!("--job {}", jobs[0])).output();
-        assert_eq!(ctx.status()["jobs"].as_array().unwrap().len(), 47);
+        assert_eq!(ctx.status()["jobs"].as_array().unwrap().len(), 40);
         assert_serves_and_stops(ctx, boundary);
     });
 }

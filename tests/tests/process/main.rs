@@ -26,6 +26,7 @@ mod real_commands;
 mod report;
 mod seccomp_fallback;
 mod signal_forwarding;
+mod single_report;
 mod stalled_readers;
 mod starting_directory;
 mod startup_races;

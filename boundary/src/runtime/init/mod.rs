@@ -46,6 +46,7 @@ pub(super) fn run(
         event_log: task.evidence.event_log.clone(),
         report: task.evidence.report.clone(),
         sinks: Vec::new(),
+        outbox: None,
     };
     // The commands that come by `exec` start from this report, and have had no part in our set-up.
     evidence.report.wall_seconds = 0.0;
@@ -81,6 +82,7 @@ pub(super) fn run(
     drop(task.descriptors);
     context.confinement.gate = None;
     evidence.sinks = std::mem::take(&mut task.evidence.sinks);
+    evidence.outbox = task.evidence.outbox.take();
     let main = main_supervisor
         .map(|(pid, channel)| SupervisorHandle::new(pid, channel, task.policy, task.evidence));
     BoundaryProcess::new(context, task.policy, evidence, started, main, server).run()

@@ -11,6 +11,7 @@ use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::message::FinalReport;
+use boundary_supervisor::report_sink::Outbox;
 use boundary_supervisor::workload::RootTerminals;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::signal::SignalFd;
@@ -73,11 +74,15 @@ impl LaunchContext {
         let descriptors = &caller.descriptors;
         let mut evidence = Evidence {
             sinks: Vec::new(),
+            outbox: None,
             event_log: EventLog::silent(),
             report,
         };
         if let Some(path) = &spec.evidence.report {
             evidence.sinks.push(open_report(path, descriptors)?);
+        }
+        if spec.evidence.report.is_some() || spec.live.is_some() {
+            evidence.outbox = Outbox::new();
         }
         let opened = open_log_and_watches(spec, descriptors, &mut evidence);
         drop(guard);

@@ -34,7 +34,9 @@ use crate::spec::overrides::Overrides;
 use crate::spec::{Spec, c_string};
 use crate::state::client::not_live;
 use crate::state::folder::StateFolder;
-use crate::state::protocol::{DESCRIPTOR_LIMIT, Exec, ExecExtras, Payload, Request};
+use crate::state::protocol::{
+    DESCRIPTOR_LIMIT, Exec, ExecExtras, MAX_PACKET_DESCRIPTORS, Payload, Request,
+};
 
 /// What `exec` adds to a specification.
 pub(crate) struct ExecOptions<'a> {
@@ -158,6 +160,9 @@ fn send_command(
     attached.extend(report_sink.map(AsFd::as_fd));
     attached.extend(events.map(AsFd::as_fd));
     attached.extend(command_fds);
+    if attached.len() < MAX_PACKET_DESCRIPTORS {
+        attached.extend(evidence.outbox.as_ref().map(AsFd::as_fd));
+    }
     match request.send(&socket, &attached) {
         Ok(()) => Ok(Sent::To(folder, DownChannel::new(socket))),
         // The boundary has ended since we connected.

@@ -158,6 +158,7 @@ impl Takeover {
                 _ => ContainmentChoice::new(self.containment, None).blank_report(),
             },
             sinks: Vec::new(),
+            outbox: None,
         };
         if let Some(path) = &self.report {
             match check_answers(Some(path)).and_then(|()| open_report(path, &self.descriptors)) {

@@ -12,7 +12,7 @@ use boundary_supervisor::driver::{JobPlan, SupervisorTask};
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::evidence::Evidence;
 use boundary_supervisor::policy::Leftovers;
-use boundary_supervisor::report_sink::ReportSink;
+use boundary_supervisor::report_sink::{Outbox, ReportSink};
 use boundary_supervisor::workload::{Builtin, StartFailure, Workload};
 use boundary_supervisor::writer::NonBlockingWriter;
 use boundary_sys::error::Step;
@@ -28,8 +28,8 @@ use crate::transfer;
 
 /// No more commands than this run at once, even if there are descriptors for more.
 const COMMAND_LIMIT: u64 = 4096;
-/// A command needs up to four, and leaves room for one waiting and one silent client.
-const DESCRIPTORS_PER_COMMAND: u64 = 6;
+/// A command needs up to five, and leaves room for one waiting and one silent client.
+const DESCRIPTORS_PER_COMMAND: u64 = 7;
 /// The boundary keeps this many descriptors for its own use.
 const RESERVED_DESCRIPTORS: u64 = 32;
 
@@ -68,7 +68,7 @@ impl Admission {
     }
 
     /// Sorts out the descriptors that came with a request. In order, they are the payload, the
-    /// report and the event log if the request has them, and then the command's own.
+    /// report and the event log if the request has them, the command's own, and any outbox.
     pub(super) fn admit(
         &mut self,
         mut exec: Exec,
@@ -97,6 +97,7 @@ impl Admission {
         for &number in &exec.numbers {
             descriptors.insert(number, take_descriptor(&mut received)?);
         }
+        let outbox = received.next().map(Outbox::from);
 
         let mut job = None;
         if exec.is_detached || exec.policy.leftovers == Leftovers::Keep {
@@ -116,6 +117,7 @@ impl Admission {
                 event_log: EventLog::new(logs, false).of(Layer::Boundary),
                 report,
                 sinks,
+                outbox,
             },
             payload,
             descriptors,

@@ -91,11 +91,23 @@ impl Command {
         }
 
         let mut final_report = final_report?;
+        let evidence = &self.supervisor.evidence;
+        let mut was_lost_as_job = false;
+        if !final_report.is_recorded
+            && let Some(report) = evidence.report_of_lost_layer(&final_report.report)
+        {
+            // The client will report that the leftovers became a job, whose end is then this loss.
+            was_lost_as_job = report.job.is_some() && !self.is_detached;
+            if !was_lost_as_job {
+                *final_report.report = report;
+            }
+        }
         // If the supervisor could not write the report, a client that is still there does so,
         // because it can afford to wait for a slow reader.
         if self.client.is_closed() || self.is_job {
             self.supervisor.evidence.record(&mut final_report);
         }
+        self.is_job |= was_lost_as_job;
         self.supervisor.evidence.close();
         let report = final_report.report.clone();
         // This comes first, so that a client that has returned finds its command in the log.

@@ -1,0 +1,125 @@
+//! Tests that a run has one report, even if a layer is killed just as it has been written.
+
+use std::fs::File;
+use std::io::read_to_string;
+
+use boundary_tests::processes::{BOUNDARY, SUPERVISOR};
+use boundary_tests::*;
+use libc::{SIGKILL, SIGTERM};
+
+use crate::has_a_caller;
+
+const COMMAND: &str = "-- fixture app --exit 4";
+
+/// Each is an option of `run` with a redirection, and sends the report to `out`.
+const DESTINATIONS: [(&str, &str); 2] = [("--report out", ""), ("--report /dev/fd/5", "5>out")];
+
+/// Ends the command, and kills its supervisor in the system call that makes `has_written` true.
+fn kill_supervisor_once(has_written: impl Fn() -> bool) {
+    let supervisor = processes::await_named(SUPERVISOR);
+    let end_command = || processes::signal(processes::await_named("fixture"), SIGTERM);
+    trace::kill_after_call(supervisor, end_command, has_written);
+}
+
+/// Ends the command, and kills the boundary process before it has heard of the report in `out`.
+fn kill_boundary_after_report(ctx: &TestContext) {
+    let boundary = processes::await_named(BOUNDARY);
+    let starved = trace::Starved::new(boundary);
+    processes::signal(processes::await_named("fixture"), SIGTERM);
+    await_that("the report", || ctx.read("out").ends_with('\n'));
+    processes::signal(boundary, SIGKILL);
+    drop(starved);
+}
+
+#[track_caller]
+fn assert_one_true_report(text: &str, ending: Ending) {
+    assert_eq!(text.lines().count(), 1, "{text}");
+    let report = Report::parse(text);
+    assert_eq!((report.cause.as_str(), report.exit_status), ("exited", 4));
+    assert_eq!(ending, Exited(4));
+}
+
+fn has_input(pipe: &File) -> bool {
+    rustix::io::ioctl_fionread(pipe).unwrap() > 0
+}
+
+#[test]
+fn a_supervisor_that_is_killed_as_it_writes_to_a_pipe_is_not_repeated() {
+    only_where(has_a_caller, |ctx| {
+        for (option, redirection) in DESTINATIONS {
+            ctx.clear();
+            let reader = ctx.fifo("out");
+            let launch = ctx.run(&format!("{option} {COMMAND}"));
+            let run = launch.redirect(redirection).start_until_ready(&["app"]);
+            kill_supervisor_once(|| has_input(&reader));
+            let ending = run.finish().ending;
+            assert_one_true_report(&read_to_string(reader).unwrap(), ending);
+        }
+    });
+}
+
+#[test]
+fn a_supervisor_that_is_killed_as_it_writes_to_a_file_is_not_repeated() {
+    only_where(has_a_caller, |ctx| {
+        for (option, redirection) in DESTINATIONS {
+            ctx.clear();
+            let launch = ctx.run(&format!("{option} {COMMAND}"));
+            let run = launch.redirect(redirection).start_until_ready(&["app"]);
+            kill_supervisor_once(|| !ctx.read("out").is_empty());
+            let ending = run.finish().ending;
+            assert_one_true_report(&ctx.read("out"), ending);
+        }
+    });
+}
+
+#[test]
+fn a_supervisor_that_is_killed_as_it_makes_the_file_leaves_no_draft() {
+    only_where(has_a_caller, |ctx| {
+        let run = ctx.run(COMMAND).start_until_ready(&["app"]);
+        let has_draft = || ctx.files().iter().any(|name| name.starts_with('.'));
+        kill_supervisor_once(|| has_draft() || ctx.has_report());
+        let ending = run.finish().ending;
+        assert_one_true_report(&ctx.read("report.json"), ending);
+        assert!(!has_draft());
+    });
+}
+
+#[test]
+fn a_boundary_process_that_is_killed_after_the_report_changes_nothing() {
+    only_where(has_a_caller, |ctx| {
+        for (option, redirection) in DESTINATIONS {
+            ctx.clear();
+            let launch = ctx.run(&format!("{option} {COMMAND}"));
+            let run = launch.redirect(redirection).start_until_ready(&["app"]);
+            kill_boundary_after_report(ctx);
+            let ending = run.finish().ending;
+            assert_one_true_report(&ctx.read("out"), ending);
+        }
+    });
+}
+
+#[test]
+fn exec_keeps_the_report_of_a_supervisor_or_a_boundary_that_is_then_killed() {
+    everywhere(|ctx| {
+        let holder = ctx.hold("");
+        let exec = || {
+            let _ = std::fs::remove_file(ctx.path("app.ready"));
+            let launch = ctx.exec(&format!("--report /dev/fd/5 {COMMAND}"));
+            launch.redirect("5>out").start_until_ready(&["app"])
+        };
+        let client = exec();
+        kill_supervisor_once(|| !ctx.read("out").is_empty());
+        let ending = client.finish_client().ending;
+        assert_one_true_report(&ctx.read("out"), ending);
+        assert!(
+            ctx.read("state/events.jsonl")
+                .contains(r#""exit_status":4"#)
+        );
+
+        let client = exec();
+        kill_boundary_after_report(ctx);
+        let ending = client.finish_client().ending;
+        assert_one_true_report(&ctx.read("out"), ending);
+        assert_eq!(holder.finish().ending, Exited(125));
+    });
+}
