@@ -14,7 +14,7 @@ pub(crate) struct Binary {
     pub variable: &'static str,
 }
 
-const BOUNDARY: Binary = Binary {
+pub(crate) const BOUNDARY: Binary = Binary {
     name: "boundary",
     variable: "BOUNDARY_BIN",
 };

@@ -1,6 +1,7 @@
 //! Builds a command line and starts it.
 
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use crate::{Outcome, Run, TestContext, isolation};
@@ -19,6 +20,7 @@ pub(crate) enum Placement {
 pub struct Launch<'ctx> {
     ctx: &'ctx TestContext,
     placement: Placement,
+    folder: PathBuf,
     argv: Vec<OsString>,
     environment: Vec<(OsString, OsString)>,
 }
@@ -28,6 +30,7 @@ impl<'ctx> Launch<'ctx> {
         Self {
             ctx,
             placement,
+            folder: ctx.folder(),
             argv: Vec::new(),
             environment: vec![("PATH".into(), ctx.search_path().clone())],
         }
@@ -45,6 +48,12 @@ impl<'ctx> Launch<'ctx> {
     pub fn env(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.environment
             .push((key.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Starts the command in this subfolder of the working folder.
+    pub fn in_folder(mut self, name: &str) -> Self {
+        self.folder = self.ctx.path(name);
         self
     }
 
@@ -78,7 +87,7 @@ impl<'ctx> Launch<'ctx> {
             .args(&self.argv[1..])
             .env_clear()
             .envs(self.environment)
-            .current_dir(self.ctx.folder());
+            .current_dir(self.folder);
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

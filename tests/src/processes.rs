@@ -94,11 +94,11 @@ pub fn await_none() {
     });
 }
 
-/// Returns the oldest child of a process. This finds a layer that has not yet set its name.
-pub fn first_child(pid: i32) -> Option<i32> {
-    let main_thread = proc::Process::new(pid).ok()?.task_main_thread().ok()?;
-    let children = main_thread.children().ok()?;
-    Some(children.first()?.cast_signed())
+/// Returns the children of a process's main thread, the oldest first.
+pub fn children(pid: i32) -> Vec<i32> {
+    let listed = proc::Process::new(pid).and_then(|it| it.task_main_thread()?.children());
+    let pids = listed.unwrap_or_default();
+    pids.into_iter().map(u32::cast_signed).collect()
 }
 
 /// Returns whether the process exists and is not a zombie.

@@ -2,10 +2,10 @@
 //! PID 1 of a new PID namespace.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::binaries::BINARIES;
+use crate::binaries::{BINARIES, BOUNDARY};
 use crate::{Setting, TestContext, isolation};
 
 /// Returns a command that runs this program as a worker. The worker must call
@@ -18,6 +18,11 @@ pub fn command() -> Command {
             .map(|binary| (binary.variable, binary.path())),
     );
     command
+}
+
+/// Returns the `boundary` that the workers run.
+pub fn boundary_program() -> PathBuf {
+    BOUNDARY.path()
 }
 
 /// Sets up the worker's namespaces. `scratch` is an empty folder, over which each worker mounts a

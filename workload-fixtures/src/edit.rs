@@ -30,7 +30,7 @@ impl Edit {
     }
 }
 
-fn edit(verb: &str, path: &Path, value: &OsString) -> io::Result<()> {
+pub fn edit(verb: &str, path: &Path, value: &OsString) -> io::Result<()> {
     // An argument cannot hold a NUL, so `~` stands for one.
     let unescape = |&byte| if byte == b'~' { 0 } else { byte };
     let bytes: Vec<u8> = value.as_bytes().iter().map(unescape).collect();

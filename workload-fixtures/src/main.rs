@@ -15,6 +15,7 @@ mod hog;
 mod hopper;
 mod inherited;
 mod init;
+mod limited;
 mod random_tree;
 mod record;
 mod storm;
@@ -50,6 +51,7 @@ enum Workload {
     Hog(hog::Hog),
     Hop(hopper::Hop),
     Init(init::Init),
+    Limited(limited::Limited),
     State(inherited::State),
     Storm(storm::Storm),
     RandomTree(random_tree::RandomTree),
@@ -70,6 +72,7 @@ fn run() -> i32 {
         Workload::Hog(hog) => hog.run(&record),
         Workload::Hop(hop) => hop.run(&record),
         Workload::Init(init) => init.run(&record),
+        Workload::Limited(limited) => limited.run(),
         Workload::State(state) => state.run(&record),
         Workload::Storm(storm) => storm.run(&record),
         Workload::RandomTree(tree) => tree.run(&record),

@@ -1,12 +1,15 @@
 //! Grows a random process tree whose shape and behaviour depend only on its seed.
 
-use std::io;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::thread::sleep;
 use std::time::Duration;
 
 use fastrand::Rng;
 use rustix::process::{Signal, getpid, kill_process, setpgid, setsid};
 
+use crate::edit::edit;
 use crate::record::Record;
 use crate::sys::{self, Blocked};
 
@@ -32,6 +35,12 @@ pub struct RandomTree {
     /// Have the main process ignore TERM
     #[arg(long)]
     stubborn: bool,
+    /// Once the tree is ready, try to send "soak" to this address, and log "sent ADDRESS"
+    #[arg(long)]
+    send: Vec<SocketAddr>,
+    /// Then change a file as `edit` does, and log "edited"; the first failure ends the edits
+    #[arg(long, num_args = 3, value_names = ["VERB", "PATH", "VALUE"])]
+    edit: Vec<OsString>,
 }
 
 impl RandomTree {
@@ -43,6 +52,7 @@ impl RandomTree {
             return Ok(0);
         }
         record.mark_ready()?;
+        self.send_and_edit(record)?;
         let lifetime = match self.life_us {
             Some(micros) => Duration::from_micros(micros),
             None => LIFETIME,
@@ -59,6 +69,23 @@ impl RandomTree {
             record.log("done")?;
         }
         Ok(self.exit)
+    }
+
+    fn send_and_edit(&self, record: &Record) -> io::Result<()> {
+        for address in &self.send {
+            if let Ok(mut stream) = TcpStream::connect(address)
+                && stream.write_all(b"soak").is_ok()
+            {
+                record.log(format_args!("sent {address}"))?;
+            }
+        }
+        for [verb, path, value] in self.edit.as_chunks().0 {
+            if let Err(error) = edit(&verb.to_string_lossy(), path.as_ref(), value) {
+                return record.log(format_args!("not edited: {error}"));
+            }
+            record.log("edited")?;
+        }
+        Ok(())
     }
 }
 

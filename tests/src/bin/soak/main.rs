@@ -1,19 +1,29 @@
-//! Stresses `boundary` with random trees, random stop requests, and KILL or STOP of a random layer
-//! at a random instant.
+//! Stresses `boundary` with random trees, stop requests and shortages, while one of its processes
+//! is killed or frozen at a random instant.
 //!
 //! A round depends only on its seed, and runs in a worker that is PID 1 of its own namespace. A
 //! worker exits at the first failed check, which kills whatever leaked, and a new worker takes
 //! over.
 
 mod check;
+mod command_line;
+mod disk;
+mod fault;
+mod host;
+mod image;
+mod live;
+mod network;
 mod plan;
 mod round;
+mod store_command;
+mod timeline;
+mod workspace;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::{self, Child, ChildStdout, ExitCode, Stdio};
+use std::process::{self, Child, ChildStdout, Command, ExitCode, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::time::Instant;
 use std::{fs, io, panic, thread};
@@ -21,10 +31,13 @@ use std::{fs, io, panic, thread};
 use boundary_tests::worker;
 use clap::Parser;
 
+use crate::host::Host;
 use crate::plan::Plan;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
 const PROGRESS_EVERY: u64 = 5000;
+/// A worker answers with the rows of the tally in which its round counts, with this between them.
+const ROW_SEPARATOR: &str = "\t";
 
 /// Stress `boundary`, and check every round for leaks, hangs and false reports.
 #[derive(Parser)]
@@ -76,6 +89,7 @@ impl Soak {
         let lanes = plan::settings().len() * usize::from(self.workers);
         let (sender, results) = mpsc::channel();
         let mut tally = BTreeMap::<String, u64>::new();
+        let mut passed = 0;
         let mut failures = Vec::new();
         thread::scope(|scope| {
             for lane in 0..lanes as u64 {
@@ -90,7 +104,12 @@ impl Soak {
             drop(sender);
             for (played, result) in (1..).zip(results) {
                 match result {
-                    RoundResult::Passed { summary } => *tally.entry(summary).or_default() += 1,
+                    RoundResult::Passed { summary } => {
+                        passed += 1;
+                        for row in summary.split(ROW_SEPARATOR) {
+                            *tally.entry(row.into()).or_default() += 1;
+                        }
+                    }
                     RoundResult::Failed { seed } => failures.push(seed),
                 }
                 if played % PROGRESS_EVERY == 0 {
@@ -109,15 +128,11 @@ impl Soak {
         for (summary, rounds) in &tally {
             println!("{rounds:>8}  {summary}");
         }
-        println!(
-            "{} rounds passed in {:.0?}",
-            tally.values().sum::<u64>(),
-            started.elapsed()
-        );
+        println!("{passed} rounds passed in {:.0?}", started.elapsed());
         for seed in &failures {
             println!("FAILED; to play it again: soak --replay --seed {seed}");
         }
-        let leaked = &boundary_cgroups(Path::new(CGROUPS)) - &cgroups_before;
+        let leaked = &cgroups_after_next_run(scratch.path()) - &cgroups_before;
         for cgroup in &leaked {
             println!("FAILED; a cgroup is left: {}", cgroup.display());
         }
@@ -194,11 +209,11 @@ impl Drop for Worker {
 /// Plays each seed on stdin and prints its summary. A failed round exits the process.
 fn run_as_worker(scratch: &Path, first_seed: u64) -> ExitCode {
     let ctx = worker::set_up_inside_namespace(scratch, Plan::new(first_seed).setting);
-    round::share_mounts();
+    let host = Host::set_up(ctx);
     for line in io::stdin().lines() {
         let plan = Plan::new(line.expect("read a seed").parse().expect("a seed"));
         let heading = format!("{plan:?}");
-        let folder = ctx.folder();
+        let folder = host.ctx.folder();
         panic::set_hook(Box::new(move |failure| {
             // A single write keeps the messages of different workers apart.
             let message = format!(
@@ -208,9 +223,21 @@ fn run_as_worker(scratch: &Path, first_seed: u64) -> ExitCode {
             let _ = io::stderr().write_all(message.as_bytes());
             process::exit(1);
         }));
-        println!("{}", round::play(&ctx, &plan));
+        println!("{}", round::play(&host, &plan).join(ROW_SEPARATOR));
     }
     ExitCode::SUCCESS
+}
+
+/// Returns the cgroups that are left after one more run. Only a later run can remove the cgroup of
+/// one that was killed as PID 1.
+fn cgroups_after_next_run(folder: &Path) -> BTreeSet<PathBuf> {
+    let status = Command::new(worker::boundary_program())
+        .args(["run", "--memory", "4G", "--", "true"])
+        .current_dir(folder)
+        .status()
+        .expect("start boundary");
+    assert!(status.success(), "the last run failed: {status}");
+    boundary_cgroups(Path::new(CGROUPS))
 }
 
 /// Returns the cgroups below the folder that `boundary` created. The workers share one hierarchy,
