@@ -39,7 +39,7 @@ pub(crate) fn with_fake_host_as(user: User, test: impl FnOnce(&FakeHost)) {
 impl<'ctx> FakeHost<'ctx> {
     fn new(ctx: &'ctx TestContext) -> Self {
         let is_spare = |top: &&str| Path::new(top).is_dir() && !ctx.folder().starts_with(top);
-        // Only the guest's bare root has none of these folders, and there `/srv` is created.
+        // On a machine that has none of these folders, `/srv` is created.
         let top = ["/srv", "/mnt", "/media"]
             .into_iter()
             .find(is_spare)

@@ -64,6 +64,51 @@ fn a_call_through_a_foreign_abi_is_fatal() {
     });
 }
 
+/// Returns a whole ELF file for 32-bit Arm, whose only call is `exit(0)`.
+#[cfg(target_arch = "aarch64")]
+fn arm32_program() -> Vec<u8> {
+    const BASE: u32 = 0x1_0000;
+    const CODE_OFFSET: u32 = 52 + 32;
+    const SIZE: u32 = CODE_OFFSET + 12;
+    let halves = |low: u32, high: u32| low | high << 16;
+    let file_header = [
+        halves(2, 40), // It is an executable for Arm.
+        1,
+        BASE + CODE_OFFSET,
+        52,
+        0,
+        0x0500_0000, // It follows version 5 of the EABI.
+        halves(52, 32),
+        halves(1, 0),
+        0,
+    ];
+    let loaded_segment = [1, 0, BASE, BASE, SIZE, SIZE, 5, BASE];
+    // These are `mov r0, #0`, `mov r7, #1` and `svc #0`.
+    let code = [0xe3a0_0000, 0xe3a0_7001, 0xef00_0000];
+    let mut bytes = b"\x7fELF\x01\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
+    for word in [&file_header[..], &loaded_segment, &code].concat() {
+        bytes.extend(word.to_le_bytes());
+    }
+    bytes
+}
+
+/// On aarch64, only a whole 32-bit program can call through the other ABI.
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn a_call_through_a_foreign_abi_is_fatal() {
+    with_fake_host(|host| {
+        host.ctx.write_executable("arm32", "");
+        std::fs::write(host.ctx.path("arm32"), arm32_program()).unwrap();
+        if host.run("-- ./arm32").finish().ending != Exited(0) {
+            return skip("this machine runs no 32-bit programs");
+        }
+        for sandbox in ["--sandbox", "--sandbox --explain"] {
+            let outcome = host.run(&format!("{sandbox} -- ./arm32")).finish();
+            assert_eq!(outcome.ending, Killed(libc::SIGSYS));
+        }
+    });
+}
+
 #[test]
 fn the_command_can_use_the_callers_terminal_but_not_inject_input() {
     with_fake_host(|host| {
