@@ -338,3 +338,27 @@ fn the_manuals_example_is_the_one_that_runs_as_a_documentation_test() {
     }
     assert!(documentation.contains(example));
 }
+
+/// The environment belongs to the whole process, so the checks run in a second one.
+#[test]
+fn the_callers_environment_picks_neither_the_program_nor_the_commands_variables() {
+    if std::env::var_os("BOUNDARY_COMMAND_ENV_STRAY").is_some() {
+        let mut command = Command::new("/usr/bin/env");
+        let output = command.env_clear().env("ONLY", "1").output();
+        assert_eq!(output.unwrap().stdout, b"ONLY=1\n");
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("/bin/false", folder.path().join("boundary")).unwrap();
+    let programs = std::path::Path::new(env!("CARGO_BIN_EXE_boundary")).parent();
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .arg("the_callers_environment_picks")
+        .current_dir(&folder)
+        .env_remove("BOUNDARY_BIN")
+        .env("PATH", format!(".:{}", programs.unwrap().display()))
+        .env("BOUNDARY_COMMAND_ENV_STRAY", "1")
+        .output()
+        .unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("ok. 1 passed"), "{printed}");
+}

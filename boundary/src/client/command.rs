@@ -351,6 +351,15 @@ impl Command {
         }
         if self.variables.values().any(Option::is_some) {
             launcher.arg(assignment("--env-prefix", VARIABLE_PREFIX));
+            // Inherited variables with that prefix would become the command's too.
+            for (name, _) in std::env::vars_os() {
+                if name
+                    .as_encoded_bytes()
+                    .starts_with(VARIABLE_PREFIX.as_bytes())
+                {
+                    launcher.env_remove(name);
+                }
+            }
         }
         for (name, value) in &self.variables {
             if let Some(value) = value {

@@ -20,7 +20,8 @@ pub(super) fn find_program(chosen: Option<&Path>) -> io::Result<PathBuf> {
         folders.push(folder.to_owned());
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
-    folders.extend(std::env::split_paths(&path));
+    // A relative folder may lie where a sandboxed command can write, and the program runs outside.
+    folders.extend(std::env::split_paths(&path).filter(|folder| folder.is_absolute()));
     for folder in folders {
         let program = folder.join("boundary");
         if program.is_file() {
