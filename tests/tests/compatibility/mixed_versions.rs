@@ -166,7 +166,12 @@ fn check_kept_leftovers(client: &Client) {
 
 /// A limit that the released boundary ignored would leave the command to run without it.
 fn check_newer_requests_are_refused(client: &Client) {
-    for option in ["--memory 1G", "--cpu-time 1h", "--id-file id"] {
+    for option in [
+        "--memory 1G",
+        "--cpu-time 1h",
+        "--id-file id",
+        "--input-timeout 1h",
+    ] {
         let refused = client.exec(option, "touch ran").finish_client();
         refused.assert_refused("use the program that started it");
     }

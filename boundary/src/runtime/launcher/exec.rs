@@ -151,7 +151,9 @@ fn send_command(
         timeline: evidence.event_log.timeline,
         numbers,
         set_up_time: context.started.elapsed(),
-        needs_version_2: options.extras != ExecExtras::default() || options.id_file.is_some(),
+        needs_version_2: options.extras != ExecExtras::default()
+            || options.id_file.is_some()
+            || spec.policy.input_timeout.is_some(),
     }));
     let payload = take_payload(spec, options).store()?;
 
