@@ -144,3 +144,15 @@ fn a_signal_reaches_a_command_by_its_id_and_begins_no_stop() {
         boundary.stop();
     });
 }
+
+#[test]
+fn an_id_file_that_cannot_be_made_leaves_no_older_report() {
+    only_where(one_containment, |ctx| {
+        let boundary = ctx.hold("");
+        ctx.exec("--report report true").output();
+        let refused = ctx.exec("--report report --id-file missing/id true");
+        refused.finish_client().assert_refused("missing/id");
+        assert!(!ctx.exists("report"));
+        boundary.stop();
+    });
+}

@@ -106,10 +106,15 @@ impl Exec {
             None
         };
         let watch = SetUpWatch::start(Subject::Exec, &spec, &caller, true);
-        let state = &self.location.required_path()?;
-        let id_file = self.id_file.as_deref().map(create_id_file).transpose()?;
+        let (state, id_file) = match resolve_paths(&self.location, self.id_file.as_deref()) {
+            Ok(resolved) => resolved,
+            Err(error) => {
+                watch.end_without_report(&spec.evidence);
+                return Err(error);
+            }
+        };
         let options = launcher::ExecOptions {
-            state,
+            state: &state,
             overrides,
             has_own_timeout,
             on_detach,
@@ -120,8 +125,17 @@ impl Exec {
     }
 }
 
-fn create_id_file(path: &Path) -> Result<File> {
-    Ok(File::create(path).step_with(|| format!("create the id file {path:?}"))?)
+/// Returns the path of the state folder, and creates the file for the command's id.
+fn resolve_paths(
+    location: &StateLocation,
+    id_path: Option<&Path>,
+) -> Result<(PathBuf, Option<File>)> {
+    let state = location.required_path()?;
+    let Some(path) = id_path else {
+        return Ok((state, None));
+    };
+    let id_file = File::create(path).step_with(|| format!("create the id file {path:?}"))?;
+    Ok((state, Some(id_file)))
 }
 
 /// Adapts the command to run as a job, and returns what to do once the job's id is known.
