@@ -11,7 +11,7 @@ use boundary_supervisor::message::{Notice, Order};
 use boundary_supervisor::tree::proc::ProcessHandle;
 use boundary_supervisor::writer::print_error;
 use boundary_sys::descriptor::peer_of;
-use boundary_sys::poll::Poll;
+use boundary_sys::poll::{Poll, Ready};
 use boundary_sys::signal::{Signal, SignalState};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags};
@@ -88,9 +88,49 @@ pub(crate) fn tell(folder: &StateFolder, job: u64, order: Order) -> Result<()> {
     }
 }
 
-/// Returns a socket that becomes readable when the boundary or the job has ended, unless it has.
-pub(crate) fn watch_end(folder: &StateFolder, job: Option<u64>) -> Result<Option<OwnedFd>> {
-    Ok(send_request(folder, &Request::Wait { job })?.and_then(|sent| sent.socket))
+/// Tells a client that has other things to wait for when the boundary or a job has ended.
+pub(crate) struct EndWatch<'a> {
+    folder: &'a StateFolder,
+    job: Option<u64>,
+    channel: DownChannel,
+}
+
+impl<'a> EndWatch<'a> {
+    /// Returns `None` if the boundary has ended already.
+    pub(crate) fn begin(folder: &'a StateFolder, job: Option<u64>) -> Result<Option<Self>> {
+        let sent = send_request(folder, &Request::Wait { job })?;
+        let Some(socket) = sent.and_then(|sent| sent.socket) else {
+            return Ok(None);
+        };
+        let channel = DownChannel::new(socket);
+        Ok(Some(Self {
+            folder,
+            job,
+            channel,
+        }))
+    }
+
+    pub(crate) fn watch<'p>(&'p self, poll: &mut Poll<'p>) {
+        poll.read(&self.channel);
+    }
+
+    /// Reads the answer if one is ready. A boundary with too many waiting clients is asked again.
+    pub(crate) fn has_ended(&mut self, ready: &Ready) -> Result<bool> {
+        if !ready.has(&self.channel) {
+            return Ok(false);
+        }
+        match self.channel.receive() {
+            Some(Notice::Refused(_)) => {}
+            None if self.job.is_none() => {}
+            _ => return Ok(true),
+        }
+        thread::sleep(RETRY_INTERVAL);
+        match Self::begin(self.folder, self.job)? {
+            Some(renewed) => *self = renewed,
+            None => return Ok(true),
+        }
+        Ok(false)
+    }
 }
 
 /// Returns the error for a boundary that takes no requests, which says why it has ended.

@@ -195,3 +195,28 @@ fn another_user_is_refused_even_if_the_folder_is_opened_up() {
         },
     );
 }
+
+#[test]
+fn a_follower_that_finds_no_room_to_wait_still_follows() {
+    only_where(one_containment, |ctx| {
+        let boundary = hold_with_few_descriptors(ctx);
+        let gates = ["first", "second", "third", "fourth"];
+        let steps = gates.map(|gate| format!("echo {gate}; {}", until_exists(gate)));
+        let job = ctx.start_job("", &steps.join("; "));
+        let request = format!(r#"{{"version":1,"request":{{"Wait":{{"job":{job}}}}}}}"#);
+        let mut waiting = Vec::new();
+        for _ in 0..48 {
+            waiting.push(send(connect(ctx), request.as_bytes()));
+        }
+        ctx.status();
+        assert!(receive(&send(connect(ctx), request.as_bytes())).contains("Refused"));
+
+        let mut follower = ctx.client("logs", &format!("--follow --job {job}")).start();
+        for gate in gates {
+            follower.await_that(gate, |run| run.stdout.text().contains(gate));
+            ctx.touch(gate);
+        }
+        follower.finish_client().success();
+        assert_serves_and_stops(ctx, boundary);
+    });
+}

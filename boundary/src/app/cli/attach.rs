@@ -17,7 +17,7 @@ use super::queries::{JobTarget, no_such_job};
 use crate::app::output::print;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
-use crate::state::client;
+use crate::state::client::{self, EndWatch};
 use crate::state::folder::StateFolder;
 use crate::state::follower::Follower;
 
@@ -27,12 +27,12 @@ const LEAVING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Si
 
 pub(super) fn attach(target: &JobTarget, caller: &Caller) -> Result<Exit> {
     let (folder, job) = (target.location.open()?, target.job);
-    let end = client::watch_end(&folder, Some(job))?;
+    let end = EndWatch::begin(&folder, Some(job))?;
     let mut log = Follower::of_job(&folder, job).ok_or_else(|| no_such_job(job))?;
     let mut unshown = Vec::new();
     if let Some(end) = end {
         let attachment = Attachment::begin(&folder, job, &mut log, &mut unshown)?;
-        if let Some(exit) = attachment.run(&end)? {
+        if let Some(exit) = attachment.run(end)? {
             return Ok(exit);
         }
     }
@@ -90,7 +90,7 @@ impl<'a> Attachment<'a> {
     }
 
     /// Returns how to exit if the job is left running, and `None` once it has ended.
-    fn run(mut self, end: &OwnedFd) -> Result<Option<Exit>> {
+    fn run(mut self, mut end: EndWatch<'_>) -> Result<Option<Exit>> {
         self.pass_on_size();
         loop {
             match self.show_output() {
@@ -98,8 +98,8 @@ impl<'a> Attachment<'a> {
                 Err(Errno::PIPE) => return Ok(Some(Exit::Signal(Signal::PIPE))),
                 Err(errno) => return Err(StepError::new("write to stdout", errno).into()),
             }
-            let ready = self.wait(end);
-            if ready.has(end) {
+            let ready = self.wait(&end);
+            if end.has_ended(&ready)? {
                 return Ok(None);
             }
             while let Some(received) = self.signals.receive() {
@@ -117,10 +117,11 @@ impl<'a> Attachment<'a> {
         }
     }
 
-    fn wait(&self, end: &OwnedFd) -> Ready {
+    fn wait(&self, end: &EndWatch<'_>) -> Ready {
         let input = stdin();
         let mut poll = Poll::default();
-        poll.read(end).read(&self.signals);
+        poll.read(&self.signals);
+        end.watch(&mut poll);
         if self.unshown.is_empty() {
             self.log.watch(&mut poll);
         } else {

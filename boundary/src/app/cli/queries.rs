@@ -76,7 +76,7 @@ impl Target {
         let folder = self.location.open()?;
         let mut end = None;
         if follows {
-            end = client::watch_end(&folder, self.job)?;
+            end = client::EndWatch::begin(&folder, self.job)?;
         }
         let (mut log, mut timeline) = match self.job {
             Some(job) => (
@@ -97,12 +97,14 @@ impl Target {
                 Some(timeline) => print(timeline.render(&added), caller)?,
                 None => print(added, caller)?,
             };
-            let Some(socket) = &end else {
+            let Some(end_watch) = &mut end else {
                 return Ok(Exit::Code(0));
             };
             let mut poll = Poll::default();
-            log.watch(poll.read(socket));
-            if poll.wait().has(socket) {
+            log.watch(&mut poll);
+            end_watch.watch(&mut poll);
+            let ready = poll.wait();
+            if end_watch.has_ended(&ready)? {
                 // A boundary writes its last events after it has answered.
                 client::wait(&folder, self.job, caller.signals)?;
                 end = None;
