@@ -26,24 +26,28 @@ pub trait EventObserver {
 pub struct EventLog {
     pub observer: Option<Rc<dyn EventObserver>>,
     layer: Layer,
-    writers: Vec<Rc<NonBlockingWriter>>,
+    /// This is the file of `--events`.
+    callers_log: Option<Rc<NonBlockingWriter>>,
+    /// This is the log in the state folder of a live boundary.
+    state_log: Option<Rc<NonBlockingWriter>>,
     /// If a timeline is wanted, this is when it began, in seconds on the monotonic clock.
     pub timeline: Option<f64>,
 }
 
 impl EventLog {
-    pub fn new(writers: Vec<NonBlockingWriter>, verbose: bool) -> Self {
+    pub fn new(callers_log: Option<NonBlockingWriter>, verbose: bool) -> Self {
         let timeline = verbose.then(monotonic_seconds);
         Self {
             observer: None,
             layer: Layer::Launcher,
-            writers: writers.into_iter().map(Rc::new).collect(),
+            callers_log: callers_log.map(Rc::new),
+            state_log: None,
             timeline,
         }
     }
 
     pub fn silent() -> Self {
-        Self::new(Vec::new(), false)
+        Self::new(None, false)
     }
 
     /// Returns the same log, with later events marked as coming from `layer`.
@@ -52,26 +56,34 @@ impl EventLog {
         Self { layer, ..self }
     }
 
-    pub fn logs(&self) -> impl Iterator<Item = &NonBlockingWriter> {
-        self.writers.iter().map(Rc::as_ref)
+    pub fn callers_log(&self) -> Option<&NonBlockingWriter> {
+        self.callers_log.as_deref()
     }
 
-    pub fn add_log(&mut self, log: NonBlockingWriter) {
-        self.writers.push(Rc::new(log));
+    pub fn state_log(&self) -> Option<&NonBlockingWriter> {
+        self.state_log.as_deref()
     }
 
-    /// Returns a log that writes to the file that was added last, and nowhere else.
+    pub fn set_state_log(&mut self, log: NonBlockingWriter) {
+        self.state_log = Some(Rc::new(log));
+    }
+
+    /// Returns a log that writes to the state folder, and nowhere else.
     #[must_use]
-    pub fn only_last_added(&self) -> Self {
+    pub fn only_state_log(&self) -> Self {
         Self {
-            writers: Vec::from_iter(self.writers.last().cloned()),
+            state_log: self.state_log.clone(),
             ..Self::silent().of(self.layer)
         }
     }
 
+    fn has_file(&self) -> bool {
+        self.callers_log.is_some() || self.state_log.is_some()
+    }
+
     /// Records that this layer has started. `detail` is formatted only if anyone will see it.
     pub fn started(&mut self, detail: impl fmt::Display) {
-        if !self.writers.is_empty() || self.timeline.is_some() || self.observer.is_some() {
+        if self.has_file() || self.timeline.is_some() || self.observer.is_some() {
             self.record(LogEvent::Started {
                 detail: detail.to_string(),
             });
@@ -90,7 +102,7 @@ impl EventLog {
         if let Some(observer) = &self.observer {
             observer.step(self.layer, &entry);
         }
-        if self.writers.is_empty() && self.timeline.is_none() {
+        if !self.has_file() && self.timeline.is_none() {
             return;
         }
         let record = EventRecord {
@@ -107,25 +119,27 @@ impl EventLog {
 
     /// Writes one line to each log, and gives up on a log that does not take it at once.
     fn write_json(&mut self, record: &EventRecord) {
-        for writer in std::mem::take(&mut self.writers) {
-            let line = serde_json::to_string(record).unwrap_or_default() + "\n";
-            match append_line(&writer, line.as_bytes()) {
-                Ok(()) => self.writers.push(writer),
-                Err(errno) => self.warn_of_failure(errno),
+        let line = serde_json::to_string(record).unwrap_or_default() + "\n";
+        for log in [&mut self.callers_log, &mut self.state_log] {
+            if let Some(writer) = log
+                && let Err(errno) = append_line(writer, line.as_bytes())
+            {
+                *log = None;
+                warn_of_failure(self.layer, errno);
             }
         }
     }
+}
 
-    fn warn_of_failure(&self, errno: Errno) {
-        let reason = match errno {
-            Errno::TIMEDOUT => "its reader has stalled".into(),
-            _ => describe(errno.raw_os_error()),
-        };
-        let layer = self.layer.name();
-        print_line(format_args!(
-            "cannot write the {layer}'s events, and will not try again: {reason}"
-        ));
-    }
+fn warn_of_failure(layer: Layer, errno: Errno) {
+    let reason = match errno {
+        Errno::TIMEDOUT => "its reader has stalled".into(),
+        _ => describe(errno.raw_os_error()),
+    };
+    let layer = layer.name();
+    print_line(format_args!(
+        "cannot write the {layer}'s events, and will not try again: {reason}"
+    ));
 }
 
 /// Appends a line. If the disk takes only part of it, that part is cut off again, because it would

@@ -17,6 +17,9 @@ use crate::runtime::user_namespace::{IdMaps, MapPrograms, PendingMaps};
 /// These are the highest `pid_max` that the kernel allows, and the lowest that it has by default.
 const USUAL_PID_MAXIMA: [u64; 2] = [4_194_304, 32_768];
 
+/// `doctor` recognises this step, and explains why a container refuses it.
+pub(crate) const MOUNT_PROC_STEP: &str = "mount /proc";
+
 /// What a user namespace needs from outside. It is empty for any other containment.
 #[derive(Default)]
 pub(super) struct UserNamespacePlan {
@@ -81,7 +84,7 @@ fn mount_own_proc() -> Result<(), StepError> {
     let from_host_only = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
     mount_change(c"/", from_host_only).step("keep new mounts from reaching the host")?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-    mount(c"proc", c"/proc", c"proc", flags, None).step("mount /proc")
+    mount(c"proc", c"/proc", c"proc", flags, None).step(MOUNT_PROC_STEP)
 }
 
 /// Makes the new namespace count its PIDs from a random one, so that runs at the same time seldom

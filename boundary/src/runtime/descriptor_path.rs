@@ -6,10 +6,8 @@
 use std::os::fd::RawFd;
 use std::path::Path;
 
+use boundary_sys::path::MAX_LINKS;
 use rustix::fs::{PROC_SUPER_MAGIC, statfs};
-
-/// The most links that are followed, which is the kernel's limit too.
-const LINK_LIMIT: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Destination {
@@ -24,7 +22,7 @@ impl Destination {
     /// Follows the links in the last part of the path. This can block, as any lookup can.
     pub(crate) fn of(path: &Path) -> Self {
         let mut path = Path::new(".").join(path);
-        for _ in 0..LINK_LIMIT {
+        for _ in 0..MAX_LINKS {
             if let Some(number) = descriptor_named_by(&path) {
                 return Self::Descriptor(number);
             }

@@ -14,7 +14,7 @@ use rustix::io::{Errno, fcntl_dupfd_cloexec};
 
 use super::descriptor_path::Destination;
 use crate::error::Result;
-use crate::spec::EvidencePaths;
+use crate::spec::EvidenceSpec;
 
 /// Opens the destination of `--report`.
 pub(super) fn open_report(path: &Path, descriptors: &Descriptors) -> Result<ReportSink> {
@@ -29,7 +29,7 @@ pub(super) fn open_report(path: &Path, descriptors: &Descriptors) -> Result<Repo
 }
 
 /// Removes an older report after a refusal that writes none, so that it is not taken for this run's.
-pub(super) fn discard_older_report(paths: &EvidencePaths) {
+pub(super) fn discard_older_report(paths: &EvidenceSpec) {
     if let Some(path) = &paths.report
         && Destination::of(path) == Destination::File
     {
@@ -44,15 +44,14 @@ pub(super) struct EventLogFile {
 }
 
 impl EventLogFile {
-    /// Call this before any other log is added.
-    pub(super) fn of(paths: &EvidencePaths, event_log: &EventLog) -> Option<Self> {
+    pub(super) fn of(paths: &EvidenceSpec, event_log: &EventLog) -> Option<Self> {
         let path = paths.events.as_deref()?;
         if Destination::of(path) != Destination::File {
             return None;
         }
         Some(Self {
             path: std::path::absolute(path).ok()?,
-            opened: fs::fstat(event_log.logs().next()?).ok()?,
+            opened: fs::fstat(event_log.callers_log()?).ok()?,
         })
     }
 
@@ -69,17 +68,17 @@ impl EventLogFile {
 }
 
 /// Opens the event log, which writes to a file only if `--events` was given.
-pub(super) fn open_event_log(paths: &EvidencePaths, descriptors: &Descriptors) -> Result<EventLog> {
-    let mut writers = Vec::new();
+pub(super) fn open_event_log(paths: &EvidenceSpec, descriptors: &Descriptors) -> Result<EventLog> {
+    let mut log = None;
     if let Some(path) = &paths.events {
         let opened = match Destination::of(path) {
             Destination::Descriptor(number) => duplicate_for_writing(descriptors, number),
             Destination::OtherProcess | Destination::File => open_for_appending(path),
         };
         let fd = opened.step_with(|| format!("write events to {path:?} (--events)"))?;
-        writers.push(NonBlockingWriter::new(fd));
+        log = Some(NonBlockingWriter::new(fd));
     }
-    let mut event_log = EventLog::new(writers, paths.verbose);
+    let mut event_log = EventLog::new(log, paths.verbose);
     event_log.observer.clone_from(&paths.observer);
     Ok(event_log)
 }

@@ -1,5 +1,6 @@
 //! A small process that a layer forks for one job, watches, and always reaps.
 
+use std::ffi::CStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use boundary_sys::signal::{self, Signal};
 use rustix::event::PollFlags;
 use rustix::io;
 use rustix::net::{self, SendFlags};
-use rustix::process::{Pid, WaitOptions, waitpid};
+use rustix::process::{Pid, WaitOptions, set_parent_process_death_signal, setpgid, waitpid};
 
 /// A helper gets this long to exit when it is asked to, and as long again after KILL.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -52,6 +53,23 @@ impl HelperProcess {
                 descriptors::exit_after(&kept, || work(&parent))
             }
         }
+    }
+
+    /// Forks a helper that serves a sandbox from outside, under a name of its own.
+    pub(super) fn start_service(
+        name: &CStr,
+        kept: &[BorrowedFd<'_>],
+        work: impl FnOnce(&ParentLink),
+    ) -> Result<Self, StepError> {
+        Self::start(kept, |parent| {
+            let _ = rustix::thread::set_name(name);
+            // The service must go on when the caller's process group is suspended.
+            let _ = setpgid(None, None);
+            // If we are suspended when the launcher dies, we must resume to see that.
+            let _ = set_parent_process_death_signal(Some(rustix::process::Signal::CONT));
+            process::leave_working_directory();
+            work(parent);
+        })
     }
 
     pub(super) fn pid(&self) -> Pid {

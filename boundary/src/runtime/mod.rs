@@ -4,7 +4,7 @@
 //! whose code is in `init`, applies the confinement and starts the commands.
 
 pub(crate) mod boundary_fork;
-mod boundary_setup;
+pub(crate) mod boundary_setup;
 pub(crate) mod caller;
 pub(crate) mod confinement;
 pub(crate) mod containment;

@@ -8,8 +8,7 @@ use boundary_report::{NetworkReport, Report};
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::writer::print_line;
 use boundary_sys::error::StepError;
-use boundary_sys::process::leave_working_directory;
-use rustix::process::{Pid, Signal, set_parent_process_death_signal, setpgid};
+use rustix::process::Pid;
 
 use super::helper_process::HelperProcess;
 use crate::spec::network::NetworkSpec;
@@ -34,13 +33,10 @@ impl GatewayProcess {
         let mut kept = vec![rustix::stdio::stderr()];
         kept.extend(gateway_end.descriptors());
         kept.extend(control.as_ref().map(AsFd::as_fd));
-        kept.extend(event_log.logs().map(AsFd::as_fd));
+        kept.extend(event_log.callers_log().map(AsFd::as_fd));
+        kept.extend(event_log.state_log().map(AsFd::as_fd));
         let (announces_ports, is_implied) = (spec.announces_ports, spec.is_implied);
-        let process = HelperProcess::start(&kept, |parent| {
-            let _ = rustix::thread::set_name(c"boundary-net");
-            // The network must keep working when the caller's process group is suspended.
-            let _ = setpgid(None, None);
-            leave_working_directory();
+        let process = HelperProcess::start_service(c"boundary-net", &kept, |parent| {
             let launch = Launch {
                 changes: spec.changes,
                 proxies: spec.proxies,
@@ -49,8 +45,6 @@ impl GatewayProcess {
                 control: control.as_ref().map(AsFd::as_fd),
                 parent: parent.as_fd(),
             };
-            // If we are suspended when the launcher dies, we must resume to see that.
-            let _ = set_parent_process_death_signal(Some(Signal::CONT));
             boundary_gateway::serve(launch);
         })?;
         let link = GatewayLink {

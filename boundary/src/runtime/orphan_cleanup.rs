@@ -8,12 +8,13 @@ use boundary_report::{Report, Survivor};
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::lifecycle::ScanSchedule;
 use boundary_supervisor::tree::{Tree, sweeper::Sweeper};
-use boundary_sys::signal::Signal;
+use boundary_sys::poll::Poll;
+use boundary_sys::signal::{Signal, SignalFd};
 
 /// How long we wait for zombies that only another process can reap, such as a tracer or an engine.
 const ZOMBIE_WAIT: Duration = Duration::from_secs(1);
 
-/// A stop of one tree that never blocks. Its owner calls [`Self::advance`] until it is over.
+/// A stop of one tree. An owner that must not block calls [`Self::advance`] until it is over.
 pub(super) struct OrphanCleanup {
     sweeper: Sweeper,
     scans: ScanSchedule,
@@ -128,6 +129,27 @@ impl OrphanCleanup {
         }
         self.outcome = self.give_up_if_overdue(now);
         self.is_over()
+    }
+
+    /// Blocks until the clean-up is over. With `signals`, it notices each death at once.
+    pub(super) fn run_to_end(
+        &mut self,
+        signals: Option<&SignalFd>,
+        event_log: &mut EventLog,
+        mut reap: impl FnMut(),
+    ) {
+        reap();
+        while !self.advance(event_log) {
+            let mut poll = Poll::default();
+            if let Some(signals) = signals {
+                poll.read(signals);
+            }
+            poll.until(self.wake_at()).wait();
+            if let Some(signals) = signals {
+                signals.drain_for_term();
+            }
+            reap();
+        }
     }
 
     fn give_up_if_overdue(&self, now: Instant) -> Option<Outcome> {

@@ -4,9 +4,7 @@ use std::os::fd::AsFd;
 
 use boundary_sandbox::{Sandbox, helper};
 use boundary_sys::error::StepError;
-use boundary_sys::process::leave_working_directory;
 use boundary_workspace::Session;
-use rustix::process::{Signal, set_parent_process_death_signal, setpgid};
 
 use crate::runtime::explain::spell_grant;
 use crate::runtime::helper_process::HelperProcess;
@@ -22,13 +20,7 @@ pub(super) fn start(
     // The workspace stays in use while the helper finishes a rename for a launcher that was killed.
     let mut kept = vec![helper_end.as_fd()];
     kept.extend(session.map(AsFd::as_fd));
-    HelperProcess::start(&kept, |parent| {
-        let _ = rustix::thread::set_name(c"boundary-helper");
-        // Calls must keep working when the caller's process group is suspended.
-        let _ = setpgid(None, None);
-        // If we are suspended when the launcher dies, we must resume to see that.
-        let _ = set_parent_process_death_signal(Some(Signal::CONT));
-        leave_working_directory();
+    HelperProcess::start_service(c"boundary-helper", &kept, |parent| {
         // This process is idle while the boundary sets up and while it exits, so it also tidies
         // up. The next run does what it could not.
         let work_folders = session.map(Session::work_folders);

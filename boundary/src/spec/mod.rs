@@ -46,7 +46,7 @@ pub(crate) struct Spec {
     pub(crate) policy: StopPolicy,
     pub(crate) output: OutputPolicy,
     pub(crate) triggers: TriggerSpec,
-    pub(crate) evidence: EvidencePaths,
+    pub(crate) evidence: EvidenceSpec,
     /// `None` picks the strongest containment that is available.
     pub(crate) containment: Option<Containment>,
     pub(crate) sandbox: Option<Box<boundary_sandbox::Config>>,
@@ -68,7 +68,7 @@ impl Spec {
         workload: Workload,
         policy: StopPolicy,
         routing: Routing,
-        evidence: EvidencePaths,
+        evidence: EvidenceSpec,
     ) -> Self {
         let triggers = TriggerSpec {
             routing,
@@ -126,7 +126,7 @@ pub(crate) struct TriggerSpec {
 
 /// Says where the report, the events and the messages of a run go.
 #[derive(Default)]
-pub(crate) struct EvidencePaths {
+pub(crate) struct EvidenceSpec {
     pub(crate) report: Option<PathBuf>,
     pub(crate) events: Option<PathBuf>,
     pub(crate) verbose: bool,

@@ -48,7 +48,7 @@ impl SandboxPolicy {
 
     /// Gives a sandbox whose network was not chosen a filtered one that allows nothing. Only a
     /// gateway hears the names that a command looks up.
-    pub(crate) fn filter_to_hear_names(&mut self) -> Option<NetworkSpec> {
+    pub(crate) fn imply_filtered_network(&mut self) -> Option<NetworkSpec> {
         // A best-effort sandbox must start even where there can be no gateway. A strict one
         // would refuse to start where the filtered network cannot have its overlay of `/etc`.
         if self.net.is_some() || self.mode() != SandboxMode::Default {

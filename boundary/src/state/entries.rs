@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 
 use boundary_report::Report;
-use rustix::fs::{self, Dir, Mode, OFlags};
+use boundary_sys::path;
+use rustix::fs::{self, Mode, OFlags};
 
 pub(crate) const STOP: &str = "stop";
 pub(crate) const EVENTS: &str = "events.jsonl";
@@ -18,17 +19,11 @@ pub(super) const NETWORK: &str = "network.socket";
 pub(super) const WORKSPACE: &str = "workspace.link";
 pub(super) const JOBS: &str = "jobs";
 
-/// Lists the names in a folder, as far as it can be read.
+/// Lists the names in a folder, or none if it cannot be read.
 pub(super) fn names_in(folder: &OwnedFd) -> Vec<String> {
     let mut names = Vec::new();
-    let Ok(entries) = Dir::read_from(folder) else {
-        return names;
-    };
-    for entry in entries.map_while(Result::ok) {
-        let name = entry.file_name().to_string_lossy();
-        if name != "." && name != ".." {
-            names.push(name.into_owned());
-        }
+    for name in path::names_in(folder).unwrap_or_default() {
+        names.push(name.to_string_lossy().into_owned());
     }
     names
 }

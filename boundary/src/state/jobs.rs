@@ -1,4 +1,4 @@
-//! Stores the logs and reports of jobs, which are the commands started with `exec --detach`.
+//! Stores the logs and reports of jobs, which `exec --detach` and `--leftovers keep` make.
 //!
 //! Each boundary continues from the highest id in the folder, so an old id never names a new job.
 

@@ -1,7 +1,7 @@
 //! Defines how other processes find and control a live boundary: its state folder, the control
 //! protocol, and the clients that speak it.
 //!
-//! The file names and the serialized names are version 1 of formats that released programs read.
+//! Released programs read the file names and the serialized names, so these cannot change.
 
 pub(crate) mod client;
 mod control_socket;

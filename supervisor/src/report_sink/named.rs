@@ -4,12 +4,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use boundary_sys::path::{MAX_LINKS, folder_of};
 use rustix::fs::{self, Access, AtFlags, FileType, Mode};
 use rustix::io::{self, Errno};
 
 use super::draft::{Draft, UnnamedFile};
 use super::file::{Entry, Permissions, type_of};
-use super::route::{FOLDER_FLAGS, LINK_LIMIT, Route, is_same_file, open_parent_without_links};
+use super::route::{FOLDER_FLAGS, Route, is_same_file, open_parent_without_links};
 
 /// A report that goes to the last name of `path`, in `folder`.
 pub struct NamedReport {
@@ -155,17 +156,10 @@ fn entry_in<'a>(folder: &'a OwnedFd, path: &'a Path) -> Entry<'a> {
     Entry { folder, name }
 }
 
-fn folder_of(path: &Path) -> &Path {
-    match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
-    }
-}
-
 /// Follows links in the last part of a path, so that the report is written through a link, as a
 /// shell would write it, and does not replace it.
 fn follow_last_links(mut path: PathBuf) -> PathBuf {
-    for _ in 0..LINK_LIMIT {
+    for _ in 0..MAX_LINKS {
         let Ok(target) = path.read_link() else { break };
         path.set_file_name(target);
     }

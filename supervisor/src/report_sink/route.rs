@@ -4,11 +4,10 @@ use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use boundary_sys::path::MAX_LINKS;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{self, Errno};
 
-/// The most links that are followed, which is the kernel's limit too.
-pub(super) const LINK_LIMIT: usize = 40;
 pub(super) const FOLDER_FLAGS: OFlags =
     OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -61,7 +60,7 @@ fn expand_links(path: &Path, mut is_trusted: impl FnMut(&Link) -> bool) -> PathB
         };
         let place = expanded.clone();
         let link = Link { place, target };
-        if followed == LINK_LIMIT || !is_trusted(&link) {
+        if followed == MAX_LINKS || !is_trusted(&link) {
             expanded.extend(remaining.iter().rev());
             break;
         }

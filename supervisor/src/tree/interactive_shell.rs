@@ -1,6 +1,6 @@
 //! Recognises an interactive shell, which the stop signal does not end.
 
-use boundary_sys::signal::Signal;
+use boundary_sys::signal::{Signal, SignalSet};
 use procfs::FromRead;
 use procfs::process::Status;
 
@@ -49,7 +49,7 @@ impl InteractiveShell {
 }
 
 pub(super) fn contains(mask: u64, signal: Signal) -> bool {
-    mask & (1 << (signal.number() - 1)) != 0
+    SignalSet(mask).contains(signal)
 }
 
 pub(super) fn read_status(handle: &ProcessHandle) -> Option<Status> {

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use boundary_sys::path::names_in;
 use boundary_sys::signal;
 use boundary_sys::signal::Signal;
 use procfs::process::{FDTarget, Stat, Status};
@@ -187,13 +188,12 @@ impl ProcessHandle {
     }
 
     /// Opens the same process for the parsers of `procfs`, unless it is gone or `/proc` hides it.
-    pub(crate) fn details(&self) -> Option<procfs::process::Process> {
-        let details = procfs::process::Process::new(self.process.pid).ok()?;
-        if self.is_reaped() {
-            None
-        } else {
-            Some(details)
+    pub(crate) fn reopen_with_procfs(&self) -> Option<procfs::process::Process> {
+        let reopened = procfs::process::Process::new(self.process.pid).ok()?;
+        if self.folder.is_none() || self.is_reaped() {
+            return None;
         }
+        Some(reopened)
     }
 
     /// Opens a file in the process's folder.
@@ -211,7 +211,7 @@ impl ProcessHandle {
     pub(super) fn open_files(&self) -> Option<Vec<(i32, PathBuf)>> {
         let mut files = Vec::new();
         let mut has_seen_any = false;
-        for descriptor in self.details()?.fd().ok()?.flatten() {
+        for descriptor in self.reopen_with_procfs()?.fd().ok()?.flatten() {
             has_seen_any = true;
             if let FDTarget::Path(path) = descriptor.target {
                 files.push((descriptor.fd, path));
@@ -222,17 +222,27 @@ impl ProcessHandle {
 
     /// Lists the threads, including a first one that has exited.
     pub fn thread_ids(&self) -> Vec<i32> {
-        if self.folder.is_none() {
+        let Some(folder) = &self.folder else {
             return Vec::new();
-        }
+        };
         if self.process.threads <= 1 {
             return vec![self.process.pid];
         }
-        match self.details().map(|details| details.tasks()) {
-            Some(Ok(tasks)) => tasks.map_while(Result::ok).map(|task| task.tid).collect(),
-            _ => Vec::new(),
+        numbers_in(folder, "task")
+    }
+}
+
+/// Lists the processes or threads in a folder of `/proc`.
+fn numbers_in(parent: impl AsFd, name: &str) -> Vec<i32> {
+    let mut numbers = Vec::new();
+    if let Some(folder) = open_in(parent, name) {
+        for name in names_in(folder).unwrap_or_default() {
+            if let Some(Ok(number)) = name.to_str().map(str::parse) {
+                numbers.push(number);
+            }
         }
     }
+    numbers
 }
 
 fn open_in(folder: impl AsFd, name: &str) -> Option<OwnedFd> {
@@ -260,11 +270,9 @@ fn split_pids(list: &str) -> Vec<i32> {
 /// Reads every process that `/proc` shows.
 pub fn all() -> impl Iterator<Item = Process> {
     let mut processes = Vec::new();
-    if let Ok(folders) = procfs::process::all_processes() {
-        for folder in folders.flatten() {
-            if let Some(handle) = ProcessHandle::open(folder.pid) {
-                processes.push(handle.process);
-            }
+    for pid in numbers_in(CWD, "/proc") {
+        if let Some(handle) = ProcessHandle::open(pid) {
+            processes.push(handle.process);
         }
     }
     processes.into_iter()

@@ -15,6 +15,7 @@ pub mod file_clock;
 pub mod kernel_file;
 pub mod lease;
 pub mod namespace;
+pub mod path;
 pub mod poll;
 pub mod process;
 pub mod sandbox;

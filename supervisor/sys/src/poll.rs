@@ -1,4 +1,4 @@
-//! Sleeps until a descriptor is ready or a deadline passes. A layer sleeps nowhere else.
+//! Sleeps until a descriptor is ready or a deadline passes. A layer's loop sleeps here.
 
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::time::Instant;

@@ -6,11 +6,9 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use boundary_sys::path::MAX_LINKS;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::{self, Errno};
-
-/// The kernel follows no more links than this in one path.
-const MAX_LINKS: usize = 40;
 
 /// The open tops of the layers. The uppermost comes first.
 pub struct LayerStack(pub(crate) Vec<OwnedFd>);

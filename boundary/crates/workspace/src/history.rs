@@ -24,17 +24,20 @@ pub fn snapshot(workspace: &mut Workspace, label: &str) -> Result<()> {
             workspace.location
         );
     }
-    let saved = save_present_state(workspace).and_then(|(layer, _hold)| {
-        workspace.manifest.snapshots.push(Snapshot {
-            label: label.into(),
-            layer,
-            created: file_clock::coarse_now().0,
-        });
-        workspace.save()
-    });
+    let saved = add_snapshot(workspace, label);
     // After a failure, this frees the layer that was begun.
     let freed = workspace.free_unused_layers();
     saved.and(freed)
+}
+
+fn add_snapshot(workspace: &mut Workspace, label: &str) -> Result<()> {
+    let (layer, _hold) = save_present_state(workspace)?;
+    workspace.manifest.snapshots.push(Snapshot {
+        label: label.into(),
+        layer,
+        created: file_clock::coarse_now().0,
+    });
+    workspace.save()
 }
 
 /// Throws away all changes since a snapshot. The other snapshots stay.

@@ -1,13 +1,13 @@
 //! Implements `boundary attach`, which shows a job's output and types on its terminal.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 
 use boundary_report::Exit;
 use boundary_supervisor::message::{Order, TerminalSize};
 use boundary_supervisor::writer::{NonBlockingWriter, print_error};
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::poll::{Poll, Ready};
-use boundary_sys::signal::{Signal, SignalFd};
+use boundary_sys::signal::{Signal, SignalFd, SignalSet};
 use rustix::event::PollFlags;
 use rustix::io::{self, Errno};
 use rustix::stdio::{stdin, stdout};
@@ -23,7 +23,6 @@ use crate::state::follower::Follower;
 
 /// Ctrl-], as in telnet.
 const LEAVE_KEY: u8 = 0x1d;
-const LEAVING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 
 pub(super) fn attach(target: &JobTarget, caller: &Caller) -> Result<Exit> {
     let (folder, job) = (target.location.open()?, target.job);
@@ -105,7 +104,7 @@ impl<'a> Attachment<'a> {
             while let Some(received) = self.signals.receive() {
                 if received.signal == Signal::WINCH {
                     self.pass_on_size();
-                } else if LEAVING_SIGNALS.contains(&received.signal) {
+                } else if SignalSet::TERMINATING.contains(received.signal) {
                     return Ok(Some(Exit::Signal(received.signal)));
                 }
             }

@@ -79,6 +79,7 @@ impl BoundaryOptions {
     ) -> Result<()> {
         let mut overrides = self.overrides.into_overrides();
         let mut workspace = None;
+        // A plain run skips the call, and so its stack frame.
         if self.sandbox != SandboxPolicy::default() {
             workspace = apply_sandbox(self.sandbox, subject, spec, descriptors, &mut overrides)?;
         }
@@ -122,7 +123,7 @@ fn apply_sandbox(
     }
     let mut network = policy.network_spec()?;
     if network.is_none() && spec.evidence.records_denials {
-        network = policy.filter_to_hear_names();
+        network = policy.imply_filtered_network();
     }
     spec.network = network.map(Box::new);
     let mut workspace = None;

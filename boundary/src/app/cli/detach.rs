@@ -73,13 +73,19 @@ fn wait_for_exit(child: Pid) -> u8 {
     FAILED
 }
 
+fn fork_with_pipe() -> rustix::io::Result<((OwnedFd, OwnedFd), Forked)> {
+    let pipe = pipe_with(PipeFlags::CLOEXEC)?;
+    Ok((pipe, process::fork()?))
+}
+
 /// Lets the caller go on, and returns only in a background process that holds nothing of the
 /// caller's.
 pub(super) fn continue_in_background() {
     // The child closes the pipe once it has left the caller's session, and the parent waits for
     // that.
-    let forked = pipe_with(PipeFlags::CLOEXEC).and_then(|pipe| Ok((pipe, process::fork()?)));
-    match forked.step("stay in the background to watch for the job's stop; the job runs on") {
+    match fork_with_pipe()
+        .step("stay in the background to watch for the job's stop; the job runs on")
+    {
         Ok((_pipe, Forked::Child)) => {
             let _ = setsid();
             descriptors::replace_stderr(None);

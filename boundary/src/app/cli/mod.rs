@@ -189,7 +189,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<Exit> {
         None => parse(&arguments),
     };
     match parsed {
-        // The other subcommands need a far larger stack frame.
+        // These two are run here, to stay out of the large stack frame of `Cli::execute`.
         Ok(Cli::Run(run)) => run.execute(caller),
         Ok(Cli::Exec(exec)) => exec.execute(caller),
         Ok(cli) => cli.execute(caller),
@@ -224,9 +224,8 @@ impl Cli {
     #[inline(never)] // This keeps its large frame off the stack of a plain run.
     fn execute(self, caller: Caller) -> Result<Exit> {
         match self {
-            Self::Run(run) => run.execute(caller),
+            Self::Run(_) | Self::Exec(_) => unreachable!("`dispatch` runs these"),
             Self::Hold(hold) => hold.execute(caller),
-            Self::Exec(exec) => exec.execute(caller),
             Self::Stop(target) => target.stop(&caller),
             Self::Status { json, location } => {
                 queries::status(location, Format::from_json_flag(json), &caller)

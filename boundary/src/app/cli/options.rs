@@ -15,7 +15,7 @@ use rustix::process::{Pid, getppid};
 
 use crate::error::{Result, refuse};
 use crate::spec::values::{self, Limit};
-use crate::spec::{EvidencePaths, Explanation, Routing, Spec};
+use crate::spec::{EvidenceSpec, Explanation, Routing, Spec};
 
 pub(super) const GRACE_VARIABLE: &str = "BOUNDARY_GRACE";
 
@@ -243,7 +243,7 @@ pub(super) struct EvidenceOptions {
     pub(super) quiet: bool,
 }
 
-impl From<EvidenceOptions> for EvidencePaths {
+impl From<EvidenceOptions> for EvidenceSpec {
     fn from(options: EvidenceOptions) -> Self {
         let explanation = match (options.explain, options.quiet) {
             (_, true) => Explanation::Silent,

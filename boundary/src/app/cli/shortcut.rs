@@ -27,15 +27,15 @@ pub(super) fn read_run(words: &[OsString]) -> Option<Box<Run>> {
         boundary_options,
         ..
     } = &mut *run;
-    *command = scan(words, |flag, value| match flag {
-        "--containment" => ValueEnum::from_str(value?, false)
-            .ok()
-            .map(|name| boundary_options.containment = name),
-        "--sandbox" if value.is_none() => {
-            boundary_options.sandbox.sandbox = Some(None);
-            Some(())
+    *command = scan(words, |flag, value| {
+        match flag {
+            "--containment" => {
+                boundary_options.containment = ValueEnum::from_str(value?, false).ok()?
+            }
+            "--sandbox" if value.is_none() => boundary_options.sandbox.sandbox = Some(None),
+            _ => set_shared(stop, output, evidence, flag, value)?,
         }
-        _ => set_shared(stop, output, evidence, flag, value),
+        Some(())
     })?;
     Some(run)
 }
@@ -50,14 +50,15 @@ pub(super) fn read_exec(words: &[OsString]) -> Option<Box<Exec>> {
         location,
         ..
     } = &mut *exec;
-    *command = scan(words, |flag, value| match flag {
-        "--state" if location.name.is_none() => {
-            path(value?).map(|state| location.state = Some(state))
+    *command = scan(words, |flag, value| {
+        match flag {
+            "--state" if location.name.is_none() => location.state = Some(path(value?)?),
+            "--name" if location.state.is_none() => {
+                location.name = Some(names::parse_name(value?).ok()?)
+            }
+            _ => set_shared(stop, output, evidence, flag, value)?,
         }
-        "--name" if location.state.is_none() => names::parse_name(value?)
-            .ok()
-            .map(|name| location.name = Some(name)),
-        _ => set_shared(stop, output, evidence, flag, value),
+        Some(())
     })?;
     Some(exec)
 }
@@ -77,14 +78,17 @@ fn scan(
             }
             [first, ..] if !is_flag(first) => return Some(words.to_vec()),
             [flag, rest @ ..] if flag == "--quiet" || flag == "--sandbox" => {
-                set(flag.to_str()?, None).map(|()| rest)?
+                set(flag.to_str()?, None)?;
+                rest
             }
             [word, rest @ ..] if word.as_encoded_bytes().contains(&b'=') => {
                 let (flag, value) = word.to_str()?.split_once('=')?;
-                set(flag, Some(value)).map(|()| rest)?
+                set(flag, Some(value))?;
+                rest
             }
             [flag, value, rest @ ..] if flag != "--stop-with-parent" && !is_flag(value) => {
-                set(flag.to_str()?, Some(value.to_str()?)).map(|()| rest)?
+                set(flag.to_str()?, Some(value.to_str()?))?;
+                rest
             }
             _ => return None,
         };

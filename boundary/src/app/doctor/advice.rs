@@ -3,6 +3,7 @@
 use boundary_sys::error::{StepError, describe};
 use rustix::io::Errno;
 
+use crate::runtime::boundary_setup::MOUNT_PROC_STEP;
 use crate::runtime::restrictions::{HOW_TO_SATISFY_APPARMOR, Restrictions};
 
 /// Something that a container engine does, and the option of each engine that turns it off.
@@ -68,7 +69,7 @@ pub(super) fn for_refusal(refusal: &StepError, restrictions: &Restrictions) -> S
     if restrictions.is_due_to_apparmor(refusal) {
         return HOW_TO_SATISFY_APPARMOR.into();
     }
-    let is_due_to_covers = refusal.step == "mount /proc" && restrictions.is_proc_covered;
+    let is_due_to_covers = refusal.step == MOUNT_PROC_STEP && restrictions.is_proc_covered;
     let obstacles = find_obstacles(restrictions, is_due_to_covers);
     if restrictions.is_in_container && !obstacles.is_empty() {
         return for_container(&obstacles);

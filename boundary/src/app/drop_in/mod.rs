@@ -31,7 +31,7 @@ use crate::app::output::print;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::launcher;
-use crate::spec::{EvidencePaths, Spec};
+use crate::spec::{EvidenceSpec, Spec};
 
 /// A tool that the program can replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,9 +141,9 @@ fn run_as<T: Tool>(arguments: &[OsString], caller: Caller) -> Result<Exit> {
         preserve_status: true,
         ..translation.policy
     };
-    let evidence = EvidencePaths {
+    let evidence = EvidenceSpec {
         observer: translation.observer,
-        ..EvidencePaths::default()
+        ..EvidenceSpec::default()
     };
     let mut spec = Spec::new(workload, policy, translation.routing, evidence);
     spec.containment = Some(containment);

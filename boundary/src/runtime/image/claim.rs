@@ -21,12 +21,12 @@ const OWED: &str = "owed";
 
 /// The host's paths that a boundary can change, and when it started.
 #[derive(Serialize, Deserialize)]
-pub(super) struct WritablePaths {
+pub(super) struct ClaimedPaths {
     pub(super) since: Timestamp,
     paths: Vec<OsString>,
 }
 
-impl WritablePaths {
+impl ClaimedPaths {
     pub(super) fn new(since: Timestamp, paths: Vec<PathBuf>) -> Self {
         let paths = paths.into_iter().map(PathBuf::into_os_string).collect();
         Self { since, paths }
@@ -44,7 +44,7 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn take(writable: &WritablePaths) -> io::Result<Self> {
+    pub(super) fn take(writable: &ClaimedPaths) -> io::Result<Self> {
         let folder = Store::location()
             .ok_or(io::ErrorKind::NotFound)?
             .join(FOLDER);
@@ -67,7 +67,7 @@ impl Claim {
     pub(super) fn end(
         &self,
         is_owed: bool,
-        reclaim: impl Fn(&WritablePaths, &[PathBuf]),
+        reclaim: impl Fn(&ClaimedPaths, &[PathBuf]),
     ) -> io::Result<()> {
         // This comes first, so that of two boundaries that end together, the later sees both.
         if is_owed {
@@ -117,6 +117,6 @@ fn create_locked(path: &Path) -> io::Result<File> {
     }
 }
 
-fn read(file: &File) -> Option<WritablePaths> {
+fn read(file: &File) -> Option<ClaimedPaths> {
     serde_json::from_reader(io::BufReader::new(file)).ok()
 }

@@ -14,7 +14,7 @@ use rustix::fs::{CWD, Mode, getxattr, mkdir};
 use rustix::io::Errno;
 use rustix::mount::{OpenTreeFlags, open_tree};
 
-use super::claim::{Claim, WritablePaths};
+use super::claim::{Claim, ClaimedPaths};
 use super::owners::Reclaimer;
 use crate::error::Result;
 use crate::runtime::user_namespace::{self, IdMaps, override_own_permissions};
@@ -34,7 +34,7 @@ pub(crate) struct ImageSession {
     scratch: Option<(Store, Scratch)>,
     /// The folders of our own, in which an image's ids rightly own files.
     own_folders: Vec<PathBuf>,
-    writable: WritablePaths,
+    writable: ClaimedPaths,
     /// This is set if other ids can come to own files of the host, and there is a store to note it in.
     claim: Option<Claim>,
 }
@@ -53,7 +53,7 @@ impl ImageSession {
             sandbox.keep_in("/".into(), temporary_layers(folder.path())?);
             scratch = Some((store, folder));
         }
-        let writable = WritablePaths::new(file_clock::coarse_now(), sandbox.writable_on_host());
+        let writable = ClaimedPaths::new(file_clock::coarse_now(), sandbox.writable_on_host());
         let mut claim = None;
         if image.ids.is_some() && writable.paths().next().is_some() {
             claim = Claim::take(&writable).ok();
@@ -106,7 +106,7 @@ impl ImageSession {
         if is_inside {
             (range.first_uid, range.first_gid) = (1, 1);
         }
-        let reclaim = |writable: &WritablePaths, in_use: &[PathBuf]| {
+        let reclaim = |writable: &ClaimedPaths, in_use: &[PathBuf]| {
             if !is_inside {
                 let _ = override_own_permissions();
             }

@@ -6,7 +6,6 @@ use boundary_report::Report;
 use boundary_supervisor::event_log::EventLog;
 use boundary_supervisor::message::Notice;
 use boundary_supervisor::tree::Tree;
-use boundary_sys::poll::Poll;
 use boundary_sys::process::reap_children;
 
 use super::context::InitContext;
@@ -34,14 +33,9 @@ pub(super) fn kill_remaining_children(
         kill_wait
     };
     let mut cleanup = OrphanCleanup::at_once(Tree::own(), wait);
-    while !cleanup.advance(event_log) {
-        Poll::default()
-            .read(&context.signals)
-            .until(cleanup.wake_at())
-            .wait();
-        context.signals.drain_for_term();
+    cleanup.run_to_end(Some(&context.signals), event_log, || {
         reap_children(|_| {});
-    }
+    });
 
     let mut found = Report::accumulator();
     cleanup.add_to_report(&mut found, &mut EventLog::silent());

@@ -48,10 +48,9 @@ impl InheritedChildren {
         let event_log = &mut EventLog::silent();
         let tree = Tree::own().excluding_proc_pids(&self.0);
         let mut cleanup = OrphanCleanup::at_once(tree, kill_wait);
-        while !cleanup.advance(event_log) {
-            Poll::default().until(cleanup.wake_at()).wait();
+        cleanup.run_to_end(None, event_log, || {
             process::reap_children(|_| {});
-        }
+        });
         let mut swept = Report::accumulator();
         cleanup.add_to_report(&mut swept, event_log);
         let mut report = Report::accumulator();
@@ -192,8 +191,9 @@ impl ChildBoundary {
         if OwnNamespace::claim().is_some_and(OwnNamespace::has_others) {
             self.stop_rest_of_container(self.policy.grace_for_leftovers(), event_log);
         }
-        if let Some(cleanup) = self.container_cleanup.take() {
-            self.run_to_end(cleanup, report, signals, event_log);
+        if let Some(mut cleanup) = self.container_cleanup.take() {
+            cleanup.run_to_end(Some(signals), event_log, || self.reap());
+            cleanup.add_to_report(report, event_log);
         }
     }
 
@@ -208,26 +208,8 @@ impl ChildBoundary {
             let _ = signal::send(pid, Signal::KILL);
         }
         let tree = Tree::own_with_namespace().excluding_proc_pids(&self.inherited_children.0);
-        let cleanup = OrphanCleanup::at_once(tree, self.policy.kill_wait);
-        self.run_to_end(cleanup, report, signals, event_log);
-    }
-
-    fn run_to_end(
-        &mut self,
-        mut cleanup: OrphanCleanup,
-        report: &mut Report,
-        signals: &SignalFd,
-        event_log: &mut EventLog,
-    ) {
-        self.reap();
-        while !cleanup.advance(event_log) {
-            Poll::default()
-                .read(signals)
-                .until(cleanup.wake_at())
-                .wait();
-            signals.drain_for_term();
-            self.reap();
-        }
+        let mut cleanup = OrphanCleanup::at_once(tree, self.policy.kill_wait);
+        cleanup.run_to_end(Some(signals), event_log, || self.reap());
         cleanup.add_to_report(report, event_log);
     }
 }

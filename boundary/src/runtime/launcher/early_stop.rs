@@ -6,19 +6,19 @@ use std::time::Instant;
 use boundary_report::{Cause, Exit, Report};
 use boundary_sys::poll;
 use boundary_sys::process::exit_like;
-use boundary_sys::signal::{self, Signal};
+use boundary_sys::signal::{self, Signal, SignalSet};
 use rustix::event::PollFlags;
 
 use crate::runtime::caller::Caller;
 use crate::spec::{Route, Spec};
 
 /// These would end a command that had just started, so they end a set-up too.
-const FATAL_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+const FATAL_SIGNALS: SignalSet = SignalSet::TERMINATING;
 
 /// Returns whether one of those signals has arrived since the launcher last read its signals.
 pub(super) fn is_fatal_signal_pending() -> bool {
     let pending = signal::pending();
-    FATAL_SIGNALS.iter().any(|&signal| pending.contains(signal))
+    Signal::all().any(|signal| FATAL_SIGNALS.contains(signal) && pending.contains(signal))
 }
 
 /// What is being set up.
@@ -89,7 +89,7 @@ impl StopConditions {
     pub(super) fn new(subject: Subject, spec: &Spec, caller: &Caller) -> Self {
         let mut signals = Vec::new();
         for signal in Signal::all() {
-            let is_fatal = FATAL_SIGNALS.contains(&signal)
+            let is_fatal = FATAL_SIGNALS.contains(signal)
                 && !caller.signals.ignored.contains(signal)
                 && !caller.signals.blocked.contains(signal);
             let stop = match spec.triggers.routing.route(signal) {

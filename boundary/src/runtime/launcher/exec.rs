@@ -139,7 +139,7 @@ fn send_command(
 
     let evidence = &context.evidence;
     let report_sink = evidence.sinks.first();
-    let events = evidence.event_log.logs().next();
+    let events = evidence.event_log.callers_log();
     let request = Request::Exec(Box::new(Exec {
         title: title(spec.workload.argv.iter().map(CString::as_bytes)),
         policy: spec.policy,

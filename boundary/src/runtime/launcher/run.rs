@@ -210,7 +210,7 @@ fn acquire_state_folder(
     let (lease, report, events) = folder.acquire()?;
     folder.set_workspace(live.workspace.as_deref())?;
     context.evidence.sinks.push(report);
-    context.evidence.event_log.add_log(events);
+    context.evidence.event_log.set_state_log(events);
     if let Some(watch) = &context.watch {
         watch.add_state_folder(folder.path.join(STOP), &context.evidence);
     }

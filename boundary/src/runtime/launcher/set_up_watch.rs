@@ -23,7 +23,7 @@ use super::takeover::{Progress, Takeover};
 use crate::runtime::caller::Caller;
 use crate::runtime::descriptor_path::descriptor_named_by;
 use crate::runtime::evidence::discard_older_report;
-use crate::spec::{EvidencePaths, Spec};
+use crate::spec::{EvidenceSpec, Spec};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -83,7 +83,7 @@ impl SetUpWatch {
     }
 
     /// Ends the watch over a set-up that was refused before it could open its report.
-    pub(crate) fn end_without_report(self, paths: &EvidencePaths) {
+    pub(crate) fn end_without_report(self, paths: &EvidenceSpec) {
         let guard = self.lock_evidence();
         discard_older_report(paths);
         drop(guard);
@@ -173,7 +173,7 @@ fn watch(shared: &Arc<Shared>, parent: Option<Parent>, takeover: Takeover) {
             shared.evidence_lock.seize();
             let shared = Arc::clone(shared);
             takeover.end_process(stop, move |takeover| {
-                *takeover.report(stop, &shared.conditions, &shared.progress)
+                takeover.report(stop, &shared.conditions, &shared.progress)
             });
         }
     }

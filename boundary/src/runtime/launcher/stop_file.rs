@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use boundary_sys::descriptor::signal_on_name_changes;
 use boundary_sys::error::{Step, StepError};
+use boundary_sys::path::folder_of;
 use boundary_sys::signal::Signal;
 use nix::sys::statfs::{self, FsType};
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
@@ -123,13 +124,6 @@ fn open_base(path: &Path) -> io::Result<(Option<OwnedFd>, PathBuf)> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let base = fs::open(base, flags, Mode::empty())?;
     Ok((Some(base), Path::new(".").join(rest)))
-}
-
-fn folder_of(path: &Path) -> &Path {
-    match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
-    }
 }
 
 /// Has the kernel send this process SIGIO whenever a name comes or goes in the folder, for as long

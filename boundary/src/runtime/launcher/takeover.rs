@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::descriptor_path::descriptor_named_by;
 use crate::runtime::evidence::{open_event_log, open_report};
-use crate::spec::{EvidencePaths, Spec};
+use crate::spec::{EvidenceSpec, Spec};
 
 /// The report or the event log may be on the file system that is stuck. A path that takes longer
 /// than this to look up is left out, so that the other is still written.
@@ -46,10 +46,10 @@ impl Progress {
         self.has_logged_start.store(true, Ordering::SeqCst);
     }
 
-    /// Copies the destinations that were added last, which are those of the state folder.
+    /// Copies the state folder's event log, and its report, which is the last sink.
     pub(super) fn note_state_folder(&self, evidence: &Evidence) {
         if let Some(Ok(sink)) = evidence.sinks.last().map(ReportSink::try_clone)
-            && let Some(log) = evidence.event_log.logs().last()
+            && let Some(log) = evidence.event_log.state_log()
             && let Ok(log) = log.as_fd().try_clone_to_owned()
             && let Ok(mut state_folder) = self.state_folder.lock()
         {
@@ -102,7 +102,7 @@ impl Takeover {
     pub(super) fn end_process(
         self,
         stop: EarlyStop,
-        write_evidence: impl FnOnce(&Self) -> Report + Send + 'static,
+        write_evidence: impl FnOnce(&Self) -> Box<Report> + Send + 'static,
     ) -> ! {
         if !self.is_quiet && stop.cause != Cause::Signal {
             print_error(format_args!(
@@ -138,7 +138,9 @@ impl Takeover {
             && let Some((sink, log)) = state_folder.take()
         {
             evidence.sinks.push(sink);
-            evidence.event_log.add_log(NonBlockingWriter::new(log));
+            evidence
+                .event_log
+                .set_state_log(NonBlockingWriter::new(log));
         }
         if !progress.has_logged_start.load(Ordering::SeqCst) {
             log_start(&mut evidence.event_log);
@@ -166,10 +168,10 @@ impl Takeover {
                 Err(error) => evidence.report.fail(FAILED, error),
             }
         }
-        let paths = EvidencePaths {
+        let paths = EvidenceSpec {
             events: self.events.clone(),
             verbose: self.is_verbose,
-            ..EvidencePaths::default()
+            ..EvidenceSpec::default()
         };
         let answered = check_answers(self.events.as_deref());
         match answered.and_then(|()| open_event_log(&paths, &self.descriptors)) {

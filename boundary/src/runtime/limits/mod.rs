@@ -14,8 +14,8 @@ mod own_cgroup;
 mod parent_cgroup;
 mod pid_max;
 mod pids;
-mod rest;
 mod rlimit_probe;
+mod sample_pause;
 mod schedule;
 mod watchdog;
 

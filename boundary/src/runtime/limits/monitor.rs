@@ -12,7 +12,7 @@ use rustix::process::Pid;
 use rustix::thread::sched_getaffinity;
 
 use super::cgroup::Cgroup;
-use super::rest::Rest;
+use super::sample_pause::SamplePause;
 use super::schedule::{self, CpuStopwatch};
 use super::watchdog::{MemoryUse, Watchdog, Watcher};
 use crate::spec::Limits;
@@ -29,7 +29,7 @@ pub(super) struct UsageMonitor {
     children: Vec<Pid>,
     next_sample: Option<Instant>,
     /// Samples that fall due are skipped until this is over.
-    rest: Option<Rest>,
+    sample_pause: Option<SamplePause>,
     has_ordered_stop: bool,
 }
 
@@ -46,7 +46,7 @@ impl UsageMonitor {
             cores: sched_getaffinity(None).map_or(u32::MAX, |cores| cores.count().max(1)),
             children: Vec::new(),
             next_sample: None,
-            rest: None,
+            sample_pause: None,
             has_ordered_stop: false,
         }
     }
@@ -151,13 +151,13 @@ impl UsageMonitor {
         if !self.has_limit_to_sample() {
             return None;
         }
-        if let Some(rest) = &mut self.rest
-            && !rest.is_over()
+        if let Some(pause) = &mut self.sample_pause
+            && !pause.is_over()
         {
             self.next_sample = Some(schedule::next_sample(Duration::ZERO, false));
             return None;
         }
-        self.rest = None;
+        self.sample_pause = None;
 
         let stopwatch = CpuStopwatch::start();
         if let Some(watchdog) = &mut self.watchdog {
@@ -180,7 +180,7 @@ impl UsageMonitor {
                 MemoryUse::Within { headroom: bytes } => {
                     headroom = headroom.min(schedule::cpu_time_to_fill(bytes));
                     if earned_pause > schedule::SHORTEST_PAUSE && !watchdog.has_alarms() {
-                        self.rest = Some(Rest::begin(earned_pause, bytes, limit));
+                        self.sample_pause = Some(SamplePause::begin(earned_pause, bytes, limit));
                         earned_pause = Duration::ZERO;
                     }
                 }

@@ -19,7 +19,7 @@ pub(crate) struct StartGate(OwnedFd);
 /// The launcher's end of the gate. If the launcher dies, the gate opens.
 pub(super) struct GateControl(OwnedFd);
 
-/// This is true if the command has come to the gate.
+/// Says whether the command has come to the gate.
 pub(super) enum Arrival {
     NotYet,
     /// The start failed before the command got that far.

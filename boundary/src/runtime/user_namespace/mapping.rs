@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Child, Command, Stdio};
 
 use boundary_supervisor::tree::proc;
+use boundary_supervisor::writer::print_error;
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::kernel_file;
 use boundary_sys::sandbox::unshare;
@@ -63,7 +64,13 @@ impl PendingMaps {
                 command.stdin(Stdio::null()).stdout(writer);
                 // Our descriptors are all close-on-exec, so its reason for a refusal needs this.
                 command.stderr(std::io::stderr());
-                programs.0.extend(command.spawn());
+                match command.spawn() {
+                    Ok(child) => programs.0.push(child),
+                    Err(error) if self.maps.needs_all => {
+                        print_error(format_args!("cannot start {program}: {error}"))
+                    }
+                    Err(_) => {}
+                }
             }
         }
         programs

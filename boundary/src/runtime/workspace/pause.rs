@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::poll::Poll;
+use boundary_sys::signal::SignalSet;
 use nix::libc;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
@@ -24,7 +25,6 @@ const MAX_WAIT: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_micros(300);
 /// This often the helper looks whether the commands are being stopped.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
-const STOP_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 /// The commands run on when this is dropped.
 pub(crate) struct Pause {
@@ -65,8 +65,8 @@ fn pause_all(pid_namespace: u64) -> Vec<i32> {
                     },
                     None => {
                         let id = Pid::from_raw(thread.tid);
-                        let seized = ptrace::seize(id, ptrace::Options::empty());
-                        is_traced.insert(thread.tid, seized.and(ptrace::interrupt(id)).is_ok());
+                        let is_seized = ptrace::seize(id, ptrace::Options::empty()).is_ok();
+                        is_traced.insert(thread.tid, is_seized && ptrace::interrupt(id).is_ok());
                         is_complete = false;
                     }
                 }
@@ -109,7 +109,7 @@ fn waits_for_vfork(thread: &Task) -> bool {
 
 /// Waits for the parent's end, or for a stop, which a paused process could not take part in.
 fn hold(paused: &[i32], parent: &ParentLink) {
-    let stop_mask: u64 = STOP_SIGNALS.iter().map(|signal| 1 << (signal - 1)).sum();
+    let SignalSet(stop_mask) = SignalSet::TERMINATING;
     let is_undisturbed = |&pid: &i32| {
         let status = Process::new(pid).and_then(|process| process.status());
         status.is_ok_and(|status| status.state.starts_with('t') && status.shdpnd & stop_mask == 0)

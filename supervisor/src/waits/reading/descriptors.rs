@@ -12,7 +12,7 @@ use crate::waits::snapshot::{Descriptor, Member, Target};
 const MAX_DESCRIPTORS: usize = 1024;
 
 pub(super) fn read_into(member: &mut Member, handle: &ProcessHandle, deadline: Instant) {
-    let Some(Ok(listing)) = handle.details().map(|details| details.fd()) else {
+    let Some(Ok(listing)) = handle.reopen_with_procfs().map(|process| process.fd()) else {
         return;
     };
     for info in listing.flatten() {

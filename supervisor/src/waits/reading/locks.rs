@@ -119,7 +119,7 @@ fn find_retried(process: &Process, member: &Member) -> Option<HeldLock> {
 /// Lists the ids of the mounts of local file systems, as the process sees them.
 fn local_mounts(process: &Process) -> Option<Vec<i32>> {
     let mut ids = Vec::new();
-    for mount in process.reopen()?.details()?.mountinfo().ok()? {
+    for mount in process.reopen()?.reopen_with_procfs()?.mountinfo().ok()? {
         if LOCAL_FILE_SYSTEMS.contains(&mount.fs_type.as_str()) {
             ids.push(mount.mnt_id);
         }

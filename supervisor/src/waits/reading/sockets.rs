@@ -24,12 +24,12 @@ pub(super) fn describe_watched(members: &[(Process, Member)]) -> BTreeMap<u64, S
         }
     }
     let mut found = BTreeMap::new();
-    let Some(folder) = waiter.as_ref().and_then(ProcessHandle::details) else {
+    let Some(process) = waiter.as_ref().and_then(ProcessHandle::reopen_with_procfs) else {
         return found;
     };
     // A table can take milliseconds to read, so no more are read than it takes.
     for read_table in [unix, tcp, udp] {
-        for (inode, socket) in read_table(&folder) {
+        for (inode, socket) in read_table(&process) {
             let mut nearby = wanted.range(inode.saturating_sub(1)..=inode.saturating_add(1));
             if nearby.next().is_some() {
                 found.insert(inode, socket);

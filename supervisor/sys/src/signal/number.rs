@@ -53,7 +53,7 @@ impl Signal {
     }
 
     /// Returns its number on this machine.
-    pub fn number(self) -> i32 {
+    pub const fn number(self) -> i32 {
         self.0
     }
 

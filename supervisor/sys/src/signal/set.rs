@@ -12,6 +12,10 @@ impl SignalSet {
     /// Every signal, with the two that the C library reserves.
     pub const ALL: Self = Self(u64::MAX);
 
+    /// HUP, INT, QUIT and TERM, by which a user asks a program to end.
+    pub const TERMINATING: Self =
+        Self(bit(Signal::HUP) | bit(Signal::INT) | bit(Signal::QUIT) | bit(Signal::TERM));
+
     /// Returns whether the signal is in the set.
     pub fn contains(self, signal: Signal) -> bool {
         self.0 & bit(signal) != 0
@@ -34,6 +38,6 @@ impl FromIterator<Signal> for SignalSet {
     }
 }
 
-fn bit(signal: Signal) -> u64 {
+const fn bit(signal: Signal) -> u64 {
     1 << (signal.number() - 1)
 }

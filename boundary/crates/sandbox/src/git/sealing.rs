@@ -3,15 +3,13 @@
 use std::path::{Component, Path, PathBuf};
 
 use boundary_sys::error::StepError;
+use boundary_sys::path::MAX_LINKS;
 
 use super::named_paths::NamedPaths;
 use super::replaced_files::{note_sealed_config, note_sealed_file};
 use super::visibility::is_writable;
 use crate::layout::{Layout, View};
 use crate::repository_plan::AbsentPath;
-
-/// The kernel follows this many links in one path.
-const MAX_LINKS: usize = 40;
 
 /// The planning of all repositories together may look at this many names.
 const MAX_STEPS: usize = 400_000;

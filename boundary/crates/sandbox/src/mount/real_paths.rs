@@ -7,12 +7,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use boundary_sys::path::MAX_LINKS;
 use rustix::io::Errno;
 
 use crate::layout::{Entry, View};
-
-/// The kernel follows no more links than this in one path.
-const MAX_LINKS: usize = 40;
 
 /// Remembers where each folder was found. A later mount can thus not make the covers of an earlier
 /// one miss it.

@@ -5,8 +5,7 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-/// The kernel follows no more links than this in one path.
-const MAX_LINKS: usize = 40;
+use boundary_sys::path::MAX_LINKS;
 
 /// The way from a path to a file that exists.
 pub(super) struct Route {

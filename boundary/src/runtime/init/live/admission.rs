@@ -89,9 +89,9 @@ impl Admission {
             let fd = take_descriptor(&mut received)?;
             sinks.push(ReportSink::from_description(description, fd));
         }
-        let mut logs = Vec::new();
+        let mut log = None;
         if exec.has_events {
-            logs.push(NonBlockingWriter::new(take_descriptor(&mut received)?));
+            log = Some(NonBlockingWriter::new(take_descriptor(&mut received)?));
         }
         let mut descriptors = Descriptors::default();
         for &number in &exec.numbers {
@@ -114,7 +114,7 @@ impl Admission {
             id: self.last_id,
             exec,
             evidence: Evidence {
-                event_log: EventLog::new(logs, false).of(Layer::Boundary),
+                event_log: EventLog::new(log, false).of(Layer::Boundary),
                 report,
                 sinks,
                 outbox,

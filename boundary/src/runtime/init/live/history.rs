@@ -17,7 +17,7 @@ impl CommandHistory {
     /// which these lines would fill.
     pub(super) fn new(boundarys_log: &EventLog) -> Self {
         Self {
-            log: boundarys_log.only_last_added(),
+            log: boundarys_log.only_state_log(),
             count: 0,
         }
     }

@@ -31,7 +31,7 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
-    /// The boundary process calls this before the sandbox makes its namespaces.
+    /// The watcher calls this before the sandbox makes its namespaces.
     pub(super) fn new(watcher: Watcher) -> Self {
         Self {
             census: Census::new(watcher),
@@ -41,7 +41,7 @@ impl Watchdog {
         }
     }
 
-    /// Notes that the boundary process has gained or lost a child.
+    /// Notes that the watcher has gained or lost a child.
     pub(super) fn note_new_children(&mut self) {
         self.census.note_new_children();
         self.alarms = None;

@@ -21,6 +21,10 @@ const REMOVE_WORKSPACE: &str = "boundary workspace remove beside-sandlock";
 const EXCHANGES: usize = 1000;
 
 pub fn measure(bench: &Bench) {
+    if !Runner::is_installed() {
+        println!("SKIPPED: python3 cannot import sandlock; run `pip install sandlock`");
+        return;
+    }
     let tree = Tree::generate(bench, 10_000);
     project::generate(&tree);
     // Only this thread, and what it starts, moves to the test host.
@@ -28,10 +32,7 @@ pub fn measure(bench: &Bench) {
         scope.spawn(|| {
             let world = enter_new_host();
             world.within(network::start_servers);
-            let Some(runner) = Runner::start() else {
-                println!("SKIPPED: python3 cannot import sandlock; run `pip install sandlock`");
-                return;
-            };
+            let runner = Runner::start();
             start(&tree, &runner);
             build(&tree, &runner);
             copy_on_write(&tree, &runner);

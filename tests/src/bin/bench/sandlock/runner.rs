@@ -22,13 +22,14 @@ pub struct Answer {
 }
 
 impl Runner {
-    /// Starts the `python3` of our own `PATH`, or returns `None` if that lacks sandlock.
-    pub fn start() -> Option<Self> {
+    /// Returns whether the `python3` of our own `PATH` has sandlock.
+    pub fn is_installed() -> bool {
         let mut probe = Command::new("python3");
         probe.args(["-c", "import sandlock"]).stderr(Stdio::null());
-        if !probe.status().ok()?.success() {
-            return None;
-        }
+        probe.status().is_ok_and(|status| status.success())
+    }
+
+    pub fn start() -> Self {
         let mut python = Command::new("python3")
             .args(["-c", include_str!("runner.py")])
             .stdin(Stdio::piped())
@@ -36,10 +37,10 @@ impl Runner {
             .spawn()
             .unwrap();
         let answers = BufReader::new(python.stdout.take().unwrap());
-        Some(Self {
+        Self {
             python: RefCell::new(python),
             answers: RefCell::new(answers),
-        })
+        }
     }
 
     /// Runs a command with these keywords of `sandlock.Sandbox`, and throws its changes away.

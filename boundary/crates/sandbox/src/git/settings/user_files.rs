@@ -8,6 +8,8 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use boundary_sys::path::MAX_LINKS;
+
 use crate::config::WorkingPaths;
 use crate::git::config::read_bounded;
 use crate::git::replaced_files::note_sealed_file;
@@ -18,8 +20,6 @@ use crate::repository_plan::AbsentPath;
 const MAX_BYTES: u64 = 1 << 20;
 /// This many entries of a hooks folder are looked at. Git knows fewer than 30 hooks.
 const MAX_HOOKS: usize = 256;
-/// The kernel follows no more links than this in one path.
-const MAX_LINKS: usize = 40;
 
 /// How a file of the host enters the sandbox where it would otherwise be hidden.
 pub(super) enum Form {

@@ -1,4 +1,4 @@
-//! Rests the watchdog after a costly sample, but only while the machine's memory does not grow.
+//! Pauses the watchdog after a costly sample, but only while the machine's memory does not grow.
 //!
 //! A sample of a large, busy tree earns a pause in which one process could fill a gigabyte. The
 //! machine's total is cheap to read, and the tree can seldom grow unless that does.
@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 
 use procfs::{Current, Meminfo};
 
-/// However close the tree is to its limit, a rest allows for growth by this fraction of it.
+/// However close the tree is to its limit, a pause allows for growth by this fraction of it.
 const STEPS_PER_LIMIT: u64 = 16;
 
-pub(super) struct Rest {
+pub(super) struct SamplePause {
     until: Instant,
     allowed_growth: u64,
     /// Growth is counted from the lowest reading, so that memory freed elsewhere hides little.
     lowest_bytes: u64,
 }
 
-impl Rest {
+impl SamplePause {
     /// `headroom` is how far the last sample found the tree to be below `limit`.
     pub(super) fn begin(length: Duration, headroom: u64, limit: u64) -> Self {
         Self {
@@ -57,8 +57,8 @@ mod tests {
 
     #[test]
     fn growth_ends_a_rest_only_if_it_could_matter() {
-        let mut near_limit = Rest::begin(HOUR, 8 * MIB, 16 * MIB);
-        let mut far_from_limit = Rest::begin(HOUR, u64::MAX, u64::MAX);
+        let mut near_limit = SamplePause::begin(HOUR, 8 * MIB, 16 * MIB);
+        let mut far_from_limit = SamplePause::begin(HOUR, u64::MAX, u64::MAX);
         let mut blocks = Vec::new();
         // Other processes may be freeing memory meanwhile, so the amount is not fixed.
         while !near_limit.is_over() {
@@ -70,6 +70,6 @@ mod tests {
 
     #[test]
     fn a_rest_ends_in_time_without_growth() {
-        assert!(Rest::begin(Duration::ZERO, u64::MAX, u64::MAX).is_over());
+        assert!(SamplePause::begin(Duration::ZERO, u64::MAX, u64::MAX).is_over());
     }
 }
