@@ -172,8 +172,6 @@ pub(crate) trait LaunchExt {
     fn all_succeed(self) -> Vec<String>;
     /// Asserts that `fixture attempt` runs, and that none of its actions succeeds.
     fn all_fail(self);
-    /// Starts the command in another working directory.
-    fn in_folder(self, folder: &str) -> Self;
 }
 
 impl LaunchExt for Launch<'_> {
@@ -207,9 +205,5 @@ impl LaunchExt for Launch<'_> {
             !lines.is_empty() && !lines.contains(" ok "),
             "not all failed:\n{lines}"
         );
-    }
-
-    fn in_folder(self, folder: &str) -> Self {
-        self.called_by_sh(&format!(r#"cd {folder} && exec "$@""#))
     }
 }
