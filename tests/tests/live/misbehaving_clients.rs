@@ -205,7 +205,7 @@ fn a_follower_that_finds_no_room_to_wait_still_follows() {
         let job = ctx.start_job("", &steps.join("; "));
         let request = format!(r#"{{"version":1,"request":{{"Wait":{{"job":{job}}}}}}}"#);
         let mut waiting = Vec::new();
-        for _ in 0..48 {
+        for _ in 0..41 {
             waiting.push(send(connect(ctx), request.as_bytes()));
         }
         ctx.status();

@@ -107,8 +107,15 @@ fn stop_with_frozen(ctx: &TestContext, layer: &str) {
         (GRACE..GRACE + 2.0 * kill_lateness()).contains(&waited),
         "the tree died after {waited} s"
     );
-    assert_eq!(run.finish().ending, Exited(125));
-    assert_eq!(ctx.report().cause, "supervisor_lost");
+    // A supervisor that still runs writes the report, and that one stands. Under a launcher that
+    // is PID 1 it writes none.
+    if layer == BOUNDARY && has_a_caller(ctx.setting) {
+        assert_eq!(run.finish().ending, Killed(SIGKILL));
+        assert_eq!(ctx.report().cause, "signal");
+    } else {
+        assert_eq!(run.finish().ending, Exited(125));
+        assert_eq!(ctx.report().cause, "supervisor_lost");
+    }
 }
 
 #[test]
