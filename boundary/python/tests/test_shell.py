@@ -69,6 +69,11 @@ SCRIPTS_THAT_COULD_WEDGE = {
     "IFS=0123456789; set -C": 0,
     "false; exit": 1,
     "command() { :; }": 0,
+    "set -n; echo unreached": 0,
+    "continue 2": 0,
+    "readonly IFS": 0,
+    "unset __boundary_step": 0,
+    "alias case=false": 0,
 }
 
 
@@ -77,6 +82,33 @@ def test_no_script_wedges_it(shell):
         result = run(shell, script)
         assert (result.returncode, result.stdout, result.timed_out) == (status, "", False), script
         assert_state_is_kept(shell)
+
+
+@pytest.mark.parametrize("shell", ["bash"], indirect=True)
+def test_nor_does_what_only_bash_allows(shell):
+    for script, status in {
+        "set -r; (exit 3)": 3,
+        "unset() { :; }; command() { :; }": 0,
+        "enable -n eval": 0,
+        "shopt -s extdebug; trap false DEBUG": 0,
+        "eval() { :; }; . () { :; }": 0,
+        "set -E; trap 'exit 9' ERR": 0,
+        "exit 1": 1,
+        "false": 9,
+    }.items():
+        assert run(shell, script).returncode == status, script
+        assert_state_is_kept(shell)
+
+
+def test_a_shell_that_can_begin_no_script_is_replaced(shell):
+    run(shell, "readonly __boundary_script")
+    with pytest.warns(boundary.BoundaryWarning, match="without its state"):
+        assert run(shell, "echo again").stdout == "again\n"
+
+
+def test_commands_still_take_int_after_an_exit(shell):
+    run(shell, "exit 1")
+    assert run(shell, "sh -c 'kill -INT $$; echo ignored'").returncode == 128 + signal.SIGINT
 
 
 def test_what_a_script_did_before_its_exit_stays(shell):

@@ -126,7 +126,7 @@ class Session:
             standby = self._standbys.get(self._saved_step)
             if standby is None or self._exec.poll() is not None:
                 raise ShellLost
-            os.write(standby, b"%d\n" % self._begin_step())
+            os.write(standby, scripts.step_line(self._begin_step()))
             self._saved_step, self._is_save_due = -1, True
             self._await_save()
         if self._server is None or self._saved_step < 0:
@@ -167,7 +167,10 @@ class Session:
     def run(
         self, script: str, stdout: CappedOutput, stderr: CappedOutput | None, is_late: Callable[[], bool]
     ) -> int | None:
-        """Returns the script's status, or None if it was stopped because `is_late` returned true."""
+        """Returns the script's status, or None if it was stopped because `is_late` returned true.
+
+        Raises `ShellLost` if the server could not begin the script.
+        """
         server = self._server
         assert server is not None
         old_roots = self._processes.list_roots(server)
@@ -180,10 +183,12 @@ class Session:
                 self._exchange.link(f"{step}.out", f"{step}.err")
             else:
                 outputs[self._exchange.create_fifo(f"{step}.err", os.O_RDONLY)] = stderr
-            os.write(self._steps_pipe, b"%d\n" % step)
+            os.write(self._steps_pipe, scripts.step_line(step))
             status = self._await_status(outputs, is_late)
             if status is None:
                 self._stop_script(server, old_roots, outputs)
+            elif not all(_was_opened(pipe, output) for pipe, output in outputs.items()):
+                raise ShellLost
             return status
         finally:
             self._exchange.remove(f"{step}.sh", f"{step}.out", f"{step}.err")
@@ -272,6 +277,15 @@ class Session:
             for step in [step for step in self._standbys if step < number]:
                 self._exchange.remove(f"{step}.wake")
                 os.close(self._standbys.pop(step))
+
+
+def _was_opened(pipe: int, output: CappedOutput) -> bool:
+    """Tells whether a FIFO has ever had a writer. One that has none now reports a hang-up only if it has had one."""
+    chunk = read_available(pipe)
+    output.append(chunk or b"")
+    poll = select.poll()
+    poll.register(pipe, select.POLLIN)
+    return chunk != b"" or bool(poll.poll(0))
 
 
 def _after(seconds: float) -> Callable[[], bool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 import warnings
@@ -121,30 +122,31 @@ class ShellBase(ABC, Generic[BytesResult, TextResult, Nothing]):
                 raise BoundaryError("this shell is closed; get a new one from `shell()`")
             if cancelled.is_set():
                 return None
-            session = self._prepare_session()
-            deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
 
-            def is_late() -> bool:
-                return time.monotonic() >= deadline or cancelled.is_set() or self._is_closing
+            def run_in(session: Session) -> int | None:
+                session.prepare()
+                deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
 
-            return session.run(script, stdout, stderr, is_late)
+                def is_late() -> bool:
+                    return time.monotonic() >= deadline or cancelled.is_set() or self._is_closing
 
-    def _prepare_session(self) -> Session:
-        if self._sessions:
+                return session.run(script, stdout, stderr, is_late)
+
+            # Neither error comes once the script has begun, so it never runs twice.
+            if self._sessions:
+                with contextlib.suppress(ShellLost, FileNotFoundError):
+                    return run_in(self._sessions[-1])
             try:
-                self._sessions[-1].prepare()
-                return self._sessions[-1]
-            except (ShellLost, FileNotFoundError):
-                pass
+                return run_in(self._start_session())
+            except ShellLost:
+                raise BoundaryError("the shell ended as it started; it must be bash or a POSIX sh") from None
+
+    def _start_session(self) -> Session:
         # If the boundary has ended, this raises the error that says why.
         self._sessions.append(Session(self._invocation, self._program))
         if len(self._sessions) > 1:
-            message = "every process of the shell was killed, so a new one starts without its state"
+            message = "the shell was killed or could run no more scripts, so a new one starts without its state"
             warnings.warn(message, BoundaryWarning, stacklevel=1)
-        try:
-            self._sessions[-1].prepare()
-        except ShellLost:
-            raise BoundaryError("the shell ended as it started; it must be bash or a POSIX sh") from None
         return self._sessions[-1]
 
     def _close(self) -> None:
