@@ -32,7 +32,7 @@ def test_content_keeps_its_bytes_and_a_file_its_mode(box):
     assert box.exec(["ls"]).stdout == b"-\n"
 
 
-def test_errors_are_those_of_open(box):
+def test_errors_are_those_of_open(box, tmp_path):
     box.exec(["sh", "-c", "echo 12345 >file; mkfifo fifo"], check=True)
     for call, number in [
         (lambda: box.read_file("missing"), errno.ENOENT),
@@ -40,6 +40,7 @@ def test_errors_are_those_of_open(box):
         (lambda: box.read_file("file/below"), errno.ENOTDIR),
         (lambda: box.read_file("fifo"), errno.EINVAL),
         (lambda: box.read_file("file", max_size=5), errno.EFBIG),
+        (lambda: box.download("file", tmp_path / "out", max_size=5), errno.EFBIG),
         (lambda: box.write_file("/tmp", ALL_BYTES), errno.EISDIR),
         (lambda: box.write_file("file/below", b""), errno.ENOTDIR),
         (lambda: box.write_file("/usr/new", b""), errno.EROFS),

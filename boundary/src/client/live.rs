@@ -221,9 +221,21 @@ impl LiveBoundary {
         finish(spawn_program(&mut copy)?).map(drop)
     }
 
-    /// Does the same the other way. It writes nothing outside `target`.
+    /// Does the same the other way. It writes nothing outside `target`, and at most 10 GiB.
     pub fn download(&self, source: impl AsRef<Path>, target: impl AsRef<Path>) -> io::Result<()> {
         let mut copy = self.copy(&[], &inside(source), &on_host(target))?;
+        finish(spawn_program(&mut copy)?).map(drop)
+    }
+
+    /// Does as [`download`](Self::download) does, with another limit in bytes.
+    pub fn download_at_most(
+        &self,
+        source: impl AsRef<Path>,
+        target: impl AsRef<Path>,
+        max_size: u64,
+    ) -> io::Result<()> {
+        let limit = format!("--max-size={max_size}");
+        let mut copy = self.copy(&[&limit], &inside(source), &on_host(target))?;
         finish(spawn_program(&mut copy)?).map(drop)
     }
 

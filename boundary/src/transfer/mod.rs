@@ -7,6 +7,7 @@ mod content;
 mod opening;
 mod pack;
 mod stream;
+mod system_links;
 mod unpack;
 
 use std::ffi::{CString, OsStr, OsString};
@@ -37,9 +38,14 @@ pub(crate) enum Operation {
     Write(PathBuf),
     /// Writes a file or a tree to the stream, as a tar archive.
     Pack(PathBuf),
-    /// Unpacks the stream at the first path. The second is the path that `Pack` read, if it made the
-    /// stream.
-    Unpack(PathBuf, Option<PathBuf>),
+    /// Unpacks the stream at `target`.
+    Unpack {
+        target: PathBuf,
+        /// This is the path that `Pack` read, if it made the stream.
+        source: Option<PathBuf>,
+        /// Only the host's end has a limit, since the sandbox's is bounded as any command is.
+        max_size: Option<u64>,
+    },
 }
 
 impl Operation {
@@ -53,7 +59,7 @@ impl Operation {
             Self::Read(path) => ("read", path, None),
             Self::Write(path) => ("write", path, None),
             Self::Pack(path) => ("pack", path, None),
-            Self::Unpack(path, source) => ("unpack", path, source.as_ref()),
+            Self::Unpack { target, source, .. } => ("unpack", target, source.as_ref()),
         };
         let mut words = vec!["(boundary-cp)".into(), verb.into(), path.into()];
         words.extend(source.map(OsString::from));
@@ -69,7 +75,11 @@ impl Operation {
             b"read" => Some(Self::Read(path(first))),
             b"write" => Some(Self::Write(path(first))),
             b"pack" => Some(Self::Pack(path(first))),
-            b"unpack" => Some(Self::Unpack(path(first), rest.first().map(path))),
+            b"unpack" => Some(Self::Unpack {
+                target: path(first),
+                source: rest.first().map(path),
+                max_size: None,
+            }),
             _ => None,
         }
     }
@@ -94,8 +104,13 @@ impl Operation {
             Self::Read(path) => content::read(path, stream),
             Self::Write(path) => content::write(path, stream),
             Self::Pack(path) => pack::pack(path, stream, side),
-            Self::Unpack(path, source) => {
-                unpack::unpack(stream, path, source.as_deref().and_then(top_name), side)
+            Self::Unpack {
+                target,
+                source,
+                max_size,
+            } => {
+                let top = source.as_deref().and_then(top_name);
+                unpack::unpack(stream, target, top, side, *max_size)
             }
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! The sandbox's end is a fork of the boundary process, whose memory holds the caller's variables,
 //! so no link may lead it to its own files in `/proc`. The host's end has the caller's rights, and
-//! often works in a folder that the commands can write to, so it follows hardly any link.
+//! often works in a folder that the commands can write to, so it follows only the system's links.
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use boundary_sys::error::{Step, StepError};
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
+
+use super::system_links::follow_system_links;
 
 /// With these, opening a FIFO does not wait for its other end, and a terminal does not become ours.
 pub(super) const HARMLESS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
@@ -27,20 +29,11 @@ pub(crate) enum Side {
 
 impl Side {
     /// Returns the path that the caller has named, and the flags to open it with.
-    ///
-    /// On the host only the folders of an absolute path may be links, as `/home` is on some systems.
     pub(super) fn locate(self, path: &Path) -> (PathBuf, ResolveFlags) {
-        if self == Self::Sandbox {
-            return (path.into(), ResolveFlags::empty());
+        match self {
+            Self::Sandbox => (path.into(), ResolveFlags::empty()),
+            Self::Host => (follow_system_links(path), ResolveFlags::NO_SYMLINKS),
         }
-        if path.is_absolute() {
-            for folder in path.ancestors().skip(1) {
-                if let (Ok(real), Ok(rest)) = (folder.canonicalize(), path.strip_prefix(folder)) {
-                    return (real.join(rest), ResolveFlags::NO_SYMLINKS);
-                }
-            }
-        }
-        (path.into(), ResolveFlags::NO_SYMLINKS)
     }
 
     /// Makes the error for a named path that could not be opened.

@@ -13,10 +13,7 @@ use rustix::fs::{self, CWD, Dir, FileType, OFlags};
 use tar::{Builder, EntryType, Header};
 
 use super::opening::{HARMLESS, STRICTLY_BELOW, Side, copyable_type, open_at};
-use super::stream::{BUFFER_BYTES, top_name};
-
-/// A tar archive pads each file to a multiple of this.
-const BLOCK_BYTES: u64 = 512;
+use super::stream::{BLOCK_BYTES, BUFFER_BYTES, top_name};
 
 type Archive = Builder<BufWriter<File>>;
 

@@ -2,21 +2,23 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Permissions};
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufReader, Read, Take};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use boundary_sys::error::{Step, StepError};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
-use tar::{Archive, Entry, EntryType};
+use tar::{Archive, Entry, EntryType, Header};
 
 use super::opening::{HARMLESS, STRICTLY_BELOW, Side, copyable_type, ensure_folder, open_at};
-use super::stream::BUFFER_BYTES;
+use super::stream::BLOCK_BYTES;
 
 const READ_STEP: &str = "read the archive";
+/// Each entry counts as at least this much of a download, because even an empty one takes room.
+const LEAST_ENTRY_BYTES: u64 = 4096;
 
 /// Unpacks into `target` if that is a folder. Otherwise an archive of the one tree `top` becomes it.
 pub(super) fn unpack(
@@ -24,6 +26,7 @@ pub(super) fn unpack(
     target: &Path,
     top: Option<&OsStr>,
     side: Side,
+    max_size: Option<u64>,
 ) -> Result<(), StepError> {
     let (path, resolve) = side.locate(target);
     let step = format!("write {target:?}");
@@ -38,10 +41,17 @@ pub(super) fn unpack(
     };
     let open_destination = || Destination::open(folder, resolve, top, side);
 
-    let mut archive = Archive::new(BufReader::new(stream));
+    // `Take` is here only to count the bytes.
+    let mut stream = BufReader::new(stream).take(u64::MAX);
     let mut destination = None;
-    for entry in archive.entries().step(READ_STEP)? {
-        let mut entry = entry.step(READ_STEP)?;
+    let mut total_size = 0u64;
+    loop {
+        // Each entry is read as an archive of its own, so that its content can bypass the library.
+        let mut archive = Archive::new(&mut stream);
+        let Some(entry) = archive.entries().step(READ_STEP)?.next() else {
+            break;
+        };
+        let entry = entry.step(READ_STEP)?;
         // Nothing is created for a source that has failed before its first entry.
         let destination = match &mut destination {
             Some(destination) => destination,
@@ -49,10 +59,28 @@ pub(super) fn unpack(
         };
         let name = checked_name(&entry.path().step(READ_STEP)?, top)?;
         let step = || format!("write {:?}", folder.join(&name));
-        destination.add(&mut entry, &name).step_with(step)?;
+        let (size, modified) = (entry.size(), modified_time(entry.header()));
+        total_size = total_size.saturating_add(size.max(LEAST_ENTRY_BYTES));
+        if let Some(limit) = max_size
+            && total_size > limit
+        {
+            let step = format!(
+                "{}, past the limit of {limit} bytes (raise --max-size)",
+                step()
+            );
+            return Err(StepError::new(step, Errno::FBIG));
+        }
+        let is_sparse = entry.header().entry_type().is_gnu_sparse();
+        let written = match destination.add(&entry, &name).step_with(step)? {
+            Some(file) if is_sparse => fill(file, entry, size, modified),
+            Some(file) => fill(file, archive.into_inner(), size, modified),
+            None => discard(entry).map(drop),
+        };
+        written.step_with(step)?;
+        skip_padding(&mut stream).step(READ_STEP)?;
     }
     // An archive ends with two empty blocks, of which only the first has been read by now.
-    if io::copy(&mut archive.into_inner(), &mut io::sink()).step(READ_STEP)? == 0 {
+    if discard(stream).step(READ_STEP)? == 0 {
         return Err(StepError::new(READ_STEP, Errno::PIPE));
     }
     let destination = match destination {
@@ -62,6 +90,16 @@ pub(super) fn unpack(
     destination
         .set_modes_of_folders()
         .step_with(|| format!("set the modes in {folder:?}"))
+}
+
+/// Reads up to the start of the next block.
+fn skip_padding(stream: &mut Take<impl Read>) -> io::Result<u64> {
+    let position = u64::MAX - stream.limit();
+    discard(stream.take(position.next_multiple_of(BLOCK_BYTES) - position))
+}
+
+fn discard(mut content: impl Read) -> io::Result<u64> {
+    io::copy(&mut content, &mut io::sink())
 }
 
 /// Returns an entry's path below the folder. It starts with `top`, whatever the archive says.
@@ -128,9 +166,10 @@ impl<'a> Destination<'a> {
         ensure_folder(self.folder.as_fd(), name, self.resolve)
     }
 
-    fn add(&mut self, entry: &mut Entry<impl io::Read>, name: &Path) -> io::Result<()> {
+    /// Creates what the entry describes. If that is a file, it is returned, still empty.
+    fn add(&mut self, entry: &Entry<impl Read>, name: &Path) -> io::Result<Option<File>> {
         let (Some(parent), Some(leaf)) = (name.parent(), name.file_name()) else {
-            return Ok(());
+            return Ok(None);
         };
         let mode = entry.header().mode()? & 0o777;
         let parent = self.ensure_folder(parent)?;
@@ -158,11 +197,13 @@ impl<'a> Destination<'a> {
                 make_room(&parent, leaf)?;
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::NOFOLLOW;
                 let file = open_at(&parent, leaf.as_ref(), flags | HARMLESS, self.resolve)?;
-                fill(&file, entry, mode)?;
+                // The mode comes first, so that private content is never open to others.
+                file.set_permissions(Permissions::from_mode(mode))?;
+                return Ok(Some(file));
             }
             _ => {}
         }
-        Ok(())
+        Ok(None)
     }
 
     fn set_modes_of_folders(&self) -> io::Result<()> {
@@ -189,15 +230,15 @@ fn make_room(folder: &File, name: &OsStr) -> rustix::io::Result<()> {
     }
 }
 
-fn fill(file: &File, entry: &mut Entry<impl io::Read>, mode: u32) -> io::Result<()> {
-    // The mode comes first, so that private content is never open to others.
-    file.set_permissions(Permissions::from_mode(mode))?;
-    let size = entry.size();
-    let mut writer = BufWriter::with_capacity(size.min(BUFFER_BYTES as u64) as usize, file);
-    if io::copy(entry, &mut writer)? < size {
+/// If `content` is a plain pipe or file, `io::copy` has the kernel move the bytes.
+fn fill(mut file: File, content: impl Read, size: u64, modified: SystemTime) -> io::Result<()> {
+    if io::copy(&mut content.take(size), &mut file)? < size {
         return Err(Errno::PIPE.into());
     }
-    writer.flush()?;
-    let seconds = Duration::from_secs(entry.header().mtime().unwrap_or(0));
-    file.set_modified(UNIX_EPOCH.checked_add(seconds).unwrap_or(UNIX_EPOCH))
+    file.set_modified(modified)
+}
+
+fn modified_time(header: &Header) -> SystemTime {
+    let seconds = Duration::from_secs(header.mtime().unwrap_or(0));
+    UNIX_EPOCH.checked_add(seconds).unwrap_or(UNIX_EPOCH)
 }

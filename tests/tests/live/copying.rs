@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 
 use boundary_tests::*;
 
@@ -78,12 +79,15 @@ fn a_link_that_a_command_plants_on_the_host_is_not_followed() {
         let boundary = ctx.hold("--sandbox --hide private");
         let plant = "echo planted >/tmp/key; ln -s private results; ln -s private/key input";
         ctx.exec_sh("", plant).output();
-        let absolute = format!(":/tmp/key {}", ctx.path("results").display());
+        let results = ctx.path("results").display().to_string();
         for words in [
             ":/tmp/key results",
             ":/tmp/key results/key",
             ":/tmp/key results/new/key",
-            &absolute,
+            &format!(":/tmp/key {results}"),
+            &format!(":/tmp/key {results}/key"),
+            &format!(":/tmp/key {results}/new/key"),
+            &format!("{results}/key :/tmp/stolen"),
             "input :/tmp/stolen",
             "results/. :/tmp/stolen",
         ] {
@@ -92,6 +96,44 @@ fn a_link_that_a_command_plants_on_the_host_is_not_followed() {
         assert_eq!(fs::read_dir(ctx.path("private")).unwrap().count(), 1);
         assert_eq!(ctx.read("private/key"), "secret");
         ctx.exec("test ! -e /tmp/stolen").output();
+        boundary.stop();
+    });
+}
+
+#[test]
+fn a_link_of_the_system_is_followed() {
+    only_where(one_containment, |ctx| {
+        if !Path::new("/bin").is_symlink() {
+            return skip("/bin is no link here");
+        }
+        let boundary = ctx.hold("");
+        ctx.client("cp", "/bin/true :copy").output();
+        assert_eq!(
+            fs::read(ctx.path("copy")).unwrap(),
+            fs::read("/bin/true").unwrap()
+        );
+        boundary.stop();
+    });
+}
+
+#[test]
+fn a_download_ends_before_the_file_that_passes_its_limit() {
+    only_where(one_containment, |ctx| {
+        let boundary = ctx.hold("");
+        let cp = |words| ctx.client("cp", words);
+        let make = "truncate -s 8K small; truncate -s 11G large; mkdir many; touch many/a many/b";
+        ctx.exec_sh("", make).output();
+        cp("--max-size 8K :small fits").output();
+        assert_fails(
+            cp("--errno --max-size 8191 :small out"),
+            libc::EFBIG,
+            "--max-size",
+        );
+        assert_fails(cp("--max-size 8K :many some"), 1, "--max-size");
+        assert_eq!(fs::read_dir(ctx.path("some")).unwrap().count(), 1);
+        assert_fails(cp(":large out"), 1, "10737418240 bytes");
+        assert!(!ctx.exists("out"));
+        assert_fails(cp("--max-size 8K small :in"), 125, "--max-size");
         boundary.stop();
     });
 }

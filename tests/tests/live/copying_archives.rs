@@ -55,6 +55,21 @@ fn streams_work_with_tar_and_as_plain_content() {
 }
 
 #[test]
+fn large_and_sparse_files_arrive_whole_and_so_does_what_follows_them() {
+    only_where(one_containment, |ctx| {
+        let boundary = ctx.hold("");
+        let make = "seq 400000 >large; echo start >sparse; truncate -s 1M sparse; \
+                    echo end >>sparse; echo last >small";
+        let feed = format!(r#"{make}; tar -c --sparse large sparse small | "$@""#);
+        ctx.client("cp", "- :in").called_by_sh(&feed).output();
+        for name in ["large", "sparse", "small"] {
+            assert!(ctx.read(name) == ctx.read(&format!("in/{name}")), "{name}");
+        }
+        boundary.stop();
+    });
+}
+
+#[test]
 fn an_archive_that_is_cut_off_anywhere_fails() {
     only_where(one_containment, |ctx| {
         let boundary = ctx.hold("");

@@ -14,7 +14,7 @@ from typing import IO, Any, Generic, Literal, TypeVar, cast, overload
 from ._command_line import flag_with_value
 from ._diagnostics import error_from_stderr
 from ._live import BoundaryBase
-from ._options import AnyPath
+from ._options import AnyPath, Size
 from ._program import start_program
 
 # Higher statuses of `boundary cp --errno` are no numbers of errors.
@@ -93,9 +93,13 @@ class BoundaryWithFiles(BoundaryBase, ABC, Generic[Bytes, Text, Nothing]):
         """
         return self._copy(self._cp([], _on_host(source), _inside(target), user), source, target)
 
-    def download(self, source: AnyPath, target: AnyPath, *, user: User = None) -> Nothing:
-        """Does the same the other way. It writes nothing outside `target`, whatever links there are."""
-        return self._copy(self._cp([], _inside(source), _on_host(target), user), source, target)
+    def download(self, source: AnyPath, target: AnyPath, *, max_size: Size | None = None, user: User = None) -> Nothing:
+        """Does the same the other way. It writes nothing outside `target`, whatever links there are.
+
+        More than `max_size` in all, which is 10 GiB by default, raises `EFBIG`.
+        """
+        flags = [] if max_size is None else [flag_with_value("max_size", max_size)]
+        return self._copy(self._cp(flags, _inside(source), _on_host(target), user), source, target)
 
     def _copy(self, arguments: list[str], source: AnyPath, target: AnyPath) -> Nothing:
         def copy() -> None:
@@ -115,7 +119,7 @@ def _inside(path: AnyPath) -> str:
 
 
 def _on_host(path: AnyPath) -> str:
-    """The dot keeps a path from reading as `-`, or as one inside. It stays relative, so that no link is followed."""
+    """The dot keeps a path from reading as `-`, or as one inside."""
     return os.path.join(".", os.fsdecode(path))
 
 

@@ -20,7 +20,11 @@ use super::override_options::OverrideOptions;
 use super::state_options::StateLocation;
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
+use crate::spec::values;
 use crate::transfer::{CUT_OFF, HIGHEST_ERRNO, Operation, Side};
+
+/// A command can make a sparse file of any size at no cost, and its copy would fill the host's disk.
+const DEFAULT_MAX_DOWNLOAD: u64 = 10 << 30;
 
 #[derive(Args, Debug, PartialEq)]
 pub(super) struct Cp {
@@ -34,6 +38,9 @@ pub(super) struct Cp {
     /// If a copy fails, exit with its errno and not with 1
     #[arg(long)]
     errno: bool,
+    /// Fail if a download is larger than this [default: 10G]
+    #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
+    max_size: Option<u64>,
     /// Use this user's rights inside
     #[arg(long, value_name = "USER[:GROUP]")]
     user: Option<String>,
@@ -76,24 +83,27 @@ impl Cp {
         if self.raw && !is_stream(source) && !is_stream(target) {
             refuse!("--raw is for a copy to or from `-`; leave it out");
         }
-        let copy = |from: &Path, to: &Path| {
-            (
-                Operation::Pack(from.into()),
-                Operation::Unpack(to.into(), Some(from.into())),
-            )
+        if self.max_size.is_some() && (inside_path(target).is_some() || is_stream(target)) {
+            refuse!("--max-size is for a copy to a path of the host; leave it out");
+        }
+        let unpack = |from: Option<&Path>, to: &Path, max_size| Operation::Unpack {
+            target: to.into(),
+            source: from.map(PathBuf::from),
+            max_size,
         };
         Ok(match (inside_path(source), inside_path(target)) {
             (Some(from), None) if self.raw => (Operation::Read(from.into()), None),
             (Some(from), None) if is_stream(target) => (Operation::Pack(from.into()), None),
             (Some(from), None) => {
-                let (pack, unpack) = copy(from, target);
-                (pack, Some(unpack))
+                let max_size = self.max_size.unwrap_or(DEFAULT_MAX_DOWNLOAD);
+                let on_host = unpack(Some(from), target, Some(max_size));
+                (Operation::Pack(from.into()), Some(on_host))
             }
             (None, Some(to)) if self.raw => (Operation::Write(to.into()), None),
-            (None, Some(to)) if is_stream(source) => (Operation::Unpack(to.into(), None), None),
+            (None, Some(to)) if is_stream(source) => (unpack(None, to, None), None),
             (None, Some(to)) => {
-                let (pack, unpack) = copy(source, to);
-                (unpack, Some(pack))
+                let on_host = Operation::Pack(source.clone());
+                (unpack(Some(source), to, None), Some(on_host))
             }
             _ => {
                 refuse!("one of the two paths must be inside the boundary; put `:` before that one")
