@@ -293,8 +293,10 @@ class Output(Generic[AnyStr]):
 
 def _wait_until_done(future: Future[Any], timeout: float | None = None) -> None:
     """Waits for the future, without raising the exception that it may hold."""
-    if not futures.wait([future], timeout).done:
-        raise TimeoutError("the wait timed out; the job runs on")
+    try:
+        future.exception(timeout)
+    except futures.TimeoutError:
+        raise TimeoutError("the wait timed out; the job runs on") from None
 
 
 def _run_to_end(launcher: Launcher, input: str | bytes | None, check: bool) -> Result[Any]:

@@ -49,7 +49,7 @@ class Launcher:
         self._lock = threading.Lock()
         self._is_stop_requested = False
         self._has_begun = False
-        self._stop_file: Path | None = None
+        self._stop_file: str | None = None
         self._needs_term = False
         # The process is reaped only under the lock, so a signal cannot reach another process that has got its PID.
         self._process: subprocess.Popen[bytes] | None = None
@@ -82,7 +82,7 @@ class Launcher:
             self._is_stop_requested = True
             if self._stop_file is not None:
                 try:
-                    self._stop_file.touch()
+                    Path(self._stop_file).touch()
                 except OSError:
                     self._needs_term = True
                     if self._process is not None:
@@ -121,33 +121,38 @@ class Launcher:
             self.stderr.end()
             self.stdout.end()
 
-    def _create_folder(self) -> Path:
+    def _create_folder(self) -> str:
         """Creates the temporary folder for the stop file and the report."""
         with self._lock:
             if self._is_stop_requested:
                 raise BoundaryError("the command was stopped before it started")
             folder = create_temporary_folder()
-            self._stop_file = folder / "stop"
+            self._stop_file = f"{folder}/stop"
             self._has_begun = True
         return folder
 
-    def _remove_folder(self, folder: Path) -> None:
+    def _remove_folder(self, folder: str) -> None:
         with self._lock:
             self._stop_file = None
-        shutil.rmtree(folder, ignore_errors=True)
+        # Most often the folder holds only the report, and this is much quicker than walking it.
+        try:
+            os.unlink(f"{folder}/report.json")
+            os.rmdir(folder)
+        except OSError:
+            shutil.rmtree(folder, ignore_errors=True)
 
-    def _run_program(self, folder: Path) -> int:
+    def _run_program(self, folder: str) -> int:
         if not self._is_job:
             return self._run_and_read(folder, [], {})
         with explain_failure("make a FIFO", "set TMPDIR to a folder on a local file system"):
-            os.mkfifo(folder / "id")
-            id_pipe = os.open(folder / "id", os.O_RDONLY | os.O_NONBLOCK)
+            os.mkfifo(f"{folder}/id")
+            id_pipe = os.open(f"{folder}/id", os.O_RDONLY | os.O_NONBLOCK)
         try:
             return self._run_and_read(folder, [f"--id-file={folder}/id"], {id_pipe: self.id})
         finally:
             os.close(id_pipe)
 
-    def _run_and_read(self, folder: Path, flags: list[str], buffers: dict[int, OutputBuffer]) -> int:
+    def _run_and_read(self, folder: str, flags: list[str], buffers: dict[int, OutputBuffer]) -> int:
         process = self._start_program(folder, flags)
         with self._lock:
             self._process = process
@@ -182,7 +187,7 @@ class Launcher:
         with self._lock:
             return process.wait()
 
-    def _start_program(self, folder: Path, flags: list[str]) -> subprocess.Popen[bytes]:
+    def _start_program(self, folder: str, flags: list[str]) -> subprocess.Popen[bytes]:
         arguments = [
             self._invocation.subcommand,
             *self._invocation.flags,
@@ -202,8 +207,8 @@ class Launcher:
             stderr=subprocess.STDOUT if self._invocation.joins_stderr else subprocess.PIPE,
         )
 
-    def _read_report(self, folder: Path, returncode: int) -> Report:
-        report = read_report(folder / "report.json")
+    def _read_report(self, folder: str, returncode: int) -> Report:
+        report = read_report(f"{folder}/report.json")
         if report is None:
             messages = self.stdout if self._invocation.joins_stderr else self.stderr
             raise error_from_stderr(messages.peek(), returncode)

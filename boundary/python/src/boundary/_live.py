@@ -142,7 +142,7 @@ class BoundaryBase:
         if not self._is_detached:
             flags.append(f"--stop-with-parent={os.getpid()}")
         if self._name is None:
-            self._state = create_temporary_folder()
+            self._state = Path(create_temporary_folder())
             flags.append(f"--state={self._state}")
         else:
             self._state = Path(_read_status(self._name)["state"])

@@ -60,9 +60,9 @@ def run_program(arguments: list[str], env: Mapping[str, str] | None) -> tuple[by
     return stdout, stderr.decode(errors="replace")
 
 
-def create_temporary_folder(prefix: str = "boundary-") -> Path:
+def create_temporary_folder(prefix: str = "boundary-") -> str:
     with explain_failure("make a temporary folder", "set TMPDIR to a writable folder that has room"):
-        return Path(tempfile.mkdtemp(prefix=prefix))
+        return tempfile.mkdtemp(prefix=prefix)
 
 
 @functools.cache

@@ -180,10 +180,11 @@ class Report:
     unlisted_denials: int = 0
 
 
-def read_report(path: Path) -> Report | None:
+def read_report(path: str | Path) -> Report | None:
     """Returns None if the program wrote no report, which happens when it refuses its command line."""
     try:
-        text = path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            text = file.readall()
     except FileNotFoundError:
         return None
     return from_json(Report, json.loads(text))
@@ -195,12 +196,13 @@ def from_json(declared_type: type[T], value: Any) -> T:
 
 
 def _convert(declared_type: Any, value: Any) -> Any:
-    if value is None:
-        return None
-    if get_origin(declared_type) is UnionType:
+    if not isinstance(value, list | dict):
+        return value
+    origin = get_origin(declared_type)
+    if origin is UnionType:
         # Every union in these dataclasses is written as `X | None`.
         return _convert(get_args(declared_type)[0], value)
-    if get_origin(declared_type) is list:
+    if origin is list:
         return [_convert(get_args(declared_type)[0], item) for item in value]
     if isinstance(declared_type, type) and is_dataclass(declared_type):
         known = [member for member in fields(declared_type) if member.name in value]

@@ -6,7 +6,9 @@ one implementation.
 
 from __future__ import annotations
 
+import contextlib
 import os
+import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,6 +17,14 @@ from typing import Any, TypeVar
 from ._result import BoundaryError
 
 T = TypeVar("T")
+Inbox = queue.SimpleQueue[Callable[[], None]]
+
+# A thread waits this long for more work, because starting another takes a good part of a short command's time.
+IDLE_SECONDS = 0.05
+
+# This holds the inbox of each waiting thread. Whoever removes one has claimed that thread.
+_idle_inboxes: list[Inbox] = []
+os.register_at_fork(after_in_child=_idle_inboxes.clear)
 
 
 class Owner:
@@ -39,7 +49,7 @@ def uncancellable_future() -> Future[Any]:
 
 
 def run_in_thread(work: Callable[[], T], outcome: Future[T]) -> None:
-    """Calls `work` on a new thread, and puts its result or its exception into `outcome`.
+    """Calls `work` on a thread that has nothing else to do, and puts its result or its exception into `outcome`.
 
     Python raises KeyboardInterrupt only in the main thread, so an interrupt never cuts `work` short.
     """
@@ -51,6 +61,30 @@ def run_in_thread(work: Callable[[], T], outcome: Future[T]) -> None:
             outcome.set_exception(error)
 
     try:
-        threading.Thread(target=work_and_set_outcome, name="boundary", daemon=True).start()
+        _claim_thread().put(work_and_set_outcome)
     except RuntimeError as error:
         outcome.set_exception(error)
+
+
+def _claim_thread() -> Inbox:
+    try:
+        return _idle_inboxes.pop()
+    except IndexError:
+        inbox = Inbox()
+    threading.Thread(target=_serve, args=[inbox], name="boundary", daemon=True).start()
+    return inbox
+
+
+def _serve(inbox: Inbox) -> None:
+    while True:
+        try:
+            task = inbox.get(timeout=IDLE_SECONDS)
+        except queue.Empty:
+            # If the inbox is not listed, a caller has claimed this thread and its work is on the way.
+            with contextlib.suppress(ValueError):
+                _idle_inboxes.remove(inbox)
+                return
+        else:
+            task()
+            del task
+            _idle_inboxes.append(inbox)

@@ -64,7 +64,7 @@ class BoundarySandboxEnvironment(SandboxEnvironment):
         has_image = config.image is not None or _names_an_image(config.policy)
         if not has_image and (config.cwd is not None or config.user is not None):
             raise ValueError("`cwd` and `user` are those of an image; set `image` too")
-        self._folder = None if has_image else str(create_temporary_folder("boundary-sample-"))
+        self._folder = None if has_image else create_temporary_folder("boundary-sample-")
         self._identity: Result[bytes] | None = None
         self._boundary = aio.Boundary(
             cwd=self._folder or config.cwd,
