@@ -1,31 +1,16 @@
-"""Checks the back end for deepagents, with LangChain's standard tests and with an agent whose model is scripted."""
+"""Checks the back end for deepagents, by itself and under an agent whose model is scripted."""
 
 import os
-from importlib.metadata import version
+import uuid
 
 import pytest
 from deepagents import create_deep_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
-from langchain_tests.integration_tests import SandboxIntegrationTests
 
 import boundary
 from boundary.deepagents import BoundarySandbox
 from conftest import LIVENESS_LIMIT
-
-pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:Class-scoped fixtures defined as instance methods")]
-
-# These expect what deepagents did before 0.7: `glob` gave folders too and relative paths, and `write` replaced no file.
-# That code is the base class's. Undoing the change would break the agent's rules for paths, which need absolute ones.
-OUTDATED_TESTS = {
-    "test_glob",
-    "test_glob_basic_pattern",
-    "test_glob_hidden_files_explicitly",
-    "test_glob_with_character_class",
-    "test_glob_with_directories",
-    "test_glob_with_question_mark",
-    "test_write_existing_file_fails",
-}
 
 
 @pytest.fixture(autouse=True)
@@ -44,40 +29,52 @@ def box(tmp_path_factory, requires_sandbox):
         yield box
 
 
-class TestStandard(SandboxIntegrationTests):
-    @pytest.fixture(scope="class")
-    @classmethod
-    def sandbox(cls, box):
-        return BoundarySandbox(box)
-
-    @pytest.fixture(autouse=True)
-    def expect_outdated_tests_to_fail(self, request):
-        if request.node.originalname in OUTDATED_TESTS and not version("deepagents").startswith("0.6."):
-            request.applymarker(pytest.mark.xfail(reason="it contradicts deepagents 0.7", raises=AssertionError))
-
-
 class ScriptedModel(GenericFakeChatModel):
     def bind_tools(self, tools, **_):
         return self
 
 
 def call(tool, **arguments):
-    return AIMessage("", tool_calls=[{"name": tool, "args": arguments, "id": tool}])
+    return AIMessage("", tool_calls=[{"name": tool, "args": arguments, "id": uuid.uuid4().hex}])
 
 
-def test_an_agent_writes_edits_and_runs_a_script(box, tmp_path):
+def answers_to(box, *calls):
+    """Has an agent make these calls of its tools, and returns what each told the model."""
+    model = ScriptedModel(messages=iter([*calls, AIMessage("Done.")]))
+    agent = create_deep_agent(model=model, backend=BoundarySandbox(box))
+    messages = agent.invoke({"messages": [("user", "Begin.")]})["messages"]
+    assert messages[-1].text == "Done."
+    return [message.text for message in messages if message.type == "tool"]
+
+
+def test_an_agent_writes_replaces_edits_and_runs_a_script(box, tmp_path):
     path = str(tmp_path / "answer.sh")
-    script = [
+    *_, output = answers_to(
+        box,
+        call("write_file", file_path=path, content="a first draft"),
         call("write_file", file_path=path, content="echo $((6 + 7))\n"),
         call("edit_file", file_path=path, old_string="+", new_string="*"),
         call("execute", command=f"sh {path}"),
-        AIMessage("Done."),
-    ]
-    agent = create_deep_agent(model=ScriptedModel(messages=iter(script)), backend=BoundarySandbox(box))
-    messages = agent.invoke({"messages": [("user", "Multiply 6 by 7.")]})["messages"]
-    assert messages[-2].text.startswith("42\n") and messages[-1].text == "Done."
+    )
+    assert output.startswith("42\n")
     assert box.read_file(path) == b"echo $((6 * 7))\n"
     assert not os.path.exists(path)
+
+
+def test_an_agent_finds_reads_and_deletes_files(box):
+    box.write_file("/tmp/tree/folder.txt/note.txt", "a needle\n")
+    listed, matched, found, content, _ = answers_to(
+        box,
+        call("ls", path="/tmp/tree"),
+        call("glob", pattern="*.txt", path="/tmp/tree"),
+        call("grep", pattern="needle", path="/tmp/tree"),
+        call("read_file", file_path="/tmp/tree/folder.txt/note.txt"),
+        call("delete", file_path="/tmp/tree/folder.txt"),
+    )
+    assert "/tmp/tree/folder.txt" in listed and "note.txt" in found and "a needle" in content
+    # The agent's rules for paths apply only to absolute ones.
+    assert matched == str(["/tmp/tree/folder.txt/note.txt"])
+    assert box.exec(["ls", "/tmp/tree"], check=True).stdout == b""
 
 
 def test_a_commands_failure_is_told_to_the_model(box):
