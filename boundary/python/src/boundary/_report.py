@@ -204,7 +204,7 @@ def _convert(declared_type: Any, value: Any) -> Any:
         return _convert(get_args(declared_type)[0], value)
     if origin is list:
         return [_convert(get_args(declared_type)[0], item) for item in value]
-    if isinstance(declared_type, type) and is_dataclass(declared_type):
+    if isinstance(value, dict) and isinstance(declared_type, type) and is_dataclass(declared_type):
         known = [member for member in fields(declared_type) if member.name in value]
         return declared_type(**{member.name: _convert(member.type, value[member.name]) for member in known})
     return value
