@@ -15,4 +15,8 @@ not_said() { ! grep -qF -- "$1" ~/said || fail "said $1: $(cat ~/said)"; }
 same() { [ "$1" = "$2" ] || fail "expected '$2', but got '$1'"; }
 holds() { same "$(cat "$1")" "$2"; }
 absent() { for path; do [ ! -e "$path" ] && [ ! -L "$path" ] || fail "$path exists"; done; }
+# A file from the present tick of the kernel's clock counts as changed during the next run.
+next_tick() {
+    for _ in 1 2; do touch ~/tick; until touch ~/tock && [ ~/tock -nt ~/tick ]; do :; done; done
+}
 "#;

@@ -29,7 +29,8 @@ const OVERWRITE: OFlags = OFlags::WRONLY
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Permissions {
     mode: u32,
-    owner: u32,
+    /// Without this, the group does not change either.
+    owner: Option<u32>,
     group: u32,
 }
 
@@ -37,29 +38,31 @@ impl Permissions {
     pub(super) fn of(stat: &Stat) -> Self {
         Self {
             mode: stat.st_mode,
-            owner: stat.st_uid,
+            owner: Some(stat.st_uid),
             group: stat.st_gid,
         }
     }
 
-    /// Keeps only the mode. No user has the id -1, so [`Self::apply_to`] then changes no owner.
     pub(super) fn without_owner(self) -> Self {
         Self {
-            owner: u32::MAX,
+            owner: None,
             ..self
         }
     }
 
     pub(super) fn has_owner_of(self, stat: &Stat) -> bool {
-        (self.owner, self.group) == (stat.st_uid, stat.st_gid)
+        (self.owner, self.group) == (Some(stat.st_uid), stat.st_gid)
     }
 
     /// Gives them to the file, as far as we may.
     fn apply_to(self, file: &OwnedFd) {
         let _ = fs::fchmod(file, Mode::from_raw_mode(self.mode & 0o666));
         // The ids may have come over a socket, and -1 is not a valid one.
-        if self.owner != u32::MAX && self.group != u32::MAX {
-            let (owner, group) = (Uid::from_raw(self.owner), Gid::from_raw(self.group));
+        if let Some(owner) = self.owner
+            && owner != u32::MAX
+            && self.group != u32::MAX
+        {
+            let (owner, group) = (Uid::from_raw(owner), Gid::from_raw(self.group));
             let _ = fs::fchown(file, Some(owner), Some(group));
         }
     }

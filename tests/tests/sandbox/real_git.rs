@@ -12,17 +12,10 @@ git config --global user.email tester
 git config --global init.defaultBranch main
 git config --global protocol.file.allow always
 repo() { git init -q "$@" && git -C "$1" commit -q --allow-empty -m "first of ${1##*/}"; }
-fail() { echo "FAILED: $*"; exit 1; }
 # Runs a script in the sandbox, with $OPTIONS, and keeps its output in ~/said.
-try() { boundary run --sandbox $OPTIONS -- sh -ec "$1" >~/said 2>&1; }
+try() { saying boundary run --sandbox $OPTIONS -- sh -ec "$1"; }
 boxed() { try "$1" || fail "$1: $(cat ~/said)"; }
 denied() { ! try "$1" || fail "it was allowed: $1"; }
-said() { grep -qF -- "$1" ~/said || fail "not said: $1, but: $(cat ~/said)"; }
-not_said() { ! grep -qF -- "$1" ~/said || fail "said: $(cat ~/said)"; }
-# A file from the present tick of the kernel's clock counts as changed by the next run.
-next_tick() {
-    for _ in 1 2; do touch ~/tick; until touch ~/tock && [ ~/tock -nt ~/tick ]; do :; done; done
-}
 repo ~/project
 cd ~/project
 "#;
@@ -35,7 +28,7 @@ pub(crate) fn check_with_git(script: &str) {
         }
         // The records of first use must not outlast the test.
         host.mount_tmpfs("/var/tmp");
-        let script = format!("{PRELUDE}{script}");
+        let script = format!("{SHELL_CHECKS}{PRELUDE}{script}");
         let outcome = host.command("sh -ec").args([script]).finish_client();
         assert_eq!(outcome.ending, Exited(0), "{}", outcome.stdout);
     });

@@ -18,10 +18,6 @@ inside() { try "$1" || fail "$1: $(cat ~/said)"; }
 ws() { verb=$1; shift; saying boundary workspace "$verb" "$W" "$@" || fail "$verb $*: $(cat ~/said)"; }
 said_nothing() { [ ! -s ~/said ] || fail "said: $(cat ~/said)"; }
 conflict() { exits 1 boundary workspace apply "$W"; said "changed on the host too: $1"; }
-# A file from the present tick of the kernel's clock counts as changed during the next run.
-next_tick() {
-    for _ in 1 2; do touch ~/tick; until touch ~/tock && [ ~/tock -nt ~/tick ]; do :; done; done
-}
 "#;
 
 /// This makes `~/project` a repository with one commit.
