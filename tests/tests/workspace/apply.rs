@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use boundary_tests::is_emulated;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use crate::project::*;
@@ -47,19 +46,32 @@ fn a_huge_sparse_file_stays_sparse_and_the_patch_says_that_it_lacks_it() {
 
 #[test]
 fn a_very_deep_tree_is_saved_applied_deleted_and_removed() {
-    let rounds = if is_emulated() { 3 } else { 5 };
-    check(&format!(
-        r#"piece=$(printf 'deep/%.0s' $(seq 400))
-        grow="mkdir top; echo end >top/file
-            for _ in \$(seq {rounds}); do mkdir -p new/$piece; mv top new/$piece; mv new top; done"
-        inside "$grow"; ws snapshot first
-        ws diff --stat; said '1 file changed'
-        ws apply; same "$(wc -c <~/said)" $((10 + {rounds} * 2004 + 9))
-        ws diff; said_nothing; next_tick
-        inside "while mv top/${{piece}}top next 2>/dev/null; do rm -r top; mv next top; done; cat top/file; rm -r top"
-        said end; ws apply; absent top
-        ws remove; same "$(find ~/.local/state/boundary/workspaces ! -type d)" ''"#
-    ));
+    // The 1,200 levels make a path beyond `PATH_MAX`, and outnumber the usual limit on descriptors.
+    // Their cost grows with the square of the depth, so each step has a deadline of its own.
+    let piece = "deep/".repeat(400);
+    let grow = format!(
+        "inside 'mkdir top; echo end >top/file
+        for _ in 1 2 3; do mkdir -p new/{piece}; mv top new/{piece}; mv new top; done'"
+    );
+    let delete = format!(
+        "inside 'while mv top/{piece}top next 2>/dev/null; do rm -r top; mv next top; done
+        cat top/file; rm -r top'; said end"
+    );
+    let steps = [
+        &grow,
+        "ws snapshot first",
+        "ws diff --stat; said '1 file changed'",
+        r#"ws apply; same "$(wc -c <~/said)" $((10 + 3 * 2004 + 9))"#,
+        "ws diff; said_nothing; next_tick",
+        &delete,
+        "ws apply; absent top",
+        r#"ws remove; same "$(find ~/.local/state/boundary/workspaces ! -type d)" ''"#,
+    ];
+    with_project(Storage::Memory, |project| {
+        for step in steps {
+            project.check(step);
+        }
+    });
 }
 
 #[test]
