@@ -1,6 +1,7 @@
 //! Tests that `boundary doctor` predicts the containment and explains a refusal.
 
 use boundary_tests::*;
+use rustix::fs::{XattrFlags, setxattr};
 use rustix::mount::{MountFlags, mount};
 use serde::Deserialize;
 
@@ -162,5 +163,27 @@ fn doctor_and_the_error_recognise_apparmors_restriction() {
         }
         let profile = ctx.boundary("doctor --apparmor-profile").finish().stdout;
         assert!(profile.contains("flags=(unconfined) {\n  userns,\n"));
+    });
+}
+
+#[test]
+fn doctor_says_whether_the_home_can_hold_a_workspace_and_leaves_nothing_there() {
+    only_where(one_containment, |ctx| {
+        // A ramfs has no extended attributes, and a tmpfs has them since Linux 6.6.
+        for file_system in ["ramfs", "tmpfs"] {
+            let home = ctx.path(file_system);
+            std::fs::create_dir(&home).unwrap();
+            mount("home", &home, file_system, MountFlags::empty(), c"mode=777").unwrap();
+            let is_fit = setxattr(&home, "user.test", b"", XattrFlags::empty()).is_ok();
+            let json = ctx.boundary("doctor --json").env("HOME", &home).output();
+            let diagnosis: Diagnosis = serde_json::from_str(&json).unwrap();
+            let check = diagnosis.check("workspace");
+            assert_eq!(check.ok, is_fit, "{}", check.detail);
+            if !is_fit {
+                assert!(check.detail.contains("file system"), "{}", check.detail);
+                assert!(check.advice.as_ref().unwrap().contains("XDG_STATE_HOME"));
+            }
+            assert_eq!(home.read_dir().unwrap().count(), 0);
+        }
     });
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use self::probes::{
     probe_child_lists, probe_containment, probe_folder_notification, probe_pidfd, probe_sandbox,
 };
-use self::trial_runs::{cause_and_cure, probe_filtered_network, probe_image};
+use self::trial_runs::{cause_and_cure, probe_filtered_network, probe_image, probe_workspace};
 use super::output::{Format, json_line, print};
 use crate::error::{Error, Result, refuse};
 use crate::runtime::caller::Caller;
@@ -26,7 +26,7 @@ const APPARMOR_PROFILE: &str = include_str!("../../../apparmor/boundary");
 /// The name of the check that the filtered network builds on.
 const PRIVATE_NETWORK: &str = "sandbox-network";
 
-/// The name of the check that images build on.
+/// The name of the check that workspaces and images build on.
 const SANDBOX_FILES: &str = "sandbox-files";
 
 /// The column at which the text shows a check's detail and advice.
@@ -130,6 +130,7 @@ fn run_checks() -> Diagnosis {
     ];
     checks.extend(sandbox_checks(&restrictions));
     checks.push(filtered_network_check(&checks));
+    checks.push(workspace_check(&checks));
     checks.extend(image_checks(&checks));
     checks.push(cgroup_check());
     Diagnosis {
@@ -239,17 +240,34 @@ fn filtered_network_check(earlier: &[Check]) -> Check {
     let mut check = Check::new("filtered-network", probe_filtered_network(), success, "");
     if !check.ok {
         let (cause, cure) = cause_and_cure(&check.detail);
-        let private_network = earlier.iter().find(|other| other.name == PRIVATE_NETWORK);
-        let first_cure = private_network.and_then(|other| other.advice.as_deref());
-        check.advice = Some(first_cure.unwrap_or(cure).to_owned());
+        check.advice = Some(
+            advice_of(earlier, PRIVATE_NETWORK)
+                .unwrap_or(cure)
+                .to_owned(),
+        );
         check.detail = cause.to_owned();
     }
     check
 }
 
+fn advice_of<'a>(checks: &'a [Check], name: &str) -> Option<&'a str> {
+    let check = checks.iter().find(|check| check.name == name)?;
+    check.advice.as_deref()
+}
+
+fn workspace_check(earlier: &[Check]) -> Check {
+    let advice = advice_of(earlier, SANDBOX_FILES).unwrap_or(
+        "--workspace NAME is refused; it takes the host's overlay module, and XDG_STATE_HOME or \
+         else HOME on ext4, XFS or Btrfs",
+    );
+    let success = "a workspace can keep a run's changes";
+    let mut check = Check::new("workspace", probe_workspace(), success, advice);
+    check.detail = cause_and_cure(&check.detail).0.to_owned();
+    check
+}
+
 fn image_checks(earlier: &[Check]) -> [Check; 2] {
-    let mounts = earlier.iter().find(|other| other.name == SANDBOX_FILES);
-    let advice = mounts.and_then(|other| other.advice.as_deref()).unwrap_or(
+    let advice = advice_of(earlier, SANDBOX_FILES).unwrap_or(
         "--image is refused; it takes a user namespace, for root too, and the host's overlay module",
     );
     let range = id_range::find().map_err(|reason| Error::Refused(reason.into()));

@@ -1,5 +1,5 @@
-//! Checks the filtered network and images by making a whole run with each. The command is our own
-//! `--version`, and the network has no rules, so nothing is looked up or sent.
+//! Checks the filtered network, workspaces and images by making a whole run with each. The command
+//! is our own `--version`, and the network has no rules, so nothing is looked up or sent.
 
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
@@ -36,6 +36,34 @@ pub(super) fn probe_image() -> Result<()> {
     }
 }
 
+/// The workspace is on the file system of the named ones, whose own folder is not touched.
+pub(super) fn probe_workspace() -> Result<()> {
+    let Some(named) = boundary_workspace::named_workspaces_folder() else {
+        refuse!("neither HOME nor XDG_STATE_HOME is set");
+    };
+    let existing = named.ancestors().find(|above| above.is_dir());
+    let existing = existing.unwrap_or(&named);
+    let storage = tempfile::tempdir_in(existing)
+        .step_with(|| format!("make a temporary folder in {existing:?}"))?;
+    let workspace = storage.path().join("workspace");
+    let report = run_trial(&[
+        "--read=/".into(),
+        "--workspace".into(),
+        workspace.clone().into(),
+    ]);
+    // The kernel leaves folders in there that only this can remove.
+    let mut removal = Command::new(OWN_PROGRAM);
+    let _ = removal
+        .args(["workspace", "remove"])
+        .arg(workspace)
+        .output();
+    let report = report?;
+    match report.sandbox {
+        Some(_) => Ok(()),
+        None => failure_of(report),
+    }
+}
+
 fn run_trial(options: &[OsString]) -> Result<Report> {
     let output = Command::new(OWN_PROGRAM)
         .args(TRIAL.split_whitespace())
@@ -61,7 +89,7 @@ fn failure_of(report: Report) -> Result<()> {
     }
 }
 
-/// Splits an error of the network's trial run into its cause and its cure.
+/// Splits an error of a trial run into its cause and its cure, which by default is the network's.
 pub(super) fn cause_and_cure(error: &str) -> (&str, &str) {
     error.split_once("; ").unwrap_or((error, USUAL_CURE))
 }
