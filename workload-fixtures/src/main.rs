@@ -18,6 +18,7 @@ mod init;
 mod limited;
 mod random_tree;
 mod record;
+mod set_id;
 mod storm;
 mod sys;
 mod timed_log;
@@ -52,6 +53,7 @@ enum Workload {
     Hop(hopper::Hop),
     Init(init::Init),
     Limited(limited::Limited),
+    SetId(set_id::SetId),
     State(inherited::State),
     Storm(storm::Storm),
     RandomTree(random_tree::RandomTree),
@@ -73,6 +75,7 @@ fn run() -> i32 {
         Workload::Hop(hop) => hop.run(&record),
         Workload::Init(init) => init.run(&record),
         Workload::Limited(limited) => limited.run(),
+        Workload::SetId(set_id) => set_id.run(),
         Workload::State(state) => state.run(&record),
         Workload::Storm(storm) => storm.run(&record),
         Workload::RandomTree(tree) => tree.run(&record),

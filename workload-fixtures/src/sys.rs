@@ -159,3 +159,27 @@ pub fn attempt(call: Call) -> io::Result<()> {
         Ok(())
     }
 }
+
+/// An argument of [`raw_call`].
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    Number(libc::c_long),
+    /// The call gets the address of these bytes.
+    Bytes(&'a [u8]),
+}
+
+/// Makes a system call that writes to no memory, exactly as given. A library may choose another.
+pub fn raw_call(number: libc::c_long, arguments: &[Argument]) -> io::Result<libc::c_long> {
+    let mut words = [0; 6];
+    for (word, argument) in words.iter_mut().zip(arguments) {
+        *word = match *argument {
+            Argument::Number(number) => number,
+            Argument::Bytes(bytes) => bytes.as_ptr() as libc::c_long,
+        };
+    }
+    let [a, b, c, d, e, f] = words;
+    // SAFETY: the kernel only reads through the addresses, and fails on a bad one.
+    Ok(Errno::result(unsafe {
+        libc::syscall(number, a, b, c, d, e, f)
+    })?)
+}

@@ -240,6 +240,13 @@ impl CommandHooks for Confinement {
         Ok(())
     }
 
+    fn prepare_builtin(&mut self) -> Result<(), StepError> {
+        match &mut self.sandbox {
+            Some(sandbox) => sandbox.trust_modes_of_command(),
+            None => Ok(()),
+        }
+    }
+
     fn is_sandboxed(&self) -> bool {
         self.sandbox.is_some()
     }

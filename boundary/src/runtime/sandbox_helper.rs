@@ -1,4 +1,4 @@
-//! Starts the helper that serves a workspace's renames, and notes denials and changes of owner.
+//! Starts the helper through which some system calls of a sandbox's commands pass.
 
 use std::os::fd::AsFd;
 

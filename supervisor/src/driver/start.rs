@@ -46,6 +46,9 @@ impl Supervisor<'_> {
         };
 
         self.hooks.prepare(&workload, &mut descriptors)?;
+        if builtin.is_some() {
+            self.hooks.prepare_builtin()?;
+        }
         if let Some(user) = &workload.user
             && !output.tty
         {

@@ -19,6 +19,8 @@ pub trait CommandHooks {
         workload: &Workload,
         descriptors: &mut Descriptors,
     ) -> Result<(), StepError>;
+    /// Hears that the command is a builtin, and so our own code.
+    fn prepare_builtin(&mut self) -> Result<(), StepError>;
     /// Returns whether the command's files may be hostile, and must not lead to our descriptors.
     fn is_sandboxed(&self) -> bool;
     /// Runs in the new process while it still has our privileges.

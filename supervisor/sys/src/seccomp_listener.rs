@@ -24,6 +24,11 @@ pub enum Answer {
     Proceed,
     /// The call returns 0, since the listener has done the work.
     Done,
+    /// The call returns a new descriptor for this file.
+    Opened {
+        file: OwnedFd,
+        closes_on_exec: bool,
+    },
     Failed(io::Errno),
 }
 
@@ -35,13 +40,21 @@ impl Listener {
     ///
     /// It fails before Linux 5.19, and if a filter of this process has a listener already.
     pub fn install(program: &[libc::sock_filter]) -> io::Result<Self> {
+        // With this flag, a signal cannot make the thread repeat a call that we are doing.
+        Self::install_with(program, libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+    }
+
+    /// Does the same on an older kernel, where a signal can interrupt a call that we are doing.
+    pub fn install_interruptible(program: &[libc::sock_filter]) -> io::Result<Self> {
+        Self::install_with(program, 0)
+    }
+
+    fn install_with(program: &[libc::sock_filter], flags: libc::c_ulong) -> io::Result<Self> {
         let description = libc::sock_fprog {
             len: program.len() as _,
             filter: program.as_ptr().cast_mut(),
         };
-        // With the second flag, a signal cannot make the thread repeat a call that we are doing.
-        let flags =
-            libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
         // SAFETY: the description points to `program`, which the kernel only reads.
         let fd = check(unsafe {
             libc::syscall(
@@ -87,14 +100,21 @@ impl Listener {
 
     /// Lets the thread go on. One that has been killed meanwhile needs no answer.
     pub fn answer(&self, call: &Call, answer: Answer) {
-        let (error, flags) = match answer {
-            Answer::Proceed => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as _),
-            Answer::Done => (0, 0),
-            Answer::Failed(errno) => (-errno.raw_os_error(), 0),
+        let (val, error, flags) = match answer {
+            Answer::Proceed => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as _),
+            Answer::Done => (0, 0, 0),
+            Answer::Opened {
+                file,
+                closes_on_exec,
+            } => match self.give_descriptor(call, file, closes_on_exec) {
+                Ok(number) => (number.into(), 0, 0),
+                Err(errno) => (0, -errno.raw_os_error(), 0),
+            },
+            Answer::Failed(errno) => (0, -errno.raw_os_error(), 0),
         };
         let response = libc::seccomp_notif_resp {
             id: call.id,
-            val: 0,
+            val,
             error,
             flags,
         };
@@ -106,6 +126,25 @@ impl Listener {
                 &response,
             )
         };
+    }
+
+    /// Returns the file's number in the thread. Our own copy is closed before the thread goes on,
+    /// since it would keep the thread from running a program that it has written.
+    fn give_descriptor(&self, call: &Call, file: OwnedFd, closes_on_exec: bool) -> io::Result<i32> {
+        let addition = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags: 0,
+            srcfd: file.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: if closes_on_exec {
+                libc::O_CLOEXEC as _
+            } else {
+                0
+            },
+        };
+        let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
+        // SAFETY: the pointer is to a live structure of the type that the request names.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &addition) })
     }
 }
 

@@ -1,12 +1,12 @@
-//! Checks that an image's other users leave no file of theirs, and no set-id file, on the host.
+//! Checks that an image's other users leave no file of theirs on the host.
 
 use boundary_tests::*;
 
 use crate::host::*;
 use crate::layer::Layer;
 
-/// This gives the standard output to `app`, and makes it a set-id program.
-const TAKE_STDOUT: &str = "chown app:staff /proc/self/fd/1; chmod 6755 /proc/self/fd/1";
+/// This gives the standard output to `app`.
+const TAKE_STDOUT: &str = "chown app:staff /proc/self/fd/1";
 
 #[test]
 fn all_that_is_left_in_a_writable_folder_or_file_is_the_callers() {
@@ -17,7 +17,7 @@ fn all_that_is_left_in_a_writable_folder_or_file_is_the_callers() {
         OPTIONS="--mount data:/data --mount single:/single --write written"
         inside "cd /data; mkdir closed; touch closed/file group $PWD/written/file; ln -s /etc link; mkfifo fifo
             chown -hR app:staff . /single $PWD/written; chown 0 group
-            if [ $IDS = range ]; then chmod 6755 closed/file group old /single; fi; chmod 0 closed"
+            chmod 0 closed"
         chmod 700 data/closed; all_mine .; test -e data/closed/file
 
         chmod 777 data; rm -r data/*
@@ -35,7 +35,7 @@ fn a_tree_deeper_than_any_path_is_given_back_too() {
         r#"
         OPTIONS='--mount .:/work'
         inside 'cd /work; half=$(seq -s / 600); mkdir -p a/$half b/$half
-            touch b/$half/file; chown app b/$half/file; chmod 4755 b/$half/file; mv b a/$half'
+            touch b/$half/file; chown app b/$half/file; mv b a/$half'
         all_mine .; same $(find . -name file | wc -l) 1
         "#,
     );
@@ -47,7 +47,7 @@ fn a_redirected_file_is_given_back() {
         r#"
         boundary run --quiet --image task -- sh -ec '{TAKE_STDOUT}; stat -Lc %u /proc/self/fd/1' >out
         holds out 1000; all_mine out
-        touch in; OPTIONS=; inside 'chown app /proc/self/fd/0; chmod 4755 /proc/self/fd/0' <in; all_mine in
+        touch in; OPTIONS=; inside 'chown app /proc/self/fd/0' <in; all_mine in
         mkfifo fifo; inside 'chown app /proc/self/fd/0' <>fifo; all_mine fifo
         "#
     );
@@ -79,7 +79,7 @@ fn a_live_boundary_keeps_its_owners_until_it_ends_too() {
         r#"
         mkdir shared; mkfifo ready go
         OPTIONS='--mount .:/w'
-        inside 'touch /w/early; chown app /w/early; chmod 4755 /w/early; echo >/w/ready; read _ </w/go' &
+        inside 'touch /w/early; chown app /w/early; echo >/w/ready; read _ </w/go' &
         read _ <ready
         ok hold --image task --mount shared:/w --state ~/state --detach
         in_live() { boundary exec --state ~/state -- sh -ec "$1"; }
@@ -152,13 +152,12 @@ fn a_folder_that_is_passed_as_a_descriptor_is_refused() {
 fn a_killed_launcher_leaves_nothing_of_another_users() {
     as_each(WITH_OTHER_USERS, |host| {
         host.import_task([]);
-        let script = format!(
-            "{TAKE_STDOUT}; cd /work; touch file; chown app file; chmod 4755 file; touch ready; sleep 100"
-        );
+        let script =
+            format!("{TAKE_STDOUT}; cd /work; touch file; chown app file; touch ready; sleep 100");
         let run = host.command("boundary run --image task --mount .:/work -- sh -ec");
         let run = run.args([script]).redirect(">home/out").start();
         host.ctx.await_file("home/project/ready");
-        host.check("test -u file; test -u ~/out");
+        host.check(r#"same "$(find file ~/out -uid "$(id -u)")" ''"#);
         run.kill();
         host.check("all_mine . ~/out");
     });
@@ -173,7 +172,7 @@ fn what_exec_leaves_is_given_back_even_if_its_client_is_killed() {
             r#"
             chmod 777 .
             boundary exec --state ~/state -- sh -ec '{TAKE_STDOUT}' >~/out; all_mine ~/out
-            ok exec --state ~/state --user app -- sh -ec 'touch /work/file; chmod 4755 /work/file'
+            ok exec --state ~/state --user app -- sh -ec 'touch /work/file'
             "#
         ));
         let script = format!("{TAKE_STDOUT}; touch /work/ready; sleep 100");

@@ -13,6 +13,7 @@ mod live;
 mod mounts;
 mod named_paths;
 mod properties;
+mod set_id;
 mod settings;
 mod store;
 mod store_faults;

@@ -16,14 +16,16 @@ const UPDATE: &str = "
     echo 'deb http://example.org/ ./' >/etc/apt/sources.list
     apt-get update --error-on=any";
 
-/// This package adds the user and the group `uuidd`, and gives them a folder.
-const INSTALL: &str = "apt-get install --yes uuid-runtime";
+/// The first package adds the user and the group `uuidd`, and gives them a folder. The second has
+/// a setuid program.
+const INSTALL: &str = "apt-get install --yes --reinstall uuid-runtime mount";
 
 const DESCRIBE_INSTALLED: &str = r"
     dpkg-query --show --showformat '${Status}\n' uuid-runtime
     id --user --name uuidd
     id --group --name uuidd
     stat --format '%a %U:%G' /var/lib/libuuid
+    stat --format %a /bin/mount
     uuidgen --md5 --namespace @dns --name example.org";
 
 const LIST_ADDED_USERS: &str = "getent passwd uuidd || echo none";
@@ -72,7 +74,7 @@ fn installed_description(caller: &Caller) -> String {
         "root:root"
     };
     format!(
-        "install ok installed\nuuidd\nuuidd\n2775 {owner}\n04738bdf-b25a-3829-a801-b21a1d25095b\n"
+        "install ok installed\nuuidd\nuuidd\n2775 {owner}\n4755\n04738bdf-b25a-3829-a801-b21a1d25095b\n"
     )
 }
 

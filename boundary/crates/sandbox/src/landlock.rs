@@ -56,8 +56,11 @@ impl WritablePaths {
     }
 
     /// Lets no program run from outside the present root, which must not be the host's.
-    pub(crate) fn keep_programs_in_root(&mut self) {
-        self.own_root = PathFd::new("/").ok();
+    pub(crate) fn keep_programs_in_root(&mut self) -> Result<(), StepError> {
+        let root = PathFd::new("/")
+            .map_err(|error| StepError::because("keep programs inside the root", error))?;
+        self.own_root = Some(root);
+        Ok(())
     }
 
     /// Adds `/proc`, in which mounts guard all but the processes' own folders.

@@ -38,6 +38,8 @@ pub struct Sandbox {
     pub is_quiet: bool,
     /// This is true if the helper records what the commands are denied.
     pub is_observed: bool,
+    /// This is true if some command may inherit a descriptor that leads to a file of the host.
+    pub may_inherit_files: bool,
     config: Config,
     layout: Layout,
     /// The layouts that tell, by the host's paths, what a command can change.
@@ -83,6 +85,7 @@ impl Sandbox {
         Ok(Self {
             is_quiet: false,
             is_observed: false,
+            may_inherit_files: true,
             layers: Layers::new(config.mode),
             config,
             layout,
@@ -153,7 +156,31 @@ impl Sandbox {
 
     /// Returns whether some calls of the commands must pass through [`crate::helper::serve`].
     pub fn needs_helper(&self) -> bool {
-        self.is_observed || self.layout.has_workspace || self.id_changes() == IdChanges::PassedOn
+        self.is_observed || self.layout.has_workspace || self.guards_set_id()
+    }
+
+    /// Returns whether the commands run in an image, and can change the mode of a file of the host.
+    fn guards_set_id(&self) -> bool {
+        self.config.image.is_some()
+            && (self.may_inherit_files || !self.writable_on_host().is_empty())
+    }
+
+    fn compile_filter(&self, guards_set_id: bool) -> Result<Filter, StepError> {
+        Filter::compile(Extras {
+            passes_renames_on: self.layout.has_workspace,
+            id_changes: self.id_changes(),
+            guards_set_id,
+            is_observed: self.is_observed,
+        })
+    }
+
+    /// Lets the next command use `openat2`, although no filter can see its mode. This is only for a
+    /// fork of our own that sets no set-id bit and runs no program. Its supervisor calls this.
+    pub fn trust_modes_of_command(&mut self) -> Result<(), StepError> {
+        if self.guards_set_id() && self.seccomp_filter.is_some() {
+            self.seccomp_filter = Some(self.compile_filter(false)?);
+        }
+        Ok(())
     }
 
     /// Returns what the helper needs to record denials, if it is to. `spell` writes a grant as flags.
@@ -244,11 +271,7 @@ impl Sandbox {
         set_dumpable_behavior(DumpableBehavior::NotDumpable).step("hide the boundary's memory")?;
         self.layers.add(SandboxLayer::Capabilities);
         self.layers.add(SandboxLayer::Environment);
-        let filter = Filter::compile(Extras {
-            passes_renames_on: self.layout.has_workspace,
-            id_changes: self.id_changes(),
-            is_observed: self.is_observed,
-        });
+        let filter = self.compile_filter(self.guards_set_id());
         self.seccomp_filter = self.layers.record(SandboxLayer::Seccomp, filter)?;
         self.build_landlock()?;
         if !self.is_quiet {
@@ -298,8 +321,9 @@ impl Sandbox {
             image_mount: self.image_mount.as_ref(),
         };
         let mounted = mounter.mount()?;
+        let own_files = mounted.own_files.filter(|_| self.guards_set_id());
         if let Some(helper) = &mut self.helper {
-            helper.set_devices(&mounted.kept_devices);
+            helper.describe_mounts(&mounted.kept_devices, own_files.as_ref());
             if self.config.image.is_some() {
                 let namespace = File::open("/proc/self/ns/user").step("open the user namespace")?;
                 helper.user_namespace = Some(namespace.into());
@@ -359,7 +383,7 @@ impl Sandbox {
             self.writable_paths.add_proc();
         }
         if self.config.has_own_root() {
-            self.writable_paths.keep_programs_in_root();
+            self.writable_paths.keep_programs_in_root()?;
         }
         if abi >= landlock::ABI_WITH_SCOPES {
             landlock::scope_self()?;
@@ -430,11 +454,13 @@ impl Sandbox {
         if let Some(ruleset) = &self.landlock_ruleset {
             landlock::restrict_self(ruleset.as_fd())?;
         }
-        let mut listener = None;
+        let (mut listener, mut hears_id_changes) = (None, false);
         if let Some(filter) = &self.seccomp_filter {
             // Where the kernel gives no listener, renaming a folder of the host fails with `EXDEV`.
             if self.helper.is_some() {
                 listener = filter.apply_with_listener().ok();
+                hears_id_changes = listener.is_some();
+                listener = listener.or_else(|| filter.apply_with_set_id_listener());
             }
             if listener.is_none() {
                 filter.apply()?;
@@ -443,7 +469,7 @@ impl Sandbox {
         let Some(helper) = &self.helper else {
             return Ok(());
         };
-        if listener.is_none() || !geteuid().is_root() || !getegid().is_root() {
+        if !hears_id_changes || !geteuid().is_root() || !getegid().is_root() {
             helper.other_ids.set();
         }
         match listener {

@@ -12,6 +12,7 @@ use seccompiler::{
 };
 
 use crate::denials::OBSERVED_CALLS;
+use crate::helper::set_id::{Condition, FIRST_UNKNOWN_CALL, GUARDED_CALLS, OPAQUE_CALLS};
 use crate::helper::{self, ID_CALLS};
 use crate::refused_calls;
 
@@ -23,11 +24,15 @@ const JUMP_IF_AT_LEAST: u32 = libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K;
 const JUMP_IF_EQUAL: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
 const JUMP_IF_ANY_BIT: u32 = libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K;
 const RETURN: u32 = libc::BPF_RET | libc::BPF_K;
+const REFUSAL: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+const UNIMPLEMENTED: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 
 pub(crate) struct Filter {
     plain: BpfProgram,
     /// This one also passes some calls to a listener. It is empty if none needs to be.
     with_listener: Vec<libc::sock_filter>,
+    /// This one passes on only the calls that can make a set-id file. It is empty if it has no use.
+    with_set_id_listener: Vec<libc::sock_filter>,
 }
 
 /// What the filter does besides refusing calls.
@@ -35,6 +40,8 @@ pub(crate) struct Filter {
 pub(crate) struct Extras {
     pub(crate) passes_renames_on: bool,
     pub(crate) id_changes: IdChanges,
+    /// A listener does each call that can make a set-id file. Without one, they are all refused.
+    pub(crate) guards_set_id: bool,
     /// A listener hears of each call that names a path, and of each that is refused.
     pub(crate) is_observed: bool,
 }
@@ -62,6 +69,17 @@ impl Filter {
             program = extended(&program, pretend_id_changes());
         }
         let mut passed_on = Vec::new();
+        let mut with_set_id_listener = Vec::new();
+        if extras.guards_set_id {
+            passed_on.extend(answer_set_id_calls(libc::SECCOMP_RET_USER_NOTIF));
+        }
+        if extras.guards_set_id || extras.is_observed {
+            passed_on.extend(refuse_other_listeners());
+        }
+        // An observed command must not seem to have been denied nothing.
+        if extras.guards_set_id && !extras.is_observed {
+            with_set_id_listener = for_listener(&extended(&program, passed_on.clone()), false);
+        }
         if extras.passes_renames_on {
             passed_on.extend(answer_calls(
                 helper::rename_calls(),
@@ -78,15 +96,28 @@ impl Filter {
         if !passed_on.is_empty() {
             with_listener = for_listener(&extended(&program, passed_on), extras.is_observed);
         }
+        if extras.guards_set_id {
+            program = extended(&program, answer_set_id_calls(REFUSAL));
+        }
         Ok(Self {
             plain: program,
             with_listener,
+            with_set_id_listener,
         })
     }
 
     /// Installs the filter that passes calls on. No-new-privileges must be set.
     pub(crate) fn apply_with_listener(&self) -> rustix::io::Result<Listener> {
         Listener::install(&self.with_listener)
+    }
+
+    /// Installs a filter that keeps packages installable where [`Self::apply_with_listener`] fails
+    /// because the kernel is older than 5.19.
+    pub(crate) fn apply_with_set_id_listener(&self) -> Option<Listener> {
+        if self.with_set_id_listener.is_empty() {
+            return None;
+        }
+        Listener::install_interruptible(&self.with_set_id_listener).ok()
     }
 
     /// Installs the filter in this process, and sets no-new-privileges.
@@ -165,7 +196,7 @@ fn unimplemented_calls() -> [sock_filter; 4] {
         instruction(LOAD, NUMBER_OFFSET, 0, 0),
         instruction(JUMP_IF_AT_LEAST, X32_BIT, 1, 0),
         instruction(JUMP_IF_EQUAL, libc::SYS_clone3 as u32, 0, 1),
-        instruction(RETURN, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0),
+        instruction(RETURN, UNIMPLEMENTED, 0, 0),
     ]
 }
 
@@ -180,7 +211,6 @@ fn extended(program: &[sock_filter], checks: Vec<sock_filter>) -> BpfProgram {
 ///
 /// If it `hears_refusals`, the listener refuses those calls itself. They fail all the same if it dies.
 fn for_listener(program: &[sock_filter], hears_refusals: bool) -> Vec<libc::sock_filter> {
-    const REFUSAL: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
     let mut converted = Vec::new();
     for &sock_filter {
         code,
@@ -236,11 +266,50 @@ fn pass_id_changes_on() -> Vec<sock_filter> {
     checks
 }
 
-fn pass_observed_calls_on() -> Vec<sock_filter> {
-    // If the listener died, a listener of the command's own could let a refused call through.
+/// Returns instructions that end with `action` each call that can make a set-id file.
+fn answer_set_id_calls(action: u32) -> Vec<sock_filter> {
+    let mut checks = answer_calls(OPAQUE_CALLS, UNIMPLEMENTED);
+    checks.push(instruction(JUMP_IF_AT_LEAST, FIRST_UNKNOWN_CALL, 0, 1));
+    checks.push(instruction(RETURN, UNIMPLEMENTED, 0, 0));
+    for call in GUARDED_CALLS {
+        // This is built from its end, because a test that fails skips all that follows it.
+        let mut rest = vec![instruction(RETURN, action, 0, 0)];
+        for condition in call.conditions() {
+            rest = [test_argument(condition, rest.len() as u8), rest].concat();
+        }
+        let (number, skipped) = (call.number as u32, rest.len() as u8);
+        checks.push(instruction(LOAD, NUMBER_OFFSET, 0, 0));
+        checks.push(instruction(JUMP_IF_EQUAL, number, 0, skipped));
+        checks.extend(rest);
+    }
+    checks
+}
+
+/// Returns instructions that skip this many further ones unless the condition holds.
+fn test_argument(condition: Condition, skipped: u8) -> Vec<sock_filter> {
+    let load = |position: usize| instruction(LOAD, ARGUMENTS_OFFSET + 8 * position as u32, 0, 0);
+    match condition {
+        Condition::HasAnyBit(position, bits) => vec![
+            load(position),
+            instruction(JUMP_IF_ANY_BIT, bits, 0, skipped),
+        ],
+        Condition::IsEither(position, [first, second]) => vec![
+            load(position),
+            instruction(JUMP_IF_EQUAL, first, 1, 0),
+            instruction(JUMP_IF_EQUAL, second, 0, skipped),
+        ],
+    }
+}
+
+/// If our listener died, a listener of the command's own could let a refused call through.
+fn refuse_other_listeners() -> [sock_filter; 5] {
     let is_busy = libc::SECCOMP_RET_ERRNO | libc::EBUSY as u32;
     let new_listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32;
-    let mut checks = answer_flag(libc::SYS_seccomp, 1, new_listener, is_busy).to_vec();
+    answer_flag(libc::SYS_seccomp, 1, new_listener, is_busy)
+}
+
+fn pass_observed_calls_on() -> Vec<sock_filter> {
+    let mut checks = Vec::new();
     // With this flag, these two calls ask about a file that is open already.
     let (empty_path, allow) = (libc::AT_EMPTY_PATH as u32, libc::SECCOMP_RET_ALLOW);
     checks.extend(answer_flag(libc::SYS_newfstatat, 3, empty_path, allow));

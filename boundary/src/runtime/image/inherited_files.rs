@@ -18,6 +18,15 @@ fn has_name(fd: impl AsFd, stat: &Stat) -> bool {
     }
 }
 
+/// Returns whether a command with these descriptors may reach a regular file of the host through
+/// them. A socket can bring one later.
+pub(crate) fn can_lead_to_a_file(descriptors: &Descriptors) -> bool {
+    descriptors.iter().any(|(_, fd)| {
+        let file_type = fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode));
+        !matches!(file_type, Ok(FileType::Fifo | FileType::CharacterDevice))
+    })
+}
+
 /// The caller's own files among a command's descriptors. Root in an image can give those away too.
 #[derive(Default)]
 pub(crate) struct InheritedFiles(Vec<(OwnedFd, Stat)>);

@@ -6,6 +6,6 @@ mod owners;
 mod session;
 mod view;
 
-pub(super) use self::inherited_files::InheritedFiles;
+pub(super) use self::inherited_files::{InheritedFiles, can_lead_to_a_file};
 pub(super) use self::session::{ImageSession, id_maps};
 pub(crate) use self::view::show_files;

@@ -1,6 +1,4 @@
 //! Gives back to the caller the host's files that the other users of an image have come to own.
-//!
-//! Each loses its set-id bits on the way, so none is left that would run as another user.
 
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, OwnedFd};
@@ -88,7 +86,7 @@ impl Reclaimer {
         if (uid.is_some() || gid.is_some())
             && (stat.st_ctime, stat.st_ctime_nsec as i64) >= self.since
         {
-            // The kernel clears the set-id bits. Inside, a stranger's file has an id of the range too.
+            // Inside, a stranger's file has an id of the range too.
             match fs::chownat(&folder, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW) {
                 Ok(()) | Err(Errno::NOENT | Errno::PERM | Errno::ROFS) => {}
                 Err(errno) => return Err(errno),

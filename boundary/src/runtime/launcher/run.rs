@@ -77,7 +77,8 @@ pub(crate) fn run(
         Ok(note) => note,
         Err(error) => return Ok(context.fail(error.into())),
     };
-    let mut confinement = match plan_confinement(&mut spec, state_path, &context.evidence) {
+    let planned = plan_confinement(&mut spec, state_path, &descriptors, &context.evidence);
+    let mut confinement = match planned {
         Ok(confinement) => confinement,
         Err(error) => return Ok(context.fail(error)),
     };
@@ -235,6 +236,7 @@ fn acquire_state_folder(
 fn plan_confinement(
     spec: &mut Spec,
     state_path: Option<PathBuf>,
+    descriptors: &Descriptors,
     evidence: &Evidence,
 ) -> Result<Box<Confinement>> {
     let mut confinement = Box::<Confinement>::default();
@@ -242,7 +244,7 @@ fn plan_confinement(
     confinement.records_denials = spec.evidence.records_denials;
     if let Some(config) = spec.sandbox.take() {
         let protected = protected_files(spec, state_path, evidence);
-        plan_sandbox(spec, *config, protected, &mut confinement)?;
+        plan_sandbox(spec, *config, protected, descriptors, &mut confinement)?;
     }
     let limits = LimitEnforcer::plan(std::mem::take(&mut spec.limits), &spec.workload)?;
     confinement.limits = limits;
@@ -255,6 +257,7 @@ fn plan_sandbox(
     spec: &mut Spec,
     config: boundary_sandbox::Config,
     protected: ProtectedFiles,
+    descriptors: &Descriptors,
     confinement: &mut Confinement,
 ) -> Result<()> {
     let mut own_folders = protected.hidden.clone();
@@ -269,6 +272,8 @@ fn plan_sandbox(
         None => Sandbox::plan(config, &protected)?,
     };
     if let Some(image) = spec.image.take() {
+        let is_live = confinement.are_limits_shared;
+        sandbox.may_inherit_files = is_live || image::can_lead_to_a_file(descriptors);
         let has_workspace = confinement.workspace.is_some();
         let session = ImageSession::begin(*image, &mut sandbox, has_workspace, own_folders)?;
         confinement.image = Some(Box::new(session));

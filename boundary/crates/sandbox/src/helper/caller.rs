@@ -1,6 +1,6 @@
 //! Reads the paths and the ids of a thread that waits in a system call.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::File;
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
@@ -8,9 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use boundary_sys::sandbox::unshare;
 use rustix::fs::{self, Gid, Mode, OFlags, ResolveFlags, Uid};
-use rustix::process::{getegid, geteuid};
-use rustix::thread::{self, CapabilitySet};
+use rustix::io::Errno;
+use rustix::path::Arg;
+use rustix::process::{chroot, fchdir, getegid, geteuid, getgroups, umask};
+use rustix::thread::{self, CapabilitySet, UnshareFlags};
 
 use crate::capabilities;
 
@@ -30,25 +33,52 @@ pub(super) struct Ids {
     gid: Gid,
     groups: Vec<Gid>,
     capabilities: CapabilitySet,
+    umask: Mode,
 }
 
 impl Caller {
     pub(super) fn open(thread: u32) -> io::Result<Self> {
         let folder = PathBuf::from(format!("/proc/{thread}"));
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
         Ok(Self {
             memory: File::open(folder.join("mem"))?,
-            root: fs::open(folder.join("root"), flags, Mode::empty())?,
+            root: open_link(&folder.join("root"))?,
             folder,
         })
     }
 
-    /// Reads the path at `address`, and makes it absolute from the caller's descriptor `start`.
-    pub(super) fn read_path(&self, start: RawFd, address: u64) -> io::Result<PathBuf> {
+    pub(super) fn read_text(&self, address: u64) -> Result<CString, Errno> {
         let mut bytes = [0; libc::PATH_MAX as usize];
         // The read ends early where the caller's memory does.
-        let count = self.memory.read_at(&mut bytes, address)?;
-        let text = CStr::from_bytes_until_nul(&bytes[..count]).map_err(io::Error::other)?;
+        let count = self.memory.read_at(&mut bytes, address).unwrap_or(0);
+        match CStr::from_bytes_until_nul(&bytes[..count]) {
+            Ok(text) => Ok(text.into()),
+            Err(_) if count == bytes.len() => Err(Errno::NAMETOOLONG),
+            Err(_) => Err(Errno::FAULT),
+        }
+    }
+
+    pub(super) fn read_bytes(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
+        let mut bytes = vec![0; length];
+        match self.memory.read_exact_at(&mut bytes, address) {
+            Ok(()) => Ok(bytes),
+            Err(_) => Err(Errno::FAULT),
+        }
+    }
+
+    pub(super) fn open_descriptor(&self, number: RawFd) -> Result<OwnedFd, Errno> {
+        match open_link(&self.folder.join(format!("fd/{number}"))) {
+            Err(Errno::NOENT) => Err(Errno::BADF),
+            result => result,
+        }
+    }
+
+    pub(super) fn open_working_directory(&self) -> Result<OwnedFd, Errno> {
+        open_link(&self.folder.join("cwd"))
+    }
+
+    /// Reads the path at `address`, and makes it absolute from the caller's descriptor `start`.
+    pub(super) fn read_path(&self, start: RawFd, address: u64) -> io::Result<PathBuf> {
+        let text = self.read_text(address)?;
         let path = Path::new(OsStr::from_bytes(text.to_bytes()));
         // `Path` would drop a last `.`, and so name a folder that the kernel refuses to rename.
         let mut names = text.to_bytes().rsplit(|&byte| byte == b'/');
@@ -72,14 +102,7 @@ impl Caller {
     pub(super) fn open_folder(&self, path: &Path) -> rustix::io::Result<OwnedFd> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        // The kernel asks for a retry if any rename happens while it resolves a `..`.
-        for _ in 0..100 {
-            match fs::openat2(&self.root, path, flags, Mode::empty(), resolve) {
-                Err(rustix::io::Errno::AGAIN) => {}
-                result => return result,
-            }
-        }
-        Err(rustix::io::Errno::AGAIN)
+        open_with_retries(&self.root, path, flags, Mode::empty(), resolve)
     }
 
     pub(super) fn ids(&self) -> io::Result<Ids> {
@@ -107,7 +130,9 @@ impl Caller {
         {
             capabilities = 0;
         }
+        let umask = u32::from_str_radix(field("Umask:").trim(), 8).map_err(io::Error::other)?;
         Ok(Ids {
+            umask: Mode::from_raw_mode(umask),
             capabilities: CapabilitySet::from_bits_retain(capabilities),
             uid: Uid::from_raw(uid),
             gid: Gid::from_raw(gid),
@@ -116,24 +141,68 @@ impl Caller {
     }
 }
 
+fn open_link(link: &Path) -> Result<OwnedFd, Errno> {
+    fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+}
+
+/// The kernel asks for a retry if any rename happens while it resolves a `..`.
+pub(super) fn open_with_retries(
+    start: &OwnedFd,
+    path: impl Arg + Copy,
+    flags: OFlags,
+    mode: Mode,
+    resolve: ResolveFlags,
+) -> Result<OwnedFd, Errno> {
+    for _ in 0..100 {
+        match fs::openat2(start, path, flags, mode, resolve) {
+            Err(Errno::AGAIN) => {}
+            result => return result,
+        }
+    }
+    Err(Errno::AGAIN)
+}
+
+fn in_thread<T: Send>(work: impl FnOnce() -> Option<T> + Send) -> Option<T> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+        builder.spawn_scoped(scope, work).ok()?.join().ok()?
+    })
+}
+
 impl Ids {
     /// Does `work` in a thread that has these ids and capabilities.
     pub(super) fn run<T: Send>(&self, work: impl FnOnce() -> Option<T> + Send) -> Option<T> {
-        std::thread::scope(|scope| {
-            let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
-            let worker = builder.spawn_scoped(scope, || self.assume().ok().and_then(|()| work()));
-            worker.ok()?.join().ok()?
+        in_thread(|| {
+            self.assume().ok()?;
+            work()
+        })
+    }
+
+    /// Does the same in a thread that also has the caller's root and umask, and a working directory
+    /// of its own. We must be in an image's user namespace.
+    pub(super) fn run_in_root_of<T: Send>(
+        &self,
+        caller: &Caller,
+        work: impl FnOnce() -> Option<T> + Send,
+    ) -> Option<T> {
+        in_thread(|| {
+            unshare(UnshareFlags::FS).ok()?;
+            fchdir(&caller.root).ok()?;
+            chroot(".").ok()?;
+            umask(self.umask);
+            self.assume().ok()?;
+            work()
         })
     }
 
     fn assume(&self) -> rustix::io::Result<()> {
         // Only root and an image can run a command as another user. Any other has our groups.
-        if geteuid() != self.uid || getegid() != self.gid {
+        if geteuid() != self.uid || getegid() != self.gid || getgroups()? != self.groups {
             thread::set_keep_capabilities(true)?;
             thread::set_thread_groups(&self.groups)?;
             thread::set_thread_res_gid(self.gid, self.gid, self.gid)?;
             thread::set_thread_res_uid(self.uid, self.uid, self.uid)?;
         }
-        capabilities::keep_only(self.capabilities).map_err(|_| rustix::io::Errno::PERM)
+        capabilities::keep_only(self.capabilities).map_err(|_| Errno::PERM)
     }
 }

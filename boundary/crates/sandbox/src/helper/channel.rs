@@ -15,9 +15,11 @@ use rustix::net::{
 
 use super::id_changes::OtherIdsFlag;
 use crate::denials::DenialQuery;
+use crate::mount::OwnFiles;
 
-/// This holds the device numbers of more overlays than a workspace may have.
-const MAX_MESSAGE_BYTES: usize = 8 << 10;
+/// This holds the numbers of more overlays than a workspace may have. Any that are cut off at the
+/// end count as the host's.
+const MAX_MESSAGE_BYTES: usize = 32 << 10;
 const MAX_DESCRIPTORS: usize = 4;
 
 pub struct CommandEnd {
@@ -50,6 +52,8 @@ pub(super) struct Handover {
     pub(super) user_namespace: Option<OwnedFd>,
     /// The device numbers of the workspace's overlays.
     pub(super) devices: Vec<u64>,
+    /// This is set if no other files may become set-id.
+    pub(super) own_files: Option<OwnFiles>,
 }
 
 pub fn channel() -> Result<(CommandEnd, HelperEnd), StepError> {
@@ -70,8 +74,15 @@ pub fn channel() -> Result<(CommandEnd, HelperEnd), StepError> {
 }
 
 impl CommandEnd {
-    pub(crate) fn set_devices(&mut self, devices: &[u64]) {
-        self.message = devices.iter().flat_map(|it| it.to_ne_bytes()).collect();
+    /// The message has the number of devices, the devices, and then the numbers of `own_files`.
+    pub(crate) fn describe_mounts(&mut self, devices: &[u64], own_files: Option<&OwnFiles>) {
+        let mut numbers = vec![devices.len() as u64];
+        numbers.extend(devices);
+        if let Some(own) = own_files {
+            numbers.push(own.tmpfs_device);
+            numbers.extend(&own.overlay_mounts);
+        }
+        self.message = numbers.iter().flat_map(|it| it.to_ne_bytes()).collect();
     }
 
     /// Has the helper record the denials of the next command. The caller must be in the sandbox.
@@ -128,11 +139,19 @@ impl HelperEnd {
             return None;
         }
         let (numbers, _) = bytes[..received.bytes].as_chunks();
+        let mut numbers = numbers.iter().map(|it| u64::from_ne_bytes(*it));
+        let device_count = numbers.next().unwrap_or(0) as usize;
+        let devices = numbers.by_ref().take(device_count).collect();
+        let own_files = numbers.next().map(|tmpfs_device| OwnFiles {
+            tmpfs_device,
+            overlay_mounts: numbers.collect(),
+        });
         Some(Handover {
             listener,
             observation,
             user_namespace,
-            devices: numbers.iter().map(|it| u64::from_ne_bytes(*it)).collect(),
+            devices,
+            own_files,
         })
     }
 }

@@ -5,8 +5,8 @@
 //! ordinary user cannot turn that off. So the helper first moves the entries into a new folder of
 //! the upper layer.
 //!
-//! The helper decides nothing about what is allowed. It acts only inside the workspace's overlays,
-//! and with the caller's own ids. Whatever it does not do goes to the kernel unchanged.
+//! For that it acts only inside the workspace's overlays, and with the caller's own ids. Whatever it
+//! does not do goes to the kernel unchanged. Only in `set_id` does it decide what is allowed.
 
 mod call_queue;
 mod caller;
@@ -16,6 +16,7 @@ mod object_links;
 mod place;
 mod rebuild;
 mod request;
+pub(crate) mod set_id;
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -33,6 +34,7 @@ pub use self::channel::{CommandEnd, HelperEnd, channel};
 pub(crate) use self::id_changes::{ID_CALLS, OtherIdsFlag};
 use self::request::FolderRename;
 use crate::denials::{self, Observation, Observer};
+use crate::mount::OwnFiles;
 
 /// Returns the system calls that must pass through the helper in a workspace.
 pub(crate) fn rename_calls() -> Vec<libc::c_long> {
@@ -47,6 +49,8 @@ struct Client<'a> {
     observation: Option<Observation<'a>>,
     /// The device numbers of the workspace's overlays.
     devices: Vec<u64>,
+    /// This is set if no other files may become set-id.
+    own_files: Option<OwnFiles>,
 }
 
 /// Answers calls until no command can come any more, or until `parent` has a message.
@@ -101,6 +105,7 @@ impl<'a> Client<'a> {
             calls: handover.listener.map(CallQueue::new),
             observation,
             devices: handover.devices,
+            own_files: handover.own_files,
         }
     }
 
@@ -137,7 +142,11 @@ impl<'a> Client<'a> {
         if let Some(observation) = &mut self.observation {
             observation.note(call);
         }
-        if ID_CALLS.iter().any(|(number, _)| *number == call.number) {
+        if let Some(own_files) = &self.own_files
+            && set_id::is_guarded(call)
+        {
+            set_id::carry_out(call, listener, own_files)
+        } else if ID_CALLS.iter().any(|(number, _)| *number == call.number) {
             end.other_ids.set();
             Answer::Proceed
         } else if !self.devices.is_empty() && rename_calls().contains(&call.number) {

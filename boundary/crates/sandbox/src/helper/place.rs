@@ -8,7 +8,7 @@ use rustix::fs::{self, AtFlags, FileType};
 use rustix::io::{self, Errno};
 
 use super::caller::Caller;
-use super::rebuild::mount_of;
+use crate::mount::mount_of;
 
 /// An entry of a folder, which need not exist.
 pub(super) struct Place<'a> {

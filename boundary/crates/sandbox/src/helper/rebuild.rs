@@ -1,18 +1,19 @@
 //! Replaces a folder of an overlay by one with the same entries that only the upper layer has.
 
 use std::ffi::{CStr, CString, OsStr};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 
 use boundary_supervisor::descriptors::proc_fd_path;
 use rustix::fs::{
-    self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Stat, StatxFlags,
-    Timespec, Timestamps, Uid, XattrFlags,
+    self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Stat, Timespec,
+    Timestamps, Uid, XattrFlags,
 };
 use rustix::io::{self, Errno};
-use rustix::path::Arg;
 use rustix::process::geteuid;
 use rustix::thread::{CapabilitySet, capabilities};
+
+use crate::mount::mount_of;
 
 /// Each level takes two descriptors, so a deeper folder cannot be renamed.
 const MAX_DEPTH: usize = 2_000;
@@ -28,11 +29,6 @@ pub(super) fn in_upper_layer(
     let name = CString::new(name.as_bytes()).map_err(|_| Errno::INVAL)?;
     copy_up(parent, &name, 0, is_wanted)?;
     replace(parent, &name, 0)
-}
-
-pub(super) fn mount_of(folder: impl AsFd, name: impl Arg) -> io::Result<u64> {
-    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
-    Ok(fs::statx(folder, name, flags, StatxFlags::MNT_ID)?.stx_mnt_id)
 }
 
 /// Copies every file to the upper layer, and fails on anything that could not be moved.
@@ -51,6 +47,14 @@ fn copy_up(
         let stat = fs::statat(&folder.fd, &name, AtFlags::SYMLINK_NOFOLLOW)?;
         if FileType::from_raw_mode(stat.st_mode).is_dir() {
             copy_up(&folder.fd, &name, depth + 1, is_wanted)?;
+        } else if stat.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0 {
+            // Any change of owner would clear these bits.
+            fs::utimensat(
+                &folder.fd,
+                &name,
+                &times_of(&stat),
+                AtFlags::SYMLINK_NOFOLLOW,
+            )?;
         } else {
             // A change of owner that changes nothing needs no right, and still copies the file.
             fs::chownat(&folder.fd, &name, None, None, AtFlags::SYMLINK_NOFOLLOW)?;
@@ -89,6 +93,17 @@ fn move_entries(from: &OpenFolder, to: &OpenFolder, depth: usize) -> io::Result<
         }
     }
     Ok(())
+}
+
+fn times_of(stat: &Stat) -> Timestamps {
+    let time = Timespec {
+        tv_sec: stat.st_mtime,
+        tv_nsec: stat.st_mtime_nsec as _,
+    };
+    Timestamps {
+        last_access: time,
+        last_modification: time,
+    }
 }
 
 /// A folder of ours, to which we have full access until this is dropped.
@@ -148,15 +163,7 @@ impl OpenFolder {
         let _ = fs::fchown(&self.fd, Some(uid), Some(gid));
         fs::fchmod(&self.fd, Mode::from_raw_mode(old.stat.st_mode) | Mode::RWXU)?;
         self.stat.st_mode = old.stat.st_mode;
-        let time = Timespec {
-            tv_sec: old.stat.st_mtime,
-            tv_nsec: old.stat.st_mtime_nsec as _,
-        };
-        let times = Timestamps {
-            last_access: time,
-            last_modification: time,
-        };
-        fs::futimens(&self.fd, &times)
+        fs::futimens(&self.fd, &times_of(&old.stat))
     }
 }
 

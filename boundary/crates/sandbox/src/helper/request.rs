@@ -9,7 +9,8 @@ use rustix::io::{self, Errno};
 
 use super::caller::Caller;
 use super::place::Place;
-use super::rebuild::{self, mount_of};
+use super::rebuild;
+use crate::mount::mount_of;
 
 /// The system calls that rename.
 pub(super) const CALLS: &[libc::c_long] = &[

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use boundary_sys::sandbox::restrict_mount;
-use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io;
 use rustix::mount::{self, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::path::Arg;
@@ -69,6 +69,12 @@ pub(super) fn exists(path: &Path) -> bool {
 
 pub(crate) fn is_folder(fd: impl AsFd) -> bool {
     fs::fstat(fd).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::Directory)
+}
+
+/// Returns the id of the mount that an entry is on. An empty name stands for `folder` itself.
+pub(crate) fn mount_of(folder: impl AsFd, name: impl Arg) -> io::Result<u64> {
+    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+    Ok(fs::statx(folder, name, flags, StatxFlags::MNT_ID)?.stx_mnt_id)
 }
 
 pub(super) fn open_path(path: impl Arg) -> io::Result<OwnedFd> {

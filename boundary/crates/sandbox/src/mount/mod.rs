@@ -10,6 +10,7 @@ mod lower_folders;
 mod mount_points;
 mod overlay;
 mod overlay_entries;
+mod own_files;
 mod proc;
 mod real_paths;
 mod terminals;
@@ -28,15 +29,16 @@ use rustix::io::{self, Errno};
 use rustix::mount::{self, MountAttrFlags, MountPropagationFlags};
 use rustix::process::umask;
 
-pub(crate) use self::calls::is_folder;
 use self::calls::{
     NO_SUID, NO_SUID_OR_DEVICES, READ_ONLY, attach, clone_restricted, clone_tree, create_file,
     exists, file_type_at, open_path, open_without_links, restrict_tree,
 };
+pub(crate) use self::calls::{is_folder, mount_of};
 use self::image::{OpenImage, find_hidden_paths};
 use self::kept::OpenLayers;
 use self::mount_points::{change_root, ensure_folder, errno_of, mount_at};
 use self::overlay_entries::{OverlayMaker, PendingEntry, RefusedOverlay};
+pub(crate) use self::own_files::OwnFiles;
 pub(crate) use self::proc::open_process_folders;
 use self::real_paths::RealPaths;
 use self::tmpfs::Tmpfs;
@@ -64,6 +66,8 @@ pub(crate) struct Mounted {
     pub(crate) refused_overlays: Vec<RefusedOverlay>,
     /// The device number of each overlay that a workspace keeps.
     pub(crate) kept_devices: Vec<u64>,
+    /// This is set for an image.
+    pub(crate) own_files: Option<OwnFiles>,
     /// These must stay open, or the host's terminals lose their place in `/dev/pts`.
     pub(crate) reserved_terminals: Vec<OwnedFd>,
     /// A detached copy of the host's tree. It is kept if commands can change the host under paths
@@ -114,11 +118,13 @@ impl Mounter<'_> {
         overlays.create_all(&mut pending)?;
         let (refused_overlays, mut kept_devices) = (overlays.refused, overlays.kept_devices);
 
+        let mut own_files = None;
         if let Some(image) = image {
             let device = image.become_root(&mut tmpfs, self.image_mount)?;
             if self.layout.has_workspace {
                 kept_devices.push(device);
             }
+            own_files = Some(OwnFiles::of_image(&tmpfs, &pending).step("list the overlays")?);
         } else {
             // Clones and overlays take their flags from the host's mounts, so this must follow them.
             self.restrict_host_tree()?;
@@ -133,6 +139,7 @@ impl Mounter<'_> {
         Ok(Mounted {
             refused_overlays,
             kept_devices,
+            own_files,
             reserved_terminals,
             host_tree,
         })

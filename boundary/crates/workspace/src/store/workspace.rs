@@ -73,7 +73,11 @@ impl Workspace {
             created.step_with(|| format!("create the workspace's folder {:?}", location.path))?;
         };
         let (manifest, is_new) = match Manifest::read(&folder)? {
-            Some(manifest) => (manifest, false),
+            Some(manifest) => {
+                // A `chmod -R` or a restored backup may have opened the folder since its creation.
+                make_private(&lock)?;
+                (manifest, false)
+            }
             None => {
                 prepare_folder(location, &folder, &lock)?;
                 (Manifest::new(location.is_named)?, true)
@@ -313,10 +317,19 @@ fn prepare_folder(location: &Location, folder: &Tree, opened: &OwnedFd) -> Resul
         );
     }
     open_use_lock(folder)?;
-    fs::fchmod(opened, Mode::RWXU).step("make the workspace private")?;
+    make_private(opened)?;
     if !location.is_named {
         // The folder may lie in a work tree.
         folder.replace_file(".gitignore", b"*\n")?;
+    }
+    Ok(())
+}
+
+/// The layers can hold set-id programs, which no other user may reach.
+fn make_private(folder: &OwnedFd) -> Result<()> {
+    const STEP: &str = "make the workspace private";
+    if fs::fstat(folder).step(STEP)?.st_mode & 0o7777 != Mode::RWXU.bits() {
+        fs::fchmod(folder, Mode::RWXU).step(STEP)?;
     }
     Ok(())
 }
