@@ -42,13 +42,16 @@ impl From<boundary_workspace::Error> for Error {
 
 impl From<boundary_image::Error> for Error {
     fn from(error: boundary_image::Error) -> Self {
-        use boundary_image::Error::{NoSuchPlatform, SeveralImages, Step, Unnamed};
+        use boundary_image::Error::{
+            NoSuchPlatform, NothingToChoose, SeveralImages, Step, Unnamed,
+        };
         let cure = match error {
             Step(error) => return Self::Step(error),
             SeveralImages(_) => "; choose one with `boundary image import --select`",
             NoSuchPlatform { .. } => {
                 "; save one for this machine, or choose one with `boundary image import --platform`"
             }
+            NothingToChoose => "; import a root's tar file without --select and --platform",
             Unnamed => "; give it one with --name",
             _ => "",
         };

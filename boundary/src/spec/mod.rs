@@ -37,6 +37,7 @@ pub(crate) use self::c_strings::c_string;
 use self::image::ImageSpec;
 use self::network::NetworkSpec;
 use self::overrides::Overrides;
+use crate::error::Result;
 
 /// Everything that the runtime needs to know to run one command or to hold one boundary. The
 /// large parts are boxed, so that a plain run moves few bytes.
@@ -44,6 +45,8 @@ pub(crate) struct Spec {
     /// If the workload has no arguments, the boundary is only held open.
     pub(crate) workload: Workload,
     pub(crate) policy: StopPolicy,
+    /// If this is false, an image may choose the policy's signal.
+    pub(crate) is_stop_signal_given: bool,
     pub(crate) output: OutputPolicy,
     pub(crate) triggers: TriggerSpec,
     pub(crate) evidence: EvidenceSpec,
@@ -79,6 +82,7 @@ impl Spec {
         Self {
             workload,
             policy,
+            is_stop_signal_given: false,
             output,
             triggers,
             evidence,
@@ -91,6 +95,22 @@ impl Spec {
             live: None,
             ready: None,
         }
+    }
+
+    /// Makes every stop begin with the image's own signal, if it has one and none was given.
+    pub(crate) fn adopt_stop_signal_of_image(&mut self) -> Result<()> {
+        if !self.is_stop_signal_given
+            && let Some(image) = &self.image
+            && let Some(signal) = image.stop_signal()?
+        {
+            self.policy.signal = signal;
+            for route in self.triggers.routing.0.values_mut() {
+                if let Route::Stop(stop_signal) = route {
+                    *stop_signal = signal;
+                }
+            }
+        }
+        Ok(())
     }
 }
 

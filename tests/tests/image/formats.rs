@@ -206,3 +206,44 @@ fn a_slow_import_shows_its_progress_at_a_terminal() {
         assert_eq!(import.finish().ending, Exited(0));
     });
 }
+
+#[test]
+fn a_roots_tar_file_has_no_image_or_platform_to_choose() {
+    as_each(ANYONE, |host| {
+        host.write("root.tar", Layer::new().file("mark", "root").tar());
+        host.check(
+            r#"
+            refused --select image import root.tar --select task
+            refused --platform image import root.tar --platform linux/arm64; store_is_empty
+            "#,
+        );
+    });
+}
+
+/// Docker 26.1.5 wrote these with `docker save task:1`, from its own image store and from
+/// containerd's. The engine of the `image_tools` suite may be too old to write this layout.
+///
+/// Their Dockerfile has these lines, and the three files hold `base-`, `lower` and `upper`:
+/// `FROM scratch`, `COPY base /base`, `COPY lower /mark`, `COPY --chown=7:8 upper /mark` and
+/// `ENV GREETING=hello`.
+const SAVED_BY_DOCKER: [&[u8]; 2] = [
+    include_bytes!("saved/docker-26.tar"),
+    include_bytes!("saved/docker-26-containerd.tar"),
+];
+
+#[test]
+fn what_a_newer_docker_has_saved_is_read() {
+    as_each(&[Identity::Root], |host| {
+        for archive in SAVED_BY_DOCKER {
+            host.write("saved.tar", archive);
+            host.check(
+                r#"
+                ok image import - <saved.tar; printed task:1
+                tool task:1 cat /base /mark; printed base-upper
+                tool task:1 stat -c %u:%g /mark; printed 7:8
+                tool task:1 env; said GREETING=hello; ok image remove task:1
+                "#,
+            );
+        }
+    });
+}

@@ -148,3 +148,24 @@ fn an_image_whose_range_is_gone_must_be_imported_again() {
         );
     });
 }
+
+#[test]
+fn a_stop_begins_with_the_images_signal_unless_another_is_given() {
+    as_each(ANYONE, |host| {
+        host.import("task", image_with(json!({"StopSignal": "SIGUSR1"})));
+        host.import("odd", image_with(json!({"StopSignal": "SIGODD"})));
+        host.check(
+            r#"
+            mkfifo ready
+            waiting='for name in USR1 TERM; do trap "echo $name; exit" $name; done
+                echo >/w/ready; while :; do sleep 100 & wait; done'
+            start() { boundary run --quiet --image task --mount .:/w "$@" -- sh -c "$waiting" >out & read _ <ready; }
+            start; kill $!; wait $! || :; holds out USR1
+            start --stop-file ~/stop; touch ~/stop; wait $! || :; holds out USR1
+            start --signal TERM; kill $!; wait $! || :; holds out TERM
+            refused SIGODD run --image odd -- sh -c :; said --signal
+            ok run --image odd --signal INT -- sh -c :
+            "#,
+        );
+    });
+}

@@ -19,7 +19,7 @@ fn images_share_layers_until_the_last_one_goes() {
             ok image import ~/two.tar --name alias; same $(count $STORE/layers) 3
             ok image remove one two; same $(count $STORE/layers) 2
             tool alias cat /base /mark; printed base-two
-            refused missing image remove missing alias; store_is_empty
+            refused missing image remove missing alias lost; said lost; store_is_empty
             "#,
         );
     });

@@ -169,3 +169,24 @@ fn an_overlay_mount_is_shown_and_applied_as_the_callers() {
         "#,
     );
 }
+
+#[test]
+fn a_patch_starts_in_a_folder_below_new_ones() {
+    check(
+        ANYONE,
+        r#"
+        OPTIONS='--workspace try'; inside 'mkdir -p /a/b/c; echo text >/a/b/c/file'
+        ok workspace diff try /a/b/c; said '+++ b/file'; not_said outside; not_said ../
+        ok workspace diff try /a/b/c --json; not_said ..
+        "#,
+    );
+}
+
+#[test]
+fn a_program_stays_setuid_when_its_folder_is_renamed() {
+    check_with(
+        EVERYONE,
+        Layer::new().file("old/program", "").mode(0o4755),
+        "OPTIONS='--workspace try'; prints 'mv /old /new; stat -c %a /new/program' 4755",
+    );
+}

@@ -11,4 +11,5 @@ mod debian;
 #[path = "../engine/docker.rs"]
 mod docker;
 mod mirror;
+mod power_cut;
 mod reference;

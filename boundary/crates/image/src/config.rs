@@ -1,4 +1,4 @@
-//! What an image says about how its command starts.
+//! What an image says about how its command starts and stops.
 
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -18,6 +18,9 @@ pub struct ImageConfig {
     pub cmd: Vec<String>,
     #[serde(deserialize_with = "null_as_default")]
     pub working_dir: String,
+    /// This is like `SIGQUIT` or `3`, or empty for the usual one.
+    #[serde(deserialize_with = "null_as_default")]
+    pub stop_signal: String,
 }
 
 impl ImageConfig {

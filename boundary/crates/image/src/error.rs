@@ -18,6 +18,8 @@ pub enum Error {
     NoSuchImage { wanted: String, found: Vec<String> },
     #[error("the archive has no image for {wanted}, only for {}", .found.join(", "))]
     NoSuchPlatform { wanted: String, found: Vec<String> },
+    #[error("the archive lists no images, so it has no tag or platform to choose by")]
+    NothingToChoose,
     #[error("the archive gives the image no usable name")]
     Unnamed,
 }

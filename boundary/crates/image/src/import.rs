@@ -54,7 +54,7 @@ pub fn import(store: &Store, request: Import, uses_image: UsesImage) -> Result<I
     let imported = store
         .begin_draft(request.ids)
         .and_then(|draft| fill(draft, request));
-    // After a failure, this frees the layers that were finished.
+    // After a failure, this frees what was unpacked.
     let freed = store.free_unused(uses_image);
     imported.and_then(|imported| freed.map(|()| imported))
 }
@@ -79,6 +79,9 @@ fn fill(mut draft: Draft, request: Import) -> Result<Imported> {
     };
     let image = match read_images(&members)? {
         Some(images) => Some(request.choice.pick(images)?),
+        None if request.choice.image.is_some() || request.choice.platform.is_some() => {
+            return Err(Error::NothingToChoose);
+        }
         None => None,
     };
     let name = match request.name {
@@ -108,6 +111,7 @@ fn fill(mut draft: Draft, request: Import) -> Result<Imported> {
             "{folder:?} is no OCI layout; to import a root's folder, pipe `tar -c -C FOLDER .` in"
         ),
     };
+    (request.progress)("writing to the disk", done.get());
     Ok(Imported {
         image: draft.finish(id, config, &name, stamp)?,
         name,

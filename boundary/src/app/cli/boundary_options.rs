@@ -132,6 +132,7 @@ fn apply_sandbox(
         workspace = Some(name.anchored());
     }
     spec.image = policy.find_image(spec.workspace.as_ref())?.map(Box::new);
+    spec.adopt_stop_signal_of_image()?;
     let (paths, root) = match &mut spec.image {
         Some(image) => {
             let (paths, root) = apply_image_defaults(&policy, image, &spec.workload, overrides)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use boundary_image::{Choice, ImageName, Import, Imported, ListedImage, Source, Store};
 use boundary_report::{Exit, FAILED};
-use boundary_supervisor::writer::print_line;
+use boundary_supervisor::writer::{print_error, print_line};
 use boundary_workspace::{KeptImage, Location, quote};
 use clap::{Args, Subcommand};
 use indicatif::BinaryBytes;
@@ -186,13 +186,15 @@ fn remove(names: &[PathBuf]) -> Result<Exit> {
         );
     };
     let _ = override_own_permissions();
-    let mut result = Ok(());
+    let mut exit = Exit::Code(0);
     for given in names {
-        let name = stored_name(&store, given);
-        result = result.and(store.remove_name(&name, &uses_image));
+        if let Err(error) = store.remove_name(&stored_name(&store, given), &uses_image) {
+            print_error(error);
+            exit = Exit::Code(FAILED);
+        }
     }
-    result.and(store.free_unused(&uses_image))?;
-    Ok(Exit::Code(0))
+    store.free_unused(&uses_image)?;
+    Ok(exit)
 }
 
 /// Reads a value as `--image` does. An archive that was run by its path has that as its name, and

@@ -32,9 +32,9 @@ pub(super) struct StopOptions {
     #[arg(env = GRACE_VARIABLE, default_value = "5s")]
     pub(super) grace: Duration,
 
-    /// The stop signal
-    #[arg(long, value_name = "SIG", default_value = "TERM")]
-    signal: Signal,
+    /// The stop signal [default: TERM, or the image's]
+    #[arg(long, value_name = "SIG")]
+    signal: Option<Signal>,
 
     /// Signals besides TERM that begin a stop; all others are forwarded
     #[arg(long, value_name = "SIG,...", value_delimiter = ',', value_parser = catchable_signal)]
@@ -62,17 +62,14 @@ pub(super) struct StopOptions {
 impl Default for StopOptions {
     fn default() -> Self {
         let StopPolicy {
-            grace,
-            signal,
-            kill_wait,
-            ..
+            grace, kill_wait, ..
         } = StopPolicy::default();
         let (timeout, stop_on, stop_file, stop_with_parent, stop_delay) = Default::default();
         let grace = grace.unwrap_or_default();
         Self {
             timeout,
             grace,
-            signal,
+            signal: None,
             stop_on,
             stop_file,
             stop_with_parent,
@@ -88,13 +85,14 @@ impl StopOptions {
         let policy = StopPolicy {
             timeout: self.timeout.unwrap_or_default().0,
             stop_delay: self.stop_delay.unwrap_or_default(),
-            signal: self.signal,
+            signal: self.signal.unwrap_or(Signal::TERM),
             grace: Some(self.grace),
             kill_wait: self.kill_wait,
             ..StopPolicy::default()
         };
-        let routing = Routing::new(self.signal, &self.stop_on);
+        let routing = Routing::new(policy.signal, &self.stop_on);
         let mut spec = Spec::new(workload, policy, routing, evidence.into());
+        spec.is_stop_signal_given = self.signal.is_some();
         spec.triggers.stop_file = self.stop_file;
         if let Some(given_pid) = self.stop_with_parent {
             spec.triggers.parent = Some(parent_to_watch(given_pid)?);

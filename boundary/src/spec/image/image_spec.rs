@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use boundary_image::{IdRange, Image, ImageConfig, ImageName, LayerStack, Store};
 use boundary_report::{ImageIds, ImageReport};
 use boundary_sys::error::Step;
+use boundary_sys::signal::Signal;
 use boundary_workspace::{KeptImage, Location};
 use rustix::process::{geteuid, getpid};
 
@@ -140,6 +141,19 @@ impl ImageSpec {
             .as_ref()
             .map(|image| image.config.clone())
             .unwrap_or_default()
+    }
+
+    pub(in crate::spec) fn stop_signal(&self) -> Result<Option<Signal>> {
+        let text = self.config().stop_signal;
+        if text.is_empty() {
+            return Ok(None);
+        }
+        match text.parse() {
+            Ok(signal) => Ok(Some(signal)),
+            Err(_) => {
+                refuse!("the image's stop signal {text:?} is unknown; give one with --signal")
+            }
+        }
     }
 
     /// Opens the files as the command will find them.

@@ -1,14 +1,18 @@
 //! An image that is being added to the store, layer by layer.
+//!
+//! Each part is on the disk before the next one refers to it: the layers' files, their places in the
+//! store, the image's record and its name. So a power cut leaves no half image.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::Step;
 use boundary_sys::file_clock;
-use rustix::fs::{CWD, FlockOperation, Mode, RenameFlags, chmod, renameat_with};
+use rustix::fs::{FlockOperation, Mode, chmod, rename};
 use rustix::io::Errno;
 
-use super::folder::{IMAGES, LAYERS, Store, create_folder, lock, remove, write_json};
+use super::folder::{IMAGES, LAYERS, Store, create_folder, lock, remove, sync_folder, write_json};
 use super::image::{FILES, ImageRecord, RECORD_FILE};
 use super::listing::{ListedImage, SIZE_FILE};
 use super::names::{ArchiveStamp, NameRecord};
@@ -25,6 +29,8 @@ pub(crate) struct Draft<'a> {
     ids: Option<IdRange>,
     /// The keys of the layers so far. The lowest comes first.
     layers: Vec<Digest>,
+    /// The folders of those layers that the store lacks, which stay in `scratch` until the end.
+    new_layers: BTreeMap<Digest, PathBuf>,
     /// The bytes in the layers that this draft has added.
     added_bytes: u64,
     _hold_on_layers: Option<File>,
@@ -38,6 +44,7 @@ impl Store {
             scratch: self.create_scratch()?,
             ids,
             layers: Vec::new(),
+            new_layers: BTreeMap::new(),
             added_bytes: 0,
         })
     }
@@ -54,7 +61,11 @@ impl Draft<'_> {
 
     /// Returns the folders of the layers so far. The uppermost comes first.
     pub(crate) fn layer_folders(&self) -> Vec<PathBuf> {
-        self.store.layer_folders(&self.layers)
+        let folder_of = |key: &Digest| match self.new_layers.get(key) {
+            Some(layer) => layer.join(FILES),
+            None => self.store.path_of(LAYERS, *key).join(FILES),
+        };
+        self.layers.iter().rev().map(folder_of).collect()
     }
 
     /// Creates the folder into which the next layer is unpacked.
@@ -76,7 +87,7 @@ impl Draft<'_> {
         is_stored
     }
 
-    /// Moves a folder from [`Self::new_layer_folder`] into the store, as the next layer.
+    /// Makes a folder from [`Self::new_layer_folder`] the next layer.
     /// `total_bytes` counts the files of all the layers that were added, with this one.
     pub(crate) fn add_layer(
         &mut self,
@@ -85,17 +96,27 @@ impl Draft<'_> {
         total_bytes: u64,
     ) -> Result<()> {
         let layer = folder.parent().unwrap_or(folder);
-        write_json(&layer.join(SIZE_FILE), &(total_bytes - self.added_bytes))?;
+        let size = format!("{}\n", total_bytes - self.added_bytes);
+        std::fs::write(layer.join(SIZE_FILE), size).step("note the size of a layer")?;
         self.added_bytes = total_bytes;
         let key = self.key_of_next_layer(content);
-        let place = self.store.path_of(LAYERS, key);
-        match renameat_with(CWD, layer, CWD, place, RenameFlags::empty()) {
-            // Another import has been faster, and its layer is the same.
-            Err(Errno::EXIST | Errno::NOTEMPTY) => {}
-            result => result.step("move a layer into the store")?,
-        }
+        self.new_layers.insert(key, layer.into());
         self.layers.push(key);
         Ok(())
+    }
+
+    fn move_layers_into_store(&self) -> Result<()> {
+        if !self.new_layers.is_empty() {
+            self.scratch.sync()?;
+        }
+        for (key, layer) in &self.new_layers {
+            match rename(layer, self.store.path_of(LAYERS, *key)) {
+                // Another import has been faster, and its layer is the same.
+                Err(Errno::EXIST | Errno::NOTEMPTY) => {}
+                result => result.step("move a layer into the store")?,
+            }
+        }
+        sync_folder(&self.store.path.join(LAYERS))
     }
 
     /// A layer's files depend on the links and folders below it, and on the ids that own them.
@@ -121,6 +142,7 @@ impl Draft<'_> {
         name: &ImageName,
         archive: Option<ArchiveStamp>,
     ) -> Result<ListedImage> {
+        self.move_layers_into_store()?;
         let (store, key) = (self.store, self.key_with_ids(id));
         let record = ImageRecord {
             id,
@@ -138,6 +160,7 @@ impl Draft<'_> {
         let folder = store.path_of(IMAGES, key);
         create_folder(&folder)?;
         write_json(&folder.join(RECORD_FILE), &record)?;
+        sync_folder(&store.path.join(IMAGES))?;
         write_json(&store.name_file(name.as_str()), &name_record)?;
         store.describe(key, &record, &store.read_names()?)
     }

@@ -54,12 +54,19 @@ impl Store {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             result => result.step_with(step)?,
         };
-        if path.metadata().step_with(step)?.uid() != geteuid().as_raw() {
+        let metadata = path.metadata().step_with(step)?;
+        if metadata.uid() != geteuid().as_raw() {
             refuse!("the image store {path:?} is another user's; set XDG_CACHE_HOME to your own");
         }
         match read_json(&path.join(HEADER_FILE))? {
             None => Ok(None),
-            Some(Header { version: VERSION }) => Ok(Some(Self { path })),
+            Some(Header { version: VERSION }) => {
+                // A `chmod -R` or a restored backup may have opened the folder since its creation.
+                if metadata.mode() & 0o077 != 0 {
+                    make_private(&path)?;
+                }
+                Ok(Some(Self { path }))
+            }
             Some(Header { version }) => refuse!(
                 "the image store {path:?} has version {version} of the format; use a newer boundary"
             ),
@@ -80,8 +87,7 @@ impl Store {
         let store = Self {
             path: location.canonicalize().step_with(step)?,
         };
-        // The layers hold set-id programs, which no other user may reach.
-        chmod(&store.path, Mode::RWXU).step_with(step)?;
+        make_private(&store.path)?;
         let _lock = store.lock()?;
         write_json(&store.path.join(HEADER_FILE), &Header { version: VERSION })?;
         Ok(store)
@@ -106,6 +112,11 @@ impl Store {
         }
         Ok(keys)
     }
+}
+
+/// The layers hold set-id programs, which no other user may reach.
+fn make_private(store: &Path) -> Result<()> {
+    Ok(chmod(store, Mode::RWXU).step_with(|| format!("make the image store {store:?} private"))?)
 }
 
 /// Locks a folder. Returns `None` if it is missing, or is busy and `operation` does not wait.
@@ -154,19 +165,26 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     }
 }
 
-/// Replaces a file in one step. The caller must hold the store's lock.
+/// Replaces a file in one step, which outlasts a power cut. The caller must hold the store's lock.
 pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let step = || format!("write {path:?}");
     let draft = path.with_file_name("draft");
     let mut text = serde_json::to_vec_pretty(value).step_with(step)?;
     text.push(b'\n');
     let written = File::create(&draft)
-        .and_then(|mut file| file.write_all(&text))
+        .and_then(|mut file| file.write_all(&text).and_then(|()| file.sync_all()))
         .and_then(|()| std::fs::rename(&draft, path));
     if written.is_err() {
         let _ = std::fs::remove_file(&draft);
     }
-    Ok(written.step_with(step)?)
+    written.step_with(step)?;
+    sync_folder(path.parent().unwrap_or(path))
+}
+
+/// Waits until the changes to a folder's own entries are on the disk.
+pub(super) fn sync_folder(folder: &Path) -> Result<()> {
+    let synced = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(synced.step_with(|| format!("write {folder:?} to the disk"))?)
 }
 
 /// Removes a file or a tree, if it is there.

@@ -108,7 +108,7 @@ impl Store {
     }
 
     /// Returns the folders of these layers in the opposite order, as an overlay takes them.
-    pub(super) fn layer_folders(&self, keys: &[Digest]) -> Vec<PathBuf> {
+    fn layer_folders(&self, keys: &[Digest]) -> Vec<PathBuf> {
         let folder_of = |&key| self.path_of(LAYERS, key).join(FILES);
         keys.iter().rev().map(folder_of).collect()
     }

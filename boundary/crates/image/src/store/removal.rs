@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use boundary_sys::error::Step;
 use rustix::fs::FlockOperation::NonBlockingLockExclusive;
 
-use super::folder::{IMAGES, LAYERS, Store, lock, remove};
+use super::folder::{IMAGES, LAYERS, Store, lock, remove, sync_folder};
 use super::image::{RECORD_FILE, UsesImage};
 use crate::digest::Digest;
 use crate::error::{Result, refuse};
@@ -61,7 +61,9 @@ impl Store {
     fn remove_image(&self, key: Digest) -> Result<()> {
         let folder = self.path_of(IMAGES, key);
         remove(&folder.join(RECORD_FILE))?;
-        remove(&folder)
+        remove(&folder)?;
+        // After a power cut, no record may name a layer that is gone.
+        sync_folder(&self.path.join(IMAGES))
     }
 
     /// Frees the images that have no name and no user, and the layers that no image has.
@@ -90,12 +92,15 @@ impl Store {
     /// A layer leaves its place in one step, so that no import finds half of it there.
     /// Nothing is created for that, because the disk may be full.
     fn set_layers_aside(&self, needed: &BTreeSet<Digest>) -> Result<()> {
-        for key in self.keys_in(LAYERS)? {
-            if !needed.contains(&key) {
-                let moved = std::fs::rename(self.path_of(LAYERS, key), self.new_scratch_path()?);
-                moved.step("remove a layer")?;
-            }
+        let mut unused = self.keys_in(LAYERS)?;
+        unused.retain(|key| !needed.contains(key));
+        if unused.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        for key in unused {
+            let moved = std::fs::rename(self.path_of(LAYERS, key), self.new_scratch_path()?);
+            moved.step("remove a layer")?;
+        }
+        sync_folder(&self.path.join(LAYERS))
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::Step;
-use rustix::fs::FlockOperation;
+use rustix::fs::{FlockOperation, syncfs};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::folder::{SCRATCH, Store, create_folder, list, lock, remove};
@@ -14,12 +14,18 @@ use crate::error::Result;
 /// A new, empty folder. It stays until [`Store::remove_unused_scratch`] finds it dropped.
 pub struct Scratch {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl Scratch {
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Waits until all that is in the folder is on the disk. One call for the whole file system is
+    /// far quicker than one for each file, and reports any write that has failed since the creation.
+    pub(super) fn sync(&self) -> Result<()> {
+        Ok(syncfs(&self.lock).step("write the image to the disk")?)
     }
 }
 
@@ -38,7 +44,7 @@ impl Store {
             if let Some(lock) = lock(&path, FlockOperation::LockExclusive)?
                 && lock.metadata().step("lock a temporary folder")?.nlink() > 0
             {
-                return Ok(Scratch { path, _lock: lock });
+                return Ok(Scratch { path, lock });
             }
         }
     }

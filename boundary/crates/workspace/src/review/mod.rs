@@ -28,6 +28,7 @@ use crate::summary::{LeftPath, Summary};
 
 pub struct Review {
     root: PathBuf,
+    subject: Subject,
     pub(crate) folders: Vec<ReviewedFolder>,
     /// Each folder comes before what is in it.
     pub(crate) changes: Vec<Change>,
@@ -45,7 +46,7 @@ impl Review {
     pub fn new(workspace: &Workspace, selection: &Selection, git: &dyn HostGit) -> Result<Self> {
         let root = root_of(workspace, git)?;
         let selected = selection.on_host(&root, workspace)?;
-        let mut review = Self::empty(&root, root.clone());
+        let mut review = Self::empty(Subject::Host, &root, root.clone());
         for (number, folder) in workspace.manifest.reviewed_folders() {
             match Comparison::read(workspace, number)? {
                 Some(comparison) => {
@@ -72,13 +73,15 @@ impl Review {
         let selected = selection.in_image(&tree);
         let comparison = Comparison::read_image(workspace, number, tree)?;
         let root = root_in_image(&comparison, &selected, git)?;
-        let mut review = Self::empty(&Path::new("/").join(relative_to(image, &root)), root);
+        let shown_root = Path::new("/").join(relative_to(image, &root));
+        let mut review = Self::empty(Subject::Image, &shown_root, root);
         review.classify(comparison, workspace, git, &selected, selection)?;
         Ok(review)
     }
 
-    fn empty(shown_root: &Path, root: PathBuf) -> Self {
+    fn empty(subject: Subject, shown_root: &Path, root: PathBuf) -> Self {
         Self {
+            subject,
             root,
             folders: Vec::new(),
             changes: Vec::new(),
@@ -116,6 +119,10 @@ impl Review {
         &self.summary
     }
 
+    fn is_above_root(&self, path: &Path) -> bool {
+        self.root != path && self.root.starts_with(path)
+    }
+
     fn add_folder(&mut self, comparison: Comparison, verdicts: Vec<Verdict>) -> Result<()> {
         let folder = ReviewedFolder {
             comparison,
@@ -134,6 +141,9 @@ impl Review {
                     }
                 }
                 Verdict::Withheld(reason) => self.name_as_left(&on_host(), reason),
+                // Only `apply` needs the new folders that lead to where the patch starts.
+                Verdict::Apply(_)
+                    if self.subject == Subject::Image && self.is_above_root(&on_host()) => {}
                 Verdict::Apply(details) => {
                     let shown_path = relative_to(&self.root, &on_host());
                     let place = (self.folders.len(), position);
