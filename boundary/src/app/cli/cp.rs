@@ -38,7 +38,7 @@ pub(super) struct Cp {
     /// If a copy fails, exit with its errno and not with 1
     #[arg(long)]
     errno: bool,
-    /// Fail if a download is larger than this [default: 10G]
+    /// Fail if a download is larger [default: 10G]
     #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
     max_size: Option<u64>,
     /// Use this user's rights inside
