@@ -188,6 +188,10 @@ impl<'a> Destination<'a> {
             }
             EntryType::Link => {
                 let original = checked_name(&target, self.top).map_err(io::Error::other)?;
+                // GNU tar stores a name that it is given twice as a link to itself.
+                if original == name {
+                    return Ok(None);
+                }
                 let its_folder = self.ensure_folder(original.parent().unwrap_or(&original))?;
                 let its_name = original.file_name().unwrap_or_default();
                 make_room(&parent, leaf)?;

@@ -111,3 +111,15 @@ fn a_hostile_archive_gets_no_more_than_a_command() {
         boundary.stop();
     });
 }
+
+#[test]
+fn a_file_that_tar_was_given_twice_arrives() {
+    only_where(one_containment, |ctx| {
+        let boundary = ctx.hold("");
+        ctx.write("tree/file", "content");
+        let feed = r#"find tree | tar -c -T - | "$@""#;
+        ctx.client("cp", "- :in").called_by_sh(feed).output();
+        assert_eq!(ctx.read("in/tree/file"), "content");
+        boundary.stop();
+    });
+}
