@@ -38,6 +38,9 @@ def test_a_workspace_gives_a_patch_of_a_folder_in_the_image(archive):
 def test_only_an_image_may_supply_the_command(archive):
     with pytest.raises(boundary.BoundaryError, match="there is no command"):
         boundary.run([], image=archive)
+    boundary.run(["sh", "-c", "exit"], image=archive, workspace="try", check=True)
+    with pytest.raises(boundary.BoundaryError, match="there is no command"):
+        boundary.run([], workspace="try")
 
 
 @pytest.mark.anyio

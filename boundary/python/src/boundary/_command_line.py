@@ -49,7 +49,8 @@ def command_arguments(argv: Argv, invocation: Invocation) -> list[str]:
     if isinstance(argv, str | bytes | os.PathLike):
         raise TypeError(f"the command is a list of arguments; for a shell, write ['sh', '-c', {argv!r}]")
     arguments = [os.fsdecode(argument) for argument in argv]
-    if not arguments and not any(flag.startswith("--image=") for flag in invocation.flags):
+    may_have_image = any(flag.startswith(("--image=", "--workspace=", "--policy=")) for flag in invocation.flags)
+    if not arguments and not may_have_image:
         raise ValueError("the command is empty; give at least a program")
     return arguments
 

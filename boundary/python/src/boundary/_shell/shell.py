@@ -89,6 +89,8 @@ class ShellBase(ABC, Generic[BytesResult, TextResult, Nothing]):
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
             raise ValueError(f"the timeout is a number of seconds above zero, or None, and not {timeout!r}")
+        if not isinstance(max_output, int):
+            raise TypeError(f"a shell's max_output is a number of bytes, such as 10_000, and not {max_output!r}")
         out, err = CappedOutput(max_output), CappedOutput(max_output)
         own_stderr = None if is_stderr_joined(stderr) else err
         cancelled = threading.Event()
