@@ -75,3 +75,18 @@ fn the_helper_serves_a_command_until_the_death_of_the_launcher_has_reached_it() 
         assert_eq!(ctx.report().cause, "launcher_lost");
     });
 }
+
+#[test]
+fn only_the_limit_that_was_passed_is_named() {
+    with_fake_host(|host| {
+        let hold = "boundary hold --state state --sandbox --explain --quiet --cpu-time 1h";
+        let _boundary = host.command(hold).start();
+        host.ctx.await_live();
+        let exec = "boundary exec --state state --report exec.json --explain --cpu-time 0.1s";
+        let burn = host.command(exec).args(["sh", "-c", "while :; do :; done"]);
+        let run = host.read_explanation("exec.json", burn.finish_client());
+        assert_eq!(run.flags, "--cpu-time 0.2s");
+        let report: serde_json::Value = serde_json::from_str(&host.ctx.read("exec.json")).unwrap();
+        assert_eq!(report["denied"][0]["count"], 1);
+    });
+}

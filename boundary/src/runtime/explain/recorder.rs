@@ -79,7 +79,6 @@ impl DenialRecorder {
     ) {
         if let Some(enforcer) = limits {
             report.add_denials(self.refusal_of_forks(enforcer));
-            report.add_denials(exceeded_limit(report.cause, &enforcer.limits));
         }
         if let Some(gateway) = gateway {
             let (before, now) = (&self.network_before, gateway.counts());

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use boundary_report::{Enforcement, LimitsReport, Report};
+use boundary_report::{Cause, Enforcement, LimitsReport, Report};
 use boundary_supervisor::message::Order;
 use boundary_sys::poll::Poll;
 use boundary_sys::signal::Signal;
@@ -17,6 +17,8 @@ use crate::spec::Limits;
 
 pub(crate) struct CommandLimits {
     pub(crate) limits: Limits,
+    /// This is set once the command has passed one of these limits.
+    pub(crate) exceeded: Option<Cause>,
     monitor: UsageMonitor,
 }
 
@@ -48,7 +50,11 @@ impl CommandLimits {
         monitor.start(Watcher::Supervisor);
         // A supervisor lives only as long as it has children, so any PID can stand for them.
         monitor.follow(vec![getpid()]);
-        Some(Self { limits, monitor })
+        Some(Self {
+            limits,
+            exceeded: None,
+            monitor,
+        })
     }
 
     pub(crate) fn watch<'a>(&'a self, poll: &mut Poll<'a>) {
@@ -57,6 +63,10 @@ impl CommandLimits {
 
     pub(crate) fn check(&mut self, stop_signal: Signal) -> Option<Order> {
         self.monitor.note_possible_orphans();
-        self.monitor.check(None, stop_signal)
+        let order = self.monitor.check(None, stop_signal)?;
+        if let Order::Stop(cause, _) | Order::Kill(cause) = order {
+            self.exceeded.get_or_insert(cause);
+        }
+        Some(order)
     }
 }
