@@ -82,24 +82,28 @@ impl StoredReport<'_> {
         stream.write_all_with(self.unsent(), timeout, |rest| self.send_some(rest, stream))
     }
 
-    /// `splice` and `sendfile` move the bytes and the offset in one call, which no KILL can split.
+    /// `splice` moves the bytes and the offset in one call, which no KILL can split. It serves only
+    /// an empty pipe, since each call takes one of a pipe's 16 slots. `sendfile` does not serve a
+    /// file, because it would overwrite what others write through the same descriptor.
     fn send_some(&self, rest: &[u8], stream: &NonBlockingWriter) -> io::Result<usize> {
-        let (outbox, length) = (self.outbox, rest.len());
-        let moved = match file_type(stream)? {
-            FileType::Fifo => splice(outbox, None, stream, None, length, SpliceFlags::NONBLOCK),
-            FileType::RegularFile => fs::sendfile(stream, outbox, None, length),
-            // Both calls could block on a socket or a terminal.
-            _ => Err(Errno::INVAL),
-        };
-        match moved {
-            // A file that is open for appending refuses them, and so may a system-call filter.
-            Ok(0) | Err(Errno::INVAL | Errno::NOSYS | Errno::PERM) => {
-                let written = stream.write(rest)?;
-                let _ = fs::seek(outbox, SeekFrom::Current(written as i64));
-                Ok(written)
+        let outbox = self.outbox;
+        if file_type(stream)? == FileType::Fifo && io::ioctl_fionread(stream) == Ok(0) {
+            match splice(
+                outbox,
+                None,
+                stream,
+                None,
+                rest.len(),
+                SpliceFlags::NONBLOCK,
+            ) {
+                // A system-call filter may refuse it.
+                Ok(0) | Err(Errno::INVAL | Errno::NOSYS | Errno::PERM) => {}
+                moved => return moved,
             }
-            moved => moved,
         }
+        let written = stream.write(rest)?;
+        let _ = fs::seek(outbox, SeekFrom::Current(written as i64));
+        Ok(written)
     }
 }
 
