@@ -61,18 +61,19 @@ def run_in_thread(work: Callable[[], T], outcome: Future[T]) -> None:
             outcome.set_exception(error)
 
     try:
-        _claim_thread().put(work_and_set_outcome)
+        _hand_to_thread(work_and_set_outcome)
     except RuntimeError as error:
         outcome.set_exception(error)
 
 
-def _claim_thread() -> Inbox:
+def _hand_to_thread(task: Callable[[], None]) -> None:
     try:
-        return _idle_inboxes.pop()
+        _idle_inboxes.pop().put(task)
     except IndexError:
+        # The task comes first, because an interrupt can arrive while `start` waits for the thread.
         inbox = Inbox()
-    threading.Thread(target=_serve, args=[inbox], name="boundary", daemon=True).start()
-    return inbox
+        inbox.put(task)
+        threading.Thread(target=_serve, args=[inbox], name="boundary", daemon=True).start()
 
 
 def _serve(inbox: Inbox) -> None:
