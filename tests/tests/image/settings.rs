@@ -150,22 +150,25 @@ fn an_image_whose_range_is_gone_must_be_imported_again() {
 }
 
 #[test]
-fn a_stop_begins_with_the_images_signal_unless_another_is_given() {
+fn only_the_images_own_command_is_stopped_with_the_images_signal() {
+    const WAITING: &str = r#"for name in USR1 TERM; do trap "echo $name; exit" $name; done
+        echo >/w/ready; while :; do sleep 100 & wait; done"#;
     as_each(ANYONE, |host| {
-        host.import("task", image_with(json!({"StopSignal": "SIGUSR1"})));
-        host.import("odd", image_with(json!({"StopSignal": "SIGODD"})));
-        host.check(
+        let with_signal =
+            |name| image_with(json!({"StopSignal": name, "Cmd": ["sh", "-c", WAITING]}));
+        host.import("task", with_signal("SIGUSR1"));
+        host.import("odd", with_signal("SIGODD"));
+        host.check(&format!(
             r#"
             mkfifo ready
-            waiting='for name in USR1 TERM; do trap "echo $name; exit" $name; done
-                echo >/w/ready; while :; do sleep 100 & wait; done'
-            start() { boundary run --quiet --image task --mount .:/w "$@" -- sh -c "$waiting" >out & read _ <ready; }
-            start; kill $!; wait $! || :; holds out USR1
-            start --stop-file ~/stop; touch ~/stop; wait $! || :; holds out USR1
-            start --signal TERM; kill $!; wait $! || :; holds out TERM
-            refused SIGODD run --image odd -- sh -c :; said --signal
-            ok run --image odd --signal INT -- sh -c :
-            "#,
-        );
+            start() {{ boundary run --quiet --mount .:/w --image "$@" >out & read _ <ready; }}
+            start task; kill $!; wait $! || :; holds out USR1
+            start task --stop-file ~/stop; touch ~/stop; wait $! || :; holds out USR1
+            start task --signal TERM; kill $!; wait $! || :; holds out TERM
+            start task -- sh -c '{WAITING}'; kill $!; wait $! || :; holds out TERM
+            refused SIGODD run --image odd; said --signal
+            start odd --signal TERM; kill $!; wait $! || :; holds out TERM
+            "#
+        ));
     });
 }

@@ -132,7 +132,10 @@ fn apply_sandbox(
         workspace = Some(name.anchored());
     }
     spec.image = policy.find_image(spec.workspace.as_ref())?.map(Box::new);
-    spec.adopt_stop_signal_of_image()?;
+    // The image's signal is meant for its own command. Others may well ignore a QUIT or a WINCH.
+    if matches!(subject, Subject::Run) && spec.workload.argv.is_empty() {
+        spec.adopt_stop_signal_of_image()?;
+    }
     let (paths, root) = match &mut spec.image {
         Some(image) => {
             let (paths, root) = apply_image_defaults(&policy, image, &spec.workload, overrides)?;

@@ -32,7 +32,7 @@ pub(super) struct StopOptions {
     #[arg(env = GRACE_VARIABLE, default_value = "5s")]
     pub(super) grace: Duration,
 
-    /// The stop signal [default: TERM, or the image's]
+    /// The stop signal [default: TERM; an image's own command gets the image's]
     #[arg(long, value_name = "SIG")]
     signal: Option<Signal>,
 
