@@ -7,10 +7,9 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use boundary_sys::path::MAX_LINKS;
 use rustix::process::geteuid;
 
-/// The kernel follows as many in one path.
-const MAX_LINKS: usize = 40;
 const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
 
 /// Replaces the system's links in a path with their targets. Any other link stays in it.
@@ -29,6 +28,10 @@ pub(super) fn follow_system_links(path: &Path) -> PathBuf {
 fn follow_first_link(path: &Path) -> Option<PathBuf> {
     let mut names = path.strip_prefix("/").ok()?.components();
     let mut folder = PathBuf::from("/");
+    // Root's commands could write here too, but only outside a sandbox or with `--write /`.
+    if !is_only_roots(&folder.metadata().ok()?) {
+        return None;
+    }
     loop {
         let entry = folder.join(names.next()?);
         let metadata = entry.symlink_metadata().ok()?;
@@ -46,5 +49,9 @@ fn follow_first_link(path: &Path) -> Option<PathBuf> {
 
 /// A command has at most its caller's rights, so no folder is closed to those of root.
 fn is_closed_to_commands(folder: &Metadata) -> bool {
-    folder.uid() == 0 && folder.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0 && !geteuid().is_root()
+    is_only_roots(folder) && !geteuid().is_root()
+}
+
+fn is_only_roots(folder: &Metadata) -> bool {
+    folder.uid() == 0 && folder.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0
 }

@@ -171,6 +171,7 @@ impl<'a> Destination<'a> {
         let (Some(parent), Some(leaf)) = (name.parent(), name.file_name()) else {
             return Ok(None);
         };
+        // This mask alone keeps set-id bits off the host, because a copy has no filter for them.
         let mode = entry.header().mode()? & 0o777;
         let parent = self.ensure_folder(parent)?;
         let target = entry.link_name()?.unwrap_or_default().into_owned();

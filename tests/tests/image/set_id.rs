@@ -41,10 +41,10 @@ fn every_way_is_refused_on_the_host_and_works_in_the_image() {
             inside "mkdir /work/new; cd /work/new; /fixture set-id $MODES $CAPS $OPAQUE user-attribute >../out"
             same "$(xargs <out)" "$(each EPERM $MODES $CAPS) $(each ENOSYS $OPAQUE) user-attribute ok"
             no_set_id .; rm -r new
-        done
-        for folder in /tmp /dev/shm /overlay; do
-            prints "cd $folder; umask 0; /fixture set-id $MODES $CAPS; stat -c %a $MODES" \
-                "$(each ok $MODES $CAPS) $(for _ in $MODES; do echo 6777; done | xargs)"
+            for folder in /tmp /dev/shm /overlay; do
+                prints "cd $folder; umask 0; /fixture set-id $MODES $CAPS; stat -c %a $MODES" \
+                    "$(each ok $MODES $CAPS) $(for _ in $MODES; do echo 6777; done | xargs)"
+            done
         done
         no_set_id .
         "#,
@@ -60,8 +60,9 @@ fn no_path_or_descriptor_leads_round_the_refusal() {
         OPTIONS="$OPTIONS --mount single:/single --write written"
         for command in 'chmod u+s /work/file' 'chmod g+s /single' "chmod u+s $PWD/written/file" \
             'ln -s /work/file /link; chmod u+s /link' 'exec 5</work; chmod u+s /proc/self/fd/5/file' \
-            'cd /tmp; chmod u+s ../work/file' 'cd /tmp; ln -s /work/new openat; /fixture set-id openat | grep ok'
+            'cd /tmp; chmod u+s ../work/file'
         do denied "$command"; done
+        prints 'cd /tmp; ln -s /work/new openat; /fixture set-id openat' 'openat EPERM'; test ! -e new
         inside 'cd /tmp; touch own; /fixture set-id --flip own /work/file; test -u own'
         no_set_id .
 

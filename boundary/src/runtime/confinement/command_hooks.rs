@@ -108,7 +108,7 @@ impl CommandHooks for Confinement {
     }
 
     fn account(&self, report: &mut Report) {
-        if !self.are_limits_shared {
+        if !self.is_live {
             self.account_for_all(report);
         }
         if let Some(recorder) = &self.denial_recorder {

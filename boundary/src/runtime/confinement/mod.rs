@@ -44,8 +44,8 @@ pub(crate) struct Confinement {
     denial_recorder: Option<DenialRecorder>,
     pub(super) sandbox: Option<Box<Sandbox>>,
     pub(super) limits: Option<LimitEnforcer>,
-    /// This is true if several commands share the limits, so the usage belongs to no single one.
-    pub(super) are_limits_shared: bool,
+    /// A live boundary takes further commands, which share its limits and bring descriptors.
+    pub(super) is_live: bool,
     /// This is true if we have capabilities only because we made a user namespace.
     has_borrowed_capabilities: bool,
 }
@@ -156,7 +156,7 @@ impl Confinement {
             limits.account(report);
         }
         self.finish_network(report);
-        if self.records_denials && self.are_limits_shared {
+        if self.records_denials && self.is_live {
             explain::replace_host_denials(report);
         }
     }

@@ -240,7 +240,7 @@ fn plan_confinement(
     evidence: &Evidence,
 ) -> Result<Box<Confinement>> {
     let mut confinement = Box::<Confinement>::default();
-    confinement.are_limits_shared = state_path.is_some();
+    confinement.is_live = state_path.is_some();
     confinement.records_denials = spec.evidence.records_denials;
     if let Some(config) = spec.sandbox.take() {
         let protected = protected_files(spec, state_path, evidence);
@@ -272,8 +272,7 @@ fn plan_sandbox(
         None => Sandbox::plan(config, &protected)?,
     };
     if let Some(image) = spec.image.take() {
-        let is_live = confinement.are_limits_shared;
-        sandbox.may_inherit_files = is_live || image::can_lead_to_a_file(descriptors);
+        sandbox.may_inherit_files = confinement.is_live || image::can_lead_to_a_file(descriptors);
         let has_workspace = confinement.workspace.is_some();
         let session = ImageSession::begin(*image, &mut sandbox, has_workspace, own_folders)?;
         confinement.image = Some(Box::new(session));
