@@ -200,3 +200,9 @@ async def test_cancelling_stops_the_script_and_keeps_the_shell(tree):
             await task
         assert tree.is_gone()
         assert (await shell.run("echo $kept")).stdout == b"yes\n"
+
+
+def test_a_script_that_a_limit_of_the_boundary_ends_does_not_succeed(tmp_path, requires_sandbox):
+    with boundary.Boundary(sandbox=True, cwd=tmp_path, cpu_time=0.3) as box, box.shell("bash") as shell:
+        assert run(shell, "sh -c 'while :; do :; done'").returncode in (143, 137)
+    assert box.report.cause == "cpu_limit"

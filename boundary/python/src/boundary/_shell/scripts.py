@@ -44,10 +44,13 @@ _STAND_BY = r"""
 \command eval "$__boundary_lead"
 """
 
-# The reply is in a trap, because a script's trap for ERR may end this process too.
+# The reply is in a trap, because a script's trap for ERR may end this process too. Bash also runs that trap when a
+# signal ends it, and then with a status of 0, which must not pass for the script's.
 _LEAD = r"""
-\command trap '\command echo "died $?" >"$__boundary_files.replies"' EXIT
+__boundary_died=143
+\command trap '\command echo "died $(($? ? $? : __boundary_died))" >"$__boundary_files.replies"' EXIT
 ( \command eval "$__boundary_serve" )
+__boundary_died=$?
 """
 
 # A fork of a plain sh stays in its trap for good, which changes what `exit` does. So it passes on only variables.
