@@ -32,6 +32,18 @@ impl Starved {
         seize_and_stop(pid);
         Self(pid)
     }
+
+    /// Calls `begin`, and lets the process make one system call at a time. As soon as `is_due`
+    /// holds, the process is stopped, before it has returned from that call.
+    pub fn after_call(pid: i32, begin: impl FnOnce(), is_due: impl Fn() -> bool) -> Self {
+        let starved = Self::new(pid);
+        begin();
+        while !is_due() {
+            ptrace::syscall(starved.0, None).expect("the process is still running");
+            wait_for_tracee(starved.0).expect("wait for the tracee");
+        }
+        starved
+    }
 }
 
 impl Drop for Starved {
@@ -62,20 +74,6 @@ impl Drop for Unkillable {
             ptrace::detach(self.0, None).is_ok() || thread::panicking()
         });
     }
-}
-
-/// Calls `begin`, and then lets the process make one system call at a time. As soon as `is_due`
-/// holds, the process is killed, before it has returned from that call.
-pub fn kill_after_call(pid: i32, begin: impl FnOnce(), is_due: impl Fn() -> bool) {
-    let pid = Pid::from_raw(pid);
-    seize_and_stop(pid);
-    begin();
-    while !is_due() {
-        ptrace::syscall(pid, None).expect("the process is still running");
-        wait_for_tracee(pid).expect("wait for the tracee");
-    }
-    crate::processes::signal(pid.as_raw(), libc::SIGKILL);
-    wait_for_tracee(pid).expect("wait for the tracee");
 }
 
 fn seize_and_stop(pid: Pid) {

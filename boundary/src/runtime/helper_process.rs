@@ -107,11 +107,18 @@ impl HelperProcess {
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let _ = net::send(&self.socket, b".", flags);
         // It may have been suspended along with its process group.
-        let _ = signal::send(self.pid, Signal::CONT);
+        self.resume();
         Poll::default()
             .read(&self.socket)
             .until(Instant::now() + EXIT_TIMEOUT)
             .wait();
+    }
+
+    /// Continues the helper in case it is suspended.
+    pub(super) fn resume(&self) {
+        if self.is_alive() {
+            let _ = signal::send(self.pid, Signal::CONT);
+        }
     }
 
     fn is_alive(&self) -> bool {

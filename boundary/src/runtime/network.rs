@@ -58,6 +58,11 @@ impl GatewayProcess {
     pub(super) fn pid(&self) -> Pid {
         self.process.pid()
     }
+
+    /// Continues the gateway in case it is suspended.
+    pub(super) fn resume(&self) {
+        self.process.resume();
+    }
 }
 
 /// Every layer's way to the gateway.

@@ -56,6 +56,22 @@ fn a_gateway_that_is_suspended_or_sent_term_goes_on() {
 }
 
 #[test]
+fn a_gateway_that_is_suspended_during_the_set_up_goes_on() {
+    with_network(|ctx, _| {
+        let launch = ctx.run(&format!("--sandbox {OPTIONS} -- sh -c :"));
+        let run = launch.called_by_sh(r#"kill -STOP $$; exec "$@""#).start();
+        await_that("the caller to pause", || processes::all()[0].state == 'T');
+        // The gateway is the launcher's first fork, and the boundary process comes later.
+        let gateway = || processes::children(run.pid()).first().copied();
+        let resume = || run.signal(libc::SIGCONT);
+        let held = trace::Starved::after_call(run.pid(), resume, || gateway().is_some());
+        processes::signal(gateway().unwrap(), libc::SIGSTOP);
+        drop(held);
+        assert_eq!(run.finish().ending, Exited(0));
+    });
+}
+
+#[test]
 fn a_frozen_gateway_does_not_hold_up_the_end() {
     with_network(|ctx, network| {
         let sandbox = Sandbox::start(ctx, OPTIONS);

@@ -18,7 +18,8 @@ const DESTINATIONS: [(&str, &str); 2] = [("--report out", ""), ("--report /dev/f
 fn kill_supervisor_once(has_written: impl Fn() -> bool) {
     let supervisor = processes::await_named(SUPERVISOR);
     let end_command = || processes::signal(processes::await_named("fixture"), SIGTERM);
-    trace::kill_after_call(supervisor, end_command, has_written);
+    let _held = trace::Starved::after_call(supervisor, end_command, has_written);
+    processes::signal(supervisor, SIGKILL);
 }
 
 /// Ends the command, and kills the boundary process before it has heard of the report in `out`.

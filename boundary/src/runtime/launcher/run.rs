@@ -96,6 +96,10 @@ pub(crate) fn run(
     let inherited_children = InheritedChildren::list();
     let mut late_stop = None;
     let forked = fork_boundary_unless(&mut choice, &mut confinement, &mut || {
+        // The set-up waits for the gateway, and only our main loop would notice its suspension.
+        if let Some(gateway) = &context.gateway {
+            gateway.resume();
+        }
         late_stop = context.check_for_early_stop();
         late_stop.is_some()
     });

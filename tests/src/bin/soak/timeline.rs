@@ -119,9 +119,15 @@ impl<'a> Snapshot<'a> {
         Self { run, edits_before }
     }
 
-    fn finish(self, host: &Host, plan: &Plan, targets: &Targets) -> Option<RangeInclusive<usize>> {
-        let outcome = self.run.finish_client();
+    fn finish(
+        mut self,
+        host: &Host,
+        plan: &Plan,
+        targets: &Targets,
+    ) -> Option<RangeInclusive<usize>> {
+        self.run.await_exit();
         reap_orphaned_forks(targets);
+        let outcome = self.run.finish_client();
         let is_disk_full = matches!(plan.shortage, Some(Shortage::Disk(..)));
         match outcome.ending {
             Exited(0) => Some(self.edits_before..=count_edits(host)),
