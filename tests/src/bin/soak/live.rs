@@ -105,11 +105,15 @@ impl<'a> HeldBoundary<'a> {
 
     /// Checks that the command has left no descriptor in any process, and has not harmed the job.
     fn check_as_before(&self) {
+        let has_job = self.plan.mode == Mode::ExecBesideJob;
+        // The watchdog opens a pidfd of the job once it has found it idle.
+        let for_watchdog = usize::from(has_job && self.plan.parts.memory_limit);
         for (&pid, &before) in self.residents.iter().zip(&self.descriptor_counts) {
-            let what = format!("process {pid} to have no more than {before} descriptors");
-            await_that(&what, || count_descriptors(pid) <= before);
+            let most = before + for_watchdog;
+            let what = format!("process {pid} to have no more than {most} descriptors");
+            await_that(&what, || count_descriptors(pid) <= most);
         }
-        if self.plan.mode == Mode::ExecBesideJob {
+        if has_job {
             let signals = self.host.ctx.signals(&format!("{RECORD}/job"));
             let is_running = processes::named("fixture").len() == 1;
             assert!(is_running && signals.is_empty(), "the job was harmed");
