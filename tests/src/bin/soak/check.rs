@@ -53,8 +53,11 @@ pub fn check_evidence(host: &Host, plan: &Plan, observed: &Observed) -> String {
     round.require(report.survivor_count == 0, "a survivor is claimed");
     round.check_status(&report);
     let has_all_events = observed.happened.killed().is_none() && !round.is_disk_full();
+    // The launcher of a held boundary logs its KILL in the state folder.
+    let state_events = Event::parse_log(&host.ctx.read("state/events.jsonl"));
+    let events = round.events.iter().chain(&state_events);
     round.require(
-        !has_all_events || agree_on_kill(&round.events, &report),
+        !has_all_events || agree_on_kill(events, &report),
         "the events and the report disagree on KILL",
     );
     if report.enforcement_of("memory") == Some("cgroup") {
@@ -63,8 +66,8 @@ pub fn check_evidence(host: &Host, plan: &Plan, observed: &Observed) -> String {
     report.cause
 }
 
-fn agree_on_kill(events: &[Event], report: &Report) -> bool {
-    let mut kills = events.iter().filter(|event| event.event == "escalated");
+fn agree_on_kill<'a>(events: impl Iterator<Item = &'a Event>, report: &Report) -> bool {
+    let mut kills = events.filter(|event| event.event == "escalated");
     if report.escalated {
         return kills.next().is_some();
     }

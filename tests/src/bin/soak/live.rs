@@ -12,6 +12,7 @@ use crate::check::Observed;
 use crate::command_line;
 use crate::fault::Targets;
 use crate::host::{Host, RECORD};
+use crate::network::Traffic;
 use crate::plan::{Mode, Plan, Request, Shortage, Target};
 use crate::timeline::{self, Happened};
 
@@ -38,18 +39,18 @@ pub fn play(host: &Host, plan: &Plan) -> Observed {
 
     let has_ended = plan.request == Request::StopBoundary
         || happened.has_killed(&[Target::Launcher, Target::Boundary]);
-    let mut traffic = None;
+    let mut traffic = host.servers.collect();
     if !has_ended {
-        traffic = Some(host.servers.collect());
-        held.check_as_before();
+        held.check_as_before(&mut traffic);
     }
     held.stop(&happened);
+    traffic.add(host.servers.collect());
     Observed {
         happened,
         ending,
         stdout: client.stdout.text(),
         stderr: client.stderr.text(),
-        traffic: traffic.unwrap_or_else(|| host.servers.collect()),
+        traffic,
     }
 }
 
@@ -104,14 +105,18 @@ impl<'a> HeldBoundary<'a> {
     }
 
     /// Checks that the command has left no descriptor in any process, and has not harmed the job.
-    fn check_as_before(&self) {
+    fn check_as_before(&self, traffic: &mut Traffic) {
         let has_job = self.plan.mode == Mode::ExecBesideJob;
         // The watchdog opens a pidfd of the job once it has found it idle.
         let for_watchdog = usize::from(has_job && self.plan.parts.memory_limit);
         for (&pid, &before) in self.residents.iter().zip(&self.descriptor_counts) {
             let most = before + for_watchdog;
             let what = format!("process {pid} to have no more than {most} descriptors");
-            await_that(&what, || count_descriptors(pid) <= most);
+            await_that(&what, || {
+                // The gateway may pass a connection on only now, and keeps it until we close it.
+                traffic.add(self.host.servers.collect());
+                count_descriptors(pid) <= most
+            });
         }
         if has_job {
             let signals = self.host.ctx.signals(&format!("{RECORD}/job"));

@@ -94,6 +94,14 @@ pub fn check_published_port_is_free() {
 }
 
 impl Traffic {
+    /// Adds what has arrived since this was collected.
+    pub fn add(&mut self, later: Self) {
+        for (delivery, more) in self.0.iter_mut().zip(later.0) {
+            delivery.connections += more.connections;
+            delivery.bytes += more.bytes;
+        }
+    }
+
     /// Checks that what the workload has sent has arrived.
     pub fn check_nothing_is_lost(&self, workload_log: &[String]) {
         for delivery in &self.0 {

@@ -62,7 +62,10 @@ pub fn play(host: &Host, plan: &Plan) -> Vec<String> {
         image::remove(host, plan);
     }
     check_no_file_is_left(host);
-    assert_eq!(mounts(), mounts_before, "the mounts have changed");
+    // A mount vanishes from here if another program of the machine removes its mount point.
+    for mount in mounts().lines() {
+        assert!(mounts_before.contains(mount), "a mount is left: {mount}");
+    }
     host.clear();
     tally_rows(host, plan, &observed, &summary)
 }
