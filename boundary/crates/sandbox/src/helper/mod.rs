@@ -55,18 +55,20 @@ struct Client<'a> {
 
 /// Answers calls until no command can come any more, or until `parent` has a message.
 ///
-/// If the parent dies, the commands are served to their end. They are about to be killed, and must
-/// not act on a call that failed for want of a helper.
+/// If the parent or the boundary process dies, the commands are served to their end. They are about
+/// to be killed, and must not act on a call that failed for want of a helper.
 pub fn serve(end: &HelperEnd, parent: BorrowedFd, observer: Option<&Observer>) {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     let _ = setrlimit(Resource::Nofile, limit);
 
     let mut clients: Vec<Client> = Vec::new();
-    let mut has_lost_parent = false;
-    while !has_lost_parent || !clients.is_empty() {
+    let (mut has_lost_parent, mut has_lost_boundary) = (false, false);
+    while !(has_lost_parent || has_lost_boundary) || !clients.is_empty() {
         let mut poll = Poll::default();
-        poll.read(end);
+        if !has_lost_boundary {
+            poll.read(end);
+        }
         if !has_lost_parent {
             poll.read(&parent);
         }
@@ -75,20 +77,25 @@ pub fn serve(end: &HelperEnd, parent: BorrowedFd, observer: Option<&Observer>) {
         }
         let ready = poll.wait();
         if ready.has(&parent) {
-            // With no flags, only a hang-up makes the socket ready.
-            has_lost_parent = poll::is_ready(&parent, PollFlags::empty());
+            has_lost_parent = has_hung_up(&parent);
             if !has_lost_parent {
                 return;
             }
         }
         clients.retain_mut(|client| client.advance(&ready, end));
         if ready.has(end) {
-            let Some(handover) = end.receive(observer.is_some()) else {
-                return;
-            };
-            clients.push(Client::new(handover, observer));
+            match end.receive(observer.is_some()) {
+                Some(handover) => clients.push(Client::new(handover, observer)),
+                None if has_hung_up(end) => has_lost_boundary = true,
+                None => return,
+            }
         }
     }
+}
+
+fn has_hung_up(socket: &impl AsFd) -> bool {
+    // With no flags, only a hang-up makes the socket ready.
+    poll::is_ready(socket, PollFlags::empty())
 }
 
 impl<'a> Client<'a> {
