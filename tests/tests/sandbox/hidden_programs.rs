@@ -85,18 +85,20 @@ fn the_shells_path_to_the_working_directory_stays_valid() {
     with_fake_host(|host| {
         host.create_files("@/disk/project/file @/disk/other/file");
         host.symlink("@/home/code", "@/disk");
+        let enter = format!(
+            r#"cd {} && export PWD && exec "$@""#,
+            host.expand("@/home/code/project")
+        );
         let pwd = |options| {
             let launch = host.run(&format!("--sandbox {options} -- env"));
-            let listed = launch.in_folder(&host.expand("@/home/code/project && export PWD"));
-            let listed = listed.succeeds();
+            let listed = launch.called_by_sh(&enter).succeeds();
             let mut values = listed.lines().filter_map(|line| line.strip_prefix("PWD="));
             values.next().unwrap().to_owned()
         };
         assert_eq!(pwd(""), host.expand("@/home/code/project"));
         assert_eq!(pwd("--cwd @/disk/other"), host.expand("@/disk/other"));
         let launch = host.sh("--sandbox", "cat ~/code/project/file");
-        let folder = host.expand("@/home/code/project && export PWD");
-        assert_eq!(launch.in_folder(&folder).succeeds(), "host");
+        assert_eq!(launch.called_by_sh(&enter).succeeds(), "host");
     });
 }
 
