@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::path::MAX_LINKS;
+use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 
 const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
@@ -28,8 +29,9 @@ pub(super) fn follow_system_links(path: &Path) -> PathBuf {
 fn follow_first_link(path: &Path) -> Option<PathBuf> {
     let mut names = path.strip_prefix("/").ok()?.components();
     let mut folder = PathBuf::from("/");
-    // Root's commands could write here too, but only outside a sandbox or with `--write /`.
-    if !is_only_roots(&folder.metadata().ok()?) {
+    // Root's commands could write here too, but only outside a sandbox or with `--write /`. The
+    // owner does not tell, since root shows as nobody in a user namespace.
+    if !geteuid().is_root() && access(&folder, Access::WRITE_OK).is_ok() {
         return None;
     }
     loop {
@@ -49,9 +51,5 @@ fn follow_first_link(path: &Path) -> Option<PathBuf> {
 
 /// A command has at most its caller's rights, so no folder is closed to those of root.
 fn is_closed_to_commands(folder: &Metadata) -> bool {
-    is_only_roots(folder) && !geteuid().is_root()
-}
-
-fn is_only_roots(folder: &Metadata) -> bool {
-    folder.uid() == 0 && folder.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0
+    folder.uid() == 0 && folder.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0 && !geteuid().is_root()
 }
