@@ -1,5 +1,7 @@
 //! The first steps of the boundary process, which put its containment into effect.
 
+use std::hash::{BuildHasher, RandomState};
+
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::kernel_file;
 use rustix::fs::CWD;
@@ -8,7 +10,6 @@ use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::process::{
     Pid, Signal, geteuid, getpid, set_child_subreaper, set_parent_process_death_signal, setpgid,
 };
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::runtime::containment::ContainmentChoice;
 use crate::runtime::ssh_config::SshConfigCopies;
@@ -90,9 +91,8 @@ fn mount_own_proc() -> Result<(), StepError> {
 /// Makes the new namespace count its PIDs from a random one, so that runs at the same time seldom
 /// give the same name to a file such as `/tmp/job.$$`. Where that is refused, they start at 2.
 fn start_pids_at_random() {
-    let mut bytes = [0; 8];
-    let _ = getrandom(&mut bytes, GetRandomFlags::NONBLOCK);
-    let random = u64::from_ne_bytes(bytes);
+    // The standard library seeds each process's hashers from the kernel, even early in a boot.
+    let random = RandomState::new().hash_one(());
     // A refused guess at `pid_max` costs no more than reading it would.
     for pid_max in USUAL_PID_MAXIMA {
         // A start in the lower half keeps the first wrap-around far off.
