@@ -112,7 +112,8 @@ def measure_transfers(folder: Path) -> None:
 
 def measure_crowd() -> None:
     def count_processes() -> int:
-        return sum(name.isdigit() for name in os.listdir("/proc"))
+        """Leaves out the kernel's workers, which have no program and come and go with the load."""
+        return sum(program.exists() for program in Path("/proc").glob("[0-9]*/exe"))
 
     before, began = count_processes(), time.perf_counter()
     with ThreadPoolExecutor(EPISODES_AT_ONCE) as pool:

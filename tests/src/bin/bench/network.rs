@@ -117,9 +117,9 @@ fn compare(networks: &Networks, rounds: usize, client: Client) -> Results {
     interleave(rounds, contenders)
 }
 
-/// pasta now and then resets an upload, so it may try again. Any other failure ends the benchmark.
+/// pasta now and then resets or stalls an upload, so it may try again. Any other failure ends the benchmark.
 fn time_client(contender: &str, client: Client) -> Duration {
-    for _ in 0..5 {
+    for _ in 0..10 {
         let began = Instant::now();
         match client() {
             Ok(()) => return began.elapsed(),
@@ -147,19 +147,30 @@ fn serve(port: u16, answer: fn(&mut TcpStream) -> io::Result<()>) {
     thread::spawn(move || {
         for stream in listener.incoming() {
             // The client sees a failure too, and knows which contender caused it.
-            let _ = answer(&mut stream.unwrap());
+            let _ = answer(&mut with_timeouts(stream.unwrap()));
         }
     });
 }
 
+/// A transfer that pasta has stalled must fail, so that its round is run again.
+fn with_timeouts(stream: TcpStream) -> TcpStream {
+    let timeout = Some(Duration::from_secs(2));
+    stream.set_read_timeout(timeout).unwrap();
+    stream.set_write_timeout(timeout).unwrap();
+    stream
+}
+
 fn upload() -> io::Result<()> {
-    let mut stream = TcpStream::connect((SITE, UPLOAD_PORT))?;
+    let mut stream = with_timeouts(TcpStream::connect((SITE, UPLOAD_PORT))?);
     send_transfer(&mut stream)?;
     stream.read_exact(&mut [0])
 }
 
 fn download() -> io::Result<()> {
-    receive_transfer(&mut TcpStream::connect((SITE, DOWNLOAD_PORT))?)
+    receive_transfer(&mut with_timeouts(TcpStream::connect((
+        SITE,
+        DOWNLOAD_PORT,
+    ))?))
 }
 
 fn send_transfer(stream: &mut TcpStream) -> io::Result<()> {
