@@ -9,7 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use boundary_sys::error::{Step, StepError};
-use rustix::fs::{self, CWD, Dir, FileType, OFlags};
+use boundary_sys::path::names_in;
+use rustix::fs::{self, CWD, FileType, OFlags};
 use tar::{Builder, EntryType, Header};
 
 use super::opening::{HARMLESS, STRICTLY_BELOW, Side, copyable_type, open_at};
@@ -75,15 +76,7 @@ fn append_folder(archive: &mut Archive, folder: &File, name: &Path) -> io::Resul
         let mut header = header(EntryType::Directory, &folder.metadata()?);
         archive.append_data(&mut header, name, io::empty())?;
     }
-    let mut names = Vec::new();
-    for entry in Dir::read_from(folder)? {
-        let entry = entry?;
-        let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        if name != "." && name != ".." {
-            names.push(name.into());
-        }
-    }
-    Ok(names)
+    Ok(names_in(folder)?.into_iter().map(PathBuf::from).collect())
 }
 
 fn append_file(archive: &mut Archive, file: &File, name: &Path) -> io::Result<()> {

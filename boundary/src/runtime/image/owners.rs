@@ -1,13 +1,13 @@
 //! Gives back to the caller the host's files that the other users of an image have come to own.
 
-use std::ffi::{CStr, CString};
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use boundary_image::IdRange;
 use boundary_sys::error::{Step, StepError};
 use boundary_sys::file_clock::Timestamp;
+use boundary_sys::path::names_in;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::{self, Errno};
 use rustix::process::{getegid, geteuid};
@@ -41,12 +41,11 @@ impl Reclaimer {
 
     /// Goes through a tree of any depth. It follows no link, and keeps only one folder open.
     pub(super) fn reclaim_tree(&self, top: &Path) -> Result<(), StepError> {
-        let name = CString::new(top.as_os_str().as_bytes()).unwrap_or_default();
-        self.walk(&name)
+        self.walk(top.as_os_str())
             .step_with(|| format!("give you all that the image's users left in {top:?}"))
     }
 
-    fn walk(&self, top: &CStr) -> io::Result<()> {
+    fn walk(&self, top: &OsStr) -> io::Result<()> {
         let Some(mut folder) = self.reclaim(CWD, top)? else {
             return Ok(());
         };
@@ -62,7 +61,7 @@ impl Reclaimer {
             }
             open.pop();
             if let Some((expected, _)) = open.last() {
-                folder = open_folder(&folder, c"..")?;
+                folder = open_folder(&folder, OsStr::new(".."))?;
                 // The host has moved the folder meanwhile.
                 if identity(&fs::fstat(&folder)?) != *expected {
                     return Err(Errno::STALE);
@@ -73,7 +72,7 @@ impl Reclaimer {
     }
 
     /// Returns the entry, opened, if it is a folder that must be searched.
-    fn reclaim(&self, folder: impl AsFd, name: &CStr) -> io::Result<Option<OwnedFd>> {
+    fn reclaim(&self, folder: impl AsFd, name: &OsStr) -> io::Result<Option<OwnedFd>> {
         // What we cannot reach, no command could.
         let Ok(stat) = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) else {
             return Ok(None);
@@ -101,18 +100,7 @@ impl Reclaimer {
     }
 }
 
-fn open_folder(parent: impl AsFd, name: &CStr) -> io::Result<OwnedFd> {
+fn open_folder(parent: impl AsFd, name: &OsStr) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     fs::openat(parent, name, flags, Mode::empty())
-}
-
-fn names_in(folder: &OwnedFd) -> io::Result<Vec<CString>> {
-    let mut names = Vec::new();
-    for entry in fs::Dir::read_from(folder)? {
-        let name = entry?.file_name().to_owned();
-        if name != c"." && name != c".." {
-            names.push(name);
-        }
-    }
-    Ok(names)
 }
