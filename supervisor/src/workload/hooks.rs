@@ -23,6 +23,8 @@ pub trait CommandHooks {
     fn prepare_builtin(&mut self) -> Result<(), StepError>;
     /// Returns whether the command's files may be hostile, and must not lead to our descriptors.
     fn is_sandboxed(&self) -> bool;
+    /// Returns whether a limit on the command's processes counts ours too.
+    fn limits_our_processes(&self) -> bool;
     /// Runs in the new process while it still has our privileges.
     fn before_user_change(&self) -> Result<(), StepError>;
     /// Runs in the new process once it has its user and its working directory.

@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 
 use boundary_sys::error::{Step, StepError};
-use boundary_sys::process::{ExecArgs, PlaceholderLeader, vfork};
+use boundary_sys::process::{ExecArgs, PlaceholderLeader, PlaceholderStack, group_of, vfork};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io;
 use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions};
@@ -52,16 +52,18 @@ impl Workload {
         let mut exec_args = ExecArgs::new(program, &self.argv, &self.env);
         let mut own_pid_variables = OwnPidVariables::reserve(self);
         let user_change = self.user.as_ref().map(UserChange::new);
-        let placeholder = match self.group {
-            Group::Member => {
-                let leader = PlaceholderLeader::new().step("make a process group");
-                Some(leader.map_err(explain_fork)?)
-            }
-            _ => None,
-        };
+        // A placeholder of ours exits while the command starts, which saves time. But it counts as a
+        // process until we get to reap it, so under such a limit the child makes and reaps its own.
+        let mut placeholder_stack = PlaceholderStack::default();
+        let mut placeholder = None;
+        if self.group == Group::Member && !hooks.limits_our_processes() {
+            let leader = PlaceholderLeader::new(&mut placeholder_stack);
+            placeholder = Some(leader.step("make a process group").map_err(explain_fork)?);
+        }
         let placeholder_group = placeholder.as_ref().map(|leader| leader.pid);
 
         let mut failure = None;
+        let mut group = None;
         let spawned = vfork(exec_args.stack_needed(), &mut || {
             let user_change = user_change.as_ref();
             if let Err(error) =
@@ -70,6 +72,7 @@ impl Workload {
                 failure = Some(error);
                 return;
             }
+            group = group_of(None);
             let errno = exec_args.exec(own_pid_variables.fill_in());
             failure = Some(StepError::new(EXEC_STEP, errno));
         });
@@ -86,8 +89,8 @@ impl Workload {
             });
         }
         match self.group {
-            Group::Leader => Ok((child, Some(child))),
-            _ => Ok((child, placeholder_group)),
+            Group::Leader | Group::Member => Ok((child, group)),
+            _ => Ok((child, None)),
         }
     }
 
@@ -148,7 +151,14 @@ impl Workload {
     ) -> io::Result<()> {
         match self.group {
             Group::Leader => process::setpgid(None, None)?,
-            Group::Member => process::setpgid(None, placeholder_group)?,
+            Group::Member if placeholder_group.is_some() => {
+                process::setpgid(None, placeholder_group)?;
+            }
+            Group::Member => {
+                let mut stack = PlaceholderStack::default();
+                let leader = PlaceholderLeader::new(&mut stack)?;
+                process::setpgid(None, Some(leader.pid))?;
+            }
             // The number may have come over a socket, and a `Pid` must not be negative.
             Group::Joining(group) => process::setpgid(None, Pid::from_raw(group.max(0)))?,
             Group::Session => {

@@ -6,7 +6,7 @@ use boundary_tests::*;
 use libc::SIGKILL;
 use rustix::mount::mount_bind;
 use rustix::process::Uid;
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, CpuSet};
 
 use crate::cgroup_setup::CgroupSetup;
 use crate::{SANDBOX_OPTIONS, one_setting, reported_mechanism};
@@ -100,6 +100,27 @@ fn explain_lists_the_limit_once_it_is_reached() {
         let stderr = setup.run_sh("--explain --pids 5", script).finish().stderr;
         assert!(stderr.contains("--pids 10 "), "{stderr}");
     });
+}
+
+#[test]
+fn under_an_rlimit_the_leader_of_the_commands_group_never_takes_a_place() {
+    only_where(
+        |setting| setting.user == User::Ordinary && !one_containment(setting),
+        |ctx| {
+            // On one processor, the command often runs before its supervisor can reap anything.
+            let mut processors = CpuSet::new();
+            processors.set(thread::sched_getcpu());
+            thread::sched_setaffinity(None, &processors).unwrap();
+            let script = "read _ _ _ _ group _ </proc/self/stat
+                test $group != $$ && test ! -e /proc/$group";
+            let setup = CgroupSetup::without_cgroups(ctx);
+            ctx.repeat(50, |_| {
+                let outcome = setup.run_sh("--pids 10000", script).finish();
+                assert_eq!(outcome.ending, Exited(0));
+                assert_eq!(reported_mechanism(ctx, "pids"), "rlimit");
+            });
+        },
+    );
 }
 
 #[test]

@@ -13,6 +13,7 @@ use boundary_sys::signal::Signal;
 use super::Confinement;
 use crate::runtime::explain::{self, DenialRecorder};
 use crate::runtime::image::{ImageSession, InheritedFiles};
+use crate::runtime::limits::LimitEnforcer;
 
 impl CommandHooks for Confinement {
     fn prepare(
@@ -48,6 +49,10 @@ impl CommandHooks for Confinement {
 
     fn is_sandboxed(&self) -> bool {
         self.sandbox.is_some()
+    }
+
+    fn limits_our_processes(&self) -> bool {
+        self.limits.as_ref().is_some_and(LimitEnforcer::uses_rlimit)
     }
 
     fn before_user_change(&self) -> Result<(), StepError> {

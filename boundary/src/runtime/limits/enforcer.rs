@@ -1,7 +1,7 @@
 //! Carries the limits through a run: the launcher plans them, the boundary process sets them up and
 //! checks them, and each command enters them.
 
-use boundary_report::{Cause, LimitsReport, Report, seconds};
+use boundary_report::{Cause, Enforcement, LimitsReport, Report, seconds};
 use boundary_sandbox::Namespaces;
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::message::Order;
@@ -69,6 +69,11 @@ impl LimitEnforcer {
         }
         self.monitor.start(Watcher::Boundary);
         Ok(self.mechanisms)
+    }
+
+    /// Returns whether `--pids` is an rlimit, which counts every process of the user.
+    pub(crate) fn uses_rlimit(&self) -> bool {
+        self.mechanisms.pids == Some(Enforcement::Rlimit)
     }
 
     /// Subjects the calling process to the limits. A command calls this before it changes its user.

@@ -1,6 +1,7 @@
 //! Creates child processes.
 
 use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
 use std::ptr;
 
 use rustix::io::{self, Errno};
@@ -84,28 +85,32 @@ impl Stack {
     }
 }
 
+/// The stack of a [`PlaceholderLeader`]. It is not on the heap, so that a `vfork` child can make one.
+#[derive(Default)]
+pub struct PlaceholderStack([u128; 32]);
+
 /// A child that only exits, and leads a new process group that others can join.
 ///
 /// The group can be joined until this value is dropped, which reaps the child.
-pub struct PlaceholderLeader {
+pub struct PlaceholderLeader<'a> {
     /// The child's PID, which is also the id of the group.
     pub pid: Pid,
-    _stack: Stack,
+    stack: PhantomData<&'a mut PlaceholderStack>,
 }
 
-impl PlaceholderLeader {
+impl<'a> PlaceholderLeader<'a> {
     /// Creates the child and its group.
-    pub fn new() -> io::Result<Self> {
+    pub fn new(stack: &'a mut PlaceholderStack) -> io::Result<Self> {
         extern "C" fn enter(_: *mut c_void) -> c_int {
             0
         }
 
-        let mut stack = Stack::new(512);
+        let top = stack.0.as_mut_ptr_range().end.cast();
         // The flags ask for no CHLD, which would wake us for nothing.
         let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS | libc::CLONE_SIGHAND;
         // nix's `clone` frees its closure on return, when this child may not have run yet.
-        // SAFETY: the child touches no memory but its stack, which is kept until it is reaped.
-        let cloned = check(unsafe { libc::clone(enter, stack.top(), flags, ptr::null_mut()) });
+        // SAFETY: the child touches no memory but its stack, which is borrowed until it is reaped.
+        let cloned = check(unsafe { libc::clone(enter, top, flags, ptr::null_mut()) });
         let pid = match cloned {
             Ok(pid) => Pid::from_raw(pid).ok_or(Errno::CHILD)?,
             // Emulators know only the usual sets of flags.
@@ -113,13 +118,16 @@ impl PlaceholderLeader {
             Err(errno) => return Err(errno),
         };
         // The value is made first, so that the child is reaped if `setpgid` fails.
-        let leader = Self { pid, _stack: stack };
+        let leader = Self {
+            pid,
+            stack: PhantomData,
+        };
         setpgid(Some(pid), Some(pid))?;
         Ok(leader)
     }
 }
 
-impl Drop for PlaceholderLeader {
+impl Drop for PlaceholderLeader<'_> {
     fn drop(&mut self) {
         // The command may have suspended its group, and then the child would never exit by itself.
         let _ = signal::send(self.pid, Signal::KILL);
