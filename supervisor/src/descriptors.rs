@@ -4,12 +4,13 @@
 //! command closes one. Only stderr is kept, for our own messages.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 use boundary_sys::descriptor::{
-    SMALL_TABLE, claim_inherited, close_and_exit_after, close_range_for_exec, has_own_record_lock,
-    install_for_exec, is_table_small,
+    claim_inherited, close_and_exit_after, close_range_for_exec, has_own_record_lock,
+    install_for_exec, is_open,
 };
 use boundary_sys::error::{Step, StepError};
 pub use boundary_sys::kernel_file::proc_fd_path;
@@ -18,6 +19,9 @@ use rustix::io::{self, fcntl_dupfd_cloexec};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 const STDERR: RawFd = 2;
+const OWN_DESCRIPTORS: &CStr = c"/proc/self/fd";
+/// Trying this many numbers takes about as long as listing the open descriptors.
+const NUMBERS_TRIED: RawFd = 64;
 
 /// Open files, by the number that the command will know them by. In this process they may have
 /// other numbers, and all are close-on-exec.
@@ -152,13 +156,12 @@ pub fn exit_after(kept: &[BorrowedFd<'_>], work: impl FnOnce()) -> ! {
 
 /// Lists the open descriptors, perhaps with numbers that are not open among them.
 fn possibly_open_numbers() -> Vec<RawFd> {
-    // Trying these few takes less time than a first look into `/proc`.
-    if is_table_small() {
-        return (0..SMALL_TABLE).collect();
+    if let Some(numbers) = open_numbers_if_all_low() {
+        return numbers;
     }
     // The listing of `procfs` would also look up what each descriptor leads to.
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let Ok(folder) = fs::open(c"/proc/self/fd", flags, Mode::empty()) else {
+    let Ok(folder) = fs::open(OWN_DESCRIPTORS, flags, Mode::empty()) else {
         return (0..1024).collect();
     };
     let mut buffer = [MaybeUninit::uninit(); 1024];
@@ -170,6 +173,23 @@ fn possibly_open_numbers() -> Vec<RawFd> {
         }
     }
     numbers
+}
+
+/// Tries the lowest numbers until it has found every open descriptor, which spares a listing.
+fn open_numbers_if_all_low() -> Option<Vec<RawFd>> {
+    // Since Linux 6.2, the folder's size is the number of open descriptors. Before, it is 0.
+    let count = fs::stat(OWN_DESCRIPTORS).ok()?.st_size;
+    if count == 0 {
+        return None;
+    }
+    let mut numbers = Vec::new();
+    for number in (0..NUMBERS_TRIED).filter(|&number| is_open(number)) {
+        numbers.push(number);
+        if numbers.len() as i64 == count {
+            return Some(numbers);
+        }
+    }
+    None
 }
 
 /// Fills those of 0 to 2 that are closed until the next `exec`, so that no file that we open is

@@ -1,7 +1,6 @@
 //! Operations on descriptors that the standard library and rustix do not offer.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::ptr::null_mut;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::socket::{getsockopt, sockopt};
@@ -13,9 +12,6 @@ use rustix::process::Pid;
 use crate::errno::{check, from_nix};
 use crate::process;
 use crate::signal::Signal;
-
-/// The size of the kernel's table of descriptors, until a process opens more than fit in it.
-pub const SMALL_TABLE: RawFd = 64;
 
 /// Takes ownership of a descriptor that was inherited through `exec`, and marks it close-on-exec.
 ///
@@ -34,25 +30,10 @@ pub fn claim_inherited(number: RawFd) -> Option<OwnedFd> {
     }
 }
 
-/// Returns whether every open descriptor is sure to have a number below [`SMALL_TABLE`].
-///
-/// Linux's `select` does not look beyond the end of the table, so it leaves a bit there as it was.
-/// Within the table it would clear the bit, count it as ready, or fail.
-pub fn is_table_small() -> bool {
-    let mut no_wait = libc::timeval {
-        tv_sec: 0,
-        tv_usec: 0,
-    };
-    // nix's `FdSet` holds only descriptors that are open.
-    // SAFETY: all zeroes is an empty set, the number fits in it, and each pointer is null or points
-    // to a live structure.
-    unsafe {
-        let mut set: libc::fd_set = std::mem::zeroed();
-        libc::FD_SET(SMALL_TABLE, &mut set);
-        let count = SMALL_TABLE + 1;
-        let ready = libc::select(count, &mut set, null_mut(), null_mut(), &mut no_wait);
-        ready == 0 && libc::FD_ISSET(SMALL_TABLE, &set)
-    }
+/// Returns whether a descriptor of this number is open.
+pub fn is_open(number: RawFd) -> bool {
+    // SAFETY: the command takes no pointer, and fails harmlessly on a closed descriptor.
+    unsafe { libc::fcntl(number, libc::F_GETFD) >= 0 }
 }
 
 /// Makes `source` the descriptor `number` of the program that is about to be executed.
