@@ -3,14 +3,16 @@
 use std::ffi::{CStr, CString};
 
 use boundary_sys::signal::SignalState;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::identity::Identity;
 
 /// A command, and the state that its process starts with. A field that is `None` is inherited.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workload {
+    #[serde(serialize_with = "as_text_if_possible")]
     pub argv: Vec<CString>,
+    #[serde(serialize_with = "as_text_if_possible")]
     pub env: Vec<CString>,
     /// The variables in `env` with these names are set to the command's own PID.
     pub own_pid_variables: Vec<String>,
@@ -66,4 +68,20 @@ impl Workload {
 /// Returns the value in an entry of the environment, if the entry has this name.
 pub fn value_of<'a>(entry: &'a CStr, name: &[u8]) -> Option<&'a [u8]> {
     entry.to_bytes().strip_prefix(name)?.strip_prefix(b"=")
+}
+
+/// Writes UTF-8 as a string, which is far quicker to write and read than a list of numbers. Every
+/// release reads a `CString` from either form.
+fn as_text_if_possible<S: Serializer>(items: &[CString], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    #[serde(untagged)]
+    enum Item<'a> {
+        Text(&'a str),
+        Bytes(&'a CStr),
+    }
+
+    serializer.collect_seq(items.iter().map(|item| match item.to_str() {
+        Ok(text) => Item::Text(text),
+        Err(_) => Item::Bytes(item),
+    }))
 }

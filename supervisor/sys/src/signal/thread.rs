@@ -21,6 +21,12 @@ type RawAction = [u64; 4];
 pub fn spawn_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
+    // A heap of its own would cost a short-lived thread more than its work does.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes no pointer, and only changes a setting of `malloc`.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
     let action = exchange_setxid_action(None);
     // The C library unblocks the two signals that it reserves.
     let spawned = Builder::new().stack_size(STACK_BYTES).spawn(|| {
