@@ -63,7 +63,15 @@ def run(
     return _run_to_end(Launcher(run_invocation(options), argv, text), input, check)
 
 
-class Boundary(BoundaryWithFiles[bytes, str, None]):
+class _InThisThread:
+    """Gives a class the blocking form of the calls that it inherits."""
+
+    @staticmethod
+    def _perform(work: Callable[[], object]) -> object:
+        return work()
+
+
+class Boundary(_InThisThread, BoundaryWithFiles[bytes, str, None]):
     """A live boundary, for use in `with`. Its commands share one sandbox and one set of limits, and end with it."""
 
     def __init__(self, *, name: str | None = None, detach: bool = False, **options: Unpack[BoundaryOptions]) -> None:
@@ -76,10 +84,6 @@ class Boundary(BoundaryWithFiles[bytes, str, None]):
         boundary = cls(name=name)
         boundary._mark_as_attached()
         return boundary.open()
-
-    @staticmethod
-    def _perform(work: Callable[[], object]) -> object:
-        return work()
 
     def shell(self, program: str | None = None, **options: Unpack[ShellOptions]) -> Shell:
         """Returns a shell that keeps its state between scripts. `program` is by default bash, or else sh."""
@@ -168,27 +172,18 @@ class Boundary(BoundaryWithFiles[bytes, str, None]):
             raise
 
 
-class Network(NetworkBase[NetworkStatus, int, list[NetworkEvent]]):
+class Network(_InThisThread, NetworkBase[NetworkStatus, int, list[NetworkEvent]]):
     """The filtered network of a live boundary."""
 
-    def _perform(self, work: Callable[[], object]) -> object:
-        return work()
 
-
-class Workspace(WorkspaceBase[list[ListedWorkspace], ListedWorkspace, bytes, Summary, "Workspace", None]):
+class Workspace(
+    _InThisThread, WorkspaceBase[list[ListedWorkspace], ListedWorkspace, bytes, Summary, "Workspace", None]
+):
     """What sandboxes have written under the option `workspace`."""
 
-    @staticmethod
-    def _perform(work: Callable[[], object]) -> object:
-        return work()
 
-
-class Images(ImagesBase[ListedImage, list[ListedImage], None]):
+class Images(_InThisThread, ImagesBase[ListedImage, list[ListedImage], None]):
     """This user's store of images, which the option `image` runs."""
-
-    @staticmethod
-    def _perform(work: Callable[[], object]) -> object:
-        return work()
 
 
 class Shell(ShellBase[ShellResult[bytes], ShellResult[str], None]):
@@ -213,7 +208,7 @@ class Shell(ShellBase[ShellResult[bytes], ShellResult[str], None]):
         self.close()
 
 
-class Job(JobBase[None], Generic[AnyStr]):
+class Job(_InThisThread, JobBase[None], Generic[AnyStr]):
     """A command in the background. Its output is kept until it is read, so it never blocks on a full pipe."""
 
     def __init__(self, launcher: Launcher, stdin: InputQueue, state: Path, id_line: str) -> None:
@@ -221,10 +216,6 @@ class Job(JobBase[None], Generic[AnyStr]):
         self.stdin = Input(stdin)
         self.stdout: Output[AnyStr] = Output(launcher.stdout)
         self.stderr: Output[AnyStr] = Output(launcher.stderr)
-
-    @staticmethod
-    def _perform(work: Callable[[], object]) -> object:
-        return work()
 
     def wait(self, timeout: float | None = None, *, check: bool = False) -> Result[AnyStr]:
         """Waits for the job to end, and returns its result with the output that is still unread.

@@ -33,8 +33,9 @@ class NetworkBase(ABC, Generic[Status, Port, Events]):
     def __init__(self, boundary: BoundaryBase) -> None:
         self._boundary = boundary
 
+    @staticmethod
     @abstractmethod
-    def _perform(self, work: Callable[[], object]) -> Any:
+    def _perform(work: Callable[[], object]) -> Any:
         """Returns the result of `work`, which blocks, or a coroutine that gives that result."""
 
     def show(self) -> Status:

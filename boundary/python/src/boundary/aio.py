@@ -64,7 +64,17 @@ async def run(
     return await _run_to_end(Launcher(run_invocation(options), argv, text), input, check)
 
 
-class Boundary(BoundaryWithFiles[Coroutine[Any, Any, bytes], Coroutine[Any, Any, str], Coroutine[Any, Any, None]]):
+class _OnAnotherThread:
+    """Gives a class the asyncio form of the calls that it inherits."""
+
+    @staticmethod
+    async def _perform(work: Callable[[], object]) -> object:
+        return await _wait_for_thread(work)
+
+
+class Boundary(
+    _OnAnotherThread, BoundaryWithFiles[Coroutine[Any, Any, bytes], Coroutine[Any, Any, str], Coroutine[Any, Any, None]]
+):
     """A live boundary, for use in `async with`. It takes the options of `boundary.Boundary`."""
 
     def __init__(self, *, name: str | None = None, detach: bool = False, **options: Unpack[BoundaryOptions]) -> None:
@@ -80,10 +90,6 @@ class Boundary(BoundaryWithFiles[Coroutine[Any, Any, bytes], Coroutine[Any, Any,
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.open().__await__()
-
-    @staticmethod
-    async def _perform(work: Callable[[], object]) -> object:
-        return await _wait_for_thread(work)
 
     def shell(self, program: str | None = None, **options: Unpack[ShellOptions]) -> Shell:
         """Returns a shell that keeps its state between scripts. `program` is by default bash, or else sh."""
@@ -178,15 +184,14 @@ class Boundary(BoundaryWithFiles[Coroutine[Any, Any, bytes], Coroutine[Any, Any,
 
 
 class Network(
-    NetworkBase[Coroutine[Any, Any, NetworkStatus], Coroutine[Any, Any, int], Coroutine[Any, Any, list[NetworkEvent]]]
+    _OnAnotherThread,
+    NetworkBase[Coroutine[Any, Any, NetworkStatus], Coroutine[Any, Any, int], Coroutine[Any, Any, list[NetworkEvent]]],
 ):
     """The filtered network of a live boundary. Cancelling a call ends only the wait, and the change is still made."""
 
-    async def _perform(self, work: Callable[[], object]) -> object:
-        return await _wait_for_thread(work)
-
 
 class Workspace(
+    _OnAnotherThread,
     WorkspaceBase[
         Coroutine[Any, Any, list[ListedWorkspace]],
         Coroutine[Any, Any, ListedWorkspace],
@@ -194,23 +199,16 @@ class Workspace(
         Coroutine[Any, Any, Summary],
         Coroutine[Any, Any, "Workspace"],
         Coroutine[Any, Any, None],
-    ]
+    ],
 ):
     """What sandboxes have written under the option `workspace`. A cancelled call still runs to its end."""
 
-    @staticmethod
-    async def _perform(work: Callable[[], object]) -> object:
-        return await _wait_for_thread(work)
-
 
 class Images(
-    ImagesBase[Coroutine[Any, Any, ListedImage], Coroutine[Any, Any, list[ListedImage]], Coroutine[Any, Any, None]]
+    _OnAnotherThread,
+    ImagesBase[Coroutine[Any, Any, ListedImage], Coroutine[Any, Any, list[ListedImage]], Coroutine[Any, Any, None]],
 ):
     """This user's store of images, which the option `image` runs. A cancelled call still runs to its end."""
-
-    @staticmethod
-    async def _perform(work: Callable[[], object]) -> object:
-        return await _wait_for_thread(work)
 
 
 class Shell(
@@ -241,7 +239,7 @@ class Shell(
         return self.__aenter__().__await__()
 
 
-class Job(JobBase[Coroutine[Any, Any, None]], Generic[AnyStr]):
+class Job(_OnAnotherThread, JobBase[Coroutine[Any, Any, None]], Generic[AnyStr]):
     """A command in the background. Cancelling a wait for it, or for its output, leaves it running."""
 
     def __init__(self, launcher: Launcher, stdin: InputQueue, state: Path, id_line: str) -> None:
@@ -249,10 +247,6 @@ class Job(JobBase[Coroutine[Any, Any, None]], Generic[AnyStr]):
         self.stdin = Input(stdin)
         self.stdout: Output[AnyStr] = Output(launcher.stdout)
         self.stderr: Output[AnyStr] = Output(launcher.stderr)
-
-    @staticmethod
-    async def _perform(work: Callable[[], object]) -> object:
-        return await _wait_for_thread(work)
 
     async def wait(self, *, check: bool = False) -> Result[AnyStr]:
         """Waits for the job to end, and returns its result with the output that is still unread."""
