@@ -1,11 +1,13 @@
 //! Checks the filtered network, workspaces and images by making a whole run with each. The command
 //! is our own `--version`, and the network has no rules, so nothing is looked up or sent.
 
-use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
+use boundary_image::Store;
 use boundary_report::Report;
 use boundary_sys::error::Step;
+use tempfile::TempDir;
 
 use crate::error::{Result, refuse};
 
@@ -18,7 +20,7 @@ const USUAL_CURE: &str = "it takes a network namespace in which nftables can be 
                           kernel's log says if a security module refused";
 
 pub(super) fn probe_filtered_network() -> Result<()> {
-    let report = run_trial(&["--net=filtered".into(), "--read=/".into()])?;
+    let report = report_of(trial().args(["--net=filtered", "--read=/"]))?;
     match &report.network {
         Some(network) if network.gateway_lost => refuse!("the gateway died after its set-up"),
         Some(_) => Ok(()),
@@ -26,10 +28,17 @@ pub(super) fn probe_filtered_network() -> Result<()> {
     }
 }
 
-/// The image is an empty folder, so the store is not touched.
+/// The image is an empty folder. Before Linux 6.6 its writes are kept in the store, so the trial
+/// gets a store of its own on the same file system.
 pub(super) fn probe_image() -> Result<()> {
     let folder = tempfile::tempdir().step("make a temporary folder")?;
-    let report = run_trial(&["--image".into(), folder.path().into()])?;
+    let cache = Store::location().and_then(|store| temporary_folder_near(&store).ok());
+    let mut trial = trial();
+    trial.arg("--image").arg(folder.path());
+    if let Some(cache) = &cache {
+        trial.env("XDG_CACHE_HOME", cache.path());
+    }
+    let report = report_of(&mut trial)?;
     match report.image {
         Some(_) => Ok(()),
         None => failure_of(report),
@@ -41,16 +50,9 @@ pub(super) fn probe_workspace() -> Result<()> {
     let Some(named) = boundary_workspace::named_workspaces_folder() else {
         refuse!("neither HOME nor XDG_STATE_HOME is set");
     };
-    let existing = named.ancestors().find(|above| above.is_dir());
-    let existing = existing.unwrap_or(&named);
-    let storage = tempfile::tempdir_in(existing)
-        .step_with(|| format!("make a temporary folder in {existing:?}"))?;
+    let storage = temporary_folder_near(&named)?;
     let workspace = storage.path().join("workspace");
-    let report = run_trial(&[
-        "--read=/".into(),
-        "--workspace".into(),
-        workspace.clone().into(),
-    ]);
+    let report = report_of(trial().args(["--read=/", "--workspace"]).arg(&workspace));
     // The kernel leaves folders in there that only this can remove.
     let mut removal = Command::new(OWN_PROGRAM);
     let _ = removal
@@ -64,10 +66,23 @@ pub(super) fn probe_workspace() -> Result<()> {
     }
 }
 
-fn run_trial(options: &[OsString]) -> Result<Report> {
-    let output = Command::new(OWN_PROGRAM)
-        .args(TRIAL.split_whitespace())
-        .args(options)
+/// Makes a temporary folder in the nearest folder that exists on the way to `path`.
+fn temporary_folder_near(path: &Path) -> Result<TempDir> {
+    let existing = path.ancestors().find(|above| above.is_dir());
+    let existing = existing.unwrap_or(path);
+    let made = tempfile::tempdir_in(existing);
+    Ok(made.step_with(|| format!("make a temporary folder in {existing:?}"))?)
+}
+
+/// Begins the command line of a trial run. The caller adds its options.
+fn trial() -> Command {
+    let mut command = Command::new(OWN_PROGRAM);
+    command.args(TRIAL.split_whitespace());
+    command
+}
+
+fn report_of(trial: &mut Command) -> Result<Report> {
+    let output = trial
         .args(["--", OWN_PROGRAM, "--version"])
         .stdin(Stdio::null())
         .output()
