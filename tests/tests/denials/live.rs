@@ -77,6 +77,31 @@ fn the_helper_serves_a_command_until_the_death_of_the_launcher_has_reached_it() 
 }
 
 #[test]
+fn the_helper_serves_a_command_until_the_death_of_the_boundary_process_has_reached_it() {
+    // Without a PID namespace, the command lives on until a layer gets to kill it.
+    let applies = |setting: Setting| setting.containment == Containment::Subreaper;
+    only_where(applies, |ctx| {
+        let script = "exec 3<>gate; : >app.ready; read -r _ <&3; : >first; : >made; exec sleep 100";
+        let _reader = ctx.fifo("gate");
+        let run = ctx
+            .run_sh("--sandbox=best-effort --quiet --explain --net host", script)
+            .start_until_ready(&["app"]);
+        let boundary = processes::await_named(processes::BOUNDARY);
+        let layers = [run.pid(), processes::await_named(processes::SUPERVISOR)];
+        let starved = layers.map(trace::Starved::new);
+        processes::signal(boundary, libc::SIGKILL);
+        await_that("the boundary process to die", || {
+            !processes::is_alive(boundary)
+        });
+        ctx.write("gate", "\n");
+        ctx.await_file("made");
+        drop(starved);
+        run.finish();
+        assert_eq!(ctx.report().cause, "supervisor_lost");
+    });
+}
+
+#[test]
 fn only_the_limit_that_was_passed_is_named() {
     with_fake_host(|host| {
         let hold = "boundary hold --state state --sandbox --explain --quiet --cpu-time 1h";

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use boundary_tests::*;
-use rustix::fs::{XattrFlags, setxattr, statfs};
 use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
 
 use crate::layer::{BUSYBOX, Layer, shell_layer};
@@ -37,8 +36,6 @@ new_repository() {
     git -C "$1" -c maintenance.auto=false -c user.name=Tester -c user.email=tester commit -qm first --allow-empty
 }
 "#;
-
-const OVERLAYFS_MAGIC: i64 = 0x794c_7630;
 
 /// Who runs `boundary`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,11 +94,6 @@ pub(crate) fn check_with(identities: &[Identity], layer: Layer, script: &str) {
         host.import_task([&layer]);
         host.check(script);
     });
-}
-
-fn can_hold_layers(folder: &Path) -> bool {
-    statfs(folder).unwrap().f_type != OVERLAYFS_MAGIC
-        && setxattr(folder, "user.test", b"", XattrFlags::empty()).is_ok()
 }
 
 fn mount_tmpfs(path: &Path, options: &str) {

@@ -111,6 +111,14 @@ fn calls_boundary(line: &str) -> bool {
 #[test]
 fn the_command_lines_succeed() {
     only_where(one_containment, |ctx| {
+        let disk = tempfile::tempdir_in("/var/tmp").unwrap();
+        if !can_hold_layers(&ctx.folder()) {
+            if !can_hold_layers(disk.path()) {
+                return skip("neither a tmpfs nor /var/tmp can hold a workspace");
+            }
+            std::fs::create_dir(ctx.path("home")).unwrap();
+            rustix::mount::mount_bind(disk.path(), ctx.path("home")).unwrap();
+        }
         let mut blocks_run = 0;
         for block in all_blocks("sh") {
             let mut lines: Vec<_> = block.lines().filter(|line| calls_boundary(line)).collect();

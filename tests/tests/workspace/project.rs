@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use boundary_tests::*;
-use rustix::fs::{XattrFlags, setxattr, statfs};
 use rustix::mount::{MountFlags, mount, mount_bind};
 
 /// Each script starts in the empty folder `~/project`, and uses the workspace `$W`.
@@ -30,8 +29,6 @@ git config --global gc.autoDetach false
 git init -q; mkdir src; echo one >src/one; echo '*.o' >.gitignore; git add -A; git commit -qm first
 next_tick
 "#;
-
-const OVERLAYFS_MAGIC: i64 = 0x794c_7630;
 
 pub(crate) struct Project<'ctx> {
     pub(crate) ctx: &'ctx TestContext,
@@ -69,11 +66,6 @@ pub(crate) fn with_project(storage: Storage, test: impl FnOnce(&Project)) {
         fs::create_dir(project.path("")).unwrap();
         test(&project);
     });
-}
-
-pub(crate) fn can_hold_layers(folder: &Path) -> bool {
-    statfs(folder).unwrap().f_type != OVERLAYFS_MAGIC
-        && setxattr(folder, "user.test", b"", XattrFlags::empty()).is_ok()
 }
 
 /// Asserts that the script succeeds.
