@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use boundary_report::{Containment, Report, SandboxMode};
+use boundary_sandbox::fails_every_sandbox;
 use boundary_supervisor::channel::{self, DownChannel, UpChannel};
 use boundary_supervisor::message::Notice;
 use boundary_supervisor::tree::proc;
@@ -30,18 +31,6 @@ const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often the launcher looks for a stop during the set-up. It also sends CONT this often, in case
 /// the boundary process is suspended.
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
-
-/// The beginnings of the sandbox's steps that depend on the machine alone, and on no option.
-const STEPS_OF_EVERY_SANDBOX: [&str; 8] = [
-    "create a network namespace",
-    "bring up the loopback",
-    "create an IPC namespace",
-    "create a UTS namespace",
-    "make the files read-only",
-    "use seccomp",
-    "use Landlock",
-    "block every host Unix socket",
-];
 
 /// Tells which process [`fork_boundary`] has returned in. Both get the report of the set-up.
 pub(crate) enum ForkSide {
@@ -120,10 +109,7 @@ impl SetUpFailure {
         if self.stage == Stage::Containment && Restrictions::inspect().is_due_to_apparmor(error) {
             return Some(HOW_TO_SATISFY_APPARMOR);
         }
-        let is_tried_by_doctor = self.stage == Stage::Containment
-            || STEPS_OF_EVERY_SANDBOX
-                .iter()
-                .any(|step| error.step.starts_with(step));
+        let is_tried_by_doctor = self.stage == Stage::Containment || fails_every_sandbox(error);
         is_tried_by_doctor.then_some("`boundary doctor` says what can be done")
     }
 }

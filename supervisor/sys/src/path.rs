@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::Dir;
+use rustix::fs::{Dir, FileType};
 use rustix::io;
 
 /// The kernel follows no more links than this in one path.
@@ -13,11 +13,19 @@ pub const MAX_LINKS: usize = 40;
 
 /// Lists the names in an open folder, without `.` and `..`.
 pub fn names_in(folder: impl AsFd) -> io::Result<Vec<OsString>> {
+    names_of_kinds(folder, |_| true)
+}
+
+/// Lists only the entries of some kinds. A file system may give every kind as unknown.
+pub fn names_of_kinds(
+    folder: impl AsFd,
+    is_wanted: fn(FileType) -> bool,
+) -> io::Result<Vec<OsString>> {
     let mut names = Vec::new();
     for entry in Dir::read_from(folder)? {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        if name != "." && name != ".." {
+        if is_wanted(entry.file_type()) && name != "." && name != ".." {
             names.push(name.to_owned());
         }
     }

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use boundary_sys::path::MAX_LINKS;
+use boundary_sys::path::{MAX_LINKS, names_in};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::{self, Errno};
 
@@ -146,12 +146,7 @@ impl LayerStack {
         let mut names = Vec::new();
         for &layer in &folder.layers {
             let opened = self.open_in(layer, &folder.path, OFlags::DIRECTORY)?;
-            for entry in fs::Dir::new(opened)? {
-                let name = entry?.file_name().to_bytes().to_vec();
-                if name != b"." && name != b".." {
-                    names.push(OsString::from_vec(name));
-                }
-            }
+            names.extend(names_in(opened)?);
         }
         names.sort();
         names.dedup();

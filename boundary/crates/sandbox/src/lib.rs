@@ -23,6 +23,7 @@ mod landlock;
 mod layers;
 mod layout;
 mod loopback;
+mod machine_steps;
 mod mount;
 mod mount_table;
 mod plan;
@@ -37,5 +38,6 @@ pub use self::config::{
 };
 pub use self::error::{Error, PathRole};
 pub use self::git::add_git_settings;
+pub use self::machine_steps::fails_every_sandbox;
 pub use self::plan::{git_on_host, host_path_variables, name_pattern};
 pub use self::sandbox::Sandbox;

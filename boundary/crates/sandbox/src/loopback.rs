@@ -13,12 +13,13 @@ use rustix::mount::{OpenTreeFlags, open_tree};
 use rustix::process::getegid;
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
+use crate::machine_steps::{BRING_UP_LOOPBACK, CREATE_NETWORK};
+
 /// The host's own name resolves to this address inside.
 pub(crate) const HOST_IPV4: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
 /// A link-local address does not make programs expect a route to anywhere.
 const HOST_IPV6: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
 
-const CREATE_STEP: &str = "create a network namespace";
 /// The mounts of any usual layout take fewer descriptors than this.
 const RESERVED_DESCRIPTORS: i32 = 256;
 
@@ -43,7 +44,7 @@ impl PendingNetwork {
         let thread = spawn_thread(move || {
             create_private_network(&proc)?;
             let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-            fs::openat(&proc, c"thread-self/ns/net", flags, Mode::empty()).step(CREATE_STEP)
+            fs::openat(&proc, c"thread-self/ns/net", flags, Mode::empty()).step(CREATE_NETWORK)
         });
         match thread {
             Ok(thread) => Self::InThread(thread),
@@ -53,7 +54,7 @@ impl PendingNetwork {
 
     pub(crate) fn at_once() -> Self {
         let proc = fs::open(c"/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        let proc = proc.step(CREATE_STEP);
+        let proc = proc.step(CREATE_NETWORK);
         Self::Finished(proc.and_then(|proc| create_private_network(&proc)))
     }
 
@@ -63,18 +64,18 @@ impl PendingNetwork {
             Self::Finished(result) => return result,
             Self::InThread(thread) => match thread.join() {
                 Ok(namespace) => namespace?,
-                Err(_) => return Err(StepError::because(CREATE_STEP, "its thread failed")),
+                Err(_) => return Err(StepError::because(CREATE_NETWORK, "its thread failed")),
             },
         };
         move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
-            .step(CREATE_STEP)
+            .step(CREATE_NETWORK)
     }
 }
 
 /// Moves the calling thread into a new network namespace. `proc` is a writable `/proc`.
 fn create_private_network(proc: &OwnedFd) -> Result<(), StepError> {
-    sys::unshare(UnshareFlags::NEWNET).step(CREATE_STEP)?;
-    sys::bring_up_loopback().step("bring up the loopback")?;
+    sys::unshare(UnshareFlags::NEWNET).step(CREATE_NETWORK)?;
+    sys::bring_up_loopback().step(BRING_UP_LOOPBACK)?;
 
     // The remaining steps isolate nothing, and a kernel may lack what they need, such as IPv6.
     // With `AI_ADDRCONFIG`, glibc ignores a family whose only address is 127.0.0.1 or ::1.

@@ -14,6 +14,7 @@ use seccompiler::{
 use crate::denials::OBSERVED_CALLS;
 use crate::helper::set_id::{Condition, FIRST_UNKNOWN_CALL, GUARDED_CALLS, OPAQUE_CALLS};
 use crate::helper::{self, ID_CALLS};
+use crate::machine_steps::USE_SECCOMP;
 use crate::refused_calls;
 
 const NUMBER_OFFSET: u32 = 0;
@@ -59,7 +60,7 @@ pub(crate) enum IdChanges {
 impl Filter {
     /// Compiles the filter, after checking that the kernel has seccomp.
     pub(crate) fn compile(extras: Extras) -> Result<Self, StepError> {
-        sys::has_seccomp().step("use seccomp")?;
+        sys::has_seccomp().step(USE_SECCOMP)?;
         let rules = compile_rules().map_err(|error| {
             StepError::because("make a seccomp filter for this architecture", error)
         })?;

@@ -16,6 +16,7 @@ use crate::app::output::{Format, columns, json_line, print};
 use crate::error::{Result, refuse};
 use crate::runtime::caller::Caller;
 use crate::runtime::user_namespace::override_own_permissions;
+use crate::spec::image::IMPORT_FOR_RUN;
 
 #[derive(Debug, PartialEq, Subcommand)]
 pub(super) enum ImageCommand {
@@ -53,7 +54,7 @@ pub(super) struct ImportCommand {
     #[arg(long)]
     json: bool,
     /// The launcher with this PID is waiting to run the archive
-    #[arg(long, hide = true)]
+    #[arg(long = IMPORT_FOR_RUN, hide = true)]
     for_run: Option<i32>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use boundary_sandbox::denials::{Access, Grant};
+use boundary_sandbox::denials::{Grant, GrantedAs};
 
 pub(crate) fn spell_grant(grant: &Grant) -> String {
     let (access, path, hidden) = match grant {
@@ -14,10 +14,10 @@ pub(crate) fn spell_grant(grant: &Grant) -> String {
         Grant::HostPort(port) => return format!("--host-port {port}"),
     };
     let mut flags = match access {
-        Access::Read => format!("--read {}", quote(path)),
-        Access::Write => format!("--write {}", quote(path)),
-        Access::Overlay => format!("--overlay {}", quote(path)),
-        Access::Mount(host) => {
+        GrantedAs::Read => format!("--read {}", quote(path)),
+        GrantedAs::Write => format!("--write {}", quote(path)),
+        GrantedAs::Overlay => format!("--overlay {}", quote(path)),
+        GrantedAs::Mount(host) => {
             let value = OsString::from_iter([host.as_os_str(), ":".as_ref(), path]);
             format!("--mount {}", quote(&value))
         }

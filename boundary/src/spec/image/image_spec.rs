@@ -15,6 +15,9 @@ use super::source::ImageSource;
 use crate::error::{Result, refuse};
 use crate::spec::id_range;
 
+/// This hidden option of `image import` takes the PID of a launcher that waits to run the archive.
+pub(crate) const IMPORT_FOR_RUN: &str = "for-run";
+
 /// A writable root in which the command can be root.
 pub(crate) struct ImageSpec {
     pub(crate) kept_as: KeptImage,
@@ -207,7 +210,12 @@ pub(crate) fn open_kept(image: &KeptImage) -> Result<ImageSpec> {
 fn import_in_own_process(archive: &Path) -> Result<()> {
     let mut command = Command::new("/proc/self/exe");
     command
-        .args(["image", "import", "--for-run", &getpid().to_string(), "--"])
+        .args([
+            "image",
+            "import",
+            &format!("--{IMPORT_FOR_RUN}={}", getpid()),
+            "--",
+        ])
         .arg(archive);
     // Its progress goes to our stderr, and its error to its stdout, so that the error is ours to print.
     command.stdin(Stdio::null()).stderr(std::io::stderr());

@@ -3,5 +3,5 @@
 mod image_spec;
 mod source;
 
-pub(crate) use self::image_spec::{ImageSpec, open_kept};
+pub(crate) use self::image_spec::{IMPORT_FOR_RUN, ImageSpec, open_kept};
 pub(super) use self::source::ImageSource;

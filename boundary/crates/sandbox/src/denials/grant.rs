@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Grant {
     Path {
-        access: Access,
+        access: GrantedAs,
         /// The path at which the command finds it.
         path: PathBuf,
         /// These paths below it look like credentials, and are to stay hidden.
@@ -16,7 +16,7 @@ pub enum Grant {
 
 /// How a granted path is shown.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Access {
+pub enum GrantedAs {
     Read,
     Write,
     Overlay,
@@ -25,7 +25,7 @@ pub enum Access {
 }
 
 impl Grant {
-    pub(super) fn of_path(access: Access, path: &Path) -> Self {
+    pub(super) fn of_path(access: GrantedAs, path: &Path) -> Self {
         Self::Path {
             access,
             path: path.into(),
@@ -48,8 +48,8 @@ impl Grant {
         };
         let is_enough = match (access, other_access) {
             // An overlay of another root's `/` shows nothing more of the host.
-            (Access::Overlay, _) if path.parent().is_none() => false,
-            (_, Access::Read) | (Access::Mount(_), Access::Mount(_)) => true,
+            (GrantedAs::Overlay, _) if path.parent().is_none() => false,
+            (_, GrantedAs::Read) | (GrantedAs::Mount(_), GrantedAs::Mount(_)) => true,
             _ => access == other_access,
         };
         is_enough && other_path.starts_with(path)

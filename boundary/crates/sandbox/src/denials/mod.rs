@@ -24,7 +24,7 @@ use boundary_sys::seccomp_listener::Call;
 use self::attempt::Attempt;
 use self::calls::Intent;
 pub(crate) use self::calls::{OBSERVED_CALLS, is_observed};
-pub use self::grant::{Access, Grant};
+pub use self::grant::{Grant, GrantedAs};
 pub use self::observer::Observer;
 use self::paths::PathJudge;
 use self::ports::PortJudge;

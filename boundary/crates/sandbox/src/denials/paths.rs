@@ -9,7 +9,7 @@ use rustix::fs::{self, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
 use super::calls::Intent;
-use super::grant::{Access, Grant};
+use super::grant::{Grant, GrantedAs};
 use super::noise;
 use super::observer::Observer;
 use super::record::Refusal;
@@ -122,7 +122,7 @@ impl PathJudge<'_> {
         let is_hidden_on_purpose = self.view(&real) == Some(&View::Hidden) && !is_socket(&real);
         let grant = match kind {
             _ if is_hidden_on_purpose => None,
-            DenialKind::Read => Some(Grant::of_path(Access::Read, withheld)),
+            DenialKind::Read => Some(Grant::of_path(GrantedAs::Read, withheld)),
             _ => Some(self.grant_for_writing(withheld)),
         };
         let mut refusal = Refusal::of_path(kind, withheld, grant);
@@ -143,13 +143,13 @@ impl PathJudge<'_> {
             {
                 None
             }
-            (_, None) => Some(Grant::of_path(Access::Overlay, Path::new("/"))),
+            (_, None) => Some(Grant::of_path(GrantedAs::Overlay, Path::new("/"))),
             // Outside the sandbox, the change would be refused as well.
             (_, Some(on_host)) if fs::access(&on_host, fs::Access::WRITE_OK).is_err() => {
                 return None;
             }
             (_, Some(on_host)) if on_host == subject => Some(self.grant_for_writing(subject)),
-            (_, Some(host)) => Some(Grant::of_path(Access::Mount(host), subject)),
+            (_, Some(host)) => Some(Grant::of_path(GrantedAs::Mount(host), subject)),
         };
         Some(Refusal::of_path(DenialKind::Write, target, grant))
     }
@@ -158,12 +158,12 @@ impl PathJudge<'_> {
     fn grant_for_writing(&self, path: &Path) -> Grant {
         let has_workspace = self.observer.layout.has_workspace;
         if has_workspace && path.is_dir() {
-            Grant::of_path(Access::Overlay, path)
+            Grant::of_path(GrantedAs::Overlay, path)
         } else if has_workspace && path.is_file() {
             // Only a folder can be an overlay.
-            Grant::of_path(Access::Overlay, path.parent().unwrap_or(path))
+            Grant::of_path(GrantedAs::Overlay, path.parent().unwrap_or(path))
         } else {
-            Grant::of_path(Access::Write, path)
+            Grant::of_path(GrantedAs::Write, path)
         }
     }
 

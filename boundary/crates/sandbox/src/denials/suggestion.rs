@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use super::grant::{Access, Grant};
+use super::grant::{Grant, GrantedAs};
 use super::noise::SHARED_FOLDERS;
 use super::observer::Observer;
 use crate::credentials::looks_like_credentials;
@@ -25,14 +25,14 @@ pub(super) fn widen(grant: Grant, observer: &Observer) -> Option<Grant> {
     let Grant::Path { access, path, .. } = &grant else {
         return Some(grant);
     };
-    if let Access::Mount(host) = access {
+    if let GrantedAs::Mount(host) = access {
         // `--mount` has no way to quote its separator.
         let has_colon = |path: &Path| path.as_os_str().as_encoded_bytes().contains(&b':');
         let is_usable = !is_too_wide(host, observer) && !has_colon(host) && !has_colon(path);
         return is_usable.then_some(grant);
     }
     // The `/` of another root holds nothing of the host's.
-    if *access == Access::Overlay && path.parent().is_none() && observer.has_own_root {
+    if *access == GrantedAs::Overlay && path.parent().is_none() && observer.has_own_root {
         return Some(grant);
     }
     if is_too_wide(path, observer) {
@@ -41,7 +41,7 @@ pub(super) fn widen(grant: Grant, observer: &Observer) -> Option<Grant> {
 
     let tools_folder = folder_of_tool(path, &observer.homes);
     let mut around = virtual_environment(path);
-    if *access == Access::Read {
+    if *access == GrantedAs::Read {
         around = around.or(project(path)).or(tools_folder);
     }
     let path = match around {

@@ -2,9 +2,12 @@
 //!
 //! An earlier command may have written any of these files, so no read blocks or is unbounded.
 
+use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use boundary_git::folder::has_markers;
 
 use super::config::read_bounded;
 use super::named_paths::NamedPaths;
@@ -131,8 +134,9 @@ impl Repository {
 
 /// Returns whether `folder` has the entries by which git recognizes a git folder.
 pub(super) fn is_git_folder(folder: &Path) -> bool {
-    let has = |name| folder.join(name).symlink_metadata().is_ok();
-    has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
+    let Ok(found) =
+        has_markers::<Infallible>(|name| Ok(folder.join(name).symlink_metadata().is_ok()));
+    found
 }
 
 /// Returns `COMMON` for a folder `COMMON/worktrees/NAME`.

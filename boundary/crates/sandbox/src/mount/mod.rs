@@ -44,6 +44,7 @@ use self::real_paths::RealPaths;
 use self::tmpfs::Tmpfs;
 use crate::config::{KeptLayers, KeptRole, Namespaces};
 use crate::layout::{Entry, Layout, View};
+use crate::machine_steps::MAKE_READ_ONLY;
 
 /// A layout, with everything else that mounting it depends on.
 pub(crate) struct Mounter<'a> {
@@ -279,16 +280,15 @@ impl Mounter<'_> {
 
     /// Makes the host's tree read-only. If `/` is to be writable, only `/proc` and `/sys` are.
     fn restrict_host_tree(&self) -> Result<(), StepError> {
-        const STEP: &str = "make the files read-only (it takes Linux 5.12)";
         let is_root_writable = self
             .layout
             .entries()
             .iter()
             .any(|entry| is_root(entry) && entry.view == View::Writable);
         if !is_root_writable {
-            return restrict_path("/", NO_SUID_OR_DEVICES | READ_ONLY).step(STEP);
+            return restrict_path("/", NO_SUID_OR_DEVICES | READ_ONLY).step(MAKE_READ_ONLY);
         }
-        restrict_path("/", NO_SUID_OR_DEVICES).step(STEP)?;
+        restrict_path("/", NO_SUID_OR_DEVICES).step(MAKE_READ_ONLY)?;
         for path in ["/proc", "/sys"] {
             match restrict_path(path, READ_ONLY) {
                 // The folder is missing, or nothing is mounted on it.

@@ -4,10 +4,11 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use boundary_sys::kernel_file::proc_fd_path;
+use boundary_sys::path::names_in;
 use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
-use super::tree::{Tree, names_in};
+use super::tree::Tree;
 use crate::error::Result;
 use crate::progress::Progress;
 

@@ -5,11 +5,11 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use boundary_sys::error::{Step, StepError};
+use boundary_sys::path::{names_in, names_of_kinds};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
@@ -258,20 +258,4 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO) => Ok(None),
         Err(errno) => Err(errno),
     }
-}
-
-pub(super) fn names_in(folder: OwnedFd) -> io::Result<Vec<OsString>> {
-    names_of_kinds(folder, |_| true)
-}
-
-fn names_of_kinds(folder: OwnedFd, is_wanted: fn(FileType) -> bool) -> io::Result<Vec<OsString>> {
-    let mut names = Vec::new();
-    for entry in fs::Dir::new(folder)? {
-        let entry = entry?;
-        let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        if is_wanted(entry.file_type()) && name != "." && name != ".." {
-            names.push(name.to_owned());
-        }
-    }
-    Ok(names)
 }

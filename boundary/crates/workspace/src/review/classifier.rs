@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use boundary_git::folder::MARKERS;
+
 use super::change::Details;
-use super::git_folder::{MARKERS, Role, role_of};
+use super::git_folder::{Role, role_of};
 use super::git_verdicts::{COULD_RUN_CODE, GitFolder, judge_dot_git};
 use super::host_git::{GitOnHost, HostGit};
 use super::ignore_rules::IgnoreRules;

@@ -7,13 +7,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use boundary_git::config::parse;
+use boundary_git::folder::has_markers;
 use boundary_git::harmless::is_harmless;
 
 use crate::error::Result;
 use crate::layer::{Comparison, MAX_CONFIG_BYTES, Pair};
-
-/// Git takes a folder for its own if it has `HEAD`, and `commondir` or both of the others.
-pub(super) const MARKERS: [&str; 4] = ["HEAD", "commondir", "objects", "refs"];
 
 /// What a folder would be to git once the changes were applied.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,10 +75,6 @@ fn is_begun_by_apply(comparison: &Comparison, pair: &Pair) -> Result<bool> {
         !matches!(treatment, Treatment::Withheld | Treatment::Skipped)
     };
     Ok(names.is_empty() || (names.contains(&"objects".into()) && names.iter().all(is_carried)))
-}
-
-fn has_markers(has: impl Fn(&str) -> Result<bool>) -> Result<bool> {
-    Ok(has("HEAD")? && (has("commondir")? || (has("objects")? && has("refs")?)))
 }
 
 /// How `apply` treats a path in a git folder.

@@ -42,7 +42,8 @@ pub(super) enum Action {
     ChangeMode,
     /// The flags and the mode.
     Open,
-    /// The mode.
+    /// The mode. Only x86-64 has such a call.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Create,
     /// The mode and the device.
     MakeNode,
