@@ -115,3 +115,14 @@ async def test_an_image_needs_no_program_and_a_workspace_keeps_the_files(archive
         await box.download("/work", "out")
         assert (await box.read_file("work/note"), Path("out/note").read_text()) == (b"kept\n", "kept\n")
     assert b"+kept" in await box.workspace.diff("/work")
+
+
+def test_wrong_arguments_are_refused_before_a_file_is_touched(tmp_path):
+    path = tmp_path / "file"
+    path.write_text("kept")
+    with boundary.Boundary() as box:
+        with pytest.raises(TypeError, match="binary file"):
+            box.write_file(path, io.StringIO("text"))
+        with pytest.raises(TypeError, match="number of bytes"):
+            box.read_file(path, max_size="1M")
+        assert box.read_file(path, max_size=1 << 60) == b"kept"

@@ -90,3 +90,31 @@ def test_a_call_to_an_ended_boundary_says_why_it_ended():
         for call in (lambda: box.exec(["true"]), lambda: box.read_file("/etc/passwd")):
             with pytest.raises(boundary.BoundaryError, match="cause: memory_limit"):
                 call()
+
+
+def test_a_call_to_a_boundary_that_is_still_stopping_says_why_too():
+    stubborn = ["sh", "-c", "trap '' TERM; echo ready; read line"]
+    with boundary.Boundary(memory="50M", grace="1h") as box, box.spawn(stubborn) as job:
+        job.stdout.readline(LIVENESS_LIMIT)
+        box.exec(FILL_MEMORY)
+        for call in (lambda: box.exec(["true"]), lambda: box.read_file("/etc/passwd"), lambda: box.shell().run(":")):
+            with pytest.raises(boundary.BoundaryError, match=r"stopping \(cause: memory_limit"):
+                call()
+        job.stdin.close()
+        job.wait()
+
+
+def test_the_handle_of_an_ended_boundary_never_reaches_its_successor():
+    with boundary.Boundary(name="a") as first, first.spawn(["cat"]) as job:
+        shell = first.shell()
+        boundary.Boundary.attach("a").close()
+        job.wait()
+        with boundary.Boundary(name="a") as second, second.spawn(["cat"]) as other_job:
+            for call in (lambda: first.exec(["true"]), lambda: first.read_file("/etc/passwd"), lambda: shell.run(":")):
+                with pytest.raises(boundary.BoundaryError, match="taken its name"):
+                    call()
+            with pytest.raises(boundary.BoundaryError, match="not running"):
+                job.signal("KILL")
+            first.close()
+            other_job.stdin.write("alive\n")
+            assert other_job.stdout.readline(LIVENESS_LIMIT) == b"alive\n"

@@ -129,6 +129,33 @@ def test_a_timeout_stops_only_what_that_script_started(shell, endless):
     assert_state_is_kept(shell)
 
 
+def test_a_script_that_traps_its_timeout_and_ends_keeps_the_state(shell):
+    result = run(shell, "trap 'echo cleaning' TERM; sleep 600; late=yes", timeout=1)
+    assert (result.returncode, result.stdout) == (124, "cleaning\n")
+    assert run(shell, "echo $late; exit").stdout == "yes\n"
+    assert_state_is_kept(shell)
+
+
+def test_a_shell_takes_no_option_that_it_would_ignore():
+    with boundary.Boundary() as box, pytest.raises(TypeError, match="cwd, env, user"):
+        box.shell(timeout=1)
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_script_does_not_wait_for_its_turn(tmp_path):
+    for name in ("began", "end"):
+        os.mkfifo(tmp_path / name)
+    async with boundary.aio.Boundary(cwd=tmp_path) as box, box.shell() as shell:
+        first = asyncio.create_task(shell.run("echo >began; read line <end", timeout=LIVENESS_LIMIT))
+        await asyncio.to_thread((tmp_path / "began").read_text)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(shell.run("touch ran"), 0.01)
+        assert not first.done()
+        await asyncio.to_thread((tmp_path / "end").write_text, "\n")
+        assert (await first).returncode == 0
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_background_process_lives_on_and_its_output_joins_no_later_result(shell):
     run(shell, "mkfifo go finished; { read line <go; seq 100000; echo late >&2; echo >finished; } &")
     result = run(shell, "echo >go; read line <finished; echo own")

@@ -39,8 +39,8 @@ def hold_invocation(options: Mapping[str, Any]) -> Invocation:
     return _with_variables("hold", flags, options, is_whole_environment=not _has_sandbox(options))
 
 
-def exec_invocation(options: Mapping[str, Any], state: Path) -> Invocation:
-    flags = [f"--state={state}", *_keyword_flags(options, ExecOptions)]
+def exec_invocation(options: Mapping[str, Any], state: Path, declaration: type = ExecOptions) -> Invocation:
+    flags = [f"--state={state}", *_keyword_flags(options, declaration)]
     return _with_variables("exec", flags, options, is_whole_environment=False)
 
 

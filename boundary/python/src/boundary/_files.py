@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import os
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from ._command_line import flag_with_value
 from ._diagnostics import error_from_stderr
 from ._live import BoundaryBase
 from ._options import AnyPath, Size
+from ._output import READ_SIZE
 from ._program import start_program
 
 # Higher statuses of `boundary cp --errno` are no numbers of errors.
@@ -50,15 +52,20 @@ class BoundaryWithFiles(BoundaryBase, ABC, Generic[Bytes, Text, Nothing]):
     ) -> Text: ...
     def read_file(self, path: AnyPath, *, text: bool = False, max_size: int | None = None, user: User = None) -> Any:
         """Returns a file's bytes, or with `text` its UTF-8. One of more than `max_size` bytes raises `EFBIG`."""
+        if max_size is not None and not isinstance(max_size, int):
+            raise TypeError(f"read_file's max_size is a number of bytes, such as 10_000, and not {max_size!r}")
         arguments = self._cp(["--raw"], _inside(path), "-", user)
 
         def read() -> bytes | str:
             with _start(arguments, has_input=False) as process:
                 assert process.stdout is not None
-                content = process.stdout.read(-1 if max_size is None else max_size + 1)
-                if max_size is not None and len(content) > max_size:
-                    raise OSError(errno.EFBIG, f"the file is larger than {max_size} bytes", path)
+                received = io.BytesIO()
+                while chunk := os.read(process.stdout.fileno(), READ_SIZE):
+                    received.write(chunk)
+                    if max_size is not None and received.tell() > max_size:
+                        raise OSError(errno.EFBIG, f"the file is larger than {max_size} bytes", path)
                 _finish(process, path)
+            content = received.getvalue()
             return content.decode() if text else content
 
         return self._perform(read)
@@ -70,7 +77,8 @@ class BoundaryWithFiles(BoundaryBase, ABC, Generic[Bytes, Text, Nothing]):
         """
         arguments = self._cp(["--raw"], "-", _inside(path), user)
         data = content.encode() if isinstance(content, str) else content
-        if not isinstance(data, bytes | bytearray | memoryview) and not hasattr(data, "read"):
+        is_binary_file = hasattr(data, "read") and isinstance(data.read(0), bytes)
+        if not isinstance(data, bytes | bytearray | memoryview) and not is_binary_file:
             raise TypeError(f"the content is text, bytes or a binary file, and not {type(content).__name__}")
 
         def write() -> None:

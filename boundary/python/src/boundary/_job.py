@@ -28,7 +28,7 @@ class JobBase(ABC, Generic[Nothing]):
 
     @property
     def id(self) -> int | None:
-        """The id under which `boundary status` and `logs` show it. It is None if the boundary refused the command."""
+        """The id under which `boundary status` shows it. It is None if the boundary refused the command."""
         return self._id
 
     @property
@@ -48,6 +48,9 @@ class JobBase(ABC, Generic[Nothing]):
         def tell() -> None:
             if self._id is None:
                 raise BoundaryError("this job never started; `wait` says why")
+            # A later boundary of the same name may have another job with this id.
+            if not self.running:
+                raise BoundaryError(f"job {self._id} is not running; `wait` says how it ended")
             run_program([subcommand, f"--state={self._state}", f"--job={self._id}", "--", *operands], env=None)
 
         return cast(Nothing, self._perform(tell))

@@ -41,6 +41,8 @@ class BoundaryBase:
         self._workspace_name = None if workspace is None else workspace_name(workspace)
         self._owner = Owner()
         self._state: Path | None = None
+        # This tells our boundary from a later one that has the same name, and so the same folder.
+        self._lock_identity: tuple[int, int] | None = None
         self._report: Report | None = None
         # This set holds the `ended` future of each command that is running.
         self._running_commands: set[Future[Report]] = set()
@@ -57,9 +59,7 @@ class BoundaryBase:
     @property
     def state(self) -> Path:
         """The state folder, for commands such as `boundary status --state`. Closing removes it, unless it is named."""
-        if self._state is None or self._closed is not None:
-            raise BoundaryError("this boundary is not open; use it inside its `with` block")
-        return self._state
+        return self._require_open()
 
     @property
     def name(self) -> str | None:
@@ -71,27 +71,40 @@ class BoundaryBase:
         """The report of the boundary as a whole. It is None until the boundary has closed."""
         return self._report
 
+    def _require_open(self) -> Path:
+        if self._state is None or self._closed is not None:
+            raise BoundaryError("this boundary is not open; use it inside its `with` block")
+        if self._has_successor(self._state):
+            raise BoundaryError(f"the boundary {self._name!r} has ended, and another has taken its name")
+        return self._state
+
     def _require_workspace_name(self) -> str:
-        # A policy file or another client may have named the workspace.
-        if self._workspace_name is None and self._state is not None:
-            self._note_workspace(self._state)
         if self._workspace_name is None:
             raise BoundaryError("this Boundary was made without `workspace=`; pass it, or use `Workspace(name)`")
         return self._workspace_name
 
-    def _note_workspace(self, state: Path) -> None:
+    def _note_opened(self, state: Path) -> None:
+        self._lock_identity = _identify_lock(state)
+        # A policy file or another client may have named the workspace.
         link = state / "workspace.link"
-        if link.is_symlink():
+        if self._workspace_name is None and link.is_symlink():
             self._workspace_name = os.readlink(link)
+
+    def _has_successor(self, state: Path) -> bool:
+        if self._name is None or self._lock_identity is None:
+            return False
+        return _identify_lock(state) not in (None, self._lock_identity)
 
     def _when_closed(self, clean_up: Callable[[], None]) -> None:
         """Has something of this process's that belongs to the boundary released, once that is gone."""
         self._clean_ups.append(clean_up)
 
     def _mark_as_attached(self) -> None:
+        """Makes opening find a live boundary in place of starting one. Leaving `with` then lets that run on."""
         self._is_attached = self._is_detached = True
 
     def _is_open_by_attaching(self) -> bool:
+        """`attach` returns a boundary that is open already, and a `with` around it has nothing left to do."""
         return self._is_attached and self._has_begun_opening and self._closed is None
 
     def _refuse_reuse(self) -> None:
@@ -100,7 +113,7 @@ class BoundaryBase:
 
     def _begin_opening(self) -> Future[str]:
         self._owner = Owner()
-        run_in_thread(self._run_hold, self._opened)
+        run_in_thread(self._run_opening, self._opened)
         return self._opened
 
     def _finish_opening(self) -> None:
@@ -130,14 +143,18 @@ class BoundaryBase:
         launcher.started.add_done_callback(track_until_ended)
         return launcher
 
-    def _run_hold(self) -> str:
+    def _run_opening(self) -> str:
         with self._lock:
             if self._closed is not None:
                 raise BoundaryError("the boundary was closed before it opened")
             self._has_begun_opening = True
         if self._name is not None and self._is_attached:
             self._state = _find_live_state(self._name)
+            self._note_opened(self._state)
             return ""
+        return self._run_hold()
+
+    def _run_hold(self) -> str:
         flags = [*self._invocation.flags]
         if not self._is_detached:
             flags.append(f"--stop-with-parent={os.getpid()}")
@@ -148,6 +165,7 @@ class BoundaryBase:
             self._state = Path(_read_status(self._name)["state"])
             flags.append(flag_with_value("name", self._name))
         _, stderr = run_program([self._invocation.subcommand, *flags], self._invocation.env)
+        self._note_opened(self._state)
         return stderr
 
     def _run_stop(self) -> None:
@@ -159,18 +177,28 @@ class BoundaryBase:
             # A boundary that failed to open has left only its folder. One of that name may be another's.
             if self._opened.exception() is not None:
                 return
-            run_program(["stop", f"--state={self._state}"], env=None)
+            is_ours = not self._has_successor(self._state)
+            if is_ours:
+                run_program(["stop", f"--state={self._state}"], env=None)
             futures.wait(self._running_commands.copy())
             while self._clean_ups:
                 self._clean_ups.pop()()
-            self._report = read_report(self._state / "report.json")
-            if self._workspace_name is None:
-                self._note_workspace(self._state)
+            if is_ours:
+                self._report = read_report(self._state / "report.json")
         finally:
             if self._name is None:
                 shutil.rmtree(self._state, ignore_errors=True)
         if self._report is not None:
             raise_if_program_failed(self._report, result=None)
+
+
+def _identify_lock(state: Path) -> tuple[int, int] | None:
+    """Each boundary makes the lock file anew, and the inode's number alone may be used again."""
+    try:
+        status = (state / "lock").lstat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
 
 
 def _read_status(name: str) -> Any:

@@ -9,7 +9,6 @@ import signal
 import socket
 import struct
 import time
-from collections import deque
 from collections.abc import Callable
 
 from .._command_line import Invocation
@@ -20,6 +19,7 @@ from . import scripts
 from .exchange import Exchange
 from .late_output import LateOutput, read_available
 from .processes import ShellProcesses, parent_as_seen_inside
+from .replies import Outputs, Replies
 from .result import CappedOutput
 
 CREDENTIALS = struct.Struct("3i")
@@ -33,19 +33,17 @@ CHECK_INTERVAL = 0.05
 REPLY_TIMEOUT = 30.0
 KILLED_STATUS = 128 + signal.SIGKILL
 
-Outputs = dict[int, CappedOutput]
-
 
 class ShellLost(Exception):
     """No shell of the session can take another script."""
 
 
 class Session:
+    """Gives scripts to the server one at a time, and wakes a standby whenever the server has died."""
+
     def __init__(self, invocation: Invocation, program: str | None) -> None:
         self._resources = contextlib.ExitStack()
         self._late_output = LateOutput()
-        self._received = b""
-        self._replies: deque[tuple[str, int]] = deque()
         self._step = 0
         # This maps a step to the open `wake` of its standby. That of `_saved_step` is known to exist.
         self._standbys: dict[int, int] = {}
@@ -102,8 +100,9 @@ class Session:
             os.close(root)
         self._steps_pipe = self._exchange.create_fifo("steps", os.O_RDWR)
         self._resources.callback(os.close, self._steps_pipe)
-        self._replies_pipe = self._exchange.create_fifo("replies", os.O_RDWR)
-        self._resources.callback(os.close, self._replies_pipe)
+        replies_pipe = self._exchange.create_fifo("replies", os.O_RDWR)
+        self._resources.callback(os.close, replies_pipe)
+        self._replies = Replies(replies_pipe)
         self._exchange.create_file("left", b"", 0o666)
         self._standbys[0] = self._exchange.create_fifo("0.wake", os.O_RDWR)
         self._is_save_due = True
@@ -165,9 +164,9 @@ class Session:
         return self._step
 
     def run(
-        self, script: str, stdout: CappedOutput, stderr: CappedOutput | None, is_late: Callable[[], bool]
+        self, script: str, stdout: CappedOutput, stderr: CappedOutput | None, must_stop: Callable[[], bool]
     ) -> int | None:
-        """Returns the script's status, or None if it was stopped because `is_late` returned true.
+        """Returns the script's status, or None if it was stopped because `must_stop` returned true.
 
         Raises `ShellLost` if the server could not begin the script.
         """
@@ -184,7 +183,7 @@ class Session:
             else:
                 outputs[self._exchange.create_fifo(f"{step}.err", os.O_RDONLY)] = stderr
             os.write(self._steps_pipe, scripts.step_line(step))
-            status = self._await_status(outputs, is_late)
+            status = self._await_status(outputs, must_stop)
             if status is None:
                 self._stop_script(server, old_roots, outputs)
             elif not all(_was_opened(pipe, output) for pipe, output in outputs.items()):
@@ -195,9 +194,9 @@ class Session:
             for pipe, output in outputs.items():
                 self._take_last_output(pipe, output)
 
-    def _await_status(self, outputs: Outputs, is_late: Callable[[], bool]) -> int | None:
+    def _await_status(self, outputs: Outputs, must_stop: Callable[[], bool]) -> int | None:
         checks_since_death = 0
-        while not is_late():
+        while not must_stop():
             reply = self._next_reply(outputs, CHECK_INTERVAL)
             if reply is not None and reply[0] in ("done", "died"):
                 return reply[1]
@@ -222,7 +221,9 @@ class Session:
             self._processes.signal_server(server, number, signal.SIGCONT)
             is_late = _after(GRACE)
             while self._server is not None and not is_late():
-                self._await_status(outputs, is_late)
+                # A script that traps TERM may end by itself, and its server then serves on.
+                if self._await_status(outputs, is_late) is not None and self._server is not None:
+                    return
             if self._server is None:
                 return
         self._server = None
@@ -237,33 +238,10 @@ class Session:
 
     def _next_reply(self, outputs: Outputs, timeout: float) -> tuple[str, int] | None:
         """Collects output until the shell replies, or the time is up."""
-        deadline = time.monotonic() + timeout
-        poll = select.poll()
-        for pipe in (self._replies_pipe, *outputs):
-            poll.register(pipe, select.POLLIN)
-        while not self._replies and (left := deadline - time.monotonic()) > 0:
-            for pipe, _ in poll.poll(left * 1000):
-                chunk = read_available(pipe)
-                if pipe == self._replies_pipe:
-                    self._parse_replies(chunk or b"")
-                elif chunk == b"":
-                    poll.unregister(pipe)
-                else:
-                    outputs[pipe].append(chunk or b"")
-        if not self._replies:
-            return None
-        word, number = self._replies.popleft()
-        self._note_reply(word, number)
-        return word, number
-
-    def _parse_replies(self, chunk: bytes) -> None:
-        """A script can write here too, so whatever is no reply is dropped."""
-        *lines, rest = (self._received + chunk).split(b"\n")
-        self._received = rest[:64]
-        for line in lines:
-            word, _, number = line.partition(b" ")
-            if number.isdigit() and len(number) < 20:
-                self._replies.append((word.decode(errors="replace"), int(number)))
+        reply = self._replies.next(outputs, timeout)
+        if reply is not None:
+            self._note_reply(*reply)
+        return reply
 
     def _note_reply(self, word: str, number: int) -> None:
         if word == "serving":

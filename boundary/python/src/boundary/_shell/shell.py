@@ -13,10 +13,11 @@ from typing import Any, Generic, Literal, TypeVar, cast, overload
 
 from .._command_line import exec_invocation, is_stderr_joined
 from .._live import BoundaryBase
+from .._options import ShellOptions
 from .._result import BoundaryError, BoundaryWarning
 from .._threads import Owner
 from .result import CappedOutput, ShellResult
-from .session import Session, ShellLost
+from .session import CHECK_INTERVAL, Session, ShellLost
 
 TIMED_OUT_STATUS = 124
 DEFAULT_MAX_OUTPUT = 64 << 20
@@ -33,7 +34,8 @@ class ShellBase(ABC, Generic[BytesResult, TextResult, Nothing]):
     """Defines each call of `Shell` once. The shell starts with its first script, and runs one at a time."""
 
     def __init__(self, boundary: BoundaryBase, program: str | None, options: Mapping[str, Any]) -> None:
-        self._invocation = exec_invocation(options, boundary.state)
+        self._invocation = exec_invocation(options, boundary.state, ShellOptions)
+        self._boundary = boundary
         self._program = program
         self._owner = Owner()
         self._is_closing = False
@@ -119,32 +121,38 @@ class ShellBase(ABC, Generic[BytesResult, TextResult, Nothing]):
         timeout: float | None,
         cancelled: threading.Event,
     ) -> int | None:
-        with self._lock:
+        # Another script may be running, and a cancellation must not wait for that.
+        while not self._lock.acquire(timeout=CHECK_INTERVAL):
+            if cancelled.is_set():
+                return None
+
+        def run_in(session: Session) -> int | None:
+            session.prepare()
+            deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+
+            def must_stop() -> bool:
+                return time.monotonic() >= deadline or cancelled.is_set() or self._is_closing
+
+            return session.run(script, stdout, stderr, must_stop)
+
+        try:
             if self._is_closing:
                 raise BoundaryError("this shell is closed; get a new one from `shell()`")
             if cancelled.is_set():
                 return None
-
-            def run_in(session: Session) -> int | None:
-                session.prepare()
-                deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-
-                def is_late() -> bool:
-                    return time.monotonic() >= deadline or cancelled.is_set() or self._is_closing
-
-                return session.run(script, stdout, stderr, is_late)
-
             # Neither error comes once the script has begun, so it never runs twice.
             if self._sessions:
                 with contextlib.suppress(ShellLost, FileNotFoundError):
                     return run_in(self._sessions[-1])
-            try:
-                return run_in(self._start_session())
-            except ShellLost:
-                raise BoundaryError("the shell ended as it started; it must be bash or a POSIX sh") from None
+            return run_in(self._start_session())
+        except ShellLost:
+            raise BoundaryError("the shell ended as it started; it must be bash or a POSIX sh") from None
+        finally:
+            self._lock.release()
 
     def _start_session(self) -> Session:
-        # If the boundary has ended, this raises the error that says why.
+        # If the boundary has ended, one of these two raises the error that says why.
+        self._boundary._require_open()
         self._sessions.append(Session(self._invocation, self._program))
         if len(self._sessions) > 1:
             message = "the shell was killed or could run no more scripts, so a new one starts without its state"
