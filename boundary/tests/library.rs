@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::process::Stdio;
 use std::time::Duration;
 
-use boundary::{Cause, Child, Command, HoldOptions, Signal};
+use boundary::{Cause, Child, Command, HoldOptions, LiveBoundary, Signal};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -294,6 +294,45 @@ fn a_live_boundary_shares_files_with_its_commands_and_stops_when_dropped() {
     stdout.read_exact(&mut [0; "ready\n".len()]).unwrap();
     drop(live);
     assert_eq!(stdout.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_named_boundary_is_attached_to_and_its_handle_never_reaches_a_successor() {
+    let name = format!("library-test-{}", std::process::id());
+    let mut options = HoldOptions::new();
+    options.runtime(env!("CARGO_BIN_EXE_boundary")).name(&name);
+    // The timeout ends a detached boundary that a failure of this test leaves behind.
+    drop(
+        options
+            .clone()
+            .detach()
+            .option("--timeout", "5m")
+            .hold()
+            .unwrap(),
+    );
+    let mut first = LiveBoundary::attach(&name).unwrap();
+    first.runtime(env!("CARGO_BIN_EXE_boundary"));
+    let folder = tempfile::tempdir().unwrap();
+    let too_large = first.download_at_most("/etc/passwd", &folder, 1);
+    assert_eq!(too_large.unwrap_err().kind(), ErrorKind::FileTooLarge);
+    let (mut command, network) = (first.command("true"), first.network());
+    first.stop().unwrap();
+    let ended = network.status().unwrap_err().to_string();
+    assert!(ended.contains("cause: stop_file"), "{ended}");
+
+    let second = options.hold().unwrap();
+    let mut other_handle = LiveBoundary::attach(&name).unwrap();
+    other_handle.runtime(env!("CARGO_BIN_EXE_boundary"));
+    other_handle.stop().unwrap();
+    let third = options.hold().unwrap();
+    for error in [command.run().unwrap_err(), network.status().unwrap_err()] {
+        assert!(error.to_string().contains("taken its place"), "{error}");
+    }
+    drop(second);
+    assert_eq!(third.command("true").run().unwrap().exit_code, Some(0));
+    let state = third.state().to_owned();
+    drop(third);
+    std::fs::remove_dir_all(state).unwrap();
 }
 
 #[tokio::test]

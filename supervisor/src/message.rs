@@ -85,6 +85,10 @@ pub struct FinalReport {
     pub report: Box<Report>,
     /// A lower layer has dealt with the report file, so no other may write it.
     pub is_recorded: bool,
+    /// After a limit, this is how much of it the process that the diagnosis names has used. A live
+    /// boundary goes by it to choose among the diagnoses of its commands.
+    #[serde(default)]
+    pub diagnosed_usage: u64,
 }
 
 impl From<Box<Report>> for FinalReport {
@@ -92,6 +96,7 @@ impl From<Box<Report>> for FinalReport {
         Self {
             report,
             is_recorded: false,
+            diagnosed_usage: 0,
         }
     }
 }

@@ -13,6 +13,7 @@ use boundary_sys::signal::Signal;
 
 use super::launcher_process::LauncherProcess;
 use super::program::find_program;
+use super::state_path::StatePath;
 use super::{Child, Output};
 
 /// The launcher's variables with this prefix are the command's.
@@ -46,7 +47,7 @@ pub struct Command {
     stdin: Option<Stdio>,
     stdout: Option<Stdio>,
     stderr: Option<Stdio>,
-    state: Option<PathBuf>,
+    pub(super) state: Option<StatePath>,
     runtime: Option<PathBuf>,
 }
 
@@ -276,7 +277,7 @@ impl Command {
 impl Command {
     /// Runs it with `boundary exec`, in the live boundary that has this state folder.
     pub fn in_boundary(&mut self, state: impl AsRef<Path>) -> &mut Self {
-        self.state = Some(state.as_ref().into());
+        self.state = Some(StatePath::of_any(state.as_ref()));
         self
     }
 
@@ -322,7 +323,9 @@ impl Command {
         }
         let mut launcher = process::Command::new(find_program(self.runtime.as_deref())?);
         match &self.state {
-            Some(state) => launcher.args(["exec", "--quiet", "--state"]).arg(state),
+            Some(state) => launcher
+                .args(["exec", "--quiet", "--state"])
+                .arg(state.checked()?),
             None => launcher.args(["run", "--quiet"]),
         };
         if let Some(directory) = &self.directory {
@@ -375,6 +378,6 @@ impl Command {
 }
 
 /// Returns `name=value`.
-fn assignment(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> OsString {
+pub(super) fn assignment(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> OsString {
     OsString::from_iter([name.as_ref(), "=".as_ref(), value.as_ref()])
 }

@@ -9,7 +9,9 @@ use boundary_report::{FAILED, Report};
 use tempfile::TempDir;
 
 use super::call::failure;
+use super::command::assignment;
 use super::program::{find_program, spawn_program};
+use super::state_path::StatePath;
 use super::{Command, Network, Workspace};
 use crate::state::folder::StateFolder;
 use crate::state::names;
@@ -65,8 +67,7 @@ impl HoldOptions {
 
     /// Adds any other flag that takes a value, such as `option("--memory", "2G")`.
     pub fn option(&mut self, flag: &str, value: impl AsRef<OsStr>) -> &mut Self {
-        self.flags
-            .push([flag.as_ref(), value.as_ref()].join(OsStr::new("=")));
+        self.flags.push(assignment(flag, value));
         self
     }
 
@@ -96,17 +97,18 @@ impl HoldOptions {
             }
         };
         let mut boundary = LiveBoundary {
-            state,
+            state: StatePath::of_any(&state),
             runtime: self.runtime.clone(),
             stops_when_dropped: false,
             _temporary: temporary,
         };
-        let mut hold = boundary.call("hold")?;
+        let mut hold = boundary.command_for("hold")?;
         hold.args(["--detach", "--quiet"]).args(&self.flags);
         if !self.is_detached {
             hold.arg(format!("--stop-with-parent={}", process::id()));
         }
         finish(spawn_program(&mut hold)?)?;
+        boundary.state = StatePath::of_current(&state);
         boundary.stops_when_dropped = !self.is_detached;
         Ok(boundary)
     }
@@ -126,7 +128,7 @@ impl HoldOptions {
 /// ```
 #[derive(Debug)]
 pub struct LiveBoundary {
-    state: PathBuf,
+    state: StatePath,
     runtime: Option<PathBuf>,
     stops_when_dropped: bool,
     _temporary: Option<TempDir>,
@@ -142,7 +144,7 @@ impl LiveBoundary {
             return Err(io::Error::new(io::ErrorKind::NotFound, reason));
         }
         Ok(Self {
-            state,
+            state: StatePath::of_current(&state),
             runtime: None,
             stops_when_dropped: false,
             _temporary: None,
@@ -157,13 +159,13 @@ impl LiveBoundary {
 
     /// Returns its state folder.
     pub fn state(&self) -> &Path {
-        &self.state
+        &self.state.path
     }
 
     /// Makes a command that will run in it.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.in_boundary(&self.state);
+        command.state = Some(self.state.clone());
         if let Some(runtime) = &self.runtime {
             command.runtime(runtime);
         }
@@ -172,12 +174,13 @@ impl LiveBoundary {
 
     /// Returns its filtered network.
     pub fn network(&self) -> Network {
-        Network::of_boundary(&self.state)
+        let state = self.state.clone();
+        Network { state }
     }
 
     /// Returns its workspace, or fails if it has none.
     pub fn workspace(&self) -> io::Result<Workspace> {
-        let folder = StateFolder::open(&self.state).map_err(io::Error::other)?;
+        let folder = StateFolder::open(self.state.checked()?).map_err(io::Error::other)?;
         let Some(name) = folder.and_then(|folder| folder.workspace()) else {
             return Err(io::Error::new(
                 io::ErrorKind::NotFound,
@@ -193,19 +196,19 @@ impl LiveBoundary {
 
     /// Writes the content of a file inside to `sink`, and returns its length.
     pub fn read_file(&self, path: impl AsRef<Path>, mut sink: impl Write) -> io::Result<u64> {
-        let mut copy = self.copy(&["--raw"], &inside(path), "-".as_ref())?;
+        let mut copy = self.command_for_copy(&["--raw"], &inside(path), "-".as_ref())?;
         let mut child = spawn_program(&mut copy)?;
         let copied = child
             .stdout
             .take()
             .map_or(Ok(0), |mut content| io::copy(&mut content, &mut sink));
         let finished = finish(child);
-        copied.and_then(|length| finished.map(|_| length))
+        copied.and_then(|length| finished.map(|()| length))
     }
 
     /// Makes all that `content` gives the content of a file inside. Missing folders are created.
     pub fn write_file(&self, path: impl AsRef<Path>, mut content: impl Read) -> io::Result<()> {
-        let mut copy = self.copy(&["--raw"], "-".as_ref(), &inside(path))?;
+        let mut copy = self.command_for_copy(&["--raw"], "-".as_ref(), &inside(path))?;
         let mut child = spawn_program(copy.stdin(Stdio::piped()))?;
         let copied = child
             .stdin
@@ -217,14 +220,14 @@ impl LiveBoundary {
 
     /// Copies a file or a folder of the host to a new path inside, or into a folder there.
     pub fn upload(&self, source: impl AsRef<Path>, target: impl AsRef<Path>) -> io::Result<()> {
-        let mut copy = self.copy(&[], &on_host(source), &inside(target))?;
-        finish(spawn_program(&mut copy)?).map(drop)
+        let mut copy = self.command_for_copy(&[], &on_host(source), &inside(target))?;
+        finish(spawn_program(&mut copy)?)
     }
 
     /// Does the same the other way. It writes nothing outside `target`, and at most 10 GiB.
     pub fn download(&self, source: impl AsRef<Path>, target: impl AsRef<Path>) -> io::Result<()> {
-        let mut copy = self.copy(&[], &inside(source), &on_host(target))?;
-        finish(spawn_program(&mut copy)?).map(drop)
+        let mut copy = self.command_for_copy(&[], &inside(source), &on_host(target))?;
+        finish(spawn_program(&mut copy)?)
     }
 
     /// Does as [`download`](Self::download) does, with another limit in bytes.
@@ -235,33 +238,39 @@ impl LiveBoundary {
         max_size: u64,
     ) -> io::Result<()> {
         let limit = format!("--max-size={max_size}");
-        let mut copy = self.copy(&[&limit], &inside(source), &on_host(target))?;
-        finish(spawn_program(&mut copy)?).map(drop)
+        let mut copy = self.command_for_copy(&[&limit], &inside(source), &on_host(target))?;
+        finish(spawn_program(&mut copy)?)
     }
 
     /// Stops everything in it, and returns its report once it is gone.
     pub fn stop(mut self) -> io::Result<Report> {
         self.stops_when_dropped = false;
         self.request_stop()?;
-        let output = spawn_program(self.call("wait")?.arg("--json"))?.wait_with_output()?;
+        let output = spawn_program(self.command_for("wait")?.arg("--json"))?.wait_with_output()?;
         serde_json::from_slice(&output.stdout).map_err(|_| failure(&output))
     }
 
     fn request_stop(&self) -> io::Result<()> {
-        finish(spawn_program(&mut self.call("stop")?)?).map(drop)
+        finish(spawn_program(&mut self.command_for("stop")?)?)
     }
 
-    fn copy(&self, flags: &[&str], source: &OsStr, target: &OsStr) -> io::Result<process::Command> {
-        let mut copy = self.call("cp")?;
+    fn command_for_copy(
+        &self,
+        flags: &[&str],
+        source: &OsStr,
+        target: &OsStr,
+    ) -> io::Result<process::Command> {
+        let mut copy = self.command_for("cp")?;
         copy.args(flags)
             .args(["--errno", "--"])
             .args([source, target]);
         Ok(copy)
     }
 
-    fn call(&self, subcommand: &str) -> io::Result<process::Command> {
+    fn command_for(&self, subcommand: &str) -> io::Result<process::Command> {
         let mut call = process::Command::new(find_program(self.runtime.as_deref())?);
-        call.args([subcommand, "--state"]).arg(&self.state);
+        call.args([subcommand, "--state"])
+            .arg(self.state.checked()?);
         call.stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -300,10 +309,10 @@ fn on_host(path: impl AsRef<Path>) -> OsString {
 }
 
 /// Waits for the program. An error of a file gets the kind that `std::fs` would give it.
-fn finish(child: process::Child) -> io::Result<process::Output> {
+fn finish(child: process::Child) -> io::Result<()> {
     let output = child.wait_with_output()?;
     match output.status.code().unwrap_or(FAILED.into()) {
-        0 => Ok(output),
+        0 => Ok(()),
         number @ 1..=HIGHEST_ERRNO => Err(io::Error::new(
             io::Error::from_raw_os_error(number).kind(),
             failure(&output),

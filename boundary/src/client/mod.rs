@@ -9,6 +9,7 @@ mod launcher_process;
 mod live;
 mod network;
 mod program;
+mod state_path;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 mod workspace;

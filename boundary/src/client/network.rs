@@ -2,12 +2,12 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::str::FromStr;
 
 use boundary_gateway::{Changes, HostPort, NetworkStatus, SyntaxError};
 
-use crate::error::{Result, refuse};
+use super::state_path::StatePath;
 use crate::state::folder::StateFolder;
 use crate::state::network;
 
@@ -17,20 +17,20 @@ use crate::state::network;
 /// are closed. Every method blocks, and fails if the gateway has not answered in 10 seconds.
 #[derive(Clone, Debug)]
 pub struct Network {
-    state: PathBuf,
+    pub(super) state: StatePath,
 }
 
 impl Network {
     /// Names the network of the live boundary that has this state folder.
     pub fn of_boundary(state: impl AsRef<Path>) -> Self {
         Self {
-            state: state.as_ref().into(),
+            state: StatePath::of_any(state.as_ref()),
         }
     }
 
     /// Returns the rules, the ports and the counts so far.
     pub fn status(&self) -> io::Result<NetworkStatus> {
-        self.send(&Changes::default()).map_err(io::Error::other)
+        self.send(&Changes::default())
     }
 
     /// Allows these hosts, on ports 80 and 443 unless the rule names others.
@@ -102,14 +102,17 @@ impl Network {
     ) -> io::Result<NetworkStatus> {
         let mut changes = Changes::default();
         list(&mut changes).push(item);
-        self.send(&changes).map_err(io::Error::other)
+        self.send(&changes)
     }
 
-    fn send(&self, changes: &Changes) -> Result<NetworkStatus> {
-        let Some(folder) = StateFolder::open(&self.state)? else {
-            refuse!("there has been no boundary at {:?}", self.state);
+    fn send(&self, changes: &Changes) -> io::Result<NetworkStatus> {
+        let path = self.state.checked()?;
+        let Some(folder) = StateFolder::open(path).map_err(io::Error::other)? else {
+            return Err(io::Error::other(format!(
+                "there has been no boundary at {path:?}"
+            )));
         };
-        network::change(&folder, changes)
+        network::change(&folder, changes).map_err(io::Error::other)
     }
 }
 

@@ -135,18 +135,24 @@ impl<'a> EndWatch<'a> {
 
 /// Returns the error for a boundary that takes no requests, which says why it has ended.
 pub(crate) fn not_live(state: &Path) -> Error {
-    let mut ending = String::new();
-    if let Ok(Some(folder)) = StateFolder::open(state)
-        && let Some(report) = report_once_ended(&folder)
-    {
-        ending = format!(": it {}", describe_ending(&report));
-        for reason in report.diagnosis.iter().chain(&report.error) {
-            ending += &format!("; {reason}");
-        }
+    let ending = match StateFolder::open(state) {
+        Ok(Some(folder)) => explain_ending(&folder),
+        _ => None,
+    };
+    Error::Refused(match ending {
+        Some(ending) => format!("no boundary is live at {state:?}: {ending}"),
+        None => format!("no boundary is live at {state:?}; start one with `boundary hold`"),
+    })
+}
+
+/// Says how the folder's latest boundary has ended, if that has left a report.
+pub(crate) fn explain_ending(folder: &StateFolder) -> Option<String> {
+    let report = report_once_ended(folder)?;
+    let mut ending = format!("it {}", describe_ending(&report));
+    for reason in report.diagnosis.iter().chain(&report.error) {
+        ending += &format!("; {reason}");
     }
-    Error::Refused(format!(
-        "no boundary is live at {state:?}{ending}; start one with `boundary hold`"
-    ))
+    Some(ending)
 }
 
 /// A boundary stops listening just before it writes its report.

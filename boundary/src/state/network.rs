@@ -8,6 +8,7 @@ use boundary_gateway::{Changes, NetworkStatus, request_changes};
 use boundary_sys::error::Step;
 use rustix::net::SocketType;
 
+use super::client::{explain_ending, not_live};
 use super::control_socket;
 use super::entries::NETWORK;
 use super::folder::StateFolder;
@@ -24,16 +25,22 @@ pub(crate) fn change(folder: &StateFolder, changes: &Changes) -> Result<NetworkS
     let path = &folder.path;
     let is_live = folder.holder(&folder.lock_shared()?)?.is_some();
     if !is_live {
-        refuse!("no boundary is live at {path:?}; `boundary wait --json` prints its last report");
+        return Err(not_live(path));
     }
     match UnixStream::connect(folder.entry(NETWORK)) {
         Err(error) if error.kind() == ErrorKind::NotFound => refuse!(
             "the boundary at {path:?} has no filtered network; start it with --sandbox --net filtered"
         ),
-        Err(error) if error.kind() == ErrorKind::ConnectionRefused => refuse!(
-            "the gateway of the boundary at {path:?} has ended, so its network is closed; start the \
-             boundary again"
-        ),
+        Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+            // The gateway also ends a moment before its boundary does.
+            if explain_ending(folder).is_some() {
+                return Err(not_live(path));
+            }
+            refuse!(
+                "the gateway of the boundary at {path:?} has ended, so its network is closed; start \
+                 the boundary again"
+            )
+        }
         socket => Ok(request_changes(
             socket.step("connect to the gateway")?,
             changes,

@@ -89,7 +89,10 @@ impl Supervisor<'_> {
         let main_exit = self.lifecycle.main_exit();
         report.conclude(cause, main_exit, self.policy.preserve_status);
         self.hooks.account(&mut report);
-        report.into()
+        FinalReport {
+            diagnosed_usage: self.diagnosed_usage,
+            ..report.into()
+        }
     }
 
     pub(super) fn report_and_exit(&mut self, ending: Ending, mut cause: Cause) -> ! {

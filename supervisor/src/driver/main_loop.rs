@@ -34,6 +34,7 @@ pub fn supervise(task: SupervisorTask, links: SupervisorLinks, hooks: &mut dyn C
         input_watch: task.policy.input_timeout.map(InputWatch::new),
         given_terminals: RootTerminals::default(),
         output_drain: None,
+        diagnosed_usage: 0,
         is_stop_requested: false,
         has_announced_kill: false,
         is_kill_ordered: false,

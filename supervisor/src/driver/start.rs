@@ -80,8 +80,8 @@ impl Supervisor<'_> {
             self.evidence.report.job = Some(id);
             // No layer may write this report, because the file is meant for the job's last one.
             let first_report = FinalReport {
-                report: self.evidence.report.clone(),
                 is_recorded: true,
+                ..self.evidence.report.clone().into()
             };
             self.become_job(log, first_report);
         }

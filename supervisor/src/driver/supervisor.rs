@@ -41,6 +41,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) given_terminals: RootTerminals,
     /// This is set once the outcome is known and only output is left to deliver.
     pub(super) output_drain: Option<OutputDrain>,
+    /// This is for [`crate::message::FinalReport::diagnosed_usage`].
+    pub(super) diagnosed_usage: u64,
     /// Any request for a stop sets this, even one that came too late to be the cause.
     pub(super) is_stop_requested: bool,
     pub(super) has_announced_kill: bool,
@@ -118,6 +120,7 @@ impl Supervisor<'_> {
         let report = &mut self.evidence.report;
         report.add_processes(&findings.processes, !findings.is_complete);
         report.diagnosis = findings.diagnosis;
+        self.diagnosed_usage = findings.highest_usage;
         // The process that was to blame is no longer there to be named.
         if self.hooks.exceeded_limit() == Some(Cause::MemoryLimit) {
             report.diagnosis = Some("the kernel has killed a process for its memory".into());

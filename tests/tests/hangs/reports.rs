@@ -67,18 +67,22 @@ fn the_timeout_of_a_live_boundary_reports_on_its_commands() {
     });
 }
 
+/// In a cgroup, the kernel would kill the largest process before it could be named.
+fn hide_cgroups() {
+    mount(
+        "nothing",
+        "/sys/fs/cgroup",
+        "tmpfs",
+        MountFlags::RDONLY,
+        None,
+    )
+    .unwrap();
+}
+
 #[test]
 fn a_limit_names_the_process_that_used_the_most() {
     only_where(one_setting, |ctx| {
-        // In a cgroup, the kernel would kill the largest process before it could be named.
-        mount(
-            "nothing",
-            "/sys/fs/cgroup",
-            "tmpfs",
-            MountFlags::RDONLY,
-            None,
-        )
-        .unwrap();
+        hide_cgroups();
         for (limit, expected) in [
             ("--memory 20M", "fixture is the largest process, with * MiB"),
             ("--cpu-time 0.2", "fixture has used the most CPU time *"),
@@ -86,6 +90,26 @@ fn a_limit_names_the_process_that_used_the_most() {
             let options = format!("{limit} --diagnosis-time 1s");
             ctx.run_sh(&options, "fixture hog --mib 24 --spin; :")
                 .finish();
+            assert_diagnosis(ctx, expected);
+        }
+    });
+}
+
+#[test]
+fn the_limit_of_a_live_boundary_names_the_process_that_used_the_most_in_any_command() {
+    only_where(one_setting, |ctx| {
+        hide_cgroups();
+        for (limit, expected) in [
+            ("--memory 20M", "fixture is the largest process, with * MiB"),
+            ("--cpu-time 1", "fixture has used the most CPU time *"),
+        ] {
+            let options = format!("{limit} --state state --diagnosis-time 1s");
+            let boundary = ctx.run(&format!("{options} -- sleep 999")).start();
+            ctx.await_live();
+            ctx.exec("--detach -- sleep 999").finish_client();
+            ctx.exec("--diagnosis-time 1s -- fixture hog --mib 24 --spin")
+                .finish_client();
+            boundary.finish();
             assert_diagnosis(ctx, expected);
         }
     });

@@ -13,7 +13,7 @@ use rustix::io::{self, Errno};
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{self, OptionalActions, Termios};
 
-use super::queries::{JobTarget, no_such_job};
+use super::queries::{JobTarget, no_log_of, no_such_job};
 use crate::app::output::print;
 use crate::error::Result;
 use crate::runtime::caller::Caller;
@@ -27,7 +27,7 @@ const LEAVE_KEY: u8 = 0x1d;
 pub(super) fn attach(target: &JobTarget, caller: &Caller) -> Result<Exit> {
     let (folder, job) = (target.location.open()?, target.job);
     let end = EndWatch::begin(&folder, Some(job))?;
-    let mut log = Follower::of_job(&folder, job).ok_or_else(|| no_such_job(job))?;
+    let mut log = Follower::of_job(&folder, job).ok_or_else(|| no_log_of(job))?;
     let mut unshown = Vec::new();
     if let Some(end) = end {
         let attachment = Attachment::begin(&folder, job, &mut log, &mut unshown)?;

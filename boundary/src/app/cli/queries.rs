@@ -80,7 +80,7 @@ impl Target {
         }
         let (mut log, mut timeline) = match self.job {
             Some(job) => (
-                Follower::of_job(&folder, job).ok_or_else(|| no_such_job(job))?,
+                Follower::of_job(&folder, job).ok_or_else(|| no_log_of(job))?,
                 None,
             ),
             None => match Follower::of_events(&folder) {
@@ -158,6 +158,13 @@ impl Timeline {
 pub(super) fn no_such_job(job: u64) -> Error {
     Error::Refused(format!(
         "nothing is known of job {job}; `boundary status` lists the jobs"
+    ))
+}
+
+pub(super) fn no_log_of(job: u64) -> Error {
+    Error::Refused(format!(
+        "nothing is known of the output of job {job}; only a detached command has a log, and \
+         `boundary status` lists those as jobs"
     ))
 }
 

@@ -233,7 +233,7 @@ impl BoundaryProcess {
             evidence: &self.evidence,
             main: self.main.as_ref(),
             started: self.started,
-            is_stopping: self.is_stopping(),
+            stop_cause: self.stop_cause(),
             helper_count: self.helpers.len(),
         };
         match self.server.as_mut()?.serve_request(ready, &view) {
@@ -259,12 +259,14 @@ impl BoundaryProcess {
         self.server.as_ref().is_some_and(Server::has_commands)
     }
 
-    fn is_stopping(&self) -> bool {
-        self.stop.as_ref().is_some_and(BoundaryStop::is_under_way)
+    /// Returns the cause of the boundary's own stop, once the commands have been told to end.
+    fn stop_cause(&self) -> Option<Cause> {
+        let stop = self.stop.as_ref()?;
+        stop.is_under_way().then(|| stop.cause())
     }
 
     fn exit_if_finished(&mut self) {
-        let awaits_stop = self.stop.is_some() && !self.is_stopping();
+        let awaits_stop = self.stop.is_some() && self.stop_cause().is_none();
         if awaits_stop || self.main.is_some() || self.has_commands() {
             return;
         }
@@ -292,11 +294,11 @@ impl BoundaryProcess {
         let Some(stop) = &self.stop else {
             return final_report;
         };
-        let report: &mut Report = &mut final_report.report;
         if !has_main_report {
-            report.conclude_without_command(stop.cause());
+            final_report.report.conclude_without_command(stop.cause());
         }
-        stop.add_to_report(report);
+        stop.add_to_report(&mut final_report);
+        let report: &mut Report = &mut final_report.report;
         let event_log = &mut self.evidence.event_log;
         kill_remaining_children(&mut self.context, self.policy.kill_wait, event_log, report);
         add_usage_of_children(report);

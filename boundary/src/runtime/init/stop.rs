@@ -22,6 +22,8 @@ pub(super) struct BoundaryStop {
     lifecycle: Lifecycle,
     /// This adds up what it took to end the commands. It is set once they have been told to end.
     totals: Option<Report>,
+    /// After a limit, the process that the diagnosis of `totals` names has used this much of it.
+    diagnosed_usage: u64,
     /// This holds what was denied to any command, even to one that ended before the stop.
     denials: Report,
     has_announced_kill: bool,
@@ -42,6 +44,7 @@ impl BoundaryStop {
             policy,
             lifecycle: Lifecycle::new(own_policy, started),
             totals: None,
+            diagnosed_usage: 0,
             denials: Report::accumulator(),
             has_announced_kill: false,
             is_main_draining: false,
@@ -112,17 +115,29 @@ impl BoundaryStop {
     }
 
     /// Counts a command that has ended. Of one that did so before the stop, only denials count.
-    pub(super) fn count_command(&mut self, report: &Report) {
+    pub(super) fn count_command(&mut self, command: &FinalReport) {
+        let report = &command.report;
         self.denials.merge_denials(report);
-        if let Some(totals) = &mut self.totals {
-            totals.merge(report);
+        let Some(totals) = &mut self.totals else {
+            return;
+        };
+        totals.merge(report);
+        // Each command's diagnosis names the heaviest process of its own tree.
+        let shares_cause = report.cause == self.lifecycle.cause();
+        if shares_cause && command.diagnosed_usage > self.diagnosed_usage {
+            totals.diagnosis = report.diagnosis.clone();
+            self.diagnosed_usage = command.diagnosed_usage;
         }
     }
 
-    pub(super) fn add_to_report(&self, report: &mut Report) {
-        report.merge_denials(&self.denials);
+    /// Adds the other commands to the report of the main one, or of the boundary itself.
+    pub(super) fn add_to_report(&self, main: &mut FinalReport) {
+        main.report.merge_denials(&self.denials);
         if let Some(totals) = &self.totals {
-            report.merge(totals);
+            main.report.merge(totals);
+            if self.diagnosed_usage > main.diagnosed_usage {
+                main.report.diagnosis = totals.diagnosis.clone();
+            }
         }
     }
 

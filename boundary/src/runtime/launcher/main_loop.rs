@@ -278,11 +278,7 @@ impl Launcher {
         if let BoundaryPeer::Remote(remote) = &self.boundary
             && !remote.has_accepted
         {
-            let message = format!(
-                "the boundary at {:?} ended or did not answer, and the command was not run",
-                remote.state_path()
-            );
-            return evidence.failure(Cause::StartFailed, message);
+            return evidence.failure(Cause::StartFailed, remote.explain_silence());
         }
 
         let cause = Cause::SupervisorLost;

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use boundary_supervisor::channel::DownChannel;
@@ -11,6 +10,7 @@ use boundary_sys::poll::Poll;
 use rustix::process::{PidfdFlags, pidfd_open};
 
 use super::early_stop::EarlyStop;
+use crate::state::client::explain_ending;
 use crate::state::folder::StateFolder;
 
 /// After a stop, a boundary has this long to accept the command before the request is withdrawn.
@@ -71,8 +71,16 @@ impl RemoteBoundary {
         Some(due)
     }
 
-    pub(super) fn state_path(&self) -> &Path {
-        &self.folder.path
+    /// Says why the boundary has not accepted the command.
+    pub(super) fn explain_silence(&self) -> String {
+        let path = &self.folder.path;
+        let mut message = format!(
+            "the boundary at {path:?} ended or did not answer, and the command was not run"
+        );
+        if let Some(ending) = explain_ending(&self.folder) {
+            message += &format!(": {ending}");
+        }
+        message
     }
 
     /// Returns whether the command is to become a job, and the caller has yet to be told.

@@ -7,7 +7,7 @@ use boundary_report::{Cause, WaitingProcess};
 use super::tree_index::TreeIndex;
 use super::wait::{OtherEnd, Wait};
 use crate::text::escape_controls;
-use crate::waits::snapshot::{Member, SleepLength};
+use crate::waits::snapshot::{Member, SleepLength, Snapshot};
 
 /// How much a wait says about why a tree makes no progress, from the least to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,16 +57,15 @@ pub(super) fn diagnose(
     let name = |member: &Member| format!("{} (pid {})", member.name, member.pid);
     let mut sentence = match cause {
         Some(Cause::MemoryLimit) => {
-            let largest = members.iter().max_by_key(|member| member.resident_bytes)?;
-            let mebibytes = largest.resident_bytes.div_ceil(1 << 20);
+            let (largest, bytes) = heaviest_user(index.snapshot, cause)?;
+            let mebibytes = bytes.div_ceil(1 << 20);
             format!(
                 "{} is the largest process, with {mebibytes} MiB",
                 name(largest)
             )
         }
         Some(Cause::CpuLimit) => {
-            let by_time = |a: &&Member, b: &&Member| a.cpu_seconds.total_cmp(&b.cpu_seconds);
-            let busiest = members.iter().max_by(by_time)?;
+            let (busiest, _) = heaviest_user(index.snapshot, cause)?;
             let (name, seconds) = (name(busiest), busiest.cpu_seconds);
             format!("{name} has used the most CPU time of those that remain, {seconds:.1}s")
         }
@@ -86,6 +85,17 @@ pub(super) fn diagnose(
         );
     }
     Some(escape_controls(&sentence))
+}
+
+/// Returns the member that has used the most of an exceeded limit, with its bytes or microseconds.
+pub(super) fn heaviest_user(snapshot: &Snapshot, cause: Option<Cause>) -> Option<(&Member, u64)> {
+    let usage_of: fn(&Member) -> u64 = match cause? {
+        Cause::MemoryLimit => |member| member.resident_bytes,
+        Cause::CpuLimit => |member| (member.cpu_seconds * 1e6) as u64,
+        _ => return None,
+    };
+    let heaviest = snapshot.members.iter().max_by_key(|it| usage_of(it))?;
+    Some((heaviest, usage_of(heaviest)))
 }
 
 /// Follows the waits from the first member, and returns the most significant one that it reaches.

@@ -1,8 +1,8 @@
 //! A running command that came by `exec`, which ties a supervisor to its client.
 
-use boundary_report::{Cause, Report};
+use boundary_report::Cause;
 use boundary_supervisor::channel::{DownChannel, UpChannel};
-use boundary_supervisor::message::{Notice, Order};
+use boundary_supervisor::message::{FinalReport, Notice, Order};
 use boundary_supervisor::tree::Tree;
 use boundary_sys::poll::{Poll, Ready};
 use rustix::process::Pid;
@@ -72,7 +72,7 @@ impl Command {
         ready: &Ready,
         find_orphans: impl Fn() -> Tree,
         history: &mut CommandHistory,
-    ) -> Option<Box<Report>> {
+    ) -> Option<FinalReport> {
         let mut notices = Vec::new();
         let final_report = self.supervisor.advance(
             ready.has(&self.supervisor),
@@ -109,10 +109,9 @@ impl Command {
         }
         self.is_job |= was_lost_as_job;
         self.supervisor.evidence.close();
-        let report = final_report.report.clone();
         // This comes first, so that a client that has returned finds its command in the log.
-        history.add(self.id, &self.title, &report);
-        self.client.send(Notice::Finished(final_report));
-        Some(report)
+        history.add(self.id, &self.title, &final_report.report);
+        self.client.send(Notice::Finished(final_report.clone()));
+        Some(final_report)
     }
 }

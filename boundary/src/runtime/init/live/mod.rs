@@ -12,7 +12,7 @@ use std::ffi::CString;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
-use boundary_report::{Cause, Report, seconds};
+use boundary_report::{Cause, seconds};
 use boundary_supervisor::channel::UpChannel;
 use boundary_supervisor::descriptors::Descriptors;
 use boundary_supervisor::event_log::EventLog;
@@ -55,7 +55,8 @@ pub(super) struct BoundaryView<'a> {
     pub(super) evidence: &'a Evidence,
     pub(super) main: Option<&'a SupervisorHandle>,
     pub(super) started: Instant,
-    pub(super) is_stopping: bool,
+    /// This is set once the commands have been told to end.
+    pub(super) stop_cause: Option<Cause>,
     pub(super) helper_count: usize,
 }
 
@@ -144,13 +145,15 @@ impl Server {
         &mut self,
         ready: &Ready,
         find_orphans: impl Fn() -> Tree,
-        mut on_end: impl FnMut(&Report),
+        mut on_end: impl FnMut(&FinalReport),
     ) {
         self.commands.retain_mut(|command| {
-            let Some(mut report) = command.advance(ready, &find_orphans, &mut self.history) else {
+            let Some(final_report) = command.advance(ready, &find_orphans, &mut self.history)
+            else {
                 return true;
             };
-            on_end(&report);
+            on_end(&final_report);
+            let mut report = final_report.report;
             // A folder whose lock was removed may belong to another boundary by now.
             if command.is_job && !is_lock_removed(&self.lock) {
                 self.archive.add(command.id, &mut report);
@@ -223,7 +226,7 @@ impl Server {
     fn answer_status(&self, client: &OwnedFd, boundary: &BoundaryView) -> Served {
         let summary = LiveStatus {
             containment: boundary.evidence.report.containment,
-            stopping: boundary.is_stopping,
+            stopping: boundary.stop_cause.is_some(),
             seconds: seconds(boundary.started.elapsed()),
             ..LiveStatus::default()
         };
@@ -267,8 +270,8 @@ impl Server {
         client: &mut UpChannel,
         boundary: &BoundaryView,
     ) -> Result<(AdmittedExec, Fork)> {
-        if boundary.is_stopping {
-            refuse!("the boundary is stopping, and takes no more commands");
+        if let Some(cause) = boundary.stop_cause {
+            refuse!("the boundary is stopping (cause: {cause}), and takes no more commands");
         }
         let capacity = self.admission.capacity();
         if self.commands.len() >= capacity {

@@ -62,8 +62,8 @@ impl Waiters {
         let waits_for_job = |waiter: &mut Waiter| waiter.job == Some(job);
         for mut waiter in self.waiters.extract_if(.., waits_for_job) {
             waiter.client.send(Notice::Finished(FinalReport {
-                report: Box::new(report.clone()),
                 is_recorded: true,
+                ..report.clone().into()
             }));
         }
     }
