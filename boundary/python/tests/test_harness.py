@@ -94,7 +94,7 @@ def test_a_call_to_an_ended_boundary_says_why_it_ended():
 
 def test_a_call_to_a_boundary_that_is_still_stopping_says_why_too():
     stubborn = ["sh", "-c", "trap '' TERM; echo ready; read line"]
-    with boundary.Boundary(memory="50M", grace="1h") as box, box.spawn(stubborn) as job:
+    with boundary.Boundary(memory="50M", grace=LIVENESS_LIMIT) as box, box.spawn(stubborn) as job:
         job.stdout.readline(LIVENESS_LIMIT)
         box.exec(FILL_MEMORY)
         for call in (lambda: box.exec(["true"]), lambda: box.read_file("/etc/passwd"), lambda: box.shell().run(":")):

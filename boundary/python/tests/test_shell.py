@@ -130,9 +130,9 @@ def test_a_timeout_stops_only_what_that_script_started(shell, endless):
 
 
 def test_a_script_that_traps_its_timeout_and_ends_keeps_the_state(shell):
-    result = run(shell, "trap 'echo cleaning' TERM; sleep 600; late=yes", timeout=1)
+    result = run(shell, "trap 'echo cleaning' TERM; sleep 600; sleep 601 & late=$!", timeout=1)
     assert (result.returncode, result.stdout) == (124, "cleaning\n")
-    assert run(shell, "echo $late; exit").stdout == "yes\n"
+    assert run(shell, "test $late && ! grep -qs 'State:.[RS]' /proc/$late/status; exit").returncode == 0
     assert_state_is_kept(shell)
 
 

@@ -81,9 +81,16 @@ class ShellProcesses:
         while pending:
             parent = pending.pop()
             for pid in self._children(parent):
-                if pid not in old_roots and pid != server and self.is_alive(pid):
+                if pid not in old_roots and pid != server and self.is_alive(pid) and not self._is_standby(pid):
                     pending.append(pid)
                     yield pid, parent
+
+    def _is_standby(self, pid: int) -> bool:
+        """A standby holds the shell's state, and waits on the descriptor that `scripts` gives it."""
+        try:
+            return os.readlink(f"{pid}/fd/7", dir_fd=self._proc).endswith(".wake")
+        except OSError:
+            return False
 
     def _signal(self, pid: int, parent: int, number: int) -> None:
         with contextlib.suppress(OSError):

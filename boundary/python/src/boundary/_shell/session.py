@@ -212,7 +212,7 @@ class Session:
         """The server is suspended meanwhile, so that it starts nothing more. TERM lets it save its state."""
         for number in (signal.SIGTERM, signal.SIGKILL):
             self._processes.signal_server(server, signal.SIGSTOP)
-            # A script that has ended just now may have made a standby, which looks like one of its processes.
+            # The script may have ended just now, and then what it has left running is to live on.
             if self._await_status(outputs, _after(0.001)) is not None:
                 self._processes.signal_server(server, signal.SIGCONT)
                 return
@@ -223,6 +223,8 @@ class Session:
             while self._server is not None and not is_late():
                 # A script that traps TERM may end by itself, and its server then serves on.
                 if self._await_status(outputs, is_late) is not None and self._server is not None:
+                    self._await_save()
+                    self._processes.end_new(server, old_roots, signal.SIGKILL, GRACE)
                     return
             if self._server is None:
                 return
