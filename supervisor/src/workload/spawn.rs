@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 
 use boundary_sys::error::{Step, StepError};
-use boundary_sys::process::{ExecArgs, PlaceholderLeader, PlaceholderStack, group_of, vfork};
+use boundary_sys::process::{ExecArgs, PlaceholderLeader, group_of, vfork};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io;
 use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions};
@@ -19,7 +19,8 @@ use super::own_pid::OwnPidVariables;
 use super::start_failure::{StartFailure, explain_fork};
 use crate::descriptors::Descriptors;
 
-// The parent recognizes these two steps by name, and adds detail to their errors.
+// The parent recognizes these steps by name, and adds detail to their errors.
+const GROUP_STEP: &str = "give the command its process group";
 const EXEC_STEP: &str = "run the command";
 pub(super) const CHDIR_STEP: &str = "enter the working directory";
 
@@ -54,16 +55,15 @@ impl Workload {
         let user_change = self.user.as_ref().map(UserChange::new);
         // A placeholder of ours exits while the command starts, which saves time. But it counts as a
         // process until we get to reap it, so under such a limit the child makes and reaps its own.
-        let mut placeholder_stack = PlaceholderStack::default();
         let mut placeholder = None;
         if self.group == Group::Member && !hooks.limits_our_processes() {
-            let leader = PlaceholderLeader::new(&mut placeholder_stack);
-            placeholder = Some(leader.step("make a process group").map_err(explain_fork)?);
+            let leader = PlaceholderLeader::new().step(GROUP_STEP);
+            placeholder = Some(leader.map_err(explain_fork)?);
         }
         let placeholder_group = placeholder.as_ref().map(|leader| leader.pid);
 
         let mut failure = None;
-        let mut group = None;
+        let mut group = placeholder_group;
         let spawned = vfork(exec_args.stack_needed(), &mut || {
             let user_change = user_change.as_ref();
             if let Err(error) =
@@ -83,13 +83,15 @@ impl Workload {
         if let Some(failure) = failure {
             let _ = process::waitpid(Some(child), WaitOptions::empty());
             return Err(match &*failure.step {
+                GROUP_STEP => explain_fork(failure).into(),
                 EXEC_STEP => diagnosis::explain_exec(self, program, &failure),
                 CHDIR_STEP => diagnosis::explain_chdir(self, failure),
                 _ => failure.into(),
             });
         }
         match self.group {
-            Group::Leader | Group::Member => Ok((child, group)),
+            Group::Leader => Ok((child, Some(child))),
+            Group::Member => Ok((child, group)),
             _ => Ok((child, None)),
         }
     }
@@ -103,7 +105,7 @@ impl Workload {
         hooks: &dyn CommandHooks,
     ) -> Result<(), StepError> {
         self.enter_group(placeholder_group, descriptors)
-            .step("give the command its process group")?;
+            .step(GROUP_STEP)?;
         hooks.before_user_change()?;
         if let Some(user_change) = user_change {
             if self.group == Group::Terminal
@@ -155,8 +157,7 @@ impl Workload {
                 process::setpgid(None, placeholder_group)?;
             }
             Group::Member => {
-                let mut stack = PlaceholderStack::default();
-                let leader = PlaceholderLeader::new(&mut stack)?;
+                let leader = PlaceholderLeader::new()?;
                 process::setpgid(None, Some(leader.pid))?;
             }
             // The number may have come over a socket, and a `Pid` must not be negative.

@@ -13,7 +13,7 @@ use rustix::process::Pid;
 pub use self::end::{exit, exit_like};
 pub use self::exec::{ExecArgs, environment};
 pub use self::reap::{ChildEvent, has_ended, has_ended_child, reap_children, usage_of_children};
-pub use self::spawn::{Forked, PlaceholderLeader, PlaceholderStack, fork, fork_into, vfork};
+pub use self::spawn::{Forked, PlaceholderLeader, fork, fork_into, vfork};
 
 /// Moves a layer to the root, so that it does not keep the caller's file system from unmounting.
 pub fn leave_working_directory() {

@@ -1,7 +1,6 @@
 //! Creates child processes.
 
 use std::ffi::{c_int, c_void};
-use std::marker::PhantomData;
 use std::ptr;
 
 use rustix::io::{self, Errno};
@@ -85,49 +84,51 @@ impl Stack {
     }
 }
 
-/// The stack of a [`PlaceholderLeader`]. It is not on the heap, so that a `vfork` child can make one.
-#[derive(Default)]
-pub struct PlaceholderStack([u128; 32]);
+/// This is static because a `vfork` child must not allocate, and may be killed before the
+/// placeholder that it has made has run.
+static mut PLACEHOLDER_STACK: [u128; 64] = [0; 64];
 
 /// A child that only exits, and leads a new process group that others can join.
 ///
 /// The group can be joined until this value is dropped, which reaps the child.
-pub struct PlaceholderLeader<'a> {
+pub struct PlaceholderLeader {
     /// The child's PID, which is also the id of the group.
     pub pid: Pid,
-    stack: PhantomData<&'a mut PlaceholderStack>,
 }
 
-impl<'a> PlaceholderLeader<'a> {
-    /// Creates the child and its group.
-    pub fn new(stack: &'a mut PlaceholderStack) -> io::Result<Self> {
-        extern "C" fn enter(_: *mut c_void) -> c_int {
-            0
-        }
-
-        let top = stack.0.as_mut_ptr_range().end.cast();
+impl PlaceholderLeader {
+    /// Creates the child and its group. This allocates nothing.
+    pub fn new() -> io::Result<Self> {
         // The flags ask for no CHLD, which would wake us for nothing.
         let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS | libc::CLONE_SIGHAND;
-        // nix's `clone` frees its closure on return, when this child may not have run yet.
-        // SAFETY: the child touches no memory but its stack, which is borrowed until it is reaped.
-        let cloned = check(unsafe { libc::clone(enter, top, flags, ptr::null_mut()) });
-        let pid = match cloned {
-            Ok(pid) => Pid::from_raw(pid).ok_or(Errno::CHILD)?,
+        let pid = match clone_placeholder(flags) {
             // Emulators know only the usual sets of flags.
-            Err(Errno::INVAL) => vfork(16 * 1024, &mut || ())?,
-            Err(errno) => return Err(errno),
+            Err(Errno::INVAL) => {
+                clone_placeholder(libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD)?
+            }
+            cloned => cloned?,
         };
         // The value is made first, so that the child is reaped if `setpgid` fails.
-        let leader = Self {
-            pid,
-            stack: PhantomData,
-        };
+        let leader = Self { pid };
         setpgid(Some(pid), Some(pid))?;
         Ok(leader)
     }
 }
 
-impl Drop for PlaceholderLeader<'_> {
+fn clone_placeholder(flags: c_int) -> io::Result<Pid> {
+    extern "C" fn enter(_: *mut c_void) -> c_int {
+        0
+    }
+
+    let top = (&raw mut PLACEHOLDER_STACK).wrapping_add(1).cast();
+    // nix's `clone` frees its closure on return, when this child may not have run yet.
+    // SAFETY: the child touches no memory but that stack. Nothing else uses it, since a supervisor
+    // starts one command and so has one placeholder.
+    let pid = check(unsafe { libc::clone(enter, top, flags, ptr::null_mut()) })?;
+    Pid::from_raw(pid).ok_or(Errno::CHILD)
+}
+
+impl Drop for PlaceholderLeader {
     fn drop(&mut self) {
         // The command may have suspended its group, and then the child would never exit by itself.
         let _ = signal::send(self.pid, Signal::KILL);
