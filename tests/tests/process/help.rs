@@ -74,7 +74,8 @@ fn every_subcommand_is_listed() {
 #[test]
 fn each_short_help_fits_one_screen() {
     only_where(one_containment, |ctx| {
-        let mut pending = vec![String::new()];
+        let mut pending =
+            Vec::from(["", "as timeout", "as tini", "as dumb-init"].map(String::from));
         let mut too_large = Vec::new();
         while let Some(words) = pending.pop() {
             for name in listed_subcommands(&help_of(ctx, &format!("{words} --help"))) {

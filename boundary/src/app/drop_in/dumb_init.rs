@@ -19,8 +19,7 @@ Environment:
 /// The exit status for a command that was not found or could not be run.
 const NOT_RUN: u8 = 2;
 
-/// Run a command under an init that passes signals on and reaps orphans. This is boundary, standing
-/// in for dumb-init
+/// Pass signals on and reap orphans. This is boundary, standing in for dumb-init
 #[derive(Debug, Parser)]
 #[command(name = "dumb-init", version = VERSION, after_help = AFTER_HELP)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -29,7 +28,7 @@ pub(super) struct DumbInit {
     #[arg(short = 'c', long)]
     single_child: bool,
 
-    /// Send signal number TO in place of FROM, or nothing if TO is 0; may be repeated
+    /// Send signal TO for FROM, or none for 0; repeatable
     #[arg(short, long, value_name = "FROM:TO", value_parser = parse_rewrite)]
     rewrite: Vec<Rewrite>,
 

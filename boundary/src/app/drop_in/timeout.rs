@@ -27,7 +27,7 @@ use crate::spec::values::Limit;
 use crate::spec::{Route, Routing};
 
 const AFTER_HELP: &str = "\
-A DURATION is a number of seconds, or a number followed by s, m, h or d. 0 means no limit.
+A DURATION is seconds, or a number followed by s, m, h or d. 0 means no limit.
 
 Exit status:
   the command's own, or death by the signal that ended it
@@ -41,8 +41,7 @@ Exit status:
 /// once, above the real work.
 const CHILDREN_GRACE: Duration = Duration::from_secs(5);
 
-/// Run a command, and stop it if it runs for too long. This is boundary, standing in for GNU
-/// timeout
+/// Stop a command that runs too long. This is boundary, standing in for GNU timeout
 #[derive(Debug, Parser)]
 #[command(name = "timeout", version = VERSION, after_help = AFTER_HELP)]
 #[command(override_usage = "timeout [OPTIONS] DURATION COMMAND [ARG]...")]
@@ -53,7 +52,7 @@ pub(super) struct Timeout {
     #[arg(allow_hyphen_values = true)]
     kill_after: Option<Limit>,
 
-    /// The signal to send when the time runs out
+    /// The first signal
     #[arg(short, long, value_parser = deadline_signal, default_value = "TERM")]
     signal: DeadlineSignal,
 
@@ -61,11 +60,11 @@ pub(super) struct Timeout {
     #[arg(short, long)]
     verbose: bool,
 
-    /// Leave the command in the caller's process group, and signal none of its children
+    /// Keep the caller's group, and spare any children
     #[arg(short, long)]
     foreground: bool,
 
-    /// When the time runs out, exit as the command did and not with 124
+    /// Exit as the command did, and not with 124
     #[arg(short, long)]
     preserve_status: bool,
 

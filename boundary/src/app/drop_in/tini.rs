@@ -19,12 +19,11 @@ const AFTER_HELP: &str = "\
 Environment:
   TINI_KILL_PROCESS_GROUP  if set, the same as -g
   TINI_SUBREAPER           if set, the same as -s
-  TINI_VERBOSITY           overrides -v: 0 silences -w, 1 is the default, 2 is -v";
+  TINI_VERBOSITY           overrides -v: 0 silences -w, 1 is normal, 2 is -v";
 
 const DEFAULT_VERBOSITY: i32 = 1;
 
-/// Run a command under an init that passes signals on and reaps orphans. This is boundary, standing
-/// in for tini
+/// Pass signals on and reap orphans. This is boundary, standing in for tini
 #[derive(Debug, Parser)]
 #[command(name = "tini", version = VERSION, after_help = AFTER_HELP, args_override_self = true)]
 pub(super) struct Tini {
