@@ -56,20 +56,6 @@ pub fn title<'a>(words: impl Iterator<Item = &'a [u8]>) -> String {
     title
 }
 
-/// Escapes control characters. A process chooses its own command line, and could otherwise send
-/// escape sequences to the reader's terminal with it.
-pub fn escape_controls(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        if character.is_control() {
-            escaped.extend(character.escape_default());
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use boundary_report::{Exit, Report, WaitsFor};
-use boundary_supervisor::text::escape_controls;
+use boundary_sys::text::escape_controls;
 
 use super::status::{CommandStatus, ProcessStatus, Status};
 use super::tree_text::{count_of, draw_tree};

@@ -120,7 +120,7 @@ impl Supervisor<'_> {
         let report = &mut self.evidence.report;
         report.add_processes(&findings.processes, !findings.is_complete);
         report.diagnosis = findings.diagnosis;
-        self.diagnosed_usage = findings.highest_usage;
+        self.diagnosed_usage = findings.diagnosed_usage;
         // The process that was to blame is no longer there to be named.
         if self.hooks.exceeded_limit() == Some(Cause::MemoryLimit) {
             report.diagnosis = Some("the kernel has killed a process for its memory".into());

@@ -22,3 +22,4 @@ pub mod sandbox;
 pub mod seccomp_listener;
 pub mod shared_byte;
 pub mod signal;
+pub mod text;

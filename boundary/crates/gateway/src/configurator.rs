@@ -7,7 +7,7 @@ use boundary_sys::error::{Step, StepError};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::connections::Basis;
+use crate::connections::AllowedBy;
 use crate::forwarding::{listen_in_sandbox, listen_on_host, serve_host_port, serve_published};
 use crate::gateway::Gateway;
 use crate::port_map::{HostPort, Publish};
@@ -21,13 +21,13 @@ const MAX_PORTS: usize = 256;
 /// The tasks that accept a port's connections. Dropping them closes the port.
 type Listeners = JoinSet<()>;
 
-pub(crate) struct Configuration {
+pub(crate) struct Configurator {
     gateway: Rc<Gateway>,
     published: Vec<(PublishedPort, Listeners)>,
     host_ports: Vec<(HostPort, Listeners)>,
 }
 
-impl Configuration {
+impl Configurator {
     pub(crate) fn new(gateway: Rc<Gateway>) -> Self {
         Self {
             gateway,
@@ -56,7 +56,7 @@ impl Configuration {
         }
         self.gateway
             .connections
-            .close_where(|basis| !self.permits(basis))
+            .close_where(|allowed_by| !self.permits(allowed_by))
             .await;
         for (port, listener) in new_published {
             self.publish(port, listener);
@@ -164,17 +164,19 @@ impl Configuration {
         self.published.push((port, tasks));
     }
 
-    fn permits(&self, basis: &Basis) -> bool {
+    fn permits(&self, allowed_by: &AllowedBy) -> bool {
         let rules = self.gateway.rules.borrow();
         let is_allowed = |destination| rules.check_connection(destination).is_ok();
-        match basis {
-            Basis::Rules(destination) => is_allowed(destination),
-            Basis::AllOf(destinations) => destinations.iter().all(is_allowed),
-            Basis::Published(address) => self
+        match allowed_by {
+            AllowedBy::Rules(destination) => is_allowed(destination),
+            AllowedBy::AllOf(destinations) => destinations.iter().all(is_allowed),
+            AllowedBy::Published(address) => self
                 .published
                 .iter()
                 .any(|(port, _)| port.host_address() == *address),
-            Basis::HostPort(port) => self.host_ports.iter().any(|(ports, _)| ports.port == *port),
+            AllowedBy::HostPort(port) => {
+                self.host_ports.iter().any(|(ports, _)| ports.port == *port)
+            }
         }
     }
 

@@ -20,7 +20,7 @@ const OTHER_DESCRIPTORS: u64 = 2048;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// What a connection depends on. It is closed when that is taken away.
-pub(crate) enum Basis {
+pub(crate) enum AllowedBy {
     /// The rules allow this destination, under any one of its names.
     Rules(Destination),
     /// The rules allow each of these destinations.
@@ -32,7 +32,7 @@ pub(crate) enum Basis {
 }
 
 pub(crate) struct Connections {
-    open: RefCell<HashMap<u64, (Basis, JoinHandle<()>)>>,
+    open: RefCell<HashMap<u64, (AllowedBy, JoinHandle<()>)>>,
     last_id: Cell<u64>,
     limit: usize,
     pub(crate) inspection_memory: InspectionMemory,
@@ -65,23 +65,23 @@ impl Connections {
     /// Starts the task that `serve` returns. The connection counts as open while that has its handle.
     pub(crate) fn spawn<Task: Future<Output = ()> + 'static>(
         self: &Rc<Self>,
-        basis: Basis,
+        allowed_by: AllowedBy,
         serve: impl FnOnce(Connection) -> Task,
     ) {
         let id = self.last_id.get() + 1;
         self.last_id.set(id);
         let connections = Rc::clone(self);
         let task = spawn_local(serve(Connection { connections, id }));
-        self.open.borrow_mut().insert(id, (basis, task));
+        self.open.borrow_mut().insert(id, (allowed_by, task));
     }
 
-    /// Resets the connections whose basis is gone, and returns once their sockets are closed.
-    pub(crate) async fn close_where(&self, is_gone: impl Fn(&Basis) -> bool) {
+    /// Resets the connections that are no longer allowed, and returns once their sockets are closed.
+    pub(crate) async fn close_where(&self, is_gone: impl Fn(&AllowedBy) -> bool) {
         let mut tasks = Vec::new();
         for (_, (_, task)) in self
             .open
             .borrow_mut()
-            .extract_if(|_, (basis, _)| is_gone(basis))
+            .extract_if(|_, (allowed_by, _)| is_gone(allowed_by))
         {
             task.abort();
             tasks.push(task);
@@ -99,9 +99,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn set_basis(&self, new_basis: Basis) {
-        if let Some((basis, _)) = self.connections.open.borrow_mut().get_mut(&self.id) {
-            *basis = new_basis;
+    pub(crate) fn set_basis(&self, new_basis: AllowedBy) {
+        if let Some((allowed_by, _)) = self.connections.open.borrow_mut().get_mut(&self.id) {
+            *allowed_by = new_basis;
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use crate::configuration::Configuration;
+use crate::configurator::Configurator;
 use crate::settings::{Changes, NetworkStatus};
 
 const MAX_MESSAGE_BYTES: u64 = 4 << 20;
@@ -52,15 +52,15 @@ fn exchange(mut socket: std::os::unix::net::UnixStream, changes: &Changes) -> io
 
 /// Applies the requests one at a time. Reading and answering have tasks of their own, so a client
 /// that stalls holds up no other.
-pub(crate) async fn serve(listener: UnixListener, configuration: &mut Configuration) {
+pub(crate) async fn serve(listener: UnixListener, configurator: &mut Configurator) {
     let (request_sender, mut requests) = mpsc::channel(1);
     spawn_local(read_requests(listener, request_sender));
     while let Some((mut client, request)) = requests.recv().await {
         let answer = match serde_json::from_slice(&request) {
-            Ok(changes) => configuration
+            Ok(changes) => configurator
                 .apply(&changes)
                 .await
-                .map(|()| configuration.status()),
+                .map(|()| configurator.status()),
             Err(error) => Err(StepError::because("understand the request", error)),
         };
         let json = serde_json::to_vec::<Answer>(&answer).unwrap_or_default();

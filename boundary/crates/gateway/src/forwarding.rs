@@ -9,7 +9,7 @@ use boundary_sys::error::{Step, StepError};
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-use crate::connections::{Basis, Connection, accept};
+use crate::connections::{AllowedBy, Connection, accept};
 use crate::gateway::Gateway;
 use crate::meter::Meter;
 use crate::port_map::{HostPort, Publish};
@@ -101,7 +101,7 @@ pub(crate) async fn serve_published(
         }
         gateway
             .connections
-            .spawn(Basis::Published(host_address), |connection| {
+            .spawn(AllowedBy::Published(host_address), |connection| {
                 carry_inward(Rc::clone(&gateway), connection, outside, port)
             });
     }
@@ -140,14 +140,14 @@ pub(crate) async fn serve_host_port(gateway: Rc<Gateway>, listener: TcpListener,
         let shared = Rc::clone(&gateway);
         gateway
             .connections
-            .spawn(Basis::HostPort(ports.port), |connection| async move {
+            .spawn(AllowedBy::HostPort(ports.port), |connection| async move {
                 let _connection = connection;
                 let new_socket = |domain| Socket::new(domain, Type::STREAM.nonblocking(), None);
                 let Some(outside) = connect_to_loopback(ports.host_port, new_socket).await else {
                     return;
                 };
                 let meter = Meter::new(&shared.ledger, HOST_LOOPBACK.into(), ports.host_port);
-                meter.enter();
+                meter.record();
                 let transfer = Transfer {
                     inside,
                     outside,

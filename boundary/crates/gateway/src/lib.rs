@@ -16,7 +16,7 @@
 //! The process runs [`serve`]. The layers of the boundary hold the other end of its [`Link`].
 
 mod address_book;
-mod configuration;
+mod configurator;
 mod connections;
 mod control;
 mod forwarding;

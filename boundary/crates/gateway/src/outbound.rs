@@ -8,7 +8,7 @@ use boundary_report::DenialReason;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::connections::{Basis, Connection};
+use crate::connections::{AllowedBy, Connection};
 use crate::gateway::Gateway;
 use crate::inspect::Inspector;
 use crate::interception::{Handshake, Handshakes, Packet, PacketLog};
@@ -52,7 +52,7 @@ fn admit(gateway: &Rc<Gateway>, handshake: Handshake) {
             let allowed = asked.with_name(name.cloned());
             gateway
                 .connections
-                .spawn(Basis::Rules(asked.clone()), |connection| {
+                .spawn(AllowedBy::Rules(asked.clone()), |connection| {
                     carry(Rc::clone(gateway), connection, handshake, asked, allowed)
                 });
         }
@@ -101,10 +101,10 @@ async fn carry(
         named: Vec::new(),
     });
     if check.is_none() {
-        meter.enter();
+        meter.record();
         if asked.is_web() {
             // We will never know which host it names, should the rules come to tell them apart.
-            connection.set_basis(Basis::AllOf(asked.each_possible_host()));
+            connection.set_basis(AllowedBy::AllOf(asked.each_possible_host()));
         }
     }
     let transfer = Transfer {

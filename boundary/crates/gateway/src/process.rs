@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, UdpSocket, UnixDatagram, UnixListener};
 use tokio::task::{LocalSet, spawn_local, yield_now};
 use tokio::time::timeout;
 
-use crate::configuration::Configuration;
+use crate::configurator::Configurator;
 use crate::connections::{Connections, accept};
 use crate::gateway::Gateway;
 use crate::host_routes::HostRoutes;
@@ -105,15 +105,15 @@ async fn run(launch: Launch<'_>) -> Result<(), StepError> {
         .borrow_mut()
         .event_log
         .started("filtered network");
-    let mut configuration = Configuration::new(Rc::clone(&gateway));
-    configuration.apply(&launch.changes).await?;
+    let mut configurator = Configurator::new(Rc::clone(&gateway));
+    configurator.apply(&launch.changes).await?;
     serve_sandbox(&gateway, intercepting).step(START)?;
     spawn_local(log_stop_request(Rc::clone(&gateway), signals));
-    link::answer(link, &Ok(configuration.published_ports()));
+    link::answer(link, &Ok(configurator.published_ports()));
 
     let serve_control = async {
         match control {
-            Some(listener) => control::serve(listener, &mut configuration).await,
+            Some(listener) => control::serve(listener, &mut configurator).await,
             None => std::future::pending().await,
         }
     };
@@ -122,7 +122,7 @@ async fn run(launch: Launch<'_>) -> Result<(), StepError> {
         () = tree_is_gone => {}
         () = parent_is_done => {}
     }
-    finish(&gateway, configuration).await;
+    finish(&gateway, configurator).await;
     // The report can be written while this process is still being taken down.
     let _ = shutdown(link, Shutdown::Both);
     Ok(())
@@ -202,10 +202,10 @@ async fn log_stop_request(gateway: Rc<Gateway>, mut signals: Signals) {
 }
 
 /// Delivers what the commands wrote before they ended, and closes everything.
-async fn finish(gateway: &Gateway, configuration: Configuration) {
+async fn finish(gateway: &Gateway, configurator: Configurator) {
     // This lets the tasks see the last things that the commands did.
     yield_now().await;
-    drop(configuration);
+    drop(configurator);
     let _ = timeout(DRAIN_TIMEOUT, gateway.relay.all_sent()).await;
     gateway.connections.close_where(|_| true).await;
     let mut ledger = gateway.ledger.borrow_mut();

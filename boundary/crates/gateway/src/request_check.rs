@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use boundary_report::DenialReason;
 
-use crate::connections::{Basis, Connection};
+use crate::connections::{AllowedBy, Connection};
 use crate::gateway::Gateway;
 use crate::inspect::Inspector;
 use crate::inspection_memory::MemoryShare;
@@ -51,7 +51,8 @@ impl RequestCheck<'_> {
         }
         // The answer to an earlier request may still be under way, so its host still counts.
         self.named.push(named);
-        self.connection.set_basis(Basis::AllOf(self.named.clone()));
+        self.connection
+            .set_basis(AllowedBy::AllOf(self.named.clone()));
         Ok(())
     }
 
@@ -81,10 +82,10 @@ impl Filter for RequestCheck<'_> {
             }
         }
         if let Some(first) = self.named.first() {
-            self.meter.enter_as(&first.host());
+            self.meter.record_as(&first.host());
         } else if !cleared.bytes.is_empty() && !self.inspector.is_http2() {
             // Only HTTP/2 has to send something before it names its host.
-            self.meter.enter();
+            self.meter.record();
         }
         Some(cleared.bytes)
     }

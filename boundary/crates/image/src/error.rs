@@ -1,6 +1,7 @@
 //! The failures of an operation on images.
 
 use boundary_sys::error::StepError;
+use boundary_sys::text::escape_controls;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -28,14 +29,8 @@ impl Error {
     /// Makes the error for an archive that is not what it claims to be.
     pub(crate) fn damaged(problem: impl std::fmt::Display) -> Self {
         // A library's message may quote the archive, whose text must not reach a terminal as it is.
-        let mut text = String::new();
-        for character in problem.to_string().chars().take(500) {
-            if character.is_control() {
-                text.extend(character.escape_default());
-            } else {
-                text.push(character);
-            }
-        }
+        let beginning: String = problem.to_string().chars().take(500).collect();
+        let text = escape_controls(&beginning);
         Self::Refused(format!(
             "the archive is damaged: {text}; save or copy it again"
         ))

@@ -1,8 +1,8 @@
 //! Prints what a run was denied, and the flags that would allow it.
 
 use boundary_report::{Cause, Denial, DenialKind, Report};
-use boundary_supervisor::text::escape_controls;
 use boundary_supervisor::writer::print_error;
+use boundary_sys::text::escape_controls;
 
 use super::columns::print_rows;
 use super::flags::for_terminal;

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use boundary_report::{Cause, Report};
-use boundary_supervisor::text::escape_controls;
 use boundary_supervisor::workload::{NOT_FOUND, Workload};
 use boundary_supervisor::writer::print_error;
+use boundary_sys::text::escape_controls;
 
 use super::flags::{for_terminal, quote};
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use boundary_report::{Cause, Report};
 use boundary_supervisor::policy::StopPolicy;
-use boundary_supervisor::text::escape_controls;
 use boundary_supervisor::writer::print_error;
+use boundary_sys::text::escape_controls;
 use rustix::stdio::stderr;
 use rustix::termios::isatty;
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use boundary_report::{Cause, WaitingProcess};
+use boundary_sys::text::escape_controls;
 
 use super::tree_index::TreeIndex;
 use super::wait::{OtherEnd, Wait};
-use crate::text::escape_controls;
 use crate::waits::snapshot::{Member, SleepLength, Snapshot};
 
 /// How much a wait says about why a tree makes no progress, from the least to the most.

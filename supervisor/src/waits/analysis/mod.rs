@@ -27,7 +27,7 @@ pub struct Findings {
     pub is_complete: bool,
     pub diagnosis: Option<String>,
     /// After a limit, this is the most that one process has used of it, in bytes or microseconds.
-    pub highest_usage: u64,
+    pub diagnosed_usage: u64,
 }
 
 pub(super) fn findings(snapshot: &Snapshot, cause: Option<Cause>) -> Findings {
@@ -46,7 +46,7 @@ pub(super) fn findings(snapshot: &Snapshot, cause: Option<Cause>) -> Findings {
     }
     Findings {
         diagnosis: diagnosis::diagnose(&index, &waits, &processes, cause),
-        highest_usage: diagnosis::heaviest_user(snapshot, cause).map_or(0, |(_, usage)| usage),
+        diagnosed_usage: diagnosis::heaviest_user(snapshot, cause).map_or(0, |(_, usage)| usage),
         is_complete: snapshot.is_complete,
         processes,
     }

@@ -12,7 +12,8 @@ use boundary_sys::file_clock;
 use rustix::fs::{FlockOperation, Mode, chmod, rename};
 use rustix::io::Errno;
 
-use super::folder::{IMAGES, LAYERS, Store, create_folder, lock, remove, sync_folder, write_json};
+use super::files::{create_folder, lock, remove, sync_folder, write_json};
+use super::folder::{IMAGES, LAYERS, Store};
 use super::image::{FILES, ImageRecord, RECORD_FILE};
 use super::listing::{ListedImage, SIZE_FILE};
 use super::names::{ArchiveStamp, NameRecord};

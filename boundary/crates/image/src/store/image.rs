@@ -9,7 +9,8 @@ use boundary_sys::error::Step;
 use rustix::fs::FlockOperation;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{IMAGES, LAYERS, Store, create_folder, list, lock, read_json};
+use super::files::{create_folder, list, lock, read_json};
+use super::folder::{IMAGES, LAYERS, Store};
 use super::names::ArchiveStamp;
 use crate::config::ImageConfig;
 use crate::digest::Digest;

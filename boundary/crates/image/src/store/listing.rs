@@ -3,7 +3,8 @@
 use rustix::fs::FlockOperation;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{IMAGES, LAYERS, Store, lock, read_json};
+use super::files::{lock, read_json};
+use super::folder::{IMAGES, LAYERS, Store};
 use super::image::{ImageRecord, UsesImage};
 use super::names::NameRecord;
 use crate::digest::Digest;

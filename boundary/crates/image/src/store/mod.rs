@@ -1,4 +1,4 @@
-//! How the images lie on disk. `docs/reference/images.md` describes the format.
+//! How the images lie on disk. `docs/contributing/stored-formats.md` describes the format.
 //!
 //! An import adds its layers, then the image's record, and then its name, each in one step. A
 //! removal goes the other way. So a process that is killed leaves only what nothing names, and the
@@ -12,6 +12,7 @@
 //! | a folder in `scratch` | by the process that fills it |
 
 mod draft;
+mod files;
 mod folder;
 mod image;
 mod listing;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{NAMES, Store, read_json};
+use super::files::read_json;
+use super::folder::{NAMES, Store};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::name::ImageName;

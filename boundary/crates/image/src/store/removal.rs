@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use boundary_sys::error::Step;
 use rustix::fs::FlockOperation::NonBlockingLockExclusive;
 
-use super::folder::{IMAGES, LAYERS, Store, lock, remove, sync_folder};
+use super::files::{lock, remove, sync_folder};
+use super::folder::{IMAGES, LAYERS, Store};
 use super::image::{RECORD_FILE, UsesImage};
 use crate::digest::Digest;
 use crate::error::{Result, refuse};

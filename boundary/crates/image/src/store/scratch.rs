@@ -8,7 +8,8 @@ use boundary_sys::error::Step;
 use rustix::fs::{FlockOperation, syncfs};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::folder::{SCRATCH, Store, create_folder, list, lock, remove};
+use super::files::{create_folder, list, lock, remove};
+use super::folder::{SCRATCH, Store};
 use crate::error::Result;
 
 /// A new, empty folder. It stays until [`Store::remove_unused_scratch`] finds it dropped.

@@ -23,12 +23,12 @@ pub(super) struct HostChange<'a> {
     prepared: Option<Node>,
 }
 
-pub(super) enum Made {
-    AsReviewed,
+pub(super) enum ChangeOutcome {
+    Applied,
     /// The host has changed the path since the review.
-    NotAtAll,
+    Skipped,
     /// The change has displaced a file that the host had changed, so it must be undone.
-    OverNewerFile,
+    DisplacedNewerFile,
 }
 
 /// One system call on the change's path.
@@ -100,7 +100,7 @@ impl<'a> HostChange<'a> {
     }
 
     /// Makes the change, unless the host has changed the path.
-    pub(super) fn make(&self) -> Result<Made> {
+    pub(super) fn make(&self) -> Result<ChangeOutcome> {
         let actions = self.actions();
         for (position, action) in actions.iter().enumerate() {
             let Err(errno) = self.perform(*action) else {
@@ -109,7 +109,7 @@ impl<'a> HostChange<'a> {
             self.undo_actions(&actions[..position])?;
             return match errno {
                 Errno::EXIST | Errno::NOENT | Errno::NOTEMPTY | Errno::NOTDIR | Errno::LOOP => {
-                    Ok(Made::NotAtAll)
+                    Ok(ChangeOutcome::Skipped)
                 }
                 Errno::INVAL => refuse!(
                     "the file system of {:?} cannot replace a file safely, so nothing was applied; \
@@ -122,10 +122,10 @@ impl<'a> HostChange<'a> {
         if let Some(old) = self.change.old.filter(|old| !old.is_folder()) {
             let displaced = self.staged.folder.node(&self.staged.name)?;
             if !displaced.is_some_and(|displaced| is_unchanged(&old, &displaced)) {
-                return Ok(Made::OverNewerFile);
+                return Ok(ChangeOutcome::DisplacedNewerFile);
             }
         }
-        Ok(Made::AsReviewed)
+        Ok(ChangeOutcome::Applied)
     }
 
     /// Takes back a change that was made. A new file that the host has edited since stays.

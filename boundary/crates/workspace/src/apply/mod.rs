@@ -13,7 +13,7 @@ mod staging;
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use self::host_change::{HostChange, Made};
+use self::host_change::{ChangeOutcome, HostChange};
 use self::staging::Staging;
 use crate::error::{Error, Result, refuse};
 use crate::review::{Change, Review, Verdict};
@@ -76,9 +76,9 @@ fn change_host<'a>(workspace: &Workspace, review: &'a Review) -> Result<Option<&
         let _ = workspace.progress.advance("applying");
         let made = host_change.make();
         let made_count = match made {
-            Ok(Made::AsReviewed) => continue,
-            Ok(Made::OverNewerFile) => position + 1,
-            Ok(Made::NotAtAll) | Err(_) => position,
+            Ok(ChangeOutcome::Applied) => continue,
+            Ok(ChangeOutcome::DisplacedNewerFile) => position + 1,
+            Ok(ChangeOutcome::Skipped) | Err(_) => position,
         };
         undo(&host_changes[..made_count], stagings)?;
         return made.map(|_| Some(host_change.change));

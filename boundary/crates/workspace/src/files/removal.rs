@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use boundary_sys::kernel_file::proc_fd_path;
-use boundary_sys::path::names_in;
+use boundary_sys::path::names_of_kinds;
 use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
@@ -41,7 +41,8 @@ fn empty_folder(
 ) -> io::Result<bool> {
     let mut is_finished = true;
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    for name in names_in(fs::openat(folder, ".", flags, Mode::empty())?)? {
+    let listing = fs::Dir::new(fs::openat(folder, ".", flags, Mode::empty())?)?;
+    for name in names_of_kinds(listing, |_| true)? {
         progress.advance("removing").map_err(|_| Errno::CANCELED)?;
         let Some(child) = unlink_or_open(folder.as_fd(), &name)? else {
             continue;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use boundary_sys::error::{Step, StepError};
-use boundary_sys::path::{names_in, names_of_kinds};
+use boundary_sys::path::names_of_kinds;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{self, Errno};
 
@@ -142,15 +142,18 @@ impl Tree {
 
     /// Returns the names in a folder. One that is gone has none.
     pub(crate) fn list(&self, path: impl AsRef<Path>) -> Result<Vec<OsString>> {
-        let names = self.open_for_reading(path.as_ref()).and_then(names_in);
-        Ok(self.found(path.as_ref(), names)?.unwrap_or_default())
+        self.list_kinds(path.as_ref(), |_| true)
     }
 
     /// Returns the names in a folder that may be folders, without looking at each.
     pub(crate) fn list_subfolders(&self, path: &Path) -> Result<Vec<OsString>> {
         let may_be_folder = |kind| matches!(kind, FileType::Directory | FileType::Unknown);
-        let folder = self.open_for_reading(path);
-        let names = folder.and_then(|folder| names_of_kinds(folder, may_be_folder));
+        self.list_kinds(path, may_be_folder)
+    }
+
+    fn list_kinds(&self, path: &Path, is_wanted: fn(FileType) -> bool) -> Result<Vec<OsString>> {
+        let folder = self.open_for_reading(path).and_then(fs::Dir::new);
+        let names = folder.and_then(|folder| names_of_kinds(folder, is_wanted));
         Ok(self.found(path, names)?.unwrap_or_default())
     }
 

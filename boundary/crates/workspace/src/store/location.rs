@@ -1,10 +1,11 @@
 //! Finds the folder of a workspace from its name.
 
-use std::env;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use boundary_sys::path::xdg_folder;
 
 use crate::error::{Result, refuse};
 
@@ -56,11 +57,7 @@ impl fmt::Display for Location {
 
 /// Returns the folder that holds this user's named workspaces. It may not exist yet.
 pub fn named_workspaces_folder() -> Option<PathBuf> {
-    let absolute = |name| env::var_os(name).filter(|value| Path::new(value).is_absolute());
-    let state = match absolute("XDG_STATE_HOME") {
-        Some(state) => PathBuf::from(state),
-        None => Path::new(&absolute("HOME")?).join(".local/state"),
-    };
+    let state = xdg_folder("XDG_STATE_HOME", ".local/state")?;
     Some(state.join("boundary/workspaces"))
 }
 

@@ -1,0 +1,15 @@
+//! Makes untrusted text safe to print.
+
+/// Escapes control characters. Whoever wrote the text, such as a process its own command line,
+/// could otherwise send escape sequences to the reader's terminal with it.
+pub fn escape_controls(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
