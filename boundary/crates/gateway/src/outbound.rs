@@ -104,7 +104,7 @@ async fn carry(
         meter.record();
         if asked.is_web() {
             // We will never know which host it names, should the rules come to tell them apart.
-            connection.set_basis(AllowedBy::AllOf(asked.each_possible_host()));
+            connection.set_allowed_by(AllowedBy::AllOf(asked.each_possible_host()));
         }
     }
     let transfer = Transfer {

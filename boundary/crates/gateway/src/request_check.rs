@@ -52,7 +52,7 @@ impl RequestCheck<'_> {
         // The answer to an earlier request may still be under way, so its host still counts.
         self.named.push(named);
         self.connection
-            .set_basis(AllowedBy::AllOf(self.named.clone()));
+            .set_allowed_by(AllowedBy::AllOf(self.named.clone()));
         Ok(())
     }
 
