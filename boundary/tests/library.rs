@@ -75,6 +75,8 @@ fn input_directory_and_variables_arrive() {
 fn a_sandbox_passes_only_the_variables_that_were_set() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = shell("echo $GIVEN ${CARGO_PKG_NAME-none} >file; cat file");
+    // Cargo points this into the checkout, which the sandbox may hide.
+    command.env_remove("LD_LIBRARY_PATH");
     let output = command
         .sandbox()
         .current_dir(&folder)

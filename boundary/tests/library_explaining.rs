@@ -34,6 +34,8 @@ fn a_hidden_file_is_listed_with_its_flag() {
     let path = hidden.path().to_str().unwrap();
     let mut command = cat();
     command.args([path]).current_dir(folder.path());
+    // Cargo points this into the checkout, which the sandbox may hide.
+    command.env_remove("LD_LIBRARY_PATH");
     let report = command.sandbox().explain().output().unwrap().report;
     let [denial] = &report.denied[..] else {
         panic!("{report:?}");
