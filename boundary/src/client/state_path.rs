@@ -35,12 +35,14 @@ impl StatePath {
     /// Returns the path, unless the folder has passed to another boundary.
     pub(super) fn checked(&self) -> io::Result<&Path> {
         let path = &self.path;
-        match (self.lock, identify_lock(path)) {
-            (Some(ours), Some(current)) if ours != current => Err(io::Error::other(format!(
+        if let Some(ours) = self.lock
+            && identify_lock(path).is_some_and(|current| current != ours)
+        {
+            return Err(io::Error::other(format!(
                 "this boundary has ended, and another has taken its place at {path:?}"
-            ))),
-            _ => Ok(path),
+            )));
         }
+        Ok(path)
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) struct Supervisor<'a> {
     pub(super) given_terminals: RootTerminals,
     /// This is set once the outcome is known and only output is left to deliver.
     pub(super) output_drain: Option<OutputDrain>,
-    /// This is for [`crate::message::FinalReport::diagnosed_usage`].
+    /// After a limit, the process that the diagnosis names has used this much of it.
     pub(super) diagnosed_usage: u64,
     /// Any request for a stop sets this, even one that came too late to be the cause.
     pub(super) is_stop_requested: bool,

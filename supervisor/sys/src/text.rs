@@ -1,7 +1,7 @@
 //! Makes untrusted text safe to print.
 
-/// Escapes control characters. Whoever wrote the text, such as a process its own command line,
-/// could otherwise send escape sequences to the reader's terminal with it.
+/// Escapes control characters. A process's command line or an archive could otherwise send escape
+/// sequences to the reader's terminal.
 pub fn escape_controls(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars() {

@@ -99,9 +99,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn set_allowed_by(&self, new_basis: AllowedBy) {
+    pub(crate) fn set_allowed_by(&self, renewed: AllowedBy) {
         if let Some((allowed_by, _)) = self.connections.open.borrow_mut().get_mut(&self.id) {
-            *allowed_by = new_basis;
+            *allowed_by = renewed;
         }
     }
 }

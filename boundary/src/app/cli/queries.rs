@@ -163,8 +163,8 @@ pub(super) fn no_such_job(job: u64) -> Error {
 
 pub(super) fn no_log_of(job: u64) -> Error {
     Error::Refused(format!(
-        "nothing is known of the output of job {job}; only a detached command has a log, and \
-         `boundary status` lists those as jobs"
+        "nothing is known of the output of job {job}; a command has a log only if it is detached or \
+         keeps its leftovers, and `boundary status` lists those as jobs"
     ))
 }
 

@@ -278,7 +278,7 @@ impl Launcher {
         if let BoundaryPeer::Remote(remote) = &self.boundary
             && !remote.has_accepted
         {
-            return evidence.failure(Cause::StartFailed, remote.explain_silence());
+            return evidence.failure(Cause::StartFailed, remote.explain_why_not_accepted());
         }
 
         let cause = Cause::SupervisorLost;

@@ -72,7 +72,7 @@ impl RemoteBoundary {
     }
 
     /// Says why the boundary has not accepted the command.
-    pub(super) fn explain_silence(&self) -> String {
+    pub(super) fn explain_why_not_accepted(&self) -> String {
         let path = &self.folder.path;
         let mut message = format!(
             "the boundary at {path:?} ended or did not answer, and the command was not run"

@@ -84,8 +84,8 @@ impl Stack {
     }
 }
 
-/// This is static because a `vfork` child must not allocate, and may be killed before the
-/// placeholder that it has made has run.
+/// A [`PlaceholderLeader`] runs on this stack. It is static because a `vfork` child must not
+/// allocate, and may be killed before the placeholder that it has made has run.
 static mut PLACEHOLDER_STACK: [u128; 64] = [0; 64];
 
 /// A child that only exits, and leads a new process group that others can join.
