@@ -50,6 +50,32 @@ fn job_control_signals_become_stop_for_the_group() {
 }
 
 #[test]
+fn pid_1_passes_on_a_cont_that_comes_just_after_it_has_suspended_the_group() {
+    only_where(
+        |setting| setting.containment == Containment::Init,
+        |ctx| {
+            let launch = ctx.boundary("as dumb-init sh -c").args([TREE]);
+            let run = launch.start_until_ready(&WORKLOADS);
+            let has_begun_sending = std::cell::Cell::new(false);
+            let has_sent_order = || {
+                let call = std::fs::read_to_string(format!("/proc/{}/syscall", run.pid())).unwrap();
+                let is_sending = call.starts_with(&format!("{} ", libc::SYS_sendto));
+                // The call is seen as it begins and as it ends, and only then has the order gone.
+                is_sending && has_begun_sending.replace(true)
+            };
+            let starved =
+                trace::Starved::after_call(run.pid(), || run.signal(SIGTSTP), has_sent_order);
+            await_apps_in('T');
+            run.signal(SIGCONT);
+            drop(starved);
+            await_apps_in('S');
+            run.signal(libc::SIGTERM);
+            run.finish_without_parent();
+        },
+    );
+}
+
+#[test]
 fn it_suspends_itself_whatever_the_command_is_sent() {
     compare(&["dumb-init"], below_pid_1, |ctx, pair| {
         for (flags, sent) in [

@@ -98,7 +98,10 @@ impl JobControl {
         }
         self.state = State::Running;
         self.stale_signal = sent;
-        let _ = signal::send(getpid(), Signal::STOP);
+        // Even a STOP that has no effect would discard a CONT that is pending.
+        if !getpid().is_init() {
+            let _ = signal::send(getpid(), Signal::STOP);
+        }
     }
 
     /// Notes that the launcher has read every notice that was waiting, so the next one is news.
