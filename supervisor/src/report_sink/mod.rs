@@ -5,6 +5,7 @@ mod draft;
 mod file;
 mod named;
 mod outbox;
+mod read_back;
 mod route;
 mod sink;
 

@@ -14,19 +14,23 @@ use rustix::fs::{self, FileType, MemfdFlags, SeekFrom};
 use rustix::io::{self, Errno};
 use rustix::pipe::{SpliceFlags, splice};
 
+use super::read_back;
 use crate::writer::{NonBlockingWriter, file_type};
 
 /// No report is this large. The limit matters because a client of a live boundary sends the file.
 const MAX_BYTES: u64 = 4 << 20;
 
 /// A memory file that is empty until a layer has stored the report in it. Its offset, which the
-/// layers share too, counts the bytes that a stream has been given.
+/// layers share too, counts the bytes that a stream has been given. If that stream is a regular
+/// file, eight bytes after the report give the position in it at which a layer began to write.
 pub struct Outbox(File);
 
 /// The report in an outbox, as the line that is to be written.
 pub(crate) struct StoredReport<'a> {
     outbox: &'a Outbox,
     pub(super) line: Vec<u8>,
+    /// A layer that is now lost began to write the line at this position of a regular file.
+    earlier_start: Option<u64>,
 }
 
 impl Outbox {
@@ -42,10 +46,16 @@ impl Outbox {
         if size == 0 || size > MAX_BYTES {
             return None;
         }
-        let mut line = vec![0; size as usize];
-        self.0.read_exact_at(&mut line, 0).ok()?;
-        let report = serde_json::from_slice(line.strip_suffix(b"\n")?).ok()?;
-        Some((report, StoredReport { outbox: self, line }))
+        let mut content = vec![0; size as usize];
+        self.0.read_exact_at(&mut content, 0).ok()?;
+        let newline = content.iter().position(|byte| *byte == b'\n')?;
+        let (line, after_line) = content.split_at(newline + 1);
+        let stored = StoredReport {
+            outbox: self,
+            line: line.to_vec(),
+            earlier_start: after_line.try_into().ok().map(u64::from_ne_bytes),
+        };
+        Some((serde_json::from_slice(line).ok()?, stored))
     }
 
     /// Stores the report in place of whatever is there.
@@ -54,7 +64,11 @@ impl Outbox {
         self.0.set_len(0).ok()?;
         fs::seek(&self.0, SeekFrom::Start(0)).ok()?;
         self.0.write_all_at(&line, 0).ok()?;
-        Some(StoredReport { outbox: self, line })
+        Some(StoredReport {
+            outbox: self,
+            line,
+            earlier_start: None,
+        })
     }
 }
 
@@ -79,7 +93,25 @@ impl StoredReport<'_> {
 
     /// Gives the stream the rest of the line.
     pub(super) fn send(&self, stream: &NonBlockingWriter, timeout: Duration) -> io::Result<()> {
+        if file_type(stream)? == FileType::RegularFile {
+            // If this fails, the worst that follows is a repeated line, which beats a missing one.
+            let _ = match self.earlier_start {
+                Some(start) => self.skip_what_is_written(stream.as_fd(), start),
+                None => self.note_start(stream.as_fd()),
+            };
+        }
         stream.write_all_with(self.unsent(), timeout, |rest| self.send_some(rest, stream))
+    }
+
+    fn note_start(&self, file: BorrowedFd<'_>) -> std::io::Result<()> {
+        let start = read_back::write_position(file)?.to_ne_bytes();
+        self.outbox.0.write_all_at(&start, self.line.len() as u64)
+    }
+
+    fn skip_what_is_written(&self, file: BorrowedFd<'_>, start: u64) -> std::io::Result<()> {
+        let written = read_back::length_written(file, start, &self.line)?;
+        fs::seek(self.outbox, SeekFrom::Start(written as u64))?;
+        Ok(())
     }
 
     /// `splice` moves the bytes and the offset in one call, which no KILL can split. It serves only

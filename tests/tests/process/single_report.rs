@@ -40,13 +40,6 @@ fn assert_one_true_report(text: &str, ending: Ending) {
     assert_eq!(ending, Exited(4));
 }
 
-/// A kill during the very write to a file's descriptor brings the same line again.
-fn without_repetition(text: &str) -> String {
-    let mut lines: Vec<_> = text.lines().collect();
-    lines.dedup();
-    lines.join("\n")
-}
-
 fn has_input(pipe: &File) -> bool {
     rustix::io::ioctl_fionread(pipe).unwrap() > 0
 }
@@ -67,7 +60,7 @@ fn a_supervisor_that_is_killed_as_it_writes_to_a_pipe_is_not_repeated() {
 }
 
 #[test]
-fn a_supervisor_that_is_killed_as_it_writes_to_a_file_is_not_contradicted() {
+fn a_supervisor_that_is_killed_as_it_writes_to_a_file_is_not_repeated() {
     only_where(has_a_caller, |ctx| {
         for (option, redirection) in DESTINATIONS {
             ctx.clear();
@@ -75,8 +68,21 @@ fn a_supervisor_that_is_killed_as_it_writes_to_a_file_is_not_contradicted() {
             let run = launch.redirect(redirection).start_until_ready(&["app"]);
             kill_supervisor_once(|| !ctx.read("out").is_empty());
             let ending = run.finish().ending;
-            assert_one_true_report(&without_repetition(&ctx.read("out")), ending);
+            assert_one_true_report(&ctx.read("out"), ending);
         }
+    });
+}
+
+#[test]
+fn a_report_is_not_repeated_in_a_file_that_holds_other_lines() {
+    only_where(has_a_caller, |ctx| {
+        const EARLIER: &str = "an earlier line\n";
+        ctx.write("out", EARLIER);
+        let launch = ctx.run(&format!("--report /dev/fd/5 {COMMAND}"));
+        let run = launch.redirect("5>>out").start_until_ready(&["app"]);
+        kill_supervisor_once(|| ctx.read("out") != EARLIER);
+        let ending = run.finish().ending;
+        assert_one_true_report(ctx.read("out").strip_prefix(EARLIER).unwrap(), ending);
     });
 }
 
@@ -118,7 +124,7 @@ fn exec_keeps_the_report_of_a_supervisor_or_a_boundary_that_is_then_killed() {
         let client = exec();
         kill_supervisor_once(|| !ctx.read("out").is_empty());
         let ending = client.finish_client().ending;
-        assert_one_true_report(&without_repetition(&ctx.read("out")), ending);
+        assert_one_true_report(&ctx.read("out"), ending);
         assert!(
             ctx.read("state/events.jsonl")
                 .contains(r#""exit_status":4"#)
