@@ -38,11 +38,31 @@ impl Starved {
     pub fn after_call(pid: i32, begin: impl FnOnce(), is_due: impl Fn() -> bool) -> Self {
         let starved = Self::new(pid);
         begin();
-        while !is_due() {
-            ptrace::syscall(starved.0, None).expect("the process is still running");
-            wait_for_tracee(starved.0).expect("wait for the tracee");
-        }
+        starved.step_until(is_due);
         starved
+    }
+
+    /// Calls `begin`, and waits for the process to start a thread. Only that thread is stopped,
+    /// as it enters its first system call with this number.
+    pub fn next_thread_at_call(pid: i32, begin: impl FnOnce(), call: libc::c_long) -> Self {
+        let pid = Pid::from_raw(pid);
+        ptrace::seize(pid, Options::PTRACE_O_TRACECLONE).expect("trace the process");
+        begin();
+        wait_for_tracee(pid).expect("wait for the tracee");
+        let thread = ptrace::getevent(pid).expect("learn the thread's id") as i32;
+        ptrace::detach(pid, None).expect("let the process run on");
+        let starved = Self(Pid::from_raw(thread));
+        wait_for_tracee(starved.0).expect("wait for the thread");
+        starved.step_until(|| current_call(thread) == Some(call));
+        starved
+    }
+
+    /// Lets the process make one system call at a time, and stops it again once `is_due` holds.
+    fn step_until(&self, is_due: impl Fn() -> bool) {
+        while !is_due() {
+            ptrace::syscall(self.0, None).expect("the process is still running");
+            wait_for_tracee(self.0).expect("wait for the tracee");
+        }
     }
 }
 
@@ -74,6 +94,12 @@ impl Drop for Unkillable {
             ptrace::detach(self.0, None).is_ok() || thread::panicking()
         });
     }
+}
+
+/// Returns the number of the system call that a stopped process is entering or leaving.
+pub fn current_call(pid: i32) -> Option<libc::c_long> {
+    let call = std::fs::read_to_string(format!("/proc/{pid}/syscall")).expect("read the call");
+    call.split(' ').next()?.parse().ok()
 }
 
 fn seize_and_stop(pid: Pid) {

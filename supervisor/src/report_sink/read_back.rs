@@ -8,11 +8,11 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 
-use rustix::fs::{self, OFlags};
+use rustix::fs::{self, Mode, OFlags};
 
 use crate::descriptors::proc_fd_path;
 
-/// The search for a report ends after this much, which others may have written in the meantime.
+/// Others may have written much to the file since the start was noted, so the search has a limit.
 const MAX_SEARCHED_BYTES: u64 = 8 << 20;
 
 /// Returns the position in a regular file at which the next write to this descriptor begins.
@@ -28,11 +28,15 @@ pub(super) fn length_written(file: BorrowedFd<'_>, start: u64, line: &[u8]) -> i
     let length = write_position(file)?.saturating_sub(start);
     let mut written = vec![0; length.min(MAX_SEARCHED_BYTES) as usize];
     // The caller's descriptor is usually open only for writing.
-    File::open(proc_fd_path(file))?.read_exact_at(&mut written, start)?;
-    Ok(length_of_line_in(&written, line))
+    // Without `NONBLOCK`, a lease that the command has taken on the file would hold us up.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let reader = File::from(fs::open(proc_fd_path(file), flags, Mode::empty())?);
+    reader.read_exact_at(&mut written, start)?;
+    Ok(count_bytes_found(&written, line))
 }
 
-fn length_of_line_in(written: &[u8], line: &[u8]) -> usize {
+/// Returns how many of the first bytes of `line` are in `written`.
+fn count_bytes_found(written: &[u8], line: &[u8]) -> usize {
     for written_line in written.split_inclusive(|byte| *byte == b'\n') {
         // Others who share the file may have left a line unfinished just before ours.
         if written_line.ends_with(line) {
@@ -48,7 +52,7 @@ fn length_of_line_in(written: &[u8], line: &[u8]) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use super::length_of_line_in;
+    use super::count_bytes_found;
 
     #[test]
     fn a_line_is_found_whole_or_cut_off_among_those_of_others() {
@@ -62,7 +66,7 @@ mod tests {
             ("{other}\n{ours}", 6),
             ("{ot", 0),
         ] {
-            let found = length_of_line_in(written.as_bytes(), b"{ours}\n");
+            let found = count_bytes_found(written.as_bytes(), b"{ours}\n");
             assert_eq!(found, length, "{written:?}");
         }
     }

@@ -58,8 +58,7 @@ fn pid_1_passes_on_a_cont_that_comes_just_after_it_has_suspended_the_group() {
             let run = launch.start_until_ready(&WORKLOADS);
             let has_begun_sending = std::cell::Cell::new(false);
             let has_sent_order = || {
-                let call = std::fs::read_to_string(format!("/proc/{}/syscall", run.pid())).unwrap();
-                let is_sending = call.starts_with(&format!("{} ", libc::SYS_sendto));
+                let is_sending = trace::current_call(run.pid()) == Some(libc::SYS_sendto);
                 // The call is seen as it begins and as it ends, and only then has the order gone.
                 is_sending && has_begun_sending.replace(true)
             };

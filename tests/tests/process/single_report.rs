@@ -1,5 +1,6 @@
 //! Tests that a run has one report, even if a layer is killed just as it has been written.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::read_to_string;
 
@@ -14,11 +15,11 @@ const COMMAND: &str = "-- fixture app --exit 4";
 /// Each is an option of `run` with a redirection, and sends the report to `out`.
 const DESTINATIONS: [(&str, &str); 2] = [("--report out", ""), ("--report /dev/fd/5", "5>out")];
 
-/// Ends the command, and kills its supervisor in the system call that makes `has_written` true.
-fn kill_supervisor_once(has_written: impl Fn() -> bool) {
+/// Ends the command, and kills its supervisor in the system call that makes `is_due` true.
+fn kill_supervisor_once(is_due: impl Fn() -> bool) {
     let supervisor = processes::await_named(SUPERVISOR);
     let end_command = || processes::signal(processes::await_named("fixture"), SIGTERM);
-    let _held = trace::Starved::after_call(supervisor, end_command, has_written);
+    let _held = trace::Starved::after_call(supervisor, end_command, is_due);
     processes::signal(supervisor, SIGKILL);
 }
 
@@ -74,15 +75,33 @@ fn a_supervisor_that_is_killed_as_it_writes_to_a_file_is_not_repeated() {
 }
 
 #[test]
-fn a_report_is_not_repeated_in_a_file_that_holds_other_lines() {
+fn a_long_file_gets_one_more_line_wherever_the_supervisor_is_killed_before_its_write() {
     only_where(has_a_caller, |ctx| {
-        const EARLIER: &str = "an earlier line\n";
-        ctx.write("out", EARLIER);
-        let launch = ctx.run(&format!("--report /dev/fd/5 {COMMAND}"));
-        let run = launch.redirect("5>>out").start_until_ready(&["app"]);
-        kill_supervisor_once(|| ctx.read("out") != EARLIER);
-        let ending = run.finish().ending;
-        assert_one_true_report(ctx.read("out").strip_prefix(EARLIER).unwrap(), ending);
+        // This is more than a layer searches, so it must know where the report was to begin.
+        const EARLIER_BYTES: u64 = 9 << 20;
+        let has_grown = || ctx.path("out").metadata().unwrap().len() > EARLIER_BYTES;
+        for stops_after_storing in 0.. {
+            ctx.clear();
+            let out = File::create(ctx.path("out")).unwrap();
+            out.set_len(EARLIER_BYTES).unwrap();
+            let launch = ctx.run(&format!("--report /dev/fd/5 {COMMAND}"));
+            let run = launch.redirect("5>>out").start_until_ready(&["app"]);
+            let supervisor = processes::await_named(SUPERVISOR);
+            let (stops, has_written) = (Cell::new(0), Cell::new(false));
+            kill_supervisor_once(|| {
+                // It stops as it enters and as it leaves each call, and stores the report with this one.
+                if stops.get() > 0 || trace::current_call(supervisor) == Some(libc::SYS_pwrite64) {
+                    stops.set(stops.get() + 1);
+                }
+                has_written.set(has_grown());
+                stops.get() == 2 + stops_after_storing
+            });
+            let ending = run.finish().ending;
+            assert_one_true_report(&ctx.read("out")[EARLIER_BYTES as usize..], ending);
+            if has_written.get() {
+                break;
+            }
+        }
     });
 }
 
