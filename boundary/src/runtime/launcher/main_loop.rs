@@ -122,6 +122,8 @@ impl Launcher {
                 child.advance(&mut self.context.evidence.event_log);
                 has_exited = child.has_exited();
             }
+            // The clock is read first too, so that our own lateness is not blamed on the boundary.
+            let read_at = Instant::now();
             while let Some(notice) = self.channel.receive() {
                 if let Some(final_report) = self.handle_notice(notice) {
                     return Some(final_report);
@@ -131,7 +133,7 @@ impl Launcher {
             if has_exited || self.channel.is_closed() {
                 return None;
             }
-            if self.withdraw_at().is_some_and(|due| due <= Instant::now()) {
+            if self.withdraw_at().is_some_and(|due| due <= read_at) {
                 return None;
             }
             match self.backstop.tick(Instant::now()) {

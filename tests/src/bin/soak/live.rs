@@ -87,7 +87,11 @@ impl<'a> HeldBoundary<'a> {
             all.iter().all(|it| self.residents.contains(&it.pid))
         };
         // A client that died of an early TERM cannot wait for its command, any more than a killed one.
-        if happened.has_killed(&[Target::Client]) || ending == Killed(SIGTERM) {
+        let has_died = happened.has_killed(&[Target::Client]) || ending == Killed(SIGTERM);
+        // A request that was withdrawn holds the pipes until the late boundary discards it.
+        let may_have_withdrawn = matches!(self.plan.request, Request::Term | Request::StopFile)
+            && self.host.workload_log().is_empty();
+        if has_died || may_have_withdrawn {
             client.await_that("the pipes to close", |client| {
                 client.stdout.at_eof() && client.stderr.at_eof()
             });
