@@ -27,7 +27,17 @@ pub(super) fn start(
         if let Some(folders) = &work_folders {
             let _ = folders.remove_spent();
         }
-        helper::serve(&helper_end, parent.as_fd(), observer.as_ref());
+        let note_renaming = |is_renaming| {
+            if let Some(session) = session {
+                session.note_renaming(is_renaming);
+            }
+        };
+        helper::serve(
+            &helper_end,
+            parent.as_fd(),
+            observer.as_ref(),
+            &note_renaming,
+        );
         if let Some(folders) = &work_folders {
             let _ = folders.set_aside();
         }

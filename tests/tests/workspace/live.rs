@@ -86,6 +86,36 @@ fn an_apply_notices_a_command_that_starts_during_it() {
 }
 
 #[test]
+fn a_folder_that_is_half_renamed_is_neither_saved_nor_applied() {
+    with_project(Storage::Memory, |project| {
+        project.check("mkdir old; echo 1 | tee old/a old/z");
+        let boundary = project.hold();
+        let helper = processes::await_named("boundary-helper");
+        let mut client = None;
+        let start_rename = || {
+            let rename = "boundary exec --state ../state -- mv old new";
+            client = Some(project.command(rename).start());
+        };
+        // The helper has moved the files into a new folder when it gives that the old one's times.
+        let starved =
+            trace::Starved::next_thread_at_call(helper, start_rename, libc::SYS_utimensat);
+        // The helper finishes a rename even for a command that has gone.
+        processes::signal(processes::await_named("mv"), libc::SIGKILL);
+        client.unwrap().finish_client();
+        project.check(
+            "exits 125 boundary workspace snapshot try first; said 'is being renamed'
+            exits 125 boundary workspace apply try; said 'is being renamed'",
+        );
+        drop(starved);
+        project.check(&format!(
+            r#"{LIVE}; live 'until [ -e new ]; do :; done'; ws snapshot first; ws apply
+            same "$(echo $(find . -mindepth 1 | sort))" './new ./new/a ./new/z'"#
+        ));
+        boundary.stop();
+    });
+}
+
+#[test]
 fn a_stop_gets_through_a_pause_and_a_killed_snapshot_ends_it() {
     with_project(Storage::Memory, |project| {
         let boundary = project.hold();

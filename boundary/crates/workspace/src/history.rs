@@ -166,6 +166,7 @@ fn copy_live_state(workspace: &Workspace, store: &LayerStore) -> Result<LayerId>
         let mut writer = LayerWriter::new(store, &workspace.progress)?;
         writer.treat_upper_as_live(earlier.and_then(|id| workspace.stored_layer(&id).ok()));
         let layer = writer.write(&drafts)?;
+        workspace.await_end_of_rename()?;
         let mut is_consistent = true;
         for draft in &drafts {
             is_consistent &= draft.stored.is_upper_as_read(&workspace.progress)?;

@@ -23,6 +23,7 @@ mod layer;
 mod listing;
 mod patch;
 mod progress;
+mod rename_mark;
 mod review;
 mod session;
 mod store;

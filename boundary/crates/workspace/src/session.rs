@@ -13,6 +13,7 @@ use crate::between_runs::{drop_stale_copies, finish_last_run};
 use crate::error::{Result, refuse};
 use crate::files::{Kind, Tree, attributes};
 use crate::progress::Progress;
+use crate::rename_mark;
 use crate::store::{
     FolderKind, KeptFolder, KeptImage, KeptMount, LayerStore, Location, RunMarker, Workspace,
 };
@@ -236,6 +237,11 @@ impl Session {
             Some(marker) => RunMarker::add_own_pid_namespace(marker),
             None => Ok(()),
         }
+    }
+
+    /// Keeps a snapshot or an apply from taking a half-renamed folder. The sandbox's helper calls this.
+    pub fn note_renaming(&self, is_renaming: bool) {
+        rename_mark::set(self.claim.as_fd(), is_renaming);
     }
 
     /// Records the run's changes, once the layers are no longer mounted. If this fails, or another

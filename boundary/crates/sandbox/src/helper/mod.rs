@@ -24,6 +24,7 @@ use boundary_sys::poll::{self, Poll, Ready};
 use boundary_sys::seccomp_listener::{Answer, Call, Listener};
 use rustix::event::PollFlags;
 use rustix::io::Errno;
+use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
@@ -51,22 +52,30 @@ struct Client<'a> {
     devices: Vec<u64>,
     /// This is set if no other files may become set-id.
     own_files: Option<OwnFiles>,
+    note_renaming: &'a dyn Fn(bool),
 }
 
 /// Answers calls until no command can come any more, or until `parent` has a message.
 ///
 /// If the parent or the boundary process dies, the commands are served to their end. They are about
 /// to be killed, and must not act on a call that failed for want of a helper.
-pub fn serve(end: &HelperEnd, parent: BorrowedFd, observer: Option<&Observer>) {
+///
+/// `note_renaming` gets true before the first step of a folder's rename, and false after the last.
+pub fn serve(
+    end: &HelperEnd,
+    parent: BorrowedFd,
+    observer: Option<&Observer>,
+    note_renaming: &dyn Fn(bool),
+) {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     let _ = setrlimit(Resource::Nofile, limit);
 
     let mut clients: Vec<Client> = Vec::new();
-    let (mut has_lost_parent, mut has_lost_boundary) = (false, false);
-    while !(has_lost_parent || has_lost_boundary) || !clients.is_empty() {
+    let (mut has_lost_parent, mut is_end_closed) = (false, false);
+    while !is_end_closed || !clients.is_empty() {
         let mut poll = Poll::default();
-        if !has_lost_boundary {
+        if !is_end_closed {
             poll.read(end);
         }
         if !has_lost_parent {
@@ -81,12 +90,14 @@ pub fn serve(end: &HelperEnd, parent: BorrowedFd, observer: Option<&Observer>) {
             if !has_lost_parent {
                 return;
             }
+            // A command that has reached us by now is still served, and a later one fails to start.
+            let _ = shutdown(end, Shutdown::Both);
         }
         clients.retain_mut(|client| client.advance(&ready, end));
         if ready.has(end) {
             match end.receive(observer.is_some()) {
-                Some(handover) => clients.push(Client::new(handover, observer)),
-                None if has_hung_up(end) => has_lost_boundary = true,
+                Some(handover) => clients.push(Client::new(handover, observer, note_renaming)),
+                None if has_hung_up(end) => is_end_closed = true,
                 None => return,
             }
         }
@@ -99,7 +110,11 @@ fn has_hung_up(socket: &impl AsFd) -> bool {
 }
 
 impl<'a> Client<'a> {
-    fn new(handover: Handover, observer: Option<&'a Observer>) -> Self {
+    fn new(
+        handover: Handover,
+        observer: Option<&'a Observer>,
+        note_renaming: &'a dyn Fn(bool),
+    ) -> Self {
         // Only in there may we take an image's ids. Entering it again fails, and does no harm.
         if let Some(namespace) = handover.user_namespace {
             let _ = move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::User));
@@ -113,6 +128,7 @@ impl<'a> Client<'a> {
             observation,
             devices: handover.devices,
             own_files: handover.own_files,
+            note_renaming,
         }
     }
 
@@ -179,7 +195,10 @@ impl<'a> Client<'a> {
         if !is_wanted() {
             return None;
         }
-        ids.run(|| rename.carry_out(&caller, &is_wanted).ok())?;
+        (self.note_renaming)(true);
+        let renamed = ids.run(|| rename.carry_out(&caller, &is_wanted).ok());
+        (self.note_renaming)(false);
+        renamed?;
         Some(Answer::Done)
     }
 }

@@ -92,6 +92,7 @@ fn check_workspace_stood_still(workspace: &Workspace, review: &Review) -> Result
     if !workspace.is_in_use()? {
         return Ok(());
     }
+    workspace.await_end_of_rename()?;
     for folder in &review.folders {
         if !folder
             .comparison

@@ -4,7 +4,7 @@
 //! the file `workspace.lock` is held for as long as a boundary has the layers mounted.
 
 use std::fs::DirBuilder;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -21,6 +21,7 @@ use super::shared_layers::LayerStore;
 use crate::error::{Result, refuse};
 use crate::files::{Tree, remove_all};
 use crate::progress::Progress;
+use crate::rename_mark;
 
 /// This file is the first that is created and the last that is removed, so it marks a folder as ours.
 const USE_LOCK: &str = "workspace.lock";
@@ -28,6 +29,8 @@ const USE_LOCK: &str = "workspace.lock";
 const SCRATCH: &str = "scratch";
 /// A boundary whose end has been reported may hold the workspace for this much longer.
 const RELEASE_WAIT: Duration = Duration::from_millis(500);
+/// A folder's rename gets this long to end, while the commands stay paused.
+const RENAME_WAIT: Duration = Duration::from_secs(1);
 const LOCK_RETRY: Duration = Duration::from_millis(2);
 const OVERLAYFS_MAGIC: fs::FsWord = 0x794c_7630;
 
@@ -146,6 +149,23 @@ impl Workspace {
     pub(crate) fn is_in_use(&self) -> Result<bool> {
         let lock = open_use_lock(&self.folder)?;
         Ok(flock(lock, FlockOperation::NonBlockingLockShared) == Err(Errno::AGAIN))
+    }
+
+    /// Waits for an instant at which no folder is half renamed. Whatever was read before this, and is
+    /// unchanged after it, was the state at that instant.
+    pub(crate) fn await_end_of_rename(&self) -> Result<()> {
+        let lock = open_use_lock(&self.folder)?;
+        let deadline = Instant::now() + RENAME_WAIT;
+        while rename_mark::is_set(lock.as_fd()) {
+            if Instant::now() > deadline {
+                refuse!(
+                    "a folder in the workspace {} is being renamed; try again when that is done",
+                    self.location
+                );
+            }
+            std::thread::sleep(LOCK_RETRY);
+        }
+        Ok(())
     }
 
     /// Returns the inode number of the PID namespace of the boundary that is using the workspace.
