@@ -28,7 +28,7 @@ stubborn='trap "" TERM; sleep 600 & touch stop; wait'
 report -- sh -c 'exit 3'
 report --containment subreaper -- sh -c 'kill -USR1 $$'
 report -- no-such-program
-report --timeout 0.05 -- sleep 600
+report --timeout 2 -- sleep 600
 report --idle-timeout 0.05 -- sleep 600
 report --max-output 16 -- seq 1000
 report --stop-file stop --grace 0.1 --events samples/events.jsonl -- sh -c "$stubborn"

@@ -52,12 +52,19 @@ with zipfile.ZipFile(f"sample-{version}-py3-none-any.whl", "w") as wheel:
     wheel.writestr(f"{info}/RECORD", "")
 END
             done
-            pip="venv/bin/python $(echo /usr/share/python-wheels/pip-*)/pip install -q --no-index"
-            inside "python3 -m venv --without-pip venv; $pip sample-1-*"; ws apply; next_tick
-            inside "$pip sample-2-*; venv/bin/python -c 'import sample'"; said 2
-            same "$(venv/bin/python -Bc 'import sample')" 1
-            ws apply; same "$(venv/bin/python -c 'import sample')" 2; absent venv/lib/*/*/sample-1*"#,
+            inside 'python3 -m venv --without-pip venv'"#,
         );
+        // Each run of pip takes seconds, so each gets a limit of its own.
+        let pip =
+            "venv/bin/python $(echo /usr/share/python-wheels/pip-*)/pip install -q --no-index";
+        project.check(&format!(
+            r#"inside "{pip} sample-1-*"; ws apply; next_tick"#
+        ));
+        project.check(&format!(
+            r#"inside "{pip} sample-2-*; venv/bin/python -c 'import sample'"; said 2
+            same "$(venv/bin/python -Bc 'import sample')" 1
+            ws apply; same "$(venv/bin/python -c 'import sample')" 2; absent venv/lib/*/*/sample-1*"#
+        ));
     });
 }
 
