@@ -96,7 +96,8 @@ def test_a_call_to_a_boundary_that_is_still_stopping_says_why_too():
     stubborn = ["sh", "-c", "trap '' TERM; echo ready; read line"]
     with boundary.Boundary(memory="50M", grace=LIVENESS_LIMIT) as box, box.spawn(stubborn) as job:
         job.stdout.readline(LIVENESS_LIMIT)
-        box.exec(FILL_MEMORY)
+        # At twice the limit, the watchdog would cut the grace short.
+        box.exec([sys.executable, "-c", "import time; data = b'x' * (56 << 20); time.sleep(600)"])
         for call in (lambda: box.exec(["true"]), lambda: box.read_file("/etc/passwd"), lambda: box.shell().run(":")):
             with pytest.raises(boundary.BoundaryError, match=r"stopping \(cause: memory_limit"):
                 call()

@@ -44,7 +44,7 @@ def test_arguments_arrive_as_they_are(tmp_path):
 
 
 def test_a_timeout_ends_the_tree_and_keeps_the_output(tree):
-    result = boundary.run(tree.argv, timeout=timedelta(seconds=2), grace=0.1)
+    result = boundary.run(tree.argv, timeout=timedelta(seconds=2), grace=1)
     tree.wait_until_ready()
     assert tree.is_gone()
     assert (result.returncode, result.timed_out, result.stdout) == (124, True, b"partial\n")

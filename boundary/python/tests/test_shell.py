@@ -100,6 +100,14 @@ def test_nor_does_what_only_bash_allows(shell):
         assert_state_is_kept(shell)
 
 
+def test_a_death_that_is_reported_late_is_not_the_next_scripts(shell):
+    run(shell, "read -r _ _ _ reporter _ </proc/self/stat")
+    run(shell, "kill -STOP $reporter; unset __boundary_step")
+    result = run(shell, "kill -CONT $reporter; while [ -e /proc/$reporter ]; do :; done; (exit 7)")
+    assert result.returncode == 7
+    assert_state_is_kept(shell)
+
+
 def test_a_shell_that_can_begin_no_script_is_replaced(shell):
     run(shell, "readonly __boundary_script")
     with pytest.warns(boundary.BoundaryWarning, match="without its state"):

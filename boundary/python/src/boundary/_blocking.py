@@ -28,6 +28,8 @@ from ._workspace_results import ListedWorkspace, Summary
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+INTERRUPT_CHECK_INTERVAL = 1.0
+
 
 @overload
 def run(
@@ -284,6 +286,9 @@ class Output(Generic[AnyStr]):
 
 def _wait_until_done(future: Future[Any], timeout: float | None = None) -> None:
     """Waits for the future, without raising the exception that it may hold."""
+    # CPython misses a Ctrl-C that comes just before a wait blocks, until that wait ends.
+    while timeout is None and not futures.wait([future], INTERRUPT_CHECK_INTERVAL).done:
+        pass
     try:
         future.exception(timeout)
     except futures.TimeoutError:

@@ -16,6 +16,7 @@ class LateOutput:
         self._pipes = select.epoll()
         self._lock = threading.Lock()
         self._count = 0
+        self._thread: threading.Thread | None = None
 
     def discard_from(self, pipe: int) -> None:
         """Takes over the pipe, and closes it once its writers have gone."""
@@ -23,7 +24,13 @@ class LateOutput:
             self._pipes.register(pipe, select.EPOLLIN)
             self._count += 1
             if self._count == 1:
-                threading.Thread(target=self._read_until_none_is_left, name="boundary", daemon=True).start()
+                self._thread = threading.Thread(target=self._read_until_none_is_left, name="boundary", daemon=True)
+                self._thread.start()
+
+    def await_end(self, timeout: float) -> None:
+        """Waits until the pipes are closed. That comes soon, unless a process outside the shell has opened one."""
+        if self._thread is not None:
+            self._thread.join(timeout)
 
     def _read_until_none_is_left(self) -> None:
         while True:

@@ -18,6 +18,12 @@ class Replies:
         self._pipe = pipe
         self._unfinished_line = b""
         self._unread: deque[tuple[str, int]] = deque()
+        self._servers_first_step = b"0"
+
+    def expect_new_server(self, step: int) -> None:
+        """The death of an earlier server may be reported at any time from now on, and is not this one's."""
+        self._servers_first_step = b"%d" % step
+        self._unread = deque(reply for reply in self._unread if reply[0] != "died")
 
     def next(self, outputs: Outputs, timeout: float) -> tuple[str, int] | None:
         """Returns a reply's word and number, or None if the time is up first."""
@@ -42,5 +48,9 @@ class Replies:
         self._unfinished_line = rest[:64]
         for line in lines:
             word, _, number = line.partition(b" ")
+            if word == b"died":
+                number, _, first_step = number.partition(b" ")
+                if first_step != self._servers_first_step:
+                    continue
             if number.isdigit() and len(number) < 20:
                 self._unread.append((word.decode(errors="replace"), int(number)))

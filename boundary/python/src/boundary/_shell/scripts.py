@@ -9,7 +9,8 @@ The client names each script with a number, its step. The files in the exchange 
 - `STEP.out` and `STEP.err` take its output. A process that it leaves running keeps them, and so spoils no later result.
 - `STEP.wake` makes the standby of that step take over if a new step is written to it, and exit if it is closed.
 - `left` takes the variables of a server that exits, if that is no bash.
-- `replies` takes lines like `serving PID`, `done STATUS`, `saved STEP` and `died STATUS`.
+- `replies` takes lines like `serving PID`, `done STATUS`, `saved STEP` and `died STATUS STEP`. The last names the
+  step at which that server began.
 
 A script can leave the server unable to go on, as `set -n`, `set -r` and unsetting our variables do. The server then
 exits without saving, so the next script has the state from before that one.
@@ -48,7 +49,7 @@ _STAND_BY = r"""
 # signal ends it, and then with a status of 0, which must not pass for the script's.
 _LEAD = r"""
 __boundary_died=143
-\command trap '\command echo "died $(($? ? $? : __boundary_died))" >"$__boundary_files.replies"' EXIT
+\command trap '\command echo "died $(($? ? $? : __boundary_died)) $__boundary_step" >"$__boundary_files.replies"' EXIT
 ( \command eval "$__boundary_serve" )
 __boundary_died=$?
 """

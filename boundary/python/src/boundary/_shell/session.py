@@ -8,6 +8,7 @@ import select
 import signal
 import socket
 import struct
+import subprocess
 import time
 from collections.abc import Callable
 
@@ -60,6 +61,7 @@ class Session:
         self._resources.close()
         while self._standbys:
             os.close(self._standbys.popitem()[1])
+        self._late_output.await_end(GRACE)
 
     def _start(self, invocation: Invocation, program: str | None) -> None:
         flags = ["--leftovers=wait", "--timeout=none", f"--grace={GRACE}", f"--stop-with-parent={os.getpid()}"]
@@ -79,6 +81,10 @@ class Session:
             except TimeoutError:
                 raise BoundaryError("the shell does not answer; it must be bash or a POSIX sh") from None
         if not supervisor.strip().isdigit():
+            # A refusal closes the output just before it says why, and a stop would replace that reason.
+            if not supervisor:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._exec.wait(GRACE)
             self._exec.terminate()
             raise error_from_stderr(self._exec.communicate()[1], self._exec.returncode)
         pid, _, _ = CREDENTIALS.unpack(ancillary[0][2])
@@ -125,7 +131,9 @@ class Session:
             standby = self._standbys.get(self._saved_step)
             if standby is None or self._exec.poll() is not None:
                 raise ShellLost
-            os.write(standby, scripts.step_line(self._begin_step()))
+            step = self._begin_step()
+            self._replies.expect_new_server(step)
+            os.write(standby, scripts.step_line(step))
             self._saved_step, self._is_save_due = -1, True
             self._await_save()
         if self._server is None or self._saved_step < 0:
