@@ -4,6 +4,8 @@ use boundary_tests::*;
 use libc::SIGKILL;
 use rustix::mount::{MountFlags, mount};
 
+use crate::kill_lateness;
+
 #[test]
 fn many_workloads_that_keep_changing_their_pids_are_killed_in_time() {
     everywhere(|ctx| {
@@ -22,6 +24,13 @@ fn many_workloads_that_keep_changing_their_pids_are_killed_in_time() {
             ("signal", true, None)
         );
         assert_eq!(ctx.log("app"), [""; 0], "a chain ran to its end");
+        let waited = ctx.await_event("escalated").time - ctx.await_event("stop_requested").time;
+        // The event follows a whole sweep, which competes with the hoppers of every setting for the
+        // processor.
+        assert!(
+            waited < 0.2 + 12.0 * kill_lateness(),
+            "KILL came after {waited} s"
+        );
     });
 }
 

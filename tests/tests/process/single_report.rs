@@ -89,7 +89,7 @@ fn a_long_file_gets_one_more_line_wherever_the_supervisor_is_killed_before_its_w
             let supervisor = processes::await_named(SUPERVISOR);
             let (stops, has_written) = (Cell::new(0), Cell::new(false));
             kill_supervisor_once(|| {
-                // It stops as it enters and as it leaves each call, and stores the report with this one.
+                // The supervisor stops twice in each call, and stores the report with `pwrite64`.
                 if stops.get() > 0 || trace::current_call(supervisor) == Some(libc::SYS_pwrite64) {
                     stops.set(stops.get() + 1);
                 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -286,13 +288,14 @@ class Output(Generic[AnyStr]):
 
 def _wait_until_done(future: Future[Any], timeout: float | None = None) -> None:
     """Waits for the future, without raising the exception that it may hold."""
-    # CPython misses a Ctrl-C that comes just before a wait blocks, until that wait ends.
-    while timeout is None and not futures.wait([future], INTERRUPT_CHECK_INTERVAL).done:
-        pass
-    try:
-        future.exception(timeout)
-    except futures.TimeoutError:
-        raise TimeoutError("the wait timed out; the job runs on") from None
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
+    while not future.done():
+        time_left = deadline - time.monotonic()
+        if time_left <= 0:
+            raise TimeoutError("the wait timed out; the job runs on")
+        # CPython misses a Ctrl-C that comes just before a wait blocks, until that wait ends.
+        with contextlib.suppress(futures.TimeoutError):
+            future.exception(min(time_left, INTERRUPT_CHECK_INTERVAL))
 
 
 def _run_to_end(launcher: Launcher, input: str | bytes | None, check: bool) -> Result[Any]:

@@ -122,7 +122,7 @@ impl Launcher {
                 child.advance(&mut self.context.evidence.event_log);
                 has_exited = child.has_exited();
             }
-            // The clock is read first too, so that our own lateness is not blamed on the boundary.
+            // The clock is read first too, so that a request is not withdrawn for our own lateness.
             let read_at = Instant::now();
             while let Some(notice) = self.channel.receive() {
                 if let Some(final_report) = self.handle_notice(notice) {

@@ -133,8 +133,9 @@ impl<'a> Snapshot<'a> {
             Exited(0) => Some(self.edits_before..=count_edits(host)),
             Killed(SIGKILL) => None,
             Exited(125) if is_disk_full && outcome.stderr.contains("No space left") => None,
-            // A pause cannot hold a command that starts after it, nor the helper.
+            // A pause cannot hold a command that starts after it.
             Exited(125) if !plan.awaits_tree && outcome.stderr.contains("kept changing") => None,
+            // It does not hold the helper either.
             Exited(125) if outcome.stderr.contains("is being renamed") => None,
             _ => panic!("the live snapshot failed: {outcome:?}"),
         }

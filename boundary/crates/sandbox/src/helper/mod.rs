@@ -72,10 +72,10 @@ pub fn serve(
     let _ = setrlimit(Resource::Nofile, limit);
 
     let mut clients: Vec<Client> = Vec::new();
-    let (mut has_lost_parent, mut is_end_closed) = (false, false);
-    while !is_end_closed || !clients.is_empty() {
+    let (mut has_lost_parent, mut is_channel_closed) = (false, false);
+    while !is_channel_closed || !clients.is_empty() {
         let mut poll = Poll::default();
-        if !is_end_closed {
+        if !is_channel_closed {
             poll.read(end);
         }
         if !has_lost_parent {
@@ -97,7 +97,7 @@ pub fn serve(
         if ready.has(end) {
             match end.receive(observer.is_some()) {
                 Some(handover) => clients.push(Client::new(handover, observer, note_renaming)),
-                None if has_hung_up(end) => is_end_closed = true,
+                None if has_hung_up(end) => is_channel_closed = true,
                 None => return,
             }
         }

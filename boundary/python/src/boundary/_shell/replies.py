@@ -18,11 +18,11 @@ class Replies:
         self._pipe = pipe
         self._unfinished_line = b""
         self._unread: deque[tuple[str, int]] = deque()
-        self._servers_first_step = b"0"
+        self._first_step_of_server = b"0"
 
     def expect_new_server(self, step: int) -> None:
-        """The death of an earlier server may be reported at any time from now on, and is not this one's."""
-        self._servers_first_step = b"%d" % step
+        """Ignores the deaths of earlier servers from now on, which may be reported at any time."""
+        self._first_step_of_server = b"%d" % step
         self._unread = deque(reply for reply in self._unread if reply[0] != "died")
 
     def next(self, outputs: Outputs, timeout: float) -> tuple[str, int] | None:
@@ -50,7 +50,7 @@ class Replies:
             word, _, number = line.partition(b" ")
             if word == b"died":
                 number, _, first_step = number.partition(b" ")
-                if first_step != self._servers_first_step:
+                if first_step != self._first_step_of_server:
                     continue
             if number.isdigit() and len(number) < 20:
                 self._unread.append((word.decode(errors="replace"), int(number)))

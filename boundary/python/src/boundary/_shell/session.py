@@ -81,7 +81,7 @@ class Session:
             except TimeoutError:
                 raise BoundaryError("the shell does not answer; it must be bash or a POSIX sh") from None
         if not supervisor.strip().isdigit():
-            # A refusal closes the output just before it says why, and a stop would replace that reason.
+            # `exec` closes its output just before it prints why it was refused, and TERM would replace that message.
             if not supervisor:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._exec.wait(GRACE)
