@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+import os
 import socket
 import socketserver
 import subprocess
@@ -18,6 +19,8 @@ from conftest import LIVENESS_LIMIT
 
 pytestmark = pytest.mark.usefixtures("requires_sandbox")
 
+# The sandbox hides a virtual environment that lies in a home or in /tmp.
+PYTHON = os.path.realpath(sys.executable)
 SANDBOX_PORT = 3000
 SANDBOX_SERVER = f"""
 import socket
@@ -100,7 +103,7 @@ def test_rules_are_added_and_taken_back(box):
 
 
 def test_a_published_port_works_until_it_is_unpublished(box):
-    server = box.spawn([sys.executable, "-c", SANDBOX_SERVER])
+    server = box.spawn([PYTHON, "-c", SANDBOX_SERVER])
     assert server.stdout.readline(LIVENESS_LIMIT) == b"ready\n"
     other_port = box.network.publish(SANDBOX_PORT + 1)
     port = box.network.publish(SANDBOX_PORT)
@@ -166,7 +169,7 @@ def test_a_boundary_without_a_filtered_network_or_a_closed_one_says_so(tmp_path)
 @pytest.mark.anyio
 async def test_the_same_calls_can_be_awaited(host_server, tmp_path):
     async with aio.Boundary(sandbox=Sandbox(net="filtered"), cwd=tmp_path, exec_timeout=LIVENESS_LIMIT) as box:
-        server = await box.spawn([sys.executable, "-c", SANDBOX_SERVER])
+        server = await box.spawn([PYTHON, "-c", SANDBOX_SERVER])
         assert await server.stdout.readline() == b"ready\n"
         port, _ = await asyncio.gather(
             box.network.publish(SANDBOX_PORT), box.network.add_host_port(host_server, port=80)
