@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use crate::{Launch, Run, TestContext, live};
+use crate::{Launch, Run, TestContext, live, trace};
 
 const CHANGING_CALLS: &[libc::c_long] = &[
     libc::SYS_copy_file_range,
@@ -80,8 +80,7 @@ impl<'ctx> Stepped<'ctx> {
     }
 
     fn changing_call(&self) -> Option<libc::c_long> {
-        let line = std::fs::read_to_string(format!("/proc/{}/syscall", self.pid)).unwrap();
-        let number = line.split(' ').next()?.parse().ok()?;
+        let number = trace::current_call(self.pid.as_raw())?;
         CHANGING_CALLS.contains(&number).then_some(number)
     }
 

@@ -11,7 +11,9 @@ import boundary
 import boundary.aio
 from conftest import LIVENESS_LIMIT
 
-FILL_MEMORY = [sys.executable, "-c", "import time; data = b'x' * (200 << 20); time.sleep(600)"]
+
+def fill_memory(mebibytes):
+    return [sys.executable, "-c", f"import time; data = b'x' * ({mebibytes} << 20); time.sleep(600)"]
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +79,7 @@ def test_stderr_joins_stdout_in_order():
 
 def test_a_limit_of_one_command_spares_the_boundary():
     with boundary.Boundary() as box, box.spawn(["cat"]) as other:
-        assert box.exec(FILL_MEMORY, memory="50M").report.cause == "memory_limit"
+        assert box.exec(fill_memory(200), memory="50M").report.cause == "memory_limit"
         assert box.exec(["sh", "-c", "while :; do :; done"], cpu_time=0.2).report.cause == "cpu_limit"
         other.stdin.write("alive\n")
         assert other.stdout.readline(LIVENESS_LIMIT) == b"alive\n"
@@ -85,7 +87,7 @@ def test_a_limit_of_one_command_spares_the_boundary():
 
 def test_a_call_to_an_ended_boundary_says_why_it_ended():
     with boundary.Boundary(memory="50M") as box:
-        box.exec(FILL_MEMORY)
+        box.exec(fill_memory(200))
         subprocess.call([boundary.executable(), "wait", "--state", box.state])
         for call in (lambda: box.exec(["true"]), lambda: box.read_file("/etc/passwd")):
             with pytest.raises(boundary.BoundaryError, match="cause: memory_limit"):
@@ -97,7 +99,7 @@ def test_a_call_to_a_boundary_that_is_still_stopping_says_why_too():
     with boundary.Boundary(memory="50M", grace=LIVENESS_LIMIT) as box, box.spawn(stubborn) as job:
         job.stdout.readline(LIVENESS_LIMIT)
         # At twice the limit, the watchdog would cut the grace short.
-        box.exec([sys.executable, "-c", "import time; data = b'x' * (56 << 20); time.sleep(600)"])
+        box.exec(fill_memory(56))
         for call in (lambda: box.exec(["true"]), lambda: box.read_file("/etc/passwd"), lambda: box.shell().run(":")):
             with pytest.raises(boundary.BoundaryError, match=r"stopping \(cause: memory_limit"):
                 call()

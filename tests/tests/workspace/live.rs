@@ -96,7 +96,7 @@ fn a_folder_that_is_half_renamed_is_neither_saved_nor_applied() {
             let rename = "boundary exec --state ../state -- mv old new";
             client = Some(project.command(rename).start());
         };
-        // The helper has moved the files into a new folder when it gives that the old one's times.
+        // By the time of this call, the helper has moved the files into a temporary folder.
         let starved =
             trace::Starved::next_thread_at_call(helper, start_rename, libc::SYS_utimensat);
         // The helper finishes a rename even for a command that has gone.

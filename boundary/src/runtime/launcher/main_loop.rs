@@ -122,7 +122,8 @@ impl Launcher {
                 child.advance(&mut self.context.evidence.event_log);
                 has_exited = child.has_exited();
             }
-            // The clock is read first too, so that a request is not withdrawn for our own lateness.
+            // The time is taken before the notices are read. Otherwise a launcher that is held up
+            // here would withdraw a command that the boundary has accepted meanwhile.
             let read_at = Instant::now();
             while let Some(notice) = self.channel.receive() {
                 if let Some(final_report) = self.handle_notice(notice) {

@@ -135,7 +135,7 @@ impl<'a> Snapshot<'a> {
             Exited(125) if is_disk_full && outcome.stderr.contains("No space left") => None,
             // A pause cannot hold a command that starts after it.
             Exited(125) if !plan.awaits_tree && outcome.stderr.contains("kept changing") => None,
-            // It does not hold the helper either.
+            // A pause does not hold the sandbox's helper, which renames folders.
             Exited(125) if outcome.stderr.contains("is being renamed") => None,
             _ => panic!("the live snapshot failed: {outcome:?}"),
         }

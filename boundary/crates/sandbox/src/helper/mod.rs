@@ -52,6 +52,7 @@ struct Client<'a> {
     devices: Vec<u64>,
     /// This is set if no other files may become set-id.
     own_files: Option<OwnFiles>,
+    /// This tells the workspace whether a folder is being renamed.
     note_renaming: &'a dyn Fn(bool),
 }
 
